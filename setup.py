@@ -1,0 +1,75 @@
+"""Builds the engine: the files in csrc/kernels once per instruction set, and the rest of csrc once."""
+
+import os
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from cffi import FFI
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCES = Path("tensorcli/engine/csrc")
+MODULE = "tensorcli.engine._native"
+# Contraction is off because compensated sums rely on each operation rounding as written.
+FLAGS = ["-std=gnu11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-Wall", "-Wextra"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+
+
+def instruction_sets() -> dict[str, list[str]]:
+    platform = sysconfig.get_platform()
+    if platform.endswith("x86_64"):
+        return {"baseline": [], "avx2": AVX2, "avx512": AVX512}
+    if platform.endswith(("aarch64", "arm64")):
+        return {"baseline": [], "neon": []}
+    return {"baseline": []}
+
+
+def is_stale(target: Path) -> bool:
+    """Judged by the list of included files that the compiler left beside the object."""
+    listing = target.with_suffix(".d")
+    if not (target.exists() and listing.exists()):
+        return True
+    inputs = map(Path, [__file__, *listing.read_text().replace("\\\n", " ").split()[1:]])
+    return any(not path.exists() or path.stat().st_mtime > target.stat().st_mtime for path in inputs)
+
+
+class BuildEngine(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        folder = Path(self.build_temp)
+        folder.mkdir(parents=True, exist_ok=True)
+        sets = instruction_sets()
+        jobs = [
+            (source, isa, [f"-DISA={isa}", f"-DISA_{isa.upper()}", *flags])
+            for source in sorted(SOURCES.glob("kernels/*.c"))
+            for isa, flags in sets.items()
+        ]
+        jobs += [(source, "any", [f"-DHAS_{isa.upper()}" for isa in sets]) for source in sorted(SOURCES.glob("*.c"))]
+
+        def compile_one(job: tuple[Path, str, list[str]]) -> str:
+            source, isa, flags = job
+            target = folder / isa / source.with_suffix(".o")
+            if self.force or is_stale(target):
+                options = [*FLAGS, "-fvisibility=hidden", "-MMD", *flags]
+                self.compiler.compile([str(source)], str(folder / isa), None, [str(SOURCES)], extra_postargs=options)
+            return str(target)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            extension.extra_objects = extension.depends = list(pool.map(compile_one, jobs))
+
+        bindings = FFI()
+        bindings.cdef((SOURCES / "api.h").read_text())
+        bindings.set_source(MODULE, '#include "engine.h"')
+        extension.sources = [str(folder / "bindings.c")]
+        bindings.emit_c_code(extension.sources[0])
+        super().build_extension(extension)
+
+
+setup(
+    ext_modules=[
+        Extension(MODULE, [], include_dirs=[str(SOURCES)], libraries=["m", "pthread"], py_limited_api=True),
+    ],
+    cmdclass={"build_ext": BuildEngine},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -1,0 +1,1 @@
+"""The C engine behind NumPy arrays. Only this package imports the compiled module."""

@@ -1,0 +1,1 @@
+"""Arrays in files: `read` holds the sources and `write` the atomic sinks."""

@@ -1,0 +1,57 @@
+"""What the executor needs of an input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tensorcli.arrays import Array, Box, Cuts, Dims, DType, Shape
+
+
+class Origin(NamedTuple):
+    """A stored array that a source reads; outputs are checked against these before they replace anything."""
+
+    path: str
+    member: str | None
+
+
+class Source(ABC):
+    """An array that is read box by box. Making one reads metadata only.
+
+    A source over files can be pickled: the copy opens them again and refuses a file that has changed.
+    """
+
+    def __init__(self, label: str, shape: Shape, dtype: DType) -> None:
+        self.label = label
+        self.shape = shape
+        # The type of the values after any decoding: a member of TYPES.
+        self.dtype = dtype
+        self.dims: Dims = (None,) * len(shape)
+        # The axes as stored, slowest first.
+        self.order: tuple[int, ...] = tuple(range(len(shape)))
+        # Boxes that start and end here decode no stored chunk twice.
+        self.cuts: Cuts = tuple(range(length + 1) for length in shape)
+        # Where joined files meet, by axis, ends included: a box across a seam costs a copy.
+        self.seams: Mapping[int, Sequence[int]] = {}
+        self.origins: tuple[Origin, ...] = ()
+        # NaN stands for a missing cell, which `reduce` skips by default.
+        self.marks_missing = False
+        # A stream: in storage order, each box must start no earlier than the one before it.
+        self.forward_only = False
+        # The values are in the caller's memory already, so a read costs nothing.
+        self.in_memory = False
+        # How the values are stored and reached, in a few words, for `--explain`.
+        self.storage = ""
+
+    @abstractmethod
+    def read(self, box: Box, threads: int) -> Array:
+        """The values in `box`, with any strides and in either byte order, valid until the next read.
+
+        It holds about the box's own size in memory, mapped pages included, and at most twice that plus one chunk
+        per thread.
+        """
+
+    def verify(self) -> None:  # noqa: B027
+        """Raises if what was read can no longer be trusted. Called once the values of each read have been used."""
+
+    def close(self) -> None:  # noqa: B027
+        """Gives back descriptors and buffers. A later read of a file opens it again."""
