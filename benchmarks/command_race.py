@@ -1,0 +1,123 @@
+"""One job from file to file: our command against the peers' scripts."""
+
+import contextlib
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import timing
+from benchmarks.jobs import Job
+from benchmarks.peers import scripts
+from benchmarks.processes import TENSORCLI, CommandError, Finished, execute, python, scratch_folder
+from benchmarks.referee import Referee
+from benchmarks.rows import OURS, Row, describe_error, format_seconds
+from benchmarks.settings import Settings
+
+# Less than each library takes to start. Against a NumPy script faster than that, it is not worth a trial.
+START_UP_S = {"OpenCV": 0.15, "SimSIMD": 0.15, "FAISS": 0.25, "ONNX Runtime": 0.4, "JAX": 1.0, "PyTorch": 1.5}
+
+
+@dataclass
+class Stage:
+    """A job's files on disk, and how to run and check a command on them."""
+
+    job: Job
+    paths: list[Path]
+    output: Path
+    referee: Referee
+    parse_stdout: Callable[[str], Any] | None = None
+    """Set when commands print their result instead of writing `output`."""
+
+    def our_command(self, *extra: str) -> list[str]:
+        writes = self.job.command != "compare" and self.parse_stdout is None
+        return [TENSORCLI, *self.job.cli_arguments(self.paths), *extra, *(["-o", str(self.output)] if writes else [])]
+
+    def run(self, command: Sequence[str], timeout_s: float = 0) -> Finished:
+        # Unlinking leaves results that are still mapped intact.
+        self.output.unlink(missing_ok=True)
+        return execute(command, timeout_s)
+
+    def result(self, finished: Finished) -> Any:
+        if self.parse_stdout:
+            return self.parse_stdout(finished.stdout)
+        if self.job.command == "compare":
+            return np.True_
+        if self.output.suffix == ".npy":
+            return np.load(self.output, mmap_mode="r")
+        with np.load(self.output) as members:
+            return [members[name] for name in self.job.result_names]
+
+    def sampler(self, command: Sequence[str]) -> timing.Sampler:
+        return lambda: self.run(command).seconds
+
+    def try_ours(self, command: Sequence[str], row: Row) -> Finished | None:
+        """Run our command once and record on the row anything wrong with it."""
+        try:
+            finished = self.run(command)
+            row.failure = self.referee.judge_ours(self.result(finished))
+        except (CommandError, OSError, ValueError, KeyError) as error:
+            row.failure = describe_error(error)
+            return None
+        return finished
+
+
+def output_path(job: Job, folder: Path) -> Path:
+    return folder / ("result.npz" if len(job.result_names) > 1 else "result.npy")
+
+
+@contextlib.contextmanager
+def staged(job: Job, settings: Settings) -> Iterator[Stage]:
+    # A sliced input is stored at up to twice its size, and a result takes at most 8 bytes an element.
+    stored_bytes = job.nbytes * (1 if job.x.layout == "c" else 2)
+    with scratch_folder(settings, stored_bytes + 8 * math.prod(job.result_shape)) as folder:
+        paths, arrays = zip(*(each.write(folder / f"input{i}") for i, each in enumerate(job.inputs)), strict=True)
+        for path in paths:
+            # Otherwise the write-back of the inputs would compete with the first rounds.
+            with path.open("rb") as file:
+                os.fsync(file)
+        yield Stage(job, list(paths), output_path(job, folder), Referee(job, arrays))
+
+
+def race(stage: Stage, libraries: Sequence[str], settings: Settings, budget_s: float) -> Row:
+    """Against the NumPy scripts, and against scripts that use the given libraries."""
+    job = stage.job
+    candidates = scripts.numpy_scripts(job, stage.paths, stage.output)
+    # Fastest kinds first, so that the others can be cut short.
+    commands = {name: python(candidates[name]) for name in reversed(candidates)}
+    for library in START_UP_S:
+        if library in libraries:
+            commands[library] = python(
+                scripts.library_script(library, job, stage.paths, stage.output, settings.threads)
+            )
+    return race_commands(stage, stage.our_command(), commands, settings.rounds, budget_s)
+
+
+def race_commands(stage: Stage, ours: list[str], peers: dict[str, list[str]], rounds: int, budget_s: float) -> Row:
+    row = Row(str(stage.job), stage.job.nbytes)
+    timing.settle()
+    trials: dict[str, float] = {}
+    for name, command in peers.items():
+        best = min(trials.values(), default=math.inf)
+        if best < START_UP_S.get(name, 0):
+            continue
+        try:
+            finished = stage.run(command, timing.FINALIST_MARGIN * best + 0.2 if trials else 0)
+        except CommandError as error:
+            row.trials[name] = describe_error(error)
+            continue
+        fault = stage.referee.admit_peer(stage.result(finished))
+        row.trials[name] = fault or f"{format_seconds(finished.seconds)}, {finished.peak_bytes / 2**20:.0f} MiB"
+        if not fault:
+            trials[name] = finished.seconds
+    samplers = {name: stage.sampler(peers[name]) for name in timing.finalists(trials)}
+    if finished := stage.try_ours(ours, row):
+        row.figures["MiB peak"] = finished.peak_bytes / 2**20
+        samplers[OURS] = stage.sampler(ours)
+    timing.settle()
+    row.samples_s = timing.interleave(samplers, rounds, budget_s)
+    return row

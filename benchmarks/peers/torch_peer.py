@@ -1,0 +1,138 @@
+"""PyTorch, in eager mode."""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from benchmarks.jobs import Job
+from benchmarks.peers import Formulations
+
+STRIDED = True
+adopt = torch.from_numpy
+
+torch.set_grad_enabled(False)
+warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+
+
+def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
+    torch.set_num_threads(threads)
+    real = getattr(torch, job.x.real_dtype)
+    if job.command == "filter" and job.options["border"] != "zero":
+        return {}
+    if job.command == "reduce":
+        return _reduce(job, real)
+    function = {"pool": _pool, "conv": _conv, "filter": _filter, "contrast": _contrast, "cosine": _cosine}.get(
+        job.command, _nearest
+    )
+    found: Formulations = {"PyTorch": functools.partial(function, job, real)}
+    if job.command == "cosine":
+        found["PyTorch built-in"] = lambda x, y: functional.cosine_similarity(x.to(real), y.to(real), job.axes[0])
+    if job.command == "pool" and job.x.dtype != job.x.real_dtype:
+        found["PyTorch own type"] = functools.partial(_pool, job, getattr(torch, job.x.dtype))
+    return found
+
+
+def _reduce(job: Job, real: torch.dtype) -> Formulations:
+    def computing_in(dtype: torch.dtype) -> Callable[[Tensor], object]:
+        if job.op == "mean,std":
+            return lambda x: torch.std_mean(x.to(dtype), job.axes, correction=0)[::-1]
+        reductions = [_reduction(job, op, dtype) for op in job.ops]
+        return lambda x: [reduction(x) for reduction in reductions]
+
+    found: Formulations = {"PyTorch": computing_in(real)}
+    if job.x.dtype == "float16":
+        found["PyTorch own type"] = computing_in(torch.float16)
+    return found
+
+
+def _reduction(job: Job, op: str, real: torch.dtype) -> Callable[[Tensor], Tensor]:
+    axes = job.axes
+    single_axis = axes[0] if len(axes) == 1 else None
+    total = real if job.x.kind == "f" else torch.int64
+    return {
+        "sum": lambda x: x.sum(axes, dtype=total),
+        "mean": lambda x: x.mean(axes, dtype=real),
+        "max": lambda x: x.amax(axes),
+        "min": lambda x: x.amin(axes),
+        "prod": lambda x: functools.reduce(lambda part, axis: part.prod(axis, dtype=total), reversed(axes), x),
+        "sum_square": lambda x: torch.linalg.vector_norm(x.to(real), 2, axes).square(),
+        "l1": lambda x: torch.linalg.vector_norm(x.to(real), 1, axes) if job.x.kind == "f" else x.abs().sum(axes),
+        "l2": lambda x: torch.linalg.vector_norm(x.to(real), 2, axes),
+        "log_sum": lambda x: x.sum(axes, dtype=real).log(),
+        "log_sum_exp": lambda x: x.to(real).logsumexp(axes),
+        "all": lambda x: x.all(axes),
+        "any": lambda x: x.any(axes),
+        "var": lambda x: x.to(real).var(axes, correction=0),
+        "std": lambda x: x.to(real).std(axes, correction=0),
+        "argmax": lambda x: x.argmax(single_axis),
+        "argmin": lambda x: x.argmin(single_axis),
+    }[op]
+
+
+def _pool(job: Job, dtype: torch.dtype, x: Tensor) -> Tensor:
+    rank = len(job.kernel)
+    channels_last = job.axes[-1] != x.ndim - 1
+    x = (x.movedim(-1, 1) if channels_last else x.reshape(-1, 1, *x.shape[-rank:]).transpose(0, 1)).to(dtype)
+    geometry = (job.kernel, job.stride, job.pad)
+    largest, average = getattr(functional, f"max_pool{rank}d"), getattr(functional, f"avg_pool{rank}d")
+
+    def total(values: Tensor) -> Tensor:
+        return (
+            average(values, *geometry, divisor_override=1) if rank > 1 else average(values, *geometry) * job.kernel[0]
+        )
+
+    match job.op:
+        case "max":
+            out = largest(x, *geometry)
+        case "min":
+            out = largest(-x, *geometry).neg_()
+        case "avg":
+            out = average(x, *geometry, count_include_pad=False)
+        case "sum":
+            out = total(x)
+        case _:
+            out = total(x.square()).sqrt_()
+    return out.movedim(1, -1) if channels_last else out.reshape(job.result_shape)
+
+
+def _conv(job: Job, real: torch.dtype, x: Tensor, weights: Tensor) -> Tensor:
+    convolve = getattr(functional, f"conv{len(job.kernel)}d")
+    out = convolve(x.movedim(job.channel_axis, 1).to(real), weights, None, job.stride, job.pad, 1, job.groups)
+    return out.movedim(1, job.channel_axis)
+
+
+def _filter(job: Job, real: torch.dtype, x: Tensor, kernel: Tensor) -> Tensor:
+    """Planes become the channels of a depthwise convolution, which oneDNN runs faster than a batch of them."""
+    rank = len(job.kernel)
+    planes = math.prod(x.shape[:-rank])
+    weights = kernel.expand(planes, 1, *job.kernel)
+    convolve = getattr(functional, f"conv{rank}d")
+    return convolve(x.reshape(1, planes, *x.shape[-rank:]).to(real), weights, None, 1, job.pad, 1, planes).view(x.shape)
+
+
+def _contrast(job: Job, real: torch.dtype, x: Tensor) -> Tensor:
+    values = x.to(real)
+    out = torch.lerp(values.mean(job.axes, keepdim=True), values, job.options["factor"])
+    if job.x.kind != "f":
+        limits = np.iinfo(job.x.dtype)
+        out.round_().clamp_(limits.min, limits.max)
+    return out.to(x.dtype)
+
+
+def _cosine(job: Job, real: torch.dtype, x: Tensor, y: Tensor) -> Tensor:
+    x, y = x.to(real), y.to(real)
+    norms = torch.linalg.vector_norm(x, 2, job.axes) * torch.linalg.vector_norm(y, 2, job.axes)
+    return torch.linalg.vecdot(x, y, dim=job.axes[0]) / norms.clamp(1e-30)
+
+
+def _nearest(job: Job, real: torch.dtype, queries: Tensor, corpus: Tensor) -> tuple[Tensor, Tensor]:
+    corpus = corpus.to(real)
+    scores = (functional.normalize(queries.to(real)) @ corpus.T).div_(torch.linalg.vector_norm(corpus, 2, 1))
+    best = scores.topk(job.options["top_k"])
+    return best.indices, best.values

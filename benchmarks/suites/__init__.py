@@ -1,0 +1,1 @@
+"""The suites: what is measured. Each `run` yields one row per case."""

@@ -1,0 +1,145 @@
+"""Our plan on Dask beside dask.array and xarray: one cluster of two one-thread workers, on loopback only.
+
+Both sides are called from this process, so neither pays for starting Python.
+"""
+
+import asyncio
+import json
+import logging
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import Client, LocalCluster
+
+from benchmarks import timing
+from benchmarks.jobs import Job, reduce
+from benchmarks.peers import dask_peer
+from benchmarks.processes import TENSORCLI, execute, scratch_folder
+from benchmarks.referee import Referee
+from benchmarks.rows import OURS, Row, describe_error, format_seconds
+from benchmarks.settings import Settings
+from benchmarks.tensors import Tensor
+
+SHARD = Tensor((64, 512, 512), "float32", "gzip", "counts")
+SHARDS = 64
+# The other shards are copies of these, in turn, which leaves the mean and the deviation unchanged.
+DISTINCT_SHARDS = 2
+SMALL_MEMORY = "8M"
+BUDGET_S = 30
+
+
+@dataclass(frozen=True)
+class Archive:
+    job: Job
+    paths: list[Path]
+    referee: Referee
+    cluster: LocalCluster
+    client: Client
+
+    def ours(self, **options: Any) -> Callable[[], Any]:
+        import tensorcli
+
+        paths, address = [str(path) for path in self.paths], self.cluster.scheduler_address
+        return lambda: tensorcli.reduce(paths, self.job.op, axes=self.job.axes, concat=0, scheduler=address, **options)
+
+    def task_count(self, *options: str) -> int:
+        command = [TENSORCLI, *self.job.cli_arguments(self.paths), "--concat", "0", *options]
+        command += ["--scheduler", self.cluster.scheduler_address, "--explain", "--json"]
+        return json.loads(execute(command).stdout.splitlines()[0])["tasks"]
+
+    def sampler(self, call: Callable[[], Any], workers: int = 2) -> timing.Sampler:
+        def sample() -> float:
+            if len(self.cluster.workers) != workers:
+                self.cluster.scale(workers)
+                self.cluster.sync(self._await_workers, workers)
+                # A new worker has yet to import anything.
+                call()
+            return timing.timed(call)[0]
+
+        return sample
+
+    async def _await_workers(self, count: int) -> None:
+        while len(self.cluster.scheduler.workers) != count or len(self.cluster.workers) != count:
+            await asyncio.sleep(0.05)
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    cases = {"beside Dask": _beside_dask, "cost per task": _cost_per_task, "two workers against one": _scaling}
+    cases = {title: measure for title, measure in cases.items() if settings.selects(title)}
+    if not cases:
+        return
+    count = SHARDS // settings.shrink
+    job = reduce("mean,std", replace(SHARD, shape=(count * SHARD.shape[0], *SHARD.shape[1:])), 0)
+    with (
+        scratch_folder(settings, job.nbytes) as folder,
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=str(folder),
+            silence_logs=logging.ERROR,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        paths, distinct = _write_shards(folder, count)
+        referee = Referee(replace(job, inputs=(replace(SHARD, shape=distinct.shape),)), [distinct])
+        archive = Archive(job, paths, referee, cluster, client)
+        for title, measure in cases.items():
+            row = Row(f"{title}: {job} in {count} shards", job.nbytes, in_mean=measure is _beside_dask)
+            try:
+                measure(archive, row, settings)
+            except Exception as error:
+                row.failure = describe_error(error)
+            yield row
+
+
+def _write_shards(folder: Path, count: int) -> tuple[list[Path], np.ndarray]:
+    written = [replace(SHARD, seed=index).write(folder / f"shard{index:03}") for index in range(DISTINCT_SHARDS)]
+    paths = [folder / f"shard{index:03}.h5" for index in range(count)]
+    for index in range(DISTINCT_SHARDS, count):
+        shutil.copyfile(paths[index % DISTINCT_SHARDS], paths[index])
+    return paths, np.concatenate([values for _, values in written])
+
+
+def _beside_dask(archive: Archive, row: Row, settings: Settings) -> None:
+    calls = dask_peer.calls(archive.job, archive.paths, SHARD.shape[0], archive.client)
+    # One shard for each worker is enough to load the libraries there.
+    for call in dask_peer.calls(archive.job, archive.paths[:2], SHARD.shape[0], archive.client).values():
+        call()
+    trials = {}
+    for name, call in calls.items():
+        seconds, result = timing.timed(call)
+        fault = archive.referee.admit_peer(result)
+        row.trials[name] = fault or format_seconds(seconds)
+        if not fault:
+            trials[name] = seconds
+    row.failure = archive.referee.judge_ours(archive.ours()())
+    samplers = {name: archive.sampler(calls[name]) for name in timing.finalists(trials)[:1]}
+    row.samples_s = timing.interleave({OURS: archive.sampler(archive.ours()), **samplers}, settings.rounds, BUDGET_S)
+
+
+def _cost_per_task(archive: Archive, row: Row, settings: Settings) -> None:
+    """The same work in many tasks and in few: the extra time, over the extra tasks."""
+    many, few = archive.task_count("--memory", SMALL_MEMORY), archive.task_count()
+    if many <= few:
+        raise ValueError(f"--memory {SMALL_MEMORY} makes {many} tasks, no more than the default's {few}")
+    split = archive.ours(memory=SMALL_MEMORY)
+    row.failure = archive.referee.judge_ours(split())
+    baseline = f"ours in {few} tasks"
+    samplers = {OURS: archive.sampler(split), baseline: archive.sampler(archive.ours())}
+    row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
+    extra_s = float(np.median(np.subtract(row.samples_s[OURS], row.samples_s[baseline])))
+    row.figures = {"tasks": many, "ms per task": extra_s / (many - few) * 1e3}
+
+
+def _scaling(archive: Archive, row: Row, settings: Settings) -> None:
+    call = archive.ours()
+    row.failure = archive.referee.judge_ours(call())
+    samplers = {OURS: archive.sampler(call), "ours on one worker": archive.sampler(call, workers=1)}
+    row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
