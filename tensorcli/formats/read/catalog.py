@@ -1,0 +1,66 @@
+"""What a file holds, and the errors for asking it for the wrong thing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tensorcli.arrays import Dims, DType, Shape
+from tensorcli.errors import TensorError, did_you_mean
+from tensorcli.formats.source import Source
+
+_MAX_LISTED = 20
+_KIND_NAMES = {"S": "string", "U": "string", "T": "string", "V": "compound"}
+
+
+class Entry(NamedTuple):
+    """One array, from metadata alone. It has either a `source` or a `problem`."""
+
+    # The path inside the file, with no leading slash; None for .npy.
+    name: str | None
+    # None where there is none to give, as for a dangling link.
+    shape: Shape | None = None
+    # The stored type; `source.dtype` is the type after decoding.
+    dtype: str = ""
+    dims: Dims = ()
+    chunks: Shape | None = None
+    # The filters in the order they were applied, such as "shuffle+gzip"; empty if none.
+    codec: str = ""
+    nbytes: int = 0
+    stored_nbytes: int = 0
+    # Why it cannot be used, without the name of the file or the array.
+    problem: str | None = None
+    source: Source | None = None
+
+    def refused(self, label: str, error: TensorError) -> "Entry":
+        return self._replace(problem=str(error).removeprefix(f"{label}: "))
+
+    def opened(self, label: str) -> Source:
+        if self.source is None:
+            raise TensorError(f"{label}: {self.problem}")
+        return self.source
+
+
+def type_name(dtype: DType) -> str:
+    return _KIND_NAMES.get(dtype.kind) or dtype.name
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_LISTED} more (`tensorcli info` lists them)" if len(names) > _MAX_LISTED else ""
+    return ", ".join(names[:_MAX_LISTED]) + more
+
+
+def no_such_array(file_label: str, name: str, names: Sequence[str]) -> TensorError:
+    same_leaf = [each for each in names if each.endswith(f"/{name}")]
+    hint = f" Did you mean {same_leaf[0]!r}?" if same_leaf else did_you_mean(name, names)
+    return TensorError(f"{file_label} has no array named {name!r}.{hint} It holds: {_listed(names) or 'nothing'}")
+
+
+def only_name(label: str, file_label: str, numeric: Sequence[str], others: Sequence[str]) -> str:
+    """The array to read when none is named. A lone unusable one is chosen, so that its own problem is told."""
+    if len(numeric or others) == 1:
+        return (numeric or others)[0]
+    if numeric:
+        raise TensorError(
+            f"{label} holds {len(numeric)} numeric arrays: {_listed(numeric)}. "
+            f"Name one, as in {file_label}:{numeric[0]}, or use --dataset"
+        )
+    raise TensorError(f"{label} holds no numeric array" + (f", only: {_listed(others)}" if others else ""))

@@ -1,0 +1,119 @@
+"""Uncompressed values that lie in one stretch of a file: .npy, stored .npz members and contiguous HDF5."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box, DType, Shape, element_type, index
+from tensorcli.engine.storage import MappingGuard
+from tensorcli.formats.read.files import InputFile, truncated
+from tensorcli.formats.read.layout import Layout, Scratch, bytes_of
+from tensorcli.formats.read.parallel import run_tasks
+from tensorcli.formats.source import Source
+
+# Up to here a copy costs less than setting up a mapping.
+_SMALL = 256 << 10
+# What one thread maps or stages at a time when it gathers a thin box.
+_WINDOW = 4 << 20
+# Skipping this much with a new read costs less than mapping it.
+_GAP = 32 << 10
+
+
+class ContiguousSource(Source):
+    def __init__(self, label: str, file: InputFile, offset: int, shape: Shape, stored_type: DType) -> None:
+        super().__init__(label, shape, element_type(stored_type, label))
+        self.storage = "contiguous, memory-mapped"
+        self._file = file
+        self._stored_type = stored_type
+        self._layout = Layout.dense(shape, stored_type.itemsize, offset)
+        self._block = Scratch()
+        self._guard: MappingGuard | None = None
+        if offset + self._layout.nbytes > file.size:
+            raise truncated(label, offset + self._layout.nbytes, file.size)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_guard": None}
+
+    def read(self, box: Box, threads: int) -> Array:
+        self._unmap()
+        layout = self._layout.part(box)
+        if 0 in layout.shape:
+            return np.empty(layout.shape, self.dtype)
+        span = layout.span
+        if span <= _SMALL:
+            stretch = self._block.bytes(span)
+            self._file.read_into(stretch, layout.offset)
+            return layout.view(stretch, 0, self._stored_type)
+        if span <= 2 * layout.nbytes:
+            self._block.release()
+            values, self._guard = self._map(layout)
+            return values
+        return self._gather(layout, threads)
+
+    def verify(self) -> None:
+        self._file.verify()
+        self._check(self._guard)
+
+    def close(self) -> None:
+        self._guard = None
+        self._block.release()
+        self._file.close()
+
+    def _unmap(self) -> None:
+        guard, self._guard = self._guard, None
+        self._check(guard)
+
+    def _check(self, guard: MappingGuard | None) -> None:
+        if guard is not None and guard.tripped:
+            raise self._file.changed("shrank or became unreadable")
+
+    def _map(self, layout: Layout) -> tuple[Array, MappingGuard]:
+        mapping, start = self._file.map(layout.offset, layout.span)
+        return layout.view(mapping, start, self._stored_type), MappingGuard(mapping)
+
+    def _gather(self, layout: Layout, threads: int) -> Array:
+        """Copies out a box that is thin across a wide span, since every mapped page counts as resident."""
+        block = self._block.array(layout.shape, self._stored_type)
+        self._file.open()
+        outer, run = _far_apart_runs(layout)
+        if outer and run.span <= _SMALL:
+            starts = Layout.dense(layout.shape[:outer], run.span)
+            staged = layout._replace(strides=starts.strides + run.strides)
+            for piece in staged.pieces(_WINDOW):
+                self._read_runs(layout.part(piece), outer, block[index(piece)])
+            return block
+
+        def copy_window(piece: Box, worker: int) -> None:
+            values, guard = self._map(layout.part(piece))
+            block[index(piece)] = values
+            self._check(guard)
+
+        run_tasks(copy_window, layout.pieces(_WINDOW), threads)
+        return block
+
+    def _read_runs(self, layout: Layout, outer: int, target: Array) -> None:
+        """One read for each position on the first `outer` axes."""
+        run = _inner(layout, outer)
+        size, offsets = run.span, np.array(layout.offset)
+        for length, stride in zip(layout.shape[:outer], layout.strides, strict=False):
+            offsets = np.add.outer(offsets, np.arange(length) * stride)
+        dense = size == run.nbytes
+        staging = bytes_of(target if dense else np.empty(offsets.size * size, np.uint8))
+        for at, offset in zip(range(0, len(staging), size), offsets.ravel().tolist(), strict=True):
+            self._file.read_into(staging[at : at + size], offset)
+        if not dense:
+            strides = Layout.dense(offsets.shape, size).strides + run.strides
+            target[...] = layout._replace(strides=strides).view(staging, 0, self._stored_type)
+
+
+def _inner(layout: Layout, outer: int) -> Layout:
+    return Layout(0, layout.shape[outer:], layout.strides[outer:], layout.itemsize)
+
+
+def _far_apart_runs(layout: Layout) -> tuple[int, Layout]:
+    """The longest run of last axes with no wide gap inside it, after the number of axes that come before it."""
+    for outer in range(len(layout.shape), 0, -1):
+        run = _inner(layout, outer)
+        if layout.shape[outer - 1] > 1 and layout.strides[outer - 1] - run.span >= _GAP:
+            return outer, run
+    return 0, layout

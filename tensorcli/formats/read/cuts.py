@@ -1,0 +1,90 @@
+"""The positions on an axis at which a box may start or end, held as runs since there can be billions."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, chain
+from typing import Any
+
+
+class Positions(Sequence[int]):
+    """Rising runs of positions, one after another."""
+
+    def __init__(self, runs: list[Sequence[int]]) -> None:
+        self.runs = runs
+        self._firsts = [0, *accumulate(map(len, runs))]
+
+    def __len__(self) -> int:
+        return self._firsts[-1]
+
+    def __iter__(self) -> Iterator[int]:
+        return chain.from_iterable(self.runs)
+
+    def __getitem__(self, at: Any) -> Any:
+        at = range(len(self))[at]
+        if isinstance(at, range):
+            return [self[each] for each in at]
+        run = bisect_right(self._firsts, at) - 1
+        return self.runs[run][at - self._firsts[run]]
+
+
+def merged(runs: Iterable[Sequence[int]]) -> Sequence[int]:
+    """The runs' positions in turn, less any that do not rise. Evenly spaced ranges come out as one."""
+    kept: list[Sequence[int]] = []
+    for run in runs:
+        if kept:
+            run = run[bisect_right(run, kept[-1][-1]) :]
+        if not run:
+            continue
+        if kept and isinstance(last := kept[-1], range) and isinstance(run, range):
+            step = run[0] - last[-1]
+            if all(len(side) == 1 or side.step == step for side in (last, run)):
+                kept[-1] = range(last[0], run[-1] + 1, step)
+                continue
+        kept.append(run)
+    return kept[0] if len(kept) == 1 else Positions(kept)
+
+
+def _runs(cuts: Sequence[int]) -> list[Sequence[int]]:
+    return cuts.runs if isinstance(cuts, Positions) else [cuts]
+
+
+def _only(position: int) -> range:
+    return range(position, position + 1)
+
+
+def every(step: int, length: int) -> Sequence[int]:
+    return merged([range(0, length, step), _only(length)])
+
+
+def _moved(run: Sequence[int], sign: int, by: int) -> Sequence[int]:
+    if isinstance(run, range):
+        return range(by + sign * run.start, by + sign * run.stop, sign * run.step)
+    return [by + sign * position for position in run]
+
+
+def placed(parts: Iterable[tuple[int, Sequence[int]]], length: int) -> Sequence[int]:
+    """The cuts of an axis on which parts start at rising positions, each with cuts of its own."""
+    runs = (_moved(run, 1, start) for start, cuts in parts for run in _runs(cuts))
+    return merged(chain([_only(0)], runs, [_only(length)]))
+
+
+def taken(cuts: Sequence[int], span: range) -> Sequence[int]:
+    """The cuts of the axis that is made of the positions in `span`, which may fall."""
+    if not span:
+        return _only(0)
+    if span.step < 0:
+        return merged(_moved(run, -1, len(span))[::-1] for run in reversed(_runs(taken(cuts, span[::-1]))))
+
+    def members_before(position: int) -> int:
+        return -((span.start - position) // span.step)
+
+    runs: list[Sequence[int]] = [_only(0)]
+    for run in _runs(cuts):
+        run = run[bisect_right(run, span[0]) : bisect_left(run, span[-1] + 1)]
+        if not run:
+            continue
+        if isinstance(run, range) and (run.step < span.step or run.step % span.step == 0):
+            runs.append(range(members_before(run[0]), members_before(run[-1]) + 1, max(1, run.step // span.step)))
+        else:
+            runs.append(sorted(set(map(members_before, run))))
+    return merged([*runs, _only(len(span))])

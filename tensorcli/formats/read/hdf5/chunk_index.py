@@ -1,0 +1,70 @@
+"""Where each chunk of a data set is stored."""
+
+from array import array
+from typing import Any
+
+import h5py
+import numpy as np
+
+from tensorcli.arrays import Array, Shape
+
+_BATCH = 1 << 14
+
+
+def grid_shape(shape: Shape, chunk_shape: Shape) -> Shape:
+    return tuple(-(-length // step) for length, step in zip(shape, chunk_shape, strict=True))
+
+
+class ChunkIndex:
+    """32 bytes for each written chunk, and nothing for the others. A damaged index raises ValueError."""
+
+    def __init__(self, dataset: h5py.Dataset, file_size: int) -> None:
+        self._chunk_shape = np.array(dataset.chunks, np.uint64)
+        self._shape = np.array(dataset.shape, np.uint64)
+        self._grid = grid_shape(dataset.shape, dataset.chunks)
+        self._file_size = file_size
+        self._raw_size = int(self._chunk_shape.prod()) * dataset.dtype.itemsize
+        # Whether a chunk that overhangs the edge has the size of an unfiltered one, with no filter marked as skipped.
+        self.has_raw_sized_edge = False
+        batches, listed = [], array("Q")
+
+        def note(chunk: Any) -> None:
+            corner, skipped, offset, size = chunk
+            listed.extend((*corner, offset, size, skipped))
+            if len(listed) >= _BATCH:
+                batches.append(self._compact(listed))
+                del listed[:]
+
+        dataset.id.chunk_iter(note)
+        batches.append(self._compact(listed))
+        table = np.concatenate(batches)
+        batches.clear()
+        if (table[1:, 0] <= table[:-1, 0]).any():
+            table = table[np.argsort(table[:, 0])]
+            if (table[1:, 0] == table[:-1, 0]).any():
+                raise ValueError("the chunk index lists a chunk twice")
+        self._numbers, self._places = table[:, 0].copy(), table[:, 1:].copy()
+
+    def _compact(self, listed: "array[int]") -> Array:
+        """Rows of a chunk's number in C order, its offset, its size and its skipped filters."""
+        rows = np.array(listed, np.uint64).reshape(-1, len(self._grid) + 3)
+        # A data set that was made smaller can keep chunks beyond its edge.
+        rows = rows[(rows[:, :-3] < self._shape).all(axis=1)]
+        corners, offsets, sizes, skipped = rows[:, :-3], rows[:, -3], rows[:, -2], rows[:, -1]
+        if ((sizes == 0) | (sizes > self._file_size) | (offsets > self._file_size - sizes)).any():
+            raise ValueError("a chunk lies outside the file, which is truncated or damaged")
+        overhangs = (corners + self._chunk_shape > self._shape).any(axis=1)
+        self.has_raw_sized_edge |= bool((overhangs & (sizes == self._raw_size) & (skipped == 0)).any())
+        numbers = np.ravel_multi_index(tuple((corners // self._chunk_shape).T.astype(np.intp)), self._grid)
+        return np.column_stack((numbers, rows[:, -3:].astype(np.int64)))
+
+    def look_up(self, chunks: list[range]) -> list[list[int]]:
+        """For each written chunk in a block of the grid: its place in the block, offset, size and skipped filters."""
+        numbers = [0]
+        for run, length in zip(chunks, self._grid, strict=True):
+            numbers = [number * length + position for number in numbers for position in run]
+        rows = self._numbers.searchsorted(numbers)
+        if not self._numbers.size:
+            return []
+        found, places = self._numbers.take(rows, mode="clip").tolist(), self._places.take(rows, 0, mode="clip").tolist()
+        return [[slot, *places[slot]] for slot, number in enumerate(numbers) if found[slot] == number]

@@ -1,0 +1,196 @@
+"""Undoing HDF5's common filters with libraries that release the GIL.
+
+Every size in a chunk is checked against its buffers before a library sees it. A damaged chunk raises ValueError, or
+the RuntimeError of the library.
+"""
+
+import struct
+from collections.abc import Callable
+
+import numpy as np
+
+from tensorcli.engine import storage
+from tensorcli.formats.read.hdf5.filters import BITSHUFFLE_COMPRESSORS, Filter
+from tensorcli.formats.read.layout import Scratch
+
+# Fills its last argument exactly, or raises.
+Step = Callable[[Filter, memoryview, memoryview], None]
+
+_CHECKSUM_SIZE = 4
+# LZ4 and bitshuffle chunks: the decoded size and the block size, then each block after its stored size.
+_FRAME_HEADER = struct.Struct(">QI")
+_BLOCK_HEADER = struct.Struct(">I")
+# The decoded size, the block size and the stored size.
+_BLOSC_HEADER = struct.Struct("<4xIII")
+
+
+def _expect(size: int, expected: int) -> None:
+    if size != expected:
+        raise ValueError(f"it holds {size:,} bytes instead of {expected:,}")
+
+
+def _without_checksum(data: memoryview) -> memoryview:
+    body, stored = data[:-_CHECKSUM_SIZE], bytes(data[-_CHECKSUM_SIZE:])
+    computed = storage.fletcher32(body).to_bytes(_CHECKSUM_SIZE, "little")
+    # HDF5 before 1.6.3 swapped the bytes of each half.
+    if stored not in (computed, computed[1::-1] + computed[:1:-1]):
+        raise ValueError("its Fletcher-32 checksum does not match")
+    return body
+
+
+def _whole_buffer_step(codec: str) -> Step:
+    def step(_: Filter, data: memoryview, out: memoryview) -> None:
+        _decode(codec, data, out)
+
+    return step
+
+
+def _decode(codec: str, data: memoryview | bytes, out: memoryview, **options: int) -> None:
+    import imagecodecs
+
+    _expect(len(getattr(imagecodecs, f"{codec}_decode")(data, out=out, **options)), len(out))
+
+
+def _unshuffle(shuffle: Filter, data: memoryview, out: memoryview) -> None:
+    storage.unshuffle(out, data, shuffle.option(0))
+
+
+def _blosc(_: Filter, data: memoryview, out: memoryview) -> None:
+    size, _block_size, stored_size = _BLOSC_HEADER.unpack_from(data)
+    _expect(size, len(out))
+    if not _BLOSC_HEADER.size <= stored_size <= len(data):
+        raise ValueError("its Blosc header is wrong")
+    _decode("blosc", data[:stored_size], out, numthreads=1)
+
+
+def _block_size(data: memoryview, size: int) -> int:
+    declared, block_size = _FRAME_HEADER.unpack_from(data)
+    _expect(declared, size)
+    if block_size == 0:
+        raise ValueError("its block size is 0")
+    return block_size
+
+
+def _block_sizes(data: memoryview, count: int) -> tuple[list[int], int]:
+    """The stored size of each block, and where the last one ends."""
+    sizes, end, unpack = [], _FRAME_HEADER.size, _BLOCK_HEADER.unpack_from
+    for _ in range(count):
+        (size,) = unpack(data, end)
+        end += size + 4
+        sizes.append(size)
+    if end > len(data) or 0 in sizes:
+        raise ValueError("its blocks do not fit in it")
+    return sizes, end
+
+
+def _blocks(data: memoryview, sizes: list[int]) -> list[memoryview]:
+    blocks, end = [], _FRAME_HEADER.size
+    for size in sizes:
+        end += _BLOCK_HEADER.size + size
+        blocks.append(data[end - size : end])
+    return blocks
+
+
+def _lz4(_: Filter, data: memoryview, out: memoryview) -> None:
+    block_size = _block_size(data, len(out))
+    starts = range(0, len(out), block_size)
+    for start, block in zip(starts, _blocks(data, _block_sizes(data, len(starts))[0]), strict=True):
+        target = out[start : start + block_size]
+        # This filter stores a block as it is when LZ4 does not shrink it.
+        if len(block) == len(target):
+            target[:] = block
+        else:
+            _decode("lz4", block, target)
+
+
+def _decompress_bit_planes(compressor: str, data: memoryview, out: memoryview, item_size: int) -> int:
+    """Fills `out` with a bitshuffle chunk's blocks, still shuffled, and returns the block size in items."""
+    block_size = _block_size(data, len(out))
+    if block_size % (8 * item_size):
+        raise ValueError("its block size is not a multiple of 8 values")
+    # Items past the last multiple of 8 follow the blocks as they are.
+    packed = len(out) - len(out) % (8 * item_size)
+    starts = range(0, packed, block_size)
+    sizes, end = _block_sizes(data, len(starts))
+    out[packed:] = data[end : end + len(out) - packed]
+    if not sizes:
+        pass
+    elif compressor == "zstd":
+        _decode("zstd", b"".join(_blocks(data, sizes)), out[:packed])
+    elif block_size in sizes or sizes[-1] == packed - starts[-1]:
+        # The LZ4 filter's decoder, below, would take a block of exactly its own size for an uncompressed one.
+        for start, block in zip(starts, _blocks(data, sizes), strict=True):
+            _decode("lz4", block, out[start : min(start + block_size, packed)])
+    else:
+        frame = data[:end]
+        if packed < len(out) or block_size > packed:
+            frame = memoryview(_FRAME_HEADER.pack(packed, min(block_size, packed)) + frame[_FRAME_HEADER.size :])
+        _decode("lz4h5", frame, out[:packed])
+    return block_size // item_size
+
+
+class Decoder:
+    """Decodes the chunks of one data set, for one thread."""
+
+    def __init__(self, filters: list[Filter]) -> None:
+        self._filters = filters
+        self._planes = Scratch()
+        self._between = [Scratch() for _ in filters]
+        self._plans: dict[int, list[tuple[Filter, Step | None, int, Scratch | None]]] = {}
+
+    def decode(self, data: memoryview, skipped: int, out: memoryview) -> None:
+        """`skipped` has a bit set for each filter that was not applied to this chunk."""
+        plan = self._plans.get(skipped)
+        if plan is None:
+            plan = self._plans[skipped] = self._plan(skipped, len(out))
+        for applied, step, size, scratch in plan:
+            if step is None:
+                data = _without_checksum(data)
+            else:
+                target = out if scratch is None else scratch.bytes(size)
+                step(applied, data, target)
+                data = target
+        if data is not out:
+            _expect(len(data), len(out))
+            np.copyto(np.asarray(out), np.asarray(data))
+
+    def _plan(self, skipped: int, size: int) -> list[tuple[Filter, Step | None, int, Scratch | None]]:
+        """Each filter to undo, how, the size that this gives, and where it goes if not to the output."""
+        plan: list[tuple[Filter, Step | None, int, Scratch | None]] = []
+        for position, applied in enumerate(self._filters):
+            if not skipped >> position & 1:
+                step = self._bitshuffle if applied.name == "bitshuffle" else _STEPS.get(applied.name)
+                plan.append((applied, step, size, self._between[position] if plan else None))
+                size += _CHECKSUM_SIZE if step is None else 0
+        return plan[::-1]
+
+    def _bitshuffle(self, bitshuffle: Filter, data: memoryview, out: memoryview) -> None:
+        item_size, block_items = bitshuffle.option(2), bitshuffle.option(3)
+        if compressor := BITSHUFFLE_COMPRESSORS.get(bitshuffle.option(4)):
+            planes = self._planes.bytes(len(out))
+            block_items = _decompress_bit_planes(compressor, data, planes, item_size)
+            data = planes
+        _expect(len(data), len(out))
+        _decode("bitshuffle", data, out, itemsize=item_size, blocksize=block_items)
+
+
+_STEPS: dict[str, Step] = {
+    "shuffle": _unshuffle,
+    "gzip": _whole_buffer_step("deflate"),
+    "zstd": _whole_buffer_step("zstd"),
+    "lzf": _whole_buffer_step("lzf"),
+    "lz4": _lz4,
+    "blosc": _blosc,
+}
+
+
+def can_decode(filters: list[Filter]) -> bool:
+    """Each step must know the size that it gives, so only a checksum may follow a compressor."""
+    steps = [each for each in filters if each.registered_name != "fletcher32"]
+    for each in steps:
+        if each.registered_name == "bitshuffle":
+            if each.option(2) not in (1, 2, 4, 8) or each.option(4) not in (0, *BITSHUFFLE_COMPRESSORS):
+                return False
+        elif each.registered_name not in _STEPS:
+            return False
+    return all(each.name == "shuffle" for each in steps[:-1])

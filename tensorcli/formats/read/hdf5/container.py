@@ -1,0 +1,117 @@
+"""The arrays in an HDF5 file: listing them, and choosing one."""
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import closing
+from math import prod
+
+import h5py
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.catalog import Entry, no_such_array, only_name, type_name
+from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf
+from tensorcli.formats.read.hdf5.datasets import check_numeric, shown_type, stored_source
+from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays, library_errors
+from tensorcli.formats.source import Origin, Source
+
+
+class Hdf5File:
+    def __init__(self, file: InputFile, raw: bool) -> None:
+        self._file, self._raw = file, raw
+        self._navigator = Navigator()
+
+    def source(self, name: str | None) -> Source:
+        name = _tidy(name)
+        with closing(self._navigator), library_errors(self._label(name)):
+            node = self._find(name)
+            if holds_arrays(node.item):
+                name = self._only_array(node, name)
+                node = self._find(name)
+            return self._source(name, node)
+
+    def entries(self, name: str | None) -> list[Entry]:
+        name = _tidy(name)
+        with closing(self._navigator), library_errors(self._label(name)):
+            return [self._entry(*member) for member in self._members(self._find(name), name)]
+
+    def _label(self, name: str) -> str:
+        return f"{self._file.label}:{name}" if name else self._file.label
+
+    def _find(self, name: str) -> Node:
+        top, label = self._navigator.open(self._file).top, self._label(name)
+        node = self._navigator.find(top, name, label)
+        if node is not None and dimensions.is_placeholder(node.item):
+            folder, leaf = posixpath.split(name)
+            node = self._navigator.find(top, posixpath.join(folder, dimensions.NAME_CLASH_PREFIX + leaf), label)
+        if node is None or isinstance(node.item, h5py.Datatype):
+            raise no_such_array(self._file.label, name, [each for each, _ in self._members(top, "")])
+        return node
+
+    def _members(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
+        for name, node in self._navigator.walk(top, prefix, self._file.label):
+            try:
+                with library_errors(self._label(name)):
+                    if isinstance(node, Node) and dimensions.is_placeholder(node.item):
+                        continue
+            except TensorError as error:
+                node = error
+            yield name.replace(dimensions.NAME_CLASH_PREFIX, ""), node
+
+    def _only_array(self, group: Node, group_name: str) -> str:
+        names = []
+        numeric: dict[object, str] = {}
+        coordinates: set[str] = set()
+        for name, node in self._members(group, group_name):
+            names.append(name)
+            if isinstance(node, TensorError):
+                continue
+            with library_errors(self._label(name)):
+                try:
+                    matlab.check_class(node.item, name)
+                    check_numeric(node.item, name)
+                except TensorError:
+                    continue
+                # One array under several names counts once.
+                numeric.setdefault(node.identity, name)
+                coordinates.update(dimensions.coordinate_names(node.item, name))
+        data = [name for name in numeric.values() if name not in coordinates]
+        return only_name(self._label(group_name), self._file.label, data or list(numeric.values()), names)
+
+    def _source(self, name: str, node: Node) -> Source:
+        label = self._label(name)
+        with library_errors(label):
+            matlab_class = matlab.check_class(node.item, label)
+            source = stored_source(node, label, self._navigator)
+            source.origins = tuple(dict.fromkeys((Origin(self._file.path, f"/{name}"), *source.origins)))
+            if matlab_class:
+                return matlab.as_shown(source, node.item, matlab_class)
+            source.dims = dimensions.names(node, len(source.shape))
+            return source if self._raw else netcdf.decoded(source, node)
+
+    def _entry(self, name: str, node: Node | TensorError) -> Entry:
+        entry, label = Entry(name), self._label(name)
+        if isinstance(node, TensorError):
+            return entry.refused(label, node)
+        try:
+            if isinstance(node.item, h5py.Dataset):
+                with library_errors(label):
+                    entry = _described(name, label, node.item)
+            source = self._source(name, node)
+        except TensorError as error:
+            return entry.refused(label, error)
+        nbytes = entry.nbytes if prod(source.shape) else 0
+        return entry._replace(shape=source.shape, dims=source.dims, nbytes=nbytes, source=source)
+
+
+def _tidy(name: str | None) -> str:
+    return "/".join(part for part in (name or "").split("/") if part not in ("", "."))
+
+
+def _described(name: str, label: str, dataset: h5py.Dataset) -> Entry:
+    shape, chunks, dtype = dataset.shape, dataset.chunks, type_name(shown_type(dataset, label))
+    if matlab_class := matlab.class_of(dataset):
+        shape, chunks, dtype = shape and shape[::-1], chunks and chunks[::-1], matlab.type_name(matlab_class)
+    codec = "virtual" if dataset.is_virtual else filters.describe(filters.pipeline(dataset))
+    nbytes = 0 if shape is None else prod(shape) * dataset.dtype.itemsize
+    return Entry(name, shape, dtype, (None,) * len(shape or ()), chunks, codec, nbytes, dataset.id.get_storage_size())

@@ -1,0 +1,78 @@
+"""Choosing how to read a data set's stored values."""
+
+from math import prod
+
+import h5py
+import numpy as np
+
+from tensorcli.arrays import DType, element_type
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.contiguous import ContiguousSource
+from tensorcli.formats.read.hdf5 import filters, virtual
+from tensorcli.formats.read.hdf5.chunked import ChunkedSource, can_read_directly
+from tensorcli.formats.read.hdf5.library import LibrarySource
+from tensorcli.formats.read.hdf5.links import Navigator, Node, library_errors
+from tensorcli.formats.read.layout import check_shape
+from tensorcli.formats.source import Origin, Source
+
+_MAX_VIRTUAL_DEPTH = 8
+
+
+def shown_type(dataset: h5py.Dataset, label: str) -> DType:
+    """The type to name the data by."""
+    try:
+        dtype = dataset.dtype.base
+    except (TypeError, ValueError) as error:
+        raise TensorError(f"{label}: its type is not supported ({error})") from None
+    # h5py shows strings as objects, and MATLAB stores complex numbers as compounds.
+    if h5py.check_string_dtype(dtype):
+        return np.dtype(str)
+    return np.dtype(complex) if dtype.names == ("real", "imag") else dtype
+
+
+def check_numeric(dataset: h5py.Dataset, label: str) -> None:
+    element_type(shown_type(dataset, label), label)
+    if dataset.shape is None:
+        raise TensorError(f"{label}: it has no shape and no values (a null dataspace)")
+
+
+def stored_source(node: Node, label: str, navigator: Navigator, depth: int = 0) -> Source:
+    """The values as h5py would give them. `depth` counts the virtual data sets above this one."""
+    dataset = node.item
+    check_numeric(dataset, label)
+    check_shape(dataset.shape + dataset.dtype.shape, label)
+    if dataset.is_virtual:
+        if depth == _MAX_VIRTUAL_DEPTH:
+            raise TensorError(f"{label}: virtual data sets form a cycle, or nest more than {depth} deep")
+
+        def open_part(part: Node) -> Source:
+            with library_errors(f"{part.owner.file.label}:{part.path}"):
+                return stored_source(part, f"{part.owner.file.label}:{part.path}", navigator, depth + 1)
+
+        source = virtual.assembled(node, label, navigator, open_part)
+    else:
+        source = _real_source(node, label)
+    source.origins = tuple(dict.fromkeys((Origin(node.owner.file.path, node.path), *source.origins)))
+    return source
+
+
+def _real_source(node: Node, label: str) -> Source:
+    dataset = node.item
+    properties = dataset.id.get_create_plist()
+    if properties.get_external_count():
+        raise TensorError(
+            f"{label}: its values are raw bytes of another file ({dataset.external[0][0]}), which could be any file "
+            "on this machine. If you trust it, copy them in with `h5repack -l CONTI IN OUT`"
+        )
+    pipeline = filters.pipeline(dataset)
+    # h5py reports the nearest NumPy type, even for 17-bit integers and unusual floats, which need converting.
+    if not dataset.dtype.shape and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype, logical=True):
+        nbytes = prod(dataset.shape) * dataset.dtype.itemsize
+        # Before anything is written there is no storage, and the offset means nothing.
+        if properties.get_layout() == h5py.h5d.CONTIGUOUS and 0 < nbytes == dataset.id.get_storage_size():
+            file = node.owner.file.copy()
+            return ContiguousSource(label, file, dataset.id.get_offset(), dataset.shape, dataset.dtype)
+        if dataset.chunks and can_read_directly(node, pipeline):
+            return ChunkedSource(label, node, pipeline)
+    filters.check_available(pipeline, label)
+    return LibrarySource(label, node, filters.need_plugins(pipeline))

@@ -1,0 +1,69 @@
+"""Named axes and coordinate variables, from dimension scales and the CF conventions."""
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+import h5py
+import numpy as np
+
+from tensorcli.arrays import Dims
+from tensorcli.formats.read.hdf5.links import Node, address, text
+
+# NetCDF's prefix for a variable that has a dimension's name without being its coordinate.
+NAME_CLASH_PREFIX = "_nc4_non_coord_"
+_PLACEHOLDER = "This is a netCDF dimension but not a netCDF variable"
+# CF attributes that name the variables which describe this one.
+_DESCRIBED_BY = ("coordinates", "bounds", "climatology", "grid_mapping")
+
+
+def attribute(item: Any, name: str) -> Any:
+    # Asking first is several times faster than h5py's `get`, which raises inside.
+    return item.attrs[name] if h5py.h5a.exists(item.id, name.encode()) else None
+
+
+def _is_scale(item: Any) -> bool:
+    return text(attribute(item, "CLASS")) == "DIMENSION_SCALE"
+
+
+def is_placeholder(item: Any) -> bool:
+    """The empty data set that stands for a NetCDF dimension with no variable."""
+    return text(attribute(item, "NAME")).startswith(_PLACEHOLDER)
+
+
+def coordinate_names(dataset: h5py.Dataset, name: str) -> Iterator[str]:
+    """The arrays that this one shows to be coordinates rather than data."""
+    if _is_scale(dataset):
+        yield name
+    for key in _DESCRIBED_BY:
+        for other in text(attribute(dataset, key)).split():
+            yield posixpath.normpath(posixpath.join(posixpath.dirname(name), other)).lstrip("/")
+
+
+def scales(node: Node) -> dict[int, Any]:
+    """The first dimension scale on each axis that has one. A scale is its own."""
+    if _is_scale(node.item):
+        return {0: node.item}
+    found = {}
+    attached = attribute(node.item, "DIMENSION_LIST")
+    for axis, references in enumerate(attached if isinstance(attached, np.ndarray) and attached.ndim == 1 else ()):
+        try:
+            found[axis] = node.owner.root[references[0]]
+        except (LookupError, ValueError, TypeError, OSError):
+            # Copying a data set to another file leaves these dangling; the values are still good.
+            continue
+    return found
+
+
+def names(node: Node, rank: int) -> Dims:
+    """An axis's label, or else the name of its scale."""
+    found = {}
+    known = node.owner.scale_names
+    for axis, scale in scales(node).items():
+        if (key := address(scale)) not in known:
+            known[key] = posixpath.basename(text(scale.name))
+        found[axis] = known[key]
+    labels = attribute(node.item, "DIMENSION_LABELS")
+    if labels is not None:
+        found.update((axis, label) for axis, label in enumerate(map(text, np.ravel(labels))) if label)
+    return tuple(found.get(axis) or None for axis in range(rank))

@@ -1,0 +1,95 @@
+"""Any data set, read through h5py on one thread."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import h5py
+
+from tensorcli.arrays import Array, Box, Shape, box_shape, element_type, index, whole
+from tensorcli.formats.read import cuts
+from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.hdf5 import filters
+from tensorcli.formats.read.hdf5.links import Node, encoded, library_errors, open_root
+from tensorcli.formats.read.layout import Scratch, overlap, within
+from tensorcli.formats.source import Source
+
+# One call into libhdf5 cannot be interrupted, and takes kilobytes of bookkeeping for each chunk that it touches.
+_CALL_BYTES = 4 << 20
+_CALL_CHUNKS = 1024
+
+
+class Run(NamedTuple):
+    """Neighbouring chunks on one axis, and which of a box's positions on that axis lie in them."""
+
+    chunks: range
+    members: range
+
+
+def chunk_groups(box: Box, chunk_shape: Shape, most_chunks: int) -> Iterator[tuple[Run, ...]]:
+    """The chunks that `box` touches, in storage order, in blocks of at most `most_chunks` or one."""
+    axes: list[list[Run]] = []
+    for span, length in zip(reversed(box), reversed(chunk_shape), strict=True):
+        if span.step > length:
+            runs = [range(position // length, position // length + 1) for position in span]
+        else:
+            touched = range(span[0] // length, span[-1] // length + 1)
+            count = max(1, most_chunks)
+            runs = [touched[first : first + count] for first in range(0, len(touched), count)]
+        axes.append([Run(run, overlap(span, run.start * length, run.stop * length)) for run in runs])
+        most_chunks //= len(runs[0])
+    return product(*reversed(axes))
+
+
+class LibrarySource(Source):
+    """Opens the file for each read, so it holds no handle between them.
+
+    The axes of an HDF5 array type follow those of the data set.
+    """
+
+    def __init__(self, label: str, node: Node, plugins: bool) -> None:
+        dataset = node.item
+        self._stored_type, cell_shape = dataset.dtype.base, dataset.dtype.shape
+        super().__init__(label, dataset.shape + cell_shape, element_type(self._stored_type, label))
+        self._file: InputFile = node.owner.file.copy()
+        self._path, self._plugins = node.path, plugins
+        self._chunk_shape: Shape = dataset.chunks or (1,) * len(dataset.shape)
+        self._chunk_bytes: int = prod(self._chunk_shape) * dataset.dtype.itemsize
+        self._call_chunks = _CALL_BYTES // max(1, self._chunk_bytes)
+        self._block = Scratch()
+        steps = self._chunk_shape + cell_shape
+        self.cuts = tuple(cuts.every(step, length) for step, length in zip(steps, self.shape, strict=True))
+        self._description = "virtual" if dataset.is_virtual else "unchunked"
+        if dataset.chunks:
+            self._call_chunks = min(self._call_chunks, _CALL_CHUNKS)
+            codec = filters.describe(filters.pipeline(dataset)) or "uncompressed"
+            self._description = f"{'×'.join(map(str, dataset.chunks))} chunks, {codec}"
+        self.storage = f"{self._description}, read by libhdf5 on one thread"
+
+    @contextmanager
+    def _dataset(self) -> Iterator[h5py.Dataset]:
+        with library_errors(self.label), open_root(self._file) as root:
+            yield root[encoded(self._path)]
+
+    def read(self, box: Box, threads: int) -> Array:
+        block = self._block.array(box_shape(box), self._stored_type)
+        if block.size == 0:
+            return block
+        if self._plugins:
+            filters.load_plugins()
+        rank = len(self._chunk_shape)
+        with self._dataset() as dataset:
+            for group in chunk_groups(box[:rank], self._chunk_shape, self._call_chunks):
+                members = tuple(run.members for run in group)
+                cells = dataset[index(within(box[:rank], members))]
+                block[index(members)] = cells[index(whole(box_shape(members)) + box[rank:])]
+        return block
+
+    def verify(self) -> None:
+        self._file.verify()
+
+    def close(self) -> None:
+        self._block.release()
+        self._file.close()

@@ -1,0 +1,187 @@
+"""Opening HDF5 files and following their links.
+
+Links are followed here, not by libhdf5, so that every file on the way is known and checked before it is opened.
+"""
+
+import os
+import stat
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import h5py
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.files import InputFile
+
+# libhdf5's own limit on the links in one path.
+_MAX_HOPS = 16
+_MAX_OPEN = 16
+
+
+@contextmanager
+def library_errors(label: str) -> Iterator[None]:
+    """h5py reports a damaged file through any of these."""
+    try:
+        yield
+    except TensorError:
+        raise
+    except (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
+        cause = str(error.args[-1]) if error.args else type(error).__name__
+        raise TensorError(f"{label}: HDF5 cannot read it: {cause}. If it is damaged, copy or write it again") from None
+
+
+def open_root(file: InputFile) -> h5py.File:
+    # Network and read-only folders refuse locks. libhdf5 shares one handle per file and driver within a process and
+    # refuses a second lock setting for it, so the stdio driver keeps this one apart from the caller's own h5py.
+    root = h5py.File(file.path, "r", driver="stdio", locking=False, rdcc_nbytes=0)
+    try:
+        file.copy().verify()
+    except TensorError:
+        root.close()
+        raise
+    return root
+
+
+def text(value: Any) -> str:
+    """A name or a string attribute, in any of the forms that h5py gives them; empty for anything else."""
+    if getattr(value, "size", 0) == 1:
+        value = value.item()
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "surrogateescape")
+    return value if isinstance(value, str) else ""
+
+
+def encoded(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def address(item: Any) -> Any:
+    return h5py.h5g.get_objinfo(item.id).objno
+
+
+class OpenFile:
+    def __init__(self, file: InputFile) -> None:
+        self.file = file
+        with library_errors(file.label):
+            self.root = open_root(file)
+        # Names of dimension scales by address: libhdf5 searches the whole file for each.
+        self.scale_names: dict[Any, str] = {}
+
+    @cached_property
+    def marked_netcdf(self) -> bool:
+        return any(marker in self.root.attrs for marker in ("_NCProperties", "_nc3_strict"))
+
+    @property
+    def top(self) -> "Node":
+        return Node(self, "", self.root["/"])
+
+
+class Node(NamedTuple):
+    """A group or data set, with a path to it through hard links alone."""
+
+    owner: OpenFile
+    path: str
+    item: Any
+
+    @property
+    def identity(self) -> tuple[str, Any]:
+        return self.owner.file.path, address(self.item)
+
+
+class Navigator:
+    """Finds objects across files, with few of them open at a time."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, OpenFile] = {}
+
+    def close(self) -> None:
+        while self._files:
+            self._files.popitem()[1].root.close()
+
+    def open(self, file: InputFile) -> OpenFile:
+        key = os.path.realpath(file.path)
+        opened = self._files[key] = self._files.pop(key) if key in self._files else OpenFile(file)
+        if len(self._files) > _MAX_OPEN:
+            # It closes when the last node in it is dropped.
+            del self._files[next(iter(self._files))]
+        return opened
+
+    def open_linked(self, origin: OpenFile, name: str, label: str, role: str) -> OpenFile:
+        """Looks where libhdf5 does: at an absolute path, then beside the file that names it, then from here."""
+        tail = os.path.basename(name) if os.path.isabs(name) else name
+        folders = (os.path.dirname(origin.file.path), "", os.path.dirname(os.path.realpath(origin.file.path)))
+        for path in [name] * os.path.isabs(name) + [os.path.join(folder, tail) for folder in folders]:
+            try:
+                status = os.stat(path)
+            except OSError:
+                continue
+            if stat.S_ISREG(status.st_mode):
+                return self.open(InputFile.seen(path, status))
+        raise TensorError(f"{label}: {role} {name}, which is missing. Put it beside {origin.file.label}")
+
+    def find(self, start: Node, path: str, label: str) -> Node | None:
+        """None if there is no such name. A link that leads nowhere is an error."""
+        node = start.owner.top if path.startswith("/") else start
+        # Each name is paired with the link that it came from, if any.
+        names = deque((name, "") for name in path.split("/"))
+        hops = 0
+        while names:
+            name, link = names.popleft()
+            if name in ("", "."):
+                continue
+            key = encoded(name)
+            if not isinstance(node.item, h5py.Group) or not node.item.id.links.exists(key):
+                if link:
+                    raise TensorError(f"{label}: it is a link to {link}, which does not exist")
+                return None
+            links = node.item.id.links
+            kind = links.get_info(key).type
+            if kind == h5py.h5l.TYPE_HARD:
+                node = Node(node.owner, f"{node.path}/{name}", node.item[key])
+                continue
+            if (hops := hops + 1) > _MAX_HOPS:
+                raise TensorError(f"{label}: its links form a cycle")
+            if kind == h5py.h5l.TYPE_SOFT:
+                target = link = text(links.get_val(key))
+                node = node.owner.top if target.startswith("/") else node
+            else:
+                file_name, target = map(text, links.get_val(key))
+                node, link = self.open_linked(node.owner, file_name, label, "it links to").top, f"{file_name}:{target}"
+            names.extendleft((each, link) for each in reversed(target.split("/")))
+        return node
+
+    def walk(self, top: Node, prefix: str, file_label: str) -> Iterator[tuple[str, Node | TensorError]]:
+        """Everything under a group, by name. Each group is entered once, through hard links if they reach it."""
+        entered = set()
+        pending = deque([(prefix, top, "")])
+        while pending:
+            name, parent, key = pending.popleft()
+            label = f"{file_label}:{name}"
+            try:
+                with library_errors(label):
+                    node = self.find(parent, key, label)
+                    if node is None:
+                        raise KeyError("the group lists a name that it does not have")
+                    if not holds_arrays(node.item):
+                        if not isinstance(node.item, h5py.Datatype):
+                            yield name, node
+                    elif node.identity not in entered:
+                        entered.add(node.identity)
+                        for child in reversed(list(node.item.id)):
+                            if child not in _MATLAB_INTERNALS:
+                                hard = node.item.id.links.get_info(child).type == h5py.h5l.TYPE_HARD
+                                task = (f"{name}/{text(child)}".lstrip("/"), node, text(child))
+                                (pending.appendleft if hard else pending.append)(task)
+            except TensorError as error:
+                yield name, error
+
+
+_MATLAB_INTERNALS = (b"#refs#", b"#subsystem#")
+
+
+def holds_arrays(item: Any) -> bool:
+    """A MATLAB sparse matrix is stored as a group, but its members are not arrays of their own."""
+    return isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs

@@ -1,0 +1,64 @@
+"""MATLAB v7.3: HDF5 with the axes reversed and the type in an attribute."""
+
+from typing import Any
+
+import numpy as np
+
+from tensorcli.arrays import MAX_RANK, Array, Box, whole
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.hdf5.dimensions import attribute
+from tensorcli.formats.read.hdf5.links import text
+from tensorcli.formats.read.layout import check_shape
+from tensorcli.formats.read.memory import ArraySource
+from tensorcli.formats.read.views import View, with_axes_reversed
+from tensorcli.formats.source import Source
+
+_TYPES = {"double": "float64", "single": "float32", "logical": "bool"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+def class_of(item: Any) -> str:
+    return text(attribute(item, "MATLAB_class"))
+
+
+def type_name(matlab_class: str) -> str:
+    return _TYPES.get(matlab_class, matlab_class)
+
+
+def check_class(item: Any, label: str) -> str:
+    """The array's MATLAB class, which must be numeric; empty if MATLAB did not write it."""
+    if attribute(item, "MATLAB_sparse") is not None:
+        raise TensorError(f"{label}: a MATLAB sparse matrix is not supported. Save it as full(...)")
+    name = class_of(item)
+    if name and name not in _TYPES:
+        kind = "char (string)" if name == "char" else name
+        raise TensorError(f"{label}: MATLAB {kind} data is not supported, only numeric and logical arrays")
+    return name
+
+
+class _Logical(View):
+    def read(self, box: Box, threads: int) -> Array:
+        return self.inner.read(box, threads).astype(bool)
+
+
+def as_shown(stored: Source, dataset: Any, matlab_class: str) -> Source:
+    if np.any(attribute(dataset, "MATLAB_empty")):
+        return _empty(stored, matlab_class)
+    if matlab_class == "logical":
+        stored = _Logical(stored, stored.shape, np.dtype(bool))
+    return with_axes_reversed(stored)
+
+
+def _empty(stored: Source, matlab_class: str) -> Source:
+    """An empty array is stored as the list of its lengths."""
+    shape: tuple[int, ...] = ()
+    if len(stored.shape) == 1 and stored.shape[0] <= MAX_RANK:
+        shape = tuple(map(int, stored.read(whole(stored.shape), 1)))
+        stored.close()
+    if 0 not in shape:
+        raise TensorError(f"{stored.label}: it is marked as empty but has no empty axis. Save it again")
+    check_shape(shape, stored.label)
+    source = ArraySource(np.empty(shape, _TYPES[matlab_class]), stored.label)
+    source.origins = stored.origins
+    return source

@@ -1,0 +1,115 @@
+"""The .npy format."""
+
+import ast
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorcli.arrays import DType, Shape, element_type
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.catalog import Entry, type_name
+from tensorcli.formats.read.contiguous import ContiguousSource
+from tensorcli.formats.read.files import InputFile, truncated
+from tensorcli.formats.read.layout import check_shape
+from tensorcli.formats.read.views import with_axes_reversed
+from tensorcli.formats.source import Origin, Source
+
+MAGIC = b"\x93NUMPY"
+# The magic, the version and the longer form of the header's length.
+PREFIX_SIZE = 12
+MAX_HEADER_SIZE = 1 << 16
+
+
+class Header(NamedTuple):
+    size: int
+    shape: Shape
+    dtype: DType
+    fortran_order: bool
+
+    @property
+    def stored_shape(self) -> Shape:
+        return self.shape[::-1] if self.fortran_order else self.shape
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def source(self, label: str, open_stored: Callable[[], Source]) -> Source:
+        """`open_stored` gives the values in the stored shape."""
+        element_type(self.dtype, label)
+        check_shape(self.shape, label)
+        return with_axes_reversed(open_stored()) if self.fortran_order else open_stored()
+
+    def entry(self, name: str | None, label: str, open_stored: Callable[[], Source]) -> Entry:
+        dims = (None,) * len(self.shape)
+        entry = Entry(name, self.shape, type_name(self.dtype), dims, None, "", self.nbytes, self.nbytes)
+        try:
+            return entry._replace(source=self.source(label, open_stored))
+        except TensorError as error:
+            return entry.refused(label, error)
+
+
+def _text_start(head: bytes) -> int:
+    return 10 if head[6] == 1 else 12
+
+
+def header_size(head: bytes, label: str) -> int:
+    """Where the values start, given at least PREFIX_SIZE bytes."""
+    if len(head) < PREFIX_SIZE:
+        raise truncated(label, PREFIX_SIZE, len(head))
+    if head[6] not in (1, 2, 3):
+        raise TensorError(f"{label}: .npy version {head[6]}.{head[7]} is not supported, only 1.0 to 3.0")
+    start = _text_start(head)
+    size = start + int.from_bytes(head[8:start], "little")
+    if not PREFIX_SIZE <= size <= MAX_HEADER_SIZE:
+        raise TensorError(f"{label}: the .npy header claims {size:,} bytes; the limit is {MAX_HEADER_SIZE:,}")
+    return size
+
+
+def parse_header(head: bytes, label: str) -> Header:
+    size = header_size(head, label)
+    if len(head) < size:
+        raise truncated(label, size, len(head))
+    try:
+        return _parse(head[:size])
+    except (ValueError, TypeError, KeyError, SyntaxError, OverflowError, RecursionError, MemoryError):
+        raise TensorError(f"{label}: the .npy header is damaged. Copy or write the file again") from None
+
+
+# Shards mostly share one header.
+@lru_cache(maxsize=256)
+def _parse(header: bytes) -> Header:
+    text = header[_text_start(header) :].decode("utf-8" if header[6] == 3 else "latin-1")
+    if "L" in text:
+        # Python 2 wrote its long integers as `5L`.
+        text = re.sub(r"\b(\d+)L\b", r"\1", text)
+    fields = ast.literal_eval(text)
+    shape, fortran_order = fields["shape"], fields["fortran_order"]
+    lengths_valid = type(shape) is tuple and all(type(length) is int and 0 <= length < 1 << 63 for length in shape)
+    dtype = np.lib.format.descr_to_dtype(fields["descr"])
+    if not lengths_valid or type(fortran_order) is not bool:
+        raise ValueError(text)
+    return Header(len(header), shape, dtype, fortran_order)
+
+
+class NpyFile:
+    def __init__(self, file: InputFile, head: bytes) -> None:
+        size = header_size(head, file.label)
+        self._file = file
+        self._header = parse_header(head if size <= len(head) else file.read(0, size), file.label)
+
+    def _open_stored(self) -> Source:
+        file, header = self._file, self._header
+        source = ContiguousSource(file.label, file, header.size, header.stored_shape, header.dtype)
+        source.origins = (Origin(file.path, None),)
+        return source
+
+    def source(self, name: str | None) -> Source:
+        return self._header.source(self._file.label, self._open_stored)
+
+    def entries(self, name: str | None) -> list[Entry]:
+        return [self._header.entry(None, self._file.label, self._open_stored)]

@@ -1,0 +1,186 @@
+"""The .npz format: a zip archive of .npy files, stored or deflated."""
+
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from tensorcli.arrays import Array, Box
+from tensorcli.errors import TensorError
+from tensorcli.formats.read import npy
+from tensorcli.formats.read.catalog import Entry, no_such_array, only_name
+from tensorcli.formats.read.contiguous import ContiguousSource
+from tensorcli.formats.read.files import InputFile, truncated
+from tensorcli.formats.read.layout import bytes_of
+from tensorcli.formats.read.stream import StreamSource
+from tensorcli.formats.source import Origin, Source
+
+_PIECE = 1 << 18
+# The signature, then the lengths of the name and the extra field that lie between this header and the data.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_ENCRYPTED = 1
+_MAX_DEFLATE_RATIO = 1032
+# From this size on, libdeflate's faster CRC repays its import.
+_LARGE = 16 << 20
+
+
+def _damaged(label: str, cause: object) -> TensorError:
+    return TensorError(f"{label}: the archive is truncated or damaged ({cause}). Copy or write it again")
+
+
+class _Member:
+    """The bytes of one archived file."""
+
+    def __init__(self, label: str, file: InputFile, info: zipfile.ZipInfo) -> None:
+        if info.flag_bits & _ENCRYPTED or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise TensorError(f"{label}: it is encrypted, or compressed other than by deflate. Unzip it first")
+        local = file.read(max(0, info.header_offset), _LOCAL_HEADER.size)
+        if len(local) < _LOCAL_HEADER.size or not local.startswith(b"PK\x03\x04"):
+            raise _damaged(label, "the member is not where the directory says")
+        self.label, self.file = label, file.copy()
+        self.offset: int = info.header_offset + len(local) + sum(_LOCAL_HEADER.unpack(local)[1:])
+        self.deflated = info.compress_type == zipfile.ZIP_DEFLATED
+        self.size, self._stored_size, self._crc = info.file_size, info.compress_size, info.CRC
+        if self.offset + self._stored_size > file.size:
+            raise truncated(label, self.offset + self._stored_size, file.size)
+        if self.size > self._stored_size * (_MAX_DEFLATE_RATIO if self.deflated else 1):
+            raise _damaged(label, f"{self._stored_size:,} stored bytes cannot hold {self.size:,}")
+
+    def contents(self, piece_size: int) -> Iterator[bytes]:
+        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+        end = self.offset + self._stored_size
+        try:
+            for offset in range(self.offset, end, piece_size):
+                stored = self.file.read(offset, min(piece_size, end - offset))
+                if not self.deflated:
+                    yield stored
+                    continue
+                while not inflater.eof and (piece := inflater.decompress(stored, 4 * piece_size)):
+                    yield piece
+                    stored = inflater.unconsumed_tail
+        except zlib.error as error:
+            raise _damaged(self.label, error) from None
+
+    def head(self) -> bytes:
+        """Enough bytes to hold the .npy header, if the member has one."""
+        head = b""
+        for piece in self.contents(1024):
+            head += piece
+            if len(head) >= npy.PREFIX_SIZE and (
+                not head.startswith(npy.MAGIC) or len(head) >= npy.header_size(head, self.label)
+            ):
+                break
+        self.file.close()
+        return head
+
+    def extend_crc(self, crc: int, data: Any) -> int:
+        if self.size < _LARGE:
+            return zlib.crc32(data, crc)
+        import imagecodecs
+
+        return imagecodecs.deflate_crc32(data, crc)
+
+    def check_crc(self, crc: int) -> None:
+        if crc != self._crc:
+            self.file.verify()
+            raise _damaged(self.label, "the CRC-32 checksum does not match")
+
+
+class _InflatingFeed:
+    def __init__(self, member: _Member, header_size: int) -> None:
+        self._member, self._header_size = member, header_size
+
+    def pieces(self) -> Iterator[memoryview]:
+        crc, position = 0, 0
+        for piece in self._member.contents(_PIECE):
+            crc = self._member.extend_crc(crc, piece)
+            yield memoryview(piece)[max(0, self._header_size - position) :]
+            position += len(piece)
+            if position > self._member.size:
+                break
+        self._member.check_crc(crc)
+
+    def close(self) -> None:
+        self._member.file.close()
+
+
+class _StoredSource(ContiguousSource):
+    """Checks the CRC when reads cover the member from end to end, in order."""
+
+    def __init__(self, member: _Member, header: npy.Header, head: bytes) -> None:
+        super().__init__(member.label, member.file, member.offset + header.size, header.stored_shape, header.dtype)
+        self._member = member
+        self._crc, self._checked = zlib.crc32(head[: header.size]), self._layout.offset
+
+    def read(self, box: Box, threads: int) -> Array:
+        values, start = super().read(box, threads), self._layout.part(box).offset
+        if start <= self._checked < start + values.nbytes == start + self._layout.part(box).span:
+            crc = self._member.extend_crc(self._crc, bytes_of(values)[self._checked - start :])
+            if start + values.nbytes == self._member.offset + self._member.size:
+                self._member.check_crc(crc)
+            self._crc, self._checked = crc, start + values.nbytes
+        return values
+
+
+class NpzFile:
+    def __init__(self, file: InputFile) -> None:
+        self._file = file
+        try:
+            with open(file.open(), "rb", closefd=False) as stream, zipfile.ZipFile(stream) as archive:
+                members = [info for info in archive.infolist() if not info.filename.endswith("/")]
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError) as error:
+            raise _damaged(file.label, error) from None
+        self._members = {info.filename.removesuffix(".npy"): info for info in members}
+        if any(name.endswith("/data.pkl") for name in self._members):
+            raise TensorError(
+                f"{file.label} is a PyTorch checkpoint, a pickle that is never loaded. Save its arrays with numpy.savez"
+            )
+
+    def source(self, name: str | None) -> Source:
+        entries, label = self.entries(name), self._file.label
+        numeric = [str(entry.name) for entry in entries if entry.source]
+        # A member too damaged to show its type may be the one that was meant.
+        numeric += [str(entry.name) for entry in entries if not entry.source and self._may_be_numeric(entry)]
+        chosen = only_name(label, label, numeric, [str(entry.name) for entry in entries])
+        return next(entry for entry in entries if entry.name == chosen).opened(f"{label}:{chosen}")
+
+    def _may_be_numeric(self, entry: Entry) -> bool:
+        is_npy = self._members[str(entry.name)].filename.endswith(".npy")
+        return is_npy and (not entry.dtype or entry.dtype.startswith(("bool", "int", "uint", "float")))
+
+    def entries(self, name: str | None) -> list[Entry]:
+        name = (name or "").strip("/")
+        for exact in (name, name.removesuffix(".npy")):
+            if exact in self._members:
+                return [self._entry(exact)]
+        under = [each for each in self._members if not name or each.startswith(f"{name}/")]
+        if name and not under:
+            raise no_such_array(self._file.label, name, list(self._members))
+        return [self._entry(each) for each in under]
+
+    def _entry(self, name: str) -> Entry:
+        info, label = self._members[name], f"{self._file.label}:{name}"
+        try:
+            member = _Member(label, self._file, info)
+            head = member.head()
+            if not head.startswith(npy.MAGIC):
+                raise TensorError(f"{label}: it is not a .npy array")
+            header = npy.parse_header(head, label)
+        except TensorError as error:
+            return Entry(name, stored_nbytes=info.compress_size).refused(label, error)
+
+        def open_stored() -> Source:
+            if header.size + header.nbytes > member.size:
+                raise truncated(label, header.size + header.nbytes, member.size)
+            source: Source
+            if member.deflated:
+                feed = _InflatingFeed(member, header.size)
+                source = StreamSource(label, feed, header.stored_shape, header.dtype, "deflated, read as a stream")
+            else:
+                source = _StoredSource(member, header, head)
+            source.origins = (Origin(self._file.path, name),)
+            return source
+
+        entry = header.entry(name, label, open_stored)
+        return entry._replace(codec="deflate", stored_nbytes=info.compress_size) if member.deflated else entry

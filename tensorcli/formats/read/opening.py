@@ -1,0 +1,133 @@
+"""From `FILE`, `FILE:NAME` or `-` to a source. Each format's module is imported when a file needs it."""
+
+import os
+import stat
+import sys
+from io import BufferedReader
+from typing import Protocol, cast
+
+from tensorcli.errors import TensorError, did_you_mean
+from tensorcli.formats.read import npy, signatures
+from tensorcli.formats.read.catalog import Entry
+from tensorcli.formats.read.files import InputFile, unreadable
+from tensorcli.formats.source import Source
+
+# Enough to tell the format, and for any usual .npy header.
+_HEAD_SIZE = 512
+
+
+class _Container(Protocol):
+    def source(self, name: str | None) -> Source: ...
+
+    def entries(self, name: str | None) -> list[Entry]: ...
+
+
+class _Pipe:
+    def __init__(self, label: str, pipe: BufferedReader, owned: bool) -> None:
+        from tensorcli.formats.read.pipes import pipe_entry
+
+        self._label, self._entry = label, pipe_entry(label, pipe, owned)
+
+    def source(self, name: str | None) -> Source:
+        return self._entry.opened(self._label)
+
+    def entries(self, name: str | None) -> list[Entry]:
+        return [self._entry]
+
+
+def open_source(spec: str, *, dataset: str | None = None, raw: bool = False) -> Source:
+    """The array that `spec` names; failing that `dataset`; failing that the file's only numeric array."""
+    path, name = split_spec(spec)
+    container, file = _open(path, name, raw)
+    try:
+        return container.source(name or dataset)
+    finally:
+        if file:
+            file.close()
+
+
+def list_arrays(spec: str, *, raw: bool = False) -> list[Entry]:
+    """Every array in the file, or the one that `spec` names, or those under the group that it names."""
+    path, name = split_spec(spec)
+    container, file = _open(path, name, raw)
+    try:
+        return container.entries(name)
+    finally:
+        if file:
+            file.close()
+
+
+def split_spec(spec: str) -> tuple[str, str | None]:
+    """The path and the name after it. The longest path that exists wins, since either may hold colons."""
+    end = len(spec) if ":" in spec else 0
+    while end > 0:
+        if os.path.exists(spec[:end]):
+            return spec[:end], spec[end + 1 :] or None
+        end = spec.rfind(":", 0, end)
+    path, colon, name = spec.rpartition(":")
+    return (path, name or None) if colon and path and "://" not in spec else (spec, None)
+
+
+def _open(path: str, name: str | None, raw: bool) -> tuple[_Container, InputFile | None]:
+    if path == "-":
+        if sys.stdin is None:
+            raise TensorError("standard input is closed. Pipe a .npy stream in, or name a file")
+        _refuse_name("standard input", name)
+        return _Pipe("standard input", cast(BufferedReader, sys.stdin.buffer), owned=False), None
+    try:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise _folder(path)
+        if not stat.S_ISREG(status.st_mode):
+            _refuse_name(path, name)
+            return _Pipe(path, open(path, "rb"), owned=True), None
+    except FileNotFoundError:
+        raise _missing(path) from None
+    except OSError as error:
+        raise unreadable(path, error) from None
+    file = InputFile.seen(path, status)
+    try:
+        return _container(file, name, raw), file
+    except TensorError:
+        file.close()
+        raise
+
+
+def _container(file: InputFile, name: str | None, raw: bool) -> _Container:
+    head = file.read(0, _HEAD_SIZE)
+    if head.startswith(npy.MAGIC):
+        _refuse_name(file.label, name)
+        return npy.NpyFile(file, head)
+    if head.startswith(signatures.ZIP_MAGICS):
+        from tensorcli.formats.read.npz import NpzFile
+
+        return NpzFile(file)
+    if signatures.is_hdf5(file):
+        from tensorcli.formats.read.hdf5.container import Hdf5File
+
+        return Hdf5File(file, raw)
+    raise signatures.unsupported(file.label, head)
+
+
+def _refuse_name(label: str, name: str | None) -> None:
+    if name:
+        raise TensorError(f"{label}: .npy data is one array with no name, so leave out ':{name}'")
+
+
+def _folder(path: str) -> TensorError:
+    if any(os.path.exists(os.path.join(path, marker)) for marker in ("zarr.json", ".zarray", ".zgroup")):
+        return TensorError(f"{path} is a Zarr store, which is not supported. Convert it to HDF5 or .npy")
+    return TensorError(f"{path} is a directory. Name the files in it, as in {os.path.join(path, '*.npy')}")
+
+
+def _missing(path: str) -> TensorError:
+    if "://" in path:
+        return TensorError(f"{path}: only local files can be read. Download or mount it first")
+    folder = os.path.dirname(path)
+    try:
+        neighbours = [os.path.join(folder, each) for each in os.listdir(folder or ".")]
+    except OSError:
+        neighbours = []
+    if path in neighbours:
+        return TensorError(f"{path}: no such file: it is a symbolic link to {os.readlink(path)}, which is missing")
+    return TensorError(f"{path}: no such file.{did_you_mean(path, neighbours)}".removesuffix("."))

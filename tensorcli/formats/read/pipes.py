@@ -1,0 +1,77 @@
+"""A .npy stream on standard input, a FIFO or `<(...)`."""
+
+import contextlib
+import fcntl
+import sys
+from collections.abc import Iterator
+from io import BufferedReader
+from typing import NoReturn
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.read import npy
+from tensorcli.formats.read.catalog import Entry
+from tensorcli.formats.read.files import truncated, unreadable
+from tensorcli.formats.read.signatures import unsupported_stream
+from tensorcli.formats.read.stream import StreamSource
+
+_PIECE = 1 << 20
+
+
+class _PipeFeed:
+    def __init__(self, label: str, pipe: BufferedReader, size: int, owned: bool) -> None:
+        self._label, self._pipe, self._size, self._owned = label, pipe, size, owned
+        self._left = size
+        self._started = False
+
+    def __reduce__(self) -> NoReturn:
+        raise TensorError(f"{self._label}: another process cannot read this stream. Save it to a file first")
+
+    def pieces(self) -> Iterator[memoryview]:
+        if self._started:
+            raise TensorError(f"{self._label}: a stream can be read only once. Save it to a file first")
+        return self._rest()
+
+    def _rest(self) -> Iterator[memoryview]:
+        self._started = True
+        buffer = memoryview(bytearray(min(_PIECE, self._left)))
+        while self._left:
+            try:
+                count = self._pipe.readinto(buffer[: self._left])
+            except OSError as error:
+                raise unreadable(self._label, error) from None
+            if not count:
+                present, self._left = self._size - self._left, 0
+                raise truncated(self._label, self._size, present)
+            self._left -= count
+            yield buffer[:count]
+
+    def close(self) -> None:
+        """Reads to the array's end so that its writer finishes cleanly, unless this job is failing anyway."""
+        try:
+            if sys.exception() is None:
+                for _ in self._rest():
+                    pass
+        finally:
+            self._started, self._left = True, 0
+            if self._owned:
+                self._pipe.close()
+
+
+def pipe_entry(label: str, pipe: BufferedReader, owned: bool) -> Entry:
+    if pipe.isatty():
+        raise TensorError(f"{label} is a terminal. Pipe a .npy stream in, or name a file")
+    if sys.platform == "linux":
+        # With the default 64 KiB, both ends spend their time waking each other. Anything but a pipe refuses.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIECE)
+    try:
+        head = pipe.read(npy.PREFIX_SIZE)
+        if not head.startswith(npy.MAGIC):
+            raise unsupported_stream(label, head)
+        header = npy.parse_header(head + pipe.read(npy.header_size(head, label) - len(head)), label)
+    except OSError as error:
+        raise unreadable(label, error) from None
+    feed = _PipeFeed(label, pipe, header.nbytes, owned)
+    return header.entry(
+        None, label, lambda: StreamSource(label, feed, header.stored_shape, header.dtype, "a stream, read once")
+    )

@@ -1,0 +1,53 @@
+"""Telling a file's format from its first bytes."""
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.files import InputFile
+
+ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
+_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
+_SAVE_AS_NPY = "Load it in Python and save the array with numpy.save"
+_NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
+    ((b"CDF\x01", b"CDF\x02", b"CDF\x05"), "a NetCDF-3 file. Convert it with `nccopy -k nc4 IN OUT`"),
+    ((b"MATLAB 5.0",), "a MATLAB v5 file (as -v6 and -v7 write). Save it again with `save(..., '-v7.3')`"),
+    ((b"MATLAB 7.3",), "a MATLAB v7.3 file that is truncated or damaged. Copy it again"),
+    ((b"version https://git-lfs",), "a Git LFS pointer, not the data. Fetch that with `git lfs pull`"),
+    ((b"/annex/objects/",), "a git-annex pointer, not the data. Fetch that with `git annex get`"),
+    ((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), f"a Python pickle, which is never loaded. {_SAVE_AS_NPY}"),
+    ((b"\x0e\x03\x13\x01",), "an HDF4 file. Convert it with `h4toh5`"),
+    ((b"GRIB",), "a GRIB file. Convert it with `cdo -f nc4 copy IN OUT`"),
+    ((b"\x1f\x8b",), "gzip-compressed. Unpack it, or pipe a .npy in: `gzip -dc FILE | tensorcli ... -`"),
+    ((b"\x28\xb5\x2f\xfd",), "Zstandard-compressed. Unpack it, or pipe a .npy in: `zstd -dc FILE | tensorcli ... -`"),
+    ((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), f"a TIFF image. {_SAVE_AS_NPY}"),
+    ((b"\x89PNG",), f"a PNG image. {_SAVE_AS_NPY}"),
+    ((b"\xff\xd8\xff",), f"a JPEG image. {_SAVE_AS_NPY}"),
+    ((b"SIMPLE  =",), f"a FITS file. {_SAVE_AS_NPY}"),
+    ((b"PAR1",), f"a Parquet file. {_SAVE_AS_NPY}"),
+    ((b"<!DOCTYPE", b"<!doctype", b"<html"), "a web page, perhaps from a download that failed. Fetch it again"),
+]
+
+
+def is_hdf5(file: InputFile) -> bool:
+    """The signature is at the start, or after a user block of 512 bytes times a power of two."""
+    offset = 0
+    while offset < file.size:
+        if file.read(offset, len(_HDF5_MAGIC)) == _HDF5_MAGIC:
+            return True
+        offset = max(512, 2 * offset)
+    return False
+
+
+def unsupported(label: str, head: bytes) -> TensorError:
+    if not head:
+        return TensorError(f"{label} is empty. Check the step that should have written it")
+    for magics, description in _NEAR_MISSES:
+        if head.startswith(magics):
+            return TensorError(f"{label} is {description}")
+    if head[8:10] == b'{"':
+        return TensorError(f"{label} is a safetensors file. {_SAVE_AS_NPY}")
+    return TensorError(f"{label} is not in a supported format: .npy, .npz or HDF5 (with NetCDF-4 and MATLAB v7.3)")
+
+
+def unsupported_stream(label: str, head: bytes) -> TensorError:
+    if head.startswith((_HDF5_MAGIC, *ZIP_MAGICS)):
+        return TensorError(f"{label}: only .npy can be read from a stream. Give HDF5 and .npz files by name")
+    return unsupported(label, head)

@@ -1,0 +1,101 @@
+"""NumPy basic indexing of a source."""
+
+from operator import index as as_integer
+from types import EllipsisType
+from typing import Any
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box, box_shape
+from tensorcli.errors import TensorError
+from tensorcli.formats.read import cuts
+from tensorcli.formats.read.layout import Layout, check_shape
+from tensorcli.formats.read.stream import restreamed, spooled
+from tensorcli.formats.read.views import View
+from tensorcli.formats.source import Source
+
+Selection = tuple[int | slice | EllipsisType | None, ...]
+
+
+class _Sliced(View):
+    """`spans` holds the positions taken on each inner axis; `axes` the inner axis behind each new one, if any."""
+
+    def __init__(self, inner: Source, spans: list[range], axes: list[int | None]) -> None:
+        super().__init__(inner, tuple(1 if axis is None else len(spans[axis]) for axis in axes), inner.dtype)
+        check_shape(self.shape, self.label)
+        self._spans, self._axes = spans, axes
+        places = {axis: place for place, axis in enumerate(axes) if axis is not None}
+        added = [place for place, axis in enumerate(axes) if axis is None]
+        self.dims = tuple(None if axis is None else inner.dims[axis] for axis in axes)
+        self.order = (*added, *(places[axis] for axis in inner.order if axis in places))
+        self.cuts = tuple(range(2) if axis is None else cuts.taken(inner.cuts[axis], spans[axis]) for axis in axes)
+        self.seams = {places[axis]: cuts.taken(at, spans[axis]) for axis, at in inner.seams.items() if axis in places}
+
+    def read(self, box: Box, threads: int) -> Array:
+        shape = box_shape(box)
+        if 0 in shape:
+            return np.empty(shape, self.dtype)
+        spans = list(self._spans)
+        for axis, part in zip(self._axes, box, strict=True):
+            if axis is not None:
+                spans[axis] = spans[axis][part.start : part.stop : part.step]
+        values = self.inner.read(tuple(map(_rising, spans)), threads)
+        flips: list[Any] = [slice(None, None, -1 if span.step < 0 else 1) for span in spans]
+        # Only axes of length 1 come and go, which never copies.
+        return values[(*flips, ...)].reshape(shape)
+
+
+def _rising(span: range) -> range:
+    if len(span) < 2:
+        return range(span.start, span.start + len(span)) if span else range(0)
+    return span if span.step > 0 else span[::-1]
+
+
+def sliced(source: Source, selection: Selection) -> Source:
+    """`source[selection]`, reading only what that covers."""
+    spans, axes = _bind(source, selection)
+    if not source.forward_only:
+        return _Sliced(source, spans, axes)
+
+    # A stream keeps all bytes between a box's ends for the next box, so the slice is made a stream of its own.
+    rising = [_rising(span) for span in spans]
+    stored = Layout.dense(tuple(source.shape[axis] for axis in source.order), source.dtype.itemsize)
+    spread = stored.part(tuple(rising[axis] for axis in source.order))
+    stream = restreamed(_Sliced(source, rising, list(range(len(spans)))), spread)
+    flips = [range(len(span))[:: -1 if span.step < 0 else 1] for span in spans]
+    backwards = any(len(span) > 1 and span.step < 0 for span in spans)
+    return _Sliced(spooled(stream) if backwards else stream, flips, axes)
+
+
+def _bind(source: Source, selection: Selection) -> tuple[list[range], list[int | None]]:
+    rank = len(source.shape)
+    indexed = sum(item is not None and item is not ... for item in selection)
+    if indexed > rank:
+        raise TensorError(f"{source.label}: the slice indexes {indexed} axes, but shape {source.shape} has {rank}")
+    if selection.count(...) > 1:
+        raise TensorError(f"{source.label}: a slice can hold only one '...'")
+    gap = selection.index(...) if ... in selection else len(selection)
+    spans: list[range] = []
+    axes: list[int | None] = []
+    for item in (*selection[:gap], *[slice(None)] * (rank - indexed), *selection[gap + 1 :]):
+        if item is None:
+            axes.append(None)
+            continue
+        assert item is not ...
+        if isinstance(item, slice):
+            axes.append(len(spans))
+        spans.append(_positions(source, len(spans), item))
+    return spans, axes
+
+
+def _positions(source: Source, axis: int, item: int | slice) -> range:
+    length, name = source.shape[axis], source.dims[axis]
+    where = f"axis {axis}{f' ({name})' if name else ''}, of length {length}"
+    if isinstance(item, slice):
+        if item.step == 0:
+            raise TensorError(f"{source.label}: the slice has a step of 0 on {where}")
+        return range(length)[item]
+    position = as_integer(item)
+    if not -length <= position < length:
+        raise TensorError(f"{source.label}: index {position} is outside {where}")
+    return range(position % length, position % length + 1)

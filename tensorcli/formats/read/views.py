@@ -1,0 +1,59 @@
+"""Sources that show another source's values differently."""
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box, DType, Shape
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.layout import inverse
+from tensorcli.formats.source import Source
+
+
+class View(Source):
+    """Starts out with everything that `inner` says about itself, but for its shape and type."""
+
+    def __init__(self, inner: Source, shape: Shape, dtype: DType) -> None:
+        super().__init__(inner.label, shape, dtype)
+        self.inner = inner
+        self.dims, self.order, self.cuts, self.seams = inner.dims, inner.order, inner.cuts, inner.seams
+        self.origins, self.storage, self.marks_missing = inner.origins, inner.storage, inner.marks_missing
+        self.forward_only, self.in_memory = inner.forward_only, inner.in_memory
+
+    def verify(self) -> None:
+        self.inner.verify()
+
+    def close(self) -> None:
+        self.inner.close()
+
+
+class _Transposed(View):
+    def __init__(self, inner: Source, axes: tuple[int, ...]) -> None:
+        super().__init__(inner, tuple(inner.shape[axis] for axis in axes), inner.dtype)
+        self._axes, self._places = axes, inverse(axes)
+        self.dims = tuple(inner.dims[axis] for axis in axes)
+        self.cuts = tuple(inner.cuts[axis] for axis in axes)
+        self.order = tuple(self._places[axis] for axis in inner.order)
+        self.seams = {self._places[axis]: seams for axis, seams in inner.seams.items()}
+
+    def read(self, box: Box, threads: int) -> Array:
+        return self.inner.read(tuple(box[place] for place in self._places), threads).transpose(self._axes)
+
+
+def transposed(source: Source, axes: tuple[int, ...]) -> Source:
+    return source if axes == tuple(range(len(axes))) else _Transposed(source, axes)
+
+
+def with_axes_reversed(source: Source) -> Source:
+    """What was stored in Fortran order, as its writer saw it."""
+    return transposed(source, tuple(reversed(range(len(source.shape)))))
+
+
+def copy_exactly(target: Array, values: Array, label: str, fix: str) -> None:
+    """Copies to a promoted type. Only 64-bit integers can lose digits on that way, and any that would are refused."""
+    np.copyto(target, values)
+    if values.dtype.kind in "iu" and values.itemsize == 8 and target.dtype.kind == "f" and values.size:
+        if max(-int(values.min()), int(values.max())) <= 1 << 53:
+            return
+        with np.errstate(invalid="ignore"):
+            rounded = (target.astype(values.dtype) != values) | (target >= float(np.iinfo(values.dtype).max))
+        if rounded.any():
+            raise TensorError(f"{label}: float64 cannot hold the {values.dtype.name} {values[rounded][0]}. {fix}")
