@@ -80,7 +80,10 @@ def staged(job: Job, settings: Settings) -> Iterator[Stage]:
             # Otherwise the write-back of the inputs would compete with the first rounds.
             with path.open("rb") as file:
                 os.fsync(file)
-        yield Stage(job, list(paths), output_path(job, folder), Referee(job, arrays))
+        stage = Stage(job, list(paths), output_path(job, folder), Referee(job, arrays))
+        # The referee must be the only holder of the mapped inputs, so that a cold-cache run can release them.
+        del arrays
+        yield stage
 
 
 def race(stage: Stage, libraries: Sequence[str], settings: Settings, budget_s: float) -> Row:

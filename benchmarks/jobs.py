@@ -130,6 +130,8 @@ class Job:
         if self.command == "conv":
             free.remove(self.channel_axis)
         shortest = max(16, self.options.get("top_k", 0))
+        if self.command in ("pool", "conv", "filter"):
+            shortest = max(4, *self.kernel)
         goal = math.prod(shape) / factor
         while math.prod(shape) > goal:
             longest = max(free, key=shape.__getitem__)

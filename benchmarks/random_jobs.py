@@ -14,6 +14,7 @@ SMALLEST_BYTES = 1 << 10
 # Caps that keep the slowest peer within seconds and within memory.
 MOST_FLOPS = 2e10
 MOST_WINDOW_CELLS = 1 << 29
+MOST_UNFOLDED_BYTES = 1 << 31
 MOST_RESULT_ELEMENTS = 1 << 27
 MOST_SCORES = 1 << 26
 MOST_COMPRESSED_BYTES = 1 << 26
@@ -49,6 +50,8 @@ def _excess(job: Job) -> float:
     if job.command in ("pool", "conv", "filter"):
         cells = math.prod(job.x.shape) * math.prod(job.kernel) / math.prod(job.stride)
         ratios.append(cells / MOST_WINDOW_CELLS)
+        if job.command == "conv":
+            ratios.append(cells * np.dtype(job.x.real_dtype).itemsize / MOST_UNFOLDED_BYTES)
     if job.command == "nearest":
         ratios.append(job.x.shape[0] * job.inputs[1].shape[0] / MOST_SCORES)
     return max(ratios)
@@ -96,6 +99,9 @@ class Dice(random.Random):
             options["axes"] = tuple(range(1, rank + 1))
         else:
             shape = self.lengths(elements, (1,) * self.randint(0, 2) + (width + 1,) * rank)
+            if rank == 1:
+                # On the command line, a lone kernel length does not say which axes it covers.
+                options["axes"] = (len(shape) - 1,)
         return jobs.pool(op, Tensor(shape, dtype, layout), (width,) * rank, **options)
 
     def conv(self, size: int, layout: str) -> Job:

@@ -47,7 +47,7 @@ def _line(row: Row) -> str:
     speedup = "FAILED" if row.failure else f"{row.speedup:.2f}x" if row.speedup else ""
     times = " ".join(f"{format_seconds(seconds) if seconds else '':>9}" for seconds in (ours, theirs))
     share = f"{limit / ours:.0%}" if limit and ours else ""
-    remarks = [f"{value:.{0 if value >= 100 else 2}f} {unit}" for unit, value in row.figures.items()]
+    remarks = [f"{value:{'.0f' if value >= 100 else '.3g'}} {unit}" for unit, value in row.figures.items()]
     remark = "; ".join(filter(None, [*remarks, row.failure]))
     return f"{speedup:>8} {times} {row.peer or '':<22} {share:>7}  {row.case}" + (f"  [{remark}]" if remark else "")
 

@@ -29,7 +29,7 @@ def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formul
         return {}
     if job.command == "filter":
         function, dtype = _filter(job, arrays[1]), job.x.real_dtype
-    elif job.op in ("max", "min"):
+    elif job.op in ("max", "min") and 2 * job.pad[0] < min(job.kernel):
         function, dtype = _extreme(job), job.x.dtype
     elif job.op == "avg" and job.x.kind == "f" and job.kernel == job.stride and not any(job.pad):
         function, dtype = _area_average(job), job.x.dtype

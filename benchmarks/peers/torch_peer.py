@@ -33,7 +33,7 @@ def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formul
     found: Formulations = {"PyTorch": functools.partial(function, job, real)}
     if job.command == "cosine":
         found["PyTorch built-in"] = lambda x, y: functional.cosine_similarity(x.to(real), y.to(real), job.axes[0])
-    if job.command == "pool" and job.x.dtype != job.x.real_dtype:
+    if job.command == "pool" and (job.x.dtype == "float16" or (job.op == "max" and job.x.kind != "f")):
         found["PyTorch own type"] = functools.partial(_pool, job, getattr(torch, job.x.dtype))
     return found
 

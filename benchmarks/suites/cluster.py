@@ -135,7 +135,7 @@ def _cost_per_task(archive: Archive, row: Row, settings: Settings) -> None:
     samplers = {OURS: archive.sampler(split), baseline: archive.sampler(archive.ours())}
     row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
     extra_s = float(np.median(np.subtract(row.samples_s[OURS], row.samples_s[baseline])))
-    row.figures = {"tasks": many, "ms per task": extra_s / (many - few) * 1e3}
+    row.figures = {"tasks": many, "ms of wall time per task": extra_s / (many - few) * 1e3}
 
 
 def _scaling(archive: Archive, row: Row, settings: Settings) -> None:
