@@ -1,11 +1,25 @@
 """Inputs: files, streams and arrays as sources, and the ways to slice and join them."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from tensorcli.formats.read.catalog import Entry
-from tensorcli.formats.read.joining import concatenated, stacked
 from tensorcli.formats.read.memory import ArraySource
 from tensorcli.formats.read.opening import list_arrays, open_source, split_spec
-from tensorcli.formats.read.slicing import sliced
-from tensorcli.formats.read.stream import spooled
+
+if TYPE_CHECKING:
+    from tensorcli.formats.read.joining import concatenated, stacked
+    from tensorcli.formats.read.slicing import sliced
+    from tensorcli.formats.read.stream import spooled
+else:
+    # Most runs need none of these, and start-up time counts.
+    _ON_USE = {"concatenated": "joining", "stacked": "joining", "sliced": "slicing", "spooled": "stream"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_ON_USE[name]}"), name)
+
 
 __all__ = [
     "ArraySource",

@@ -90,9 +90,9 @@ class InputFile:
 
     def map(self, offset: int, size: int) -> tuple[mmap.mmap, int]:
         """A mapping of the pages that hold these bytes, and where in it they start."""
-        lead = offset % mmap.ALLOCATIONGRANULARITY
+        descriptor, lead = self.open(), offset % mmap.ALLOCATIONGRANULARITY
         try:
-            return mmap.mmap(self.open(), lead + size, access=mmap.ACCESS_READ, offset=offset - lead), lead
+            return mmap.mmap(descriptor, lead + size, access=mmap.ACCESS_READ, offset=offset - lead), lead
         except ValueError:
             raise self.changed("shrank") from None
         except OSError as error:

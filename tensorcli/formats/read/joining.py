@@ -101,8 +101,9 @@ class _Joined(Source):
         self._open.verify()
 
     def close(self) -> None:
-        self._open.keep_only([])
-        self._block.release()
+        self._open, self._block = OpenParts(), Scratch()
+        for part in self._parts:
+            part.close()
 
 
 class _Layer(View):

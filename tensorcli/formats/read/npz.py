@@ -94,6 +94,7 @@ class _InflatingFeed:
     def pieces(self) -> Iterator[memoryview]:
         crc, position = 0, 0
         for piece in self._member.contents(_PIECE):
+            self._member.file.verify()
             crc = self._member.extend_crc(crc, piece)
             yield memoryview(piece)[max(0, self._header_size - position) :]
             position += len(piece)
@@ -114,12 +115,13 @@ class _StoredSource(ContiguousSource):
         self._crc, self._checked = zlib.crc32(head[: header.size]), self._layout.offset
 
     def read(self, box: Box, threads: int) -> Array:
-        values, start = super().read(box, threads), self._layout.part(box).offset
-        if start <= self._checked < start + values.nbytes == start + self._layout.part(box).span:
+        values, layout = super().read(box, threads), self._layout.part(box)
+        start, end = layout.offset, layout.offset + layout.nbytes
+        if start <= self._checked < end and layout.span == layout.nbytes:
             crc = self._member.extend_crc(self._crc, bytes_of(values)[self._checked - start :])
-            if start + values.nbytes == self._member.offset + self._member.size:
+            if end == self._member.offset + self._member.size:
                 self._member.check_crc(crc)
-            self._crc, self._checked = crc, start + values.nbytes
+            self._crc, self._checked = crc, end
         return values
 
 

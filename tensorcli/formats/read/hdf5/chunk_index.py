@@ -15,6 +15,17 @@ def grid_shape(shape: Shape, chunk_shape: Shape) -> Shape:
     return tuple(-(-length // step) for length, step in zip(shape, chunk_shape, strict=True))
 
 
+def is_listed_truly(dataset: h5py.Dataset) -> bool:
+    """False in the two cases where libhdf5's list of chunks is wrong."""
+    # Before 1.14.4 the offsets leave out the user block.
+    if h5py.version.hdf5_version_tuple < (1, 14, 4) and dataset.file.userblock_size:
+        return False
+    # The index for one unlimited axis moves that axis first, and the list (as of 2.0) does not move it back. Objects
+    # with version 1 headers are older than that index.
+    unlimited = [axis for axis, length in enumerate(dataset.maxshape) if length is None]
+    return len(unlimited) != 1 or unlimited == [0] or h5py.h5o.get_info(dataset.id).hdr.version == 1
+
+
 class ChunkIndex:
     """32 bytes for each written chunk, and nothing for the others. A damaged index raises ValueError."""
 
@@ -60,11 +71,11 @@ class ChunkIndex:
 
     def look_up(self, chunks: list[range]) -> list[list[int]]:
         """For each written chunk in a block of the grid: its place in the block, offset, size and skipped filters."""
+        if not self._numbers.size:
+            return []
         numbers = [0]
         for run, length in zip(chunks, self._grid, strict=True):
             numbers = [number * length + position for number in numbers for position in run]
         rows = self._numbers.searchsorted(numbers)
-        if not self._numbers.size:
-            return []
         found, places = self._numbers.take(rows, mode="clip").tolist(), self._places.take(rows, 0, mode="clip").tolist()
         return [[slot, *places[slot]] for slot, number in enumerate(numbers) if found[slot] == number]

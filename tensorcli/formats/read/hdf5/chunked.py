@@ -10,7 +10,7 @@ import numpy as np
 from tensorcli.arrays import Array, Box, box_shape, box_size, index
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.hdf5 import codecs, filters
-from tensorcli.formats.read.hdf5.chunk_index import ChunkIndex, grid_shape
+from tensorcli.formats.read.hdf5.chunk_index import ChunkIndex, grid_shape, is_listed_truly
 from tensorcli.formats.read.hdf5.library import LibrarySource, Run, chunk_groups
 from tensorcli.formats.read.hdf5.links import Node
 from tensorcli.formats.read.layout import Scratch, bytes_of
@@ -26,12 +26,9 @@ _BYTES_PER_LISTED_CHUNK = 1024
 _CHUNKS_LISTED_AT_ONCE = 16384
 
 
-def can_read_directly(node: Node, pipeline: list[filters.Filter]) -> bool:
-    dataset = node.item
-    # Older versions leave the user block out of the offsets of chunks.
-    offsets_known = node.owner.root.userblock_size == 0 or h5py.version.hdf5_version_tuple >= (1, 14, 4)
+def can_read_directly(dataset: h5py.Dataset, pipeline: list[filters.Filter]) -> bool:
     small_enough = prod(dataset.chunks) * dataset.dtype.itemsize <= _MAX_CHUNK_BYTES
-    return offsets_known and small_enough and codecs.can_decode(pipeline)
+    return small_enough and codecs.can_decode(pipeline) and is_listed_truly(dataset)
 
 
 class _Worker:

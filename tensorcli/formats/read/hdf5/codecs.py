@@ -7,8 +7,6 @@ the RuntimeError of the library.
 import struct
 from collections.abc import Callable
 
-import numpy as np
-
 from tensorcli.engine import storage
 from tensorcli.formats.read.hdf5.filters import BITSHUFFLE_COMPRESSORS, Filter
 from tensorcli.formats.read.layout import Scratch
@@ -152,7 +150,7 @@ class Decoder:
                 data = target
         if data is not out:
             _expect(len(data), len(out))
-            np.copyto(np.asarray(out), np.asarray(data))
+            out[:] = data
 
     def _plan(self, skipped: int, size: int) -> list[tuple[Filter, Step | None, int, Scratch | None]]:
         """Each filter to undo, how, the size that this gives, and where it goes if not to the output."""

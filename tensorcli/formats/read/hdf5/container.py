@@ -59,11 +59,11 @@ class Hdf5File:
             yield name.replace(dimensions.NAME_CLASH_PREFIX, ""), node
 
     def _only_array(self, group: Node, group_name: str) -> str:
-        names = []
+        members: dict[str, TensorError | None] = {}
         numeric: dict[object, str] = {}
         coordinates: set[str] = set()
         for name, node in self._members(group, group_name):
-            names.append(name)
+            members[name] = node if isinstance(node, TensorError) else None
             if isinstance(node, TensorError):
                 continue
             with library_errors(self._label(name)):
@@ -76,7 +76,10 @@ class Hdf5File:
                 numeric.setdefault(node.identity, name)
                 coordinates.update(dimensions.coordinate_names(node.item, name))
         data = [name for name in numeric.values() if name not in coordinates]
-        return only_name(self._label(group_name), self._file.label, data or list(numeric.values()), names)
+        name = only_name(self._label(group_name), self._file.label, data or list(numeric.values()), list(members))
+        if error := members[name]:
+            raise error
+        return name
 
     def _source(self, name: str, node: Node) -> Source:
         label = self._label(name)

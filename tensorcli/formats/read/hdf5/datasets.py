@@ -72,7 +72,7 @@ def _real_source(node: Node, label: str) -> Source:
         if properties.get_layout() == h5py.h5d.CONTIGUOUS and 0 < nbytes == dataset.id.get_storage_size():
             file = node.owner.file.copy()
             return ContiguousSource(label, file, dataset.id.get_offset(), dataset.shape, dataset.dtype)
-        if dataset.chunks and can_read_directly(node, pipeline):
+        if dataset.chunks and can_read_directly(dataset, pipeline):
             return ChunkedSource(label, node, pipeline)
     filters.check_available(pipeline, label)
     return LibrarySource(label, node, filters.need_plugins(pipeline))

@@ -80,8 +80,10 @@ class LibrarySource(Source):
         if self._plugins:
             filters.load_plugins()
         rank = len(self._chunk_shape)
+        # libhdf5 skips the chunks between far-apart positions itself, so those can share a call.
+        spacing = tuple(max(length, span.step) for length, span in zip(self._chunk_shape, box, strict=False))
         with self._dataset() as dataset:
-            for group in chunk_groups(box[:rank], self._chunk_shape, self._call_chunks):
+            for group in chunk_groups(box[:rank], spacing, self._call_chunks):
                 members = tuple(run.members for run in group)
                 cells = dataset[index(within(box[:rank], members))]
                 block[index(members)] = cells[index(whole(box_shape(members)) + box[rank:])]

@@ -36,7 +36,7 @@ def library_errors(label: str) -> Iterator[None]:
 def open_root(file: InputFile) -> h5py.File:
     # Network and read-only folders refuse locks. libhdf5 shares one handle per file and driver within a process and
     # refuses a second lock setting for it, so the stdio driver keeps this one apart from the caller's own h5py.
-    root = h5py.File(file.path, "r", driver="stdio", locking=False, rdcc_nbytes=0)
+    root = h5py.File(file.path, "r", driver="stdio", locking=False)
     try:
         file.copy().verify()
     except TensorError:

@@ -13,10 +13,8 @@ from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.read.views import View, copy_exactly
 from tensorcli.formats.source import Source
 
-# The NC_FILL_* constants of netcdf.h.
+# The NC_FILL_* constants of netcdf.h. Bytes have too few values to spare one.
 _DEFAULT_FILLS = {
-    "int8": -127,
-    "uint8": 255,
     "int16": -32767,
     "uint16": 65535,
     "int32": -2147483647,
@@ -114,11 +112,13 @@ def decoded(stored: Source, node: Node) -> Source:
     def values(name: str) -> list[Any]:
         """An attribute counts only if the stored type holds it exactly."""
         given = _numbers(dataset, name)
+        if not given.size:
+            return []
         with np.errstate(all="ignore"):
             cast = given.astype(stored_type)
         return list(cast.view(packed_type)) if np.array_equal(cast, given, equal_nan=True) else []
 
-    fills = values("_FillValue") or ([] if unsigned else _default_fill(node, stored_type))
+    fills = values("_FillValue") or _default_fill(node, stored_type, packed_type)
     missing = list(dict.fromkeys(values("missing_value") + fills))
     bounds = values("valid_range")
     if len(bounds) != 2:
@@ -151,13 +151,9 @@ def _packing(dataset: h5py.Dataset, packed_type: DType) -> tuple[Any, Any, DType
     return scale, offset, np.result_type(packed_type, *factors.values())
 
 
-def _default_fill(node: Node, stored_type: DType) -> list[Any]:
+def _default_fill(node: Node, stored_type: DType, packed_type: DType) -> list[Any]:
     fill = _DEFAULT_FILLS.get(stored_type.name)
-    if fill is None or not _is_netcdf(node):
-        return []
-    # Bytes have too few values to spare one, unless the variable was really filled with it.
-    filled = node.item.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
-    return [stored_type.type(fill)] if filled or stored_type.itemsize > 1 else []
+    return [stored_type.type(fill).view(packed_type)] if fill is not None and _is_netcdf(node) else []
 
 
 def _is_netcdf(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """Virtual data sets. libhdf5 fills in silently for a source that it cannot open, so each is opened here first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from math import prod
 from typing import Any, NamedTuple
 
 import h5py
@@ -92,16 +93,12 @@ def assembled(node: Node, label: str, navigator: Navigator, open_part: Callable[
     parts: dict[tuple[str, str], Source] = {}
     tiles: list[_Tile | None] = []
     for number in range(properties.get_virtual_count()):
-        names = properties.get_virtual_filename(number), properties.get_virtual_dsetname(number)
-        if any("%b" in name.replace("%%", "") for name in names):
-            raise TensorError(
-                f"{label}: its sources are a numbered series ({':'.join(names)}), in which a missing one cannot be "
-                "told from the end. Join those files with --concat instead"
-            )
-        if names not in parts:
-            file_name, name = (name.replace("%%", "%") for name in names)
-            parts[names] = open_part(_find_part(node, file_name, name, label, navigator))
-        place = _selected(properties.get_virtual_vspace(number), dataset.shape)
+        patterns = properties.get_virtual_filename(number), properties.get_virtual_dsetname(number)
+        space = properties.get_virtual_vspace(number)
+        for names in _source_names(patterns, space, dataset.shape):
+            if names not in parts:
+                parts[names] = open_part(_find_part(node, *names, label, navigator))
+        place = _selected(space, dataset.shape)
         if place is None or all(place):
             taken = _selected(properties.get_virtual_srcspace(number), parts[names].shape)
             tiles.append(_tile(place, parts[names], taken, dataset.shape, label))
@@ -124,6 +121,18 @@ class _ThroughLibrary(LibrarySource):
         super().verify()
         for part in self._parts:
             part.verify()
+
+
+def _source_names(patterns: tuple[str, str], space: Any, shape: Shape) -> Iterator[tuple[str, str]]:
+    """A mapping's file and data set. With `%b` in either, there is a pair for each block along the unlimited axis."""
+    blocks = 1
+    if any("%b" in pattern.replace("%%", "") for pattern in patterns):
+        starts, strides, counts, _ = space.get_regular_hyperslab()
+        axis = counts.index(h5py.h5s.UNLIMITED)
+        blocks = max(1, len(range(starts[axis], shape[axis], strides[axis])))
+    for block in range(blocks):
+        file_name, name = ("%".join(text.replace("%b", str(block)) for text in each.split("%%")) for each in patterns)
+        yield file_name, name
 
 
 def _find_part(node: Node, file_name: str, name: str, label: str, navigator: Navigator) -> Node:
@@ -162,7 +171,7 @@ def _tile(place: Box | None, part: Source, taken: Box | None, shape: Shape, labe
     too_small = len(taken) != len(part.shape) or any(
         span and span[-1] >= n for span, n in zip(taken, part.shape, strict=True)
     )
-    if too_small or np.prod(box_shape(taken)) != np.prod(box_shape(place)):
+    if too_small or prod(box_shape(taken)) != prod(box_shape(place)):
         raise TensorError(
             f"{label}: its source {part.label}, of shape {part.shape}, does not have the values that this virtual "
             "data set expects. Check that it was written to the end"

@@ -1,0 +1,115 @@
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+from formats.read.reading import assert_reads_as, assert_refused, assert_same, load, save_hdf5
+
+from tensorcli.formats.read import list_arrays, open_source
+
+f4, f8, i2 = np.float32, np.float64, np.int16
+ATTRIBUTES = [
+    {},
+    {"_FillValue": 3},
+    {"_FillValue": False},
+    {"missing_value": np.array([1, 100], "i1")},
+    {"missing_value": 2.5},
+    {"missing_value": "none"},
+    {"valid_range": np.array([2, 100], "i1"), "valid_min": 50},
+    {"valid_min": 2},
+    {"valid_max": 3.0},
+    {"scale_factor": f4(0.1), "add_offset": f4(273.15), "_FillValue": 3},
+    {"scale_factor": f8(0.1), "add_offset": f8(273.15), "valid_max": 3},
+    {"scale_factor": f4(0.1), "add_offset": f8(273.15)},
+    {"scale_factor": f4(0.1)},
+    {"add_offset": f8(0.1)},
+    {"scale_factor": f8(1), "add_offset": f8(0)},
+    {"scale_factor": "big"},
+    {"_Unsigned": "true"},
+    {"_Unsigned": "false"},
+    {"_Unsigned": "True", "_FillValue": 3, "scale_factor": f8(2), "valid_min": 1},
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", ">i2", "u2", "i4", "u4", "f4", "f8"])
+def test_matches_netcdf4(tmp_path, dtype):
+    path, dtype = tmp_path / "a.nc", np.dtype(dtype)
+    stored = np.append(
+        np.array([0, 1, 2, 3, 100, 127, -2]).astype(dtype), dtype.type(netCDF4.default_fillvals[dtype.str[1:]])
+    )
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("n", stored.size)
+        for number, attributes in enumerate(map(dict, ATTRIBUTES)):
+            options = {
+                "zlib": number % 2 == 1,
+                "fletcher32": number % 4 == 1,
+                "fill_value": attributes.pop("_FillValue", None),
+            }
+            variable = file.createVariable(
+                f"v{number}", dtype, "n", endian="big" if dtype == ">i2" else "native", **options
+            )
+            variable.set_auto_maskandscale(False)
+            variable.setncatts(attributes)
+            variable[:] = stored
+    with netCDF4.Dataset(path) as file:
+        for name, variable in file.variables.items():
+            want, got = variable[:], load(f"{path}:{name}")
+            np.testing.assert_array_equal(got, want.astype("f8").filled(np.nan), err_msg=name)
+            assert want.dtype.kind != "f" or got.dtype == want.dtype, name
+            assert_same(load(f"{path}:{name}", raw=True), stored)
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "gzip"}])
+@pytest.mark.parametrize(
+    "attributes", [{"_FillValue": f4(7)}, {"_FillValue": f4(-1)}, {"_FillValue": f4(7), "scale_factor": f4(2)}]
+)
+def test_large_blocks(tmp_path, options, attributes):
+    stored = np.arange(600_000, dtype="f4").reshape(600, 1000) % 1001
+    source = open_source(save_hdf5(tmp_path / "a", stored, attributes, **options))
+    assert source.marks_missing
+    want = np.where(stored == attributes["_FillValue"], np.nan, stored * attributes.get("scale_factor", 1))
+    assert_reads_as(source, want, boxes=1)
+
+
+def test_default_fill_applies_to_netcdf_files_only(tmp_path):
+    stored = np.array([1, -32767], "i2")
+    assert_same(load(save_hdf5(tmp_path / "a", stored)), stored)
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("n", 2)
+        file.createVariable("x", "i2", "n")[0] = 1
+    with h5py.File(tmp_path / "a.nc", "a") as file:
+        del file.attrs["_NCProperties"]
+    assert_same(load(tmp_path / "a.nc"), np.array([1, np.nan]))
+
+
+def test_integer_factors_do_not_wrap(tmp_path):
+    assert_same(load(save_hdf5(tmp_path / "a", np.array([30000], "i2"), {"scale_factor": i2(10)})), np.array([3e5]))
+
+
+def test_64_bit_integers_are_never_rounded(tmp_path):
+    fill = {"_FillValue": np.int64(2**63 - 1)}
+    assert_same(load(save_hdf5(tmp_path / "a", np.array([5, 2**63 - 1]), fill)), np.array([5, np.nan]))
+    assert_refused(save_hdf5(tmp_path / "a", np.array([2**53 + 1]), fill), "--raw")
+
+
+def test_dimensions_and_coordinates(tmp_path):
+    path = str(tmp_path / "a.nc")
+    with netCDF4.Dataset(path, "w") as file:
+        for name, length in {"time": None, "lat": 3, "ends": 2}.items():
+            file.createDimension(name, length)
+        file.createVariable("lat", "f4", "lat").bounds = "lat_bounds"
+        file.createVariable("lat_bounds", "f4", ("lat", "ends"))
+        file.createVariable("height", "f4")[...] = 2
+        file.createVariable("ends", "f4", "lat")[:] = [1, 2, 3]
+        file.createVariable("t2m", "f4", ("time", "lat")).coordinates = "height ends"
+    assert {entry.name: entry.dims for entry in list_arrays(path)} == {
+        "lat": ("lat",),
+        "lat_bounds": ("lat", "ends"),
+        "height": (),
+        "ends": ("lat",),
+        "t2m": ("time", "lat"),
+    }
+    assert load(path).shape == (0, 3)
+    assert load(f"{path}:height") == 2
+    assert load(f"{path}:ends").tolist() == [1, 2, 3]
+    assert_refused(f"{path}:time", "no array named")
