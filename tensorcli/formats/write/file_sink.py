@@ -1,0 +1,72 @@
+"""What the sinks of all formats share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from math import prod
+from typing import NamedTuple
+
+from tensorcli.arrays import Array, Box
+from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.write.destinations import Destination
+from tensorcli.formats.write.files import Draft
+
+
+class Settings(NamedTuple):
+    compress: str | None
+    force: bool
+    threads: int
+    # The command line, for formats that record it.
+    command: str
+
+
+class Delivery(NamedTuple):
+    result: Result
+    destination: Destination
+    replaces_input: bool
+
+
+def stored_bytes(result: Result) -> int:
+    return prod(result.shape) * result.dtype.itemsize
+
+
+class FileSink(Sink):
+    """The results of one job that go to one file.
+
+    Whatever `open` acquires goes on `resources`, so that `close` is right however far it got.
+    """
+
+    def __init__(self, deliveries: Sequence[Delivery], settings: Settings) -> None:
+        self.deliveries = deliveries
+        self.settings = settings
+        self.label = deliveries[0].destination.file
+        self.path = deliveries[0].destination.real_path
+        self.resources = ExitStack()
+        self._writers: dict[str, Sink] = {}
+
+    @abstractmethod
+    def open(self) -> None:
+        """Checks shapes and space, and routes each result."""
+
+    def route(self, result: Result, writer: Sink) -> None:
+        self._writers[result.name] = self.resources.enter_context(closing(writer))
+
+    def write(self, name: str, box: Box, values: Array) -> None:
+        self._writers[name].write(name, box, values)
+
+    def finish(self) -> None:
+        """Completes the content. A job publishes none of its files until all of them have got this far."""
+
+    def close(self) -> None:
+        self.resources.close()
+
+
+class DraftSink(FileSink):
+    """A file that is replaced as a whole."""
+
+    def open(self) -> None:
+        self.draft = self.resources.enter_context(closing(Draft(self.path)))
+
+    def commit(self) -> None:
+        # No second run could bring an input back after a power cut.
+        self.draft.publish(durable=self.deliveries[0].replaces_input)

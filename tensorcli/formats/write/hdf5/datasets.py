@@ -1,0 +1,104 @@
+"""One result as a data set."""
+
+import os
+from collections.abc import Iterator
+
+import h5py
+
+from tensorcli.arrays import Shape
+from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.write.contiguous import contiguous_writer
+from tensorcli.formats.write.file_sink import Settings, stored_bytes
+from tensorcli.formats.write.files import COPY_BYTES, write_at
+from tensorcli.formats.write.hdf5.compression import ChunkWriter, chunk_boxes, dataset_options
+from tensorcli.formats.write.hdf5.editing import Editor
+from tensorcli.version import __version__
+
+# Also the mark by which a later run knows that it may replace the data set.
+VERSION_ATTRIBUTE = "tensorcli_version"
+COMMAND_ATTRIBUTE = "tensorcli_command"
+
+
+def library_name(name: str) -> bytes:
+    """File names, and so stems, may hold bytes that are not UTF-8, which h5py refuses in a str."""
+    return name.encode("utf-8", "surrogateescape")
+
+
+class StoredResult:
+    """A data set that has no name until `link`; released without one, it gives its space back.
+
+    libhdf5 only sets aside the bytes of an uncompressed data set, and they are written behind its back. That is safe
+    because it caches no file content when it works through a Python object.
+    """
+
+    def __init__(self, editor: Editor, result: Result, settings: Settings) -> None:
+        self._editor = editor
+        self._result = result
+        self._settings = settings
+        self._size = stored_bytes(result)
+        # Only chunks can be compressed, and a scalar or an empty array has none.
+        self._codec = settings.compress if result.shape and self._size else None
+        with editor.step() as root:
+            if self._codec:
+                options = dataset_options(result, self._codec)
+                self._dataset = root.create_dataset(None, result.shape, result.dtype, **options)
+            else:
+                self._dataset = _allocated_but_not_filled(root, result)
+                self._offset: int = self._dataset.id.get_offset() if self._size else 0
+
+    def writer(self) -> Sink:
+        draft = self._editor.draft
+        if self._codec:
+            return ChunkWriter(self._result, self._codec, self._settings.threads, draft.folder, self._store_chunk)
+        draft.reserve(self._offset + self._size)
+        return contiguous_writer(self._result, draft.descriptor, self._offset, draft.folder)
+
+    def link(self, member: str) -> None:
+        with self._editor.step() as root:
+            # Added before the values, the strings would take part of the space that a replaced data set left for them.
+            self._dataset.attrs[VERSION_ATTRIBUTE] = __version__
+            self._dataset.attrs[COMMAND_ATTRIBUTE] = library_name(self._settings.command).decode(errors="replace")
+            for axis, name in enumerate(self._result.dims):
+                if name:
+                    self._dataset.dims[axis].label = library_name(name)
+            root[library_name(member)] = self._dataset
+
+    def release(self) -> None:
+        self._editor.release(self._dataset)
+
+    def copy_to(self, editor: Editor, member: str) -> None:
+        """Copies the stored bytes, once linked as `member`, in steps that Ctrl-C can get between."""
+        copy = StoredResult(editor, self._result, self._settings)
+        try:
+            if self._codec:
+                for start, chunk in self._stored_chunks(member):
+                    copy._store_chunk(start, chunk)
+            else:
+                editor.draft.reserve(copy._offset + self._size)
+                for at in range(0, self._size, COPY_BYTES):
+                    piece = os.pread(self._editor.draft.descriptor, min(COPY_BYTES, self._size - at), self._offset + at)
+                    write_at(editor.draft.descriptor, piece, copy._offset + at)
+            copy.link(member)
+        finally:
+            copy.release()
+
+    def _store_chunk(self, start: Shape, chunk: bytes) -> None:
+        with self._editor.step():
+            self._dataset.id.write_direct_chunk(start, chunk)
+
+    def _stored_chunks(self, member: str) -> Iterator[tuple[Shape, bytes]]:
+        for box in chunk_boxes(self._result):
+            start = tuple(span.start for span in box)
+            with self._editor.step() as root:
+                _, chunk = h5py.h5d.open(root.id, library_name(member)).read_direct_chunk(start)
+            yield start, chunk
+
+
+def _allocated_but_not_filled(root: h5py.File, result: Result) -> h5py.Dataset:
+    # `create_dataset` would ignore these properties for a scalar.
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    properties.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
+    properties.set_obj_track_times(False)
+    stored_type, space = h5py.h5t.py_create(result.dtype, logical=True), h5py.h5s.create_simple(result.shape)
+    return h5py.Dataset(h5py.h5d.create(root.id, None, stored_type, space, properties))

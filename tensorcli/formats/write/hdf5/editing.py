@@ -1,0 +1,149 @@
+"""Runs libhdf5 on a draft.
+
+libhdf5 cannot open a file that has no name, so it reaches the draft through a Python object. It can crash when a write
+fails while it closes something, so that object never fails, and failures are raised once libhdf5 has returned.
+"""
+
+import io
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import h5py
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.write.files import Draft, write_at
+
+
+class _UnfailingFile(io.RawIOBase):
+    """After a failure it keeps further writes in memory, since libhdf5 may read them back."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.failure: OSError | None = None
+        self._descriptor = descriptor
+        self._position = 0
+        self._unwritten: list[tuple[int, bytes]] = []
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        bases = {os.SEEK_SET: 0, os.SEEK_CUR: self._position}
+        self._position = offset + (bases[whence] if whence in bases else os.fstat(self._descriptor).st_size)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        view, start = memoryview(buffer).cast("B"), self._position
+        view[:] = bytes(len(view))
+        with self._recording_failure():
+            os.preadv(self._descriptor, [view], start)
+        for offset, data in self._unwritten:
+            first, end = max(start, offset), min(start + len(view), offset + len(data))
+            if first < end:
+                view[first - start : end - start] = data[first - offset : end - offset]
+        self._position += len(view)
+        return len(view)
+
+    def write(self, data: Any) -> int:
+        if self.failure is None:
+            with self._recording_failure():
+                write_at(self._descriptor, data, self._position)
+        if self.failure is not None:
+            self._unwritten.append((self._position, bytes(data)))
+        self._position += len(data)
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        size = self._position if size is None else size
+        with self._recording_failure():
+            os.ftruncate(self._descriptor, size)
+        return size
+
+    @contextmanager
+    def _recording_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # The traceback would keep libhdf5's buffer, which is about to be freed.
+            self.failure = self.failure or error.with_traceback(None)
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """A handler that raised inside one of the file's methods would make that method fail."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    raising = [number for number, handler in handlers.items() if callable(handler) and in_main_thread]
+    received: list[int] = []
+    try:
+        for number in raising:
+            signal.signal(number, lambda arrived, _frame: received.append(arrived))
+        yield
+    finally:
+        for number in raising:
+            signal.signal(number, handlers[number])
+        if received:
+            signal.raise_signal(received[0])
+
+
+class Editor:
+    """An HDF5 file in a draft. Every use of its objects belongs in a `step`."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self._storage = _UnfailingFile(draft.descriptor)
+        self._root: h5py.File | None = None
+
+    def create(self) -> None:
+        with self._guarded():
+            # Unless the file records its free space, what a replaced data set gives back is lost to later runs.
+            self._root = h5py.File(self._storage, "w", fs_strategy="fsm", fs_persist=True)
+
+    def open(self) -> None:
+        with self._guarded():
+            self._root = h5py.File(self._storage, "r+")
+
+    @contextmanager
+    def step(self) -> Iterator[h5py.File]:
+        """Ctrl-C waits for the end of a step, and a full disk holds its writes in memory, so keep steps short."""
+        if self._storage.failure is not None:
+            raise self._storage.failure
+        with self._guarded():
+            yield self._root
+
+    def release(self, dataset: h5py.Dataset) -> None:
+        """Closes a data set now, since that may write. A failure shows in the next step or in `finish`."""
+        with _signals_deferred():
+            if self._root is not None:
+                dataset.id.close()
+
+    def finish(self) -> None:
+        with self._guarded():
+            if self._root is not None:
+                self._root.close()
+                self._root = None
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self.finish()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with _signals_deferred(), library_errors():
+            yield
+        if self._storage.failure is not None:
+            raise self._storage.failure
+
+
+@contextmanager
+def library_errors() -> Iterator[None]:
+    """h5py reports a damaged file through any of these."""
+    try:
+        yield
+    except TensorError:
+        raise
+    except (RuntimeError, ValueError, TypeError, LookupError) as error:
+        raise OSError(f"HDF5 reports: {error}") from error

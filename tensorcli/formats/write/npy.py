@@ -1,0 +1,90 @@
+"""The .npy format, as a file and as a stream."""
+
+import io
+import os
+from collections.abc import Callable
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box
+from tensorcli.errors import TensorError
+from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.write.contiguous import contiguous_writer
+from tensorcli.formats.write.destinations import STDOUT
+from tensorcli.formats.write.file_sink import DraftSink, FileSink, stored_bytes
+from tensorcli.formats.write.files import write_at
+from tensorcli.formats.write.ordering import InCOrder
+
+
+def _in_fortran_order(result: Result) -> bool:
+    long_axes = [axis for axis in result.order if result.shape[axis] > 1]
+    return len(long_axes) > 1 and long_axes == sorted(long_axes, reverse=True)
+
+
+def npy_header(result: Result) -> bytes:
+    header = io.BytesIO()
+    fields = {"descr": result.dtype.str, "fortran_order": _in_fortran_order(result), "shape": result.shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    return header.getvalue()
+
+
+class NpyValues(Sink):
+    """The values after `npy_header`. `make_writer` sees C order only: Fortran order is that of the transpose."""
+
+    def __init__(self, result: Result, make_writer: Callable[[Result], Sink]) -> None:
+        self._transposed = _in_fortran_order(result)
+        if self._transposed:
+            order = tuple(len(result.shape) - 1 - axis for axis in result.order)
+            result = result._replace(shape=result.shape[::-1], cuts=result.cuts[::-1], order=order)
+        self._writer = make_writer(result)
+
+    def write(self, name: str, box: Box, values: Array) -> None:
+        if self._transposed:
+            box, values = box[::-1], values.T
+        self._writer.write(name, box, values)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def start_npy_file(result: Result, descriptor: int, folder: str) -> Sink:
+    header = npy_header(result)
+    write_at(descriptor, header, 0)
+    return NpyValues(result, lambda stored: contiguous_writer(stored, descriptor, len(header), folder))
+
+
+class NpySink(DraftSink):
+    def open(self) -> None:
+        super().open()
+        result = self.deliveries[0].result
+        self.draft.reserve(len(npy_header(result)) + stored_bytes(result))
+        self.route(result, start_npy_file(result, self.draft.descriptor, self.draft.folder))
+
+
+class NpyStreamSink(FileSink):
+    """A .npy on stdout, a pipe or a device. The last byte waits for `commit`, so a failed run's stream is short."""
+
+    def open(self) -> None:
+        self._descriptor = os.dup(1) if self.path == STDOUT else os.open(self.path, os.O_WRONLY | os.O_NOCTTY)
+        self.resources.callback(os.close, self._descriptor)
+        if os.isatty(self._descriptor):
+            raise TensorError(
+                f"-o {self.label}: a .npy stream is binary and this is a terminal; "
+                "redirect it, or leave out -o to print the values"
+            )
+        result = self.deliveries[0].result
+        self._held = npy_header(result)
+        self.route(result, NpyValues(result, lambda stored: InCOrder(stored, self._append)))
+
+    def commit(self) -> None:
+        self._send(memoryview(self._held))
+
+    def _append(self, values: Array) -> None:
+        data = values.view(np.uint8).data
+        self._send(memoryview(self._held))
+        self._send(data[:-1])
+        self._held = bytes(data[-1:])
+
+    def _send(self, data: memoryview) -> None:
+        while data:
+            data = data[os.write(self._descriptor, data) :]

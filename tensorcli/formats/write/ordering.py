@@ -1,0 +1,137 @@
+"""Puts a result's values in C order, whatever order its tiles are walked in."""
+
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise, product
+from math import prod
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, index, whole
+from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.write.files import explaining_failures, open_scratch, require_space, temporary_folder, write_at
+
+BATCH_BYTES = 16 << 20
+
+
+def slab_shape(shape: Shape, limit: int) -> Shape:
+    """The shape of boxes of at most `limit` cells that are contiguous in C order and split `shape` about evenly."""
+    lengths = []
+    for length in reversed(shape):
+        parts = -(-length // limit)
+        lengths.append(-(-length // parts))
+        limit = limit // length if parts == 1 else 1
+    return tuple(reversed(lengths))
+
+
+def slabs(box: Box, limit: int) -> Iterator[Box]:
+    """`box`, which is not empty, in C order as boxes of `slab_shape`, cut short at the ends."""
+    steps = slab_shape(box_shape(box), limit)
+    spans = [[span[at : at + step] for at in range(0, len(span), step)] for span, step in zip(box, steps, strict=True)]
+    return product(*spans)
+
+
+def relative(box: Box, frame: Box) -> Box:
+    return tuple(range(span.start - at.start, span.stop - at.start) for span, at in zip(box, frame, strict=True))
+
+
+def first_cell(box: Box, shape: Shape) -> int:
+    """The position, in C order, at which `box` starts in an array of `shape`."""
+    position = 0
+    for span, length in zip(box, shape, strict=True):
+        position = position * length + span.start
+    return position
+
+
+def _cells_crossed(cuts: Sequence[int], span: range) -> list[range]:
+    ends = cuts[bisect_right(cuts, span.start) - 1 : bisect_left(cuts, span.stop) + 1]
+    return [range(start, stop) for start, stop in pairwise(ends)]
+
+
+def _band_axes(result: Result) -> set[int]:
+    """The axes whose cuts split the result into bands: groups of tiles that follow each other in C order."""
+    walked = (axis for axis in result.order if len(result.cuts[axis]) > 2)
+    axes = set()
+    for axis, length in enumerate(result.shape):
+        if length == 1:
+            continue
+        if axis != next(walked, None):
+            break
+        axes.add(axis)
+        if len(result.cuts[axis]) <= length:
+            break
+    return axes
+
+
+class InCOrder(Sink):
+    """Takes one result's tiles and hands its values to `take` in C order, as flat arrays valid during the call.
+
+    Tiles that arrive in C order pass straight through. Others wait in a nameless file in `folder` until their band is
+    complete. Each lies there in one piece, so that even thin strips are written and read in long runs.
+    """
+
+    def __init__(
+        self, result: Result, take: Callable[[Array], None], folder: str | None = None, batch_bytes: int = BATCH_BYTES
+    ) -> None:
+        self._result = result
+        self._take = take
+        self._folder = folder or temporary_folder()
+        self._batch_size = max(1, batch_bytes // result.dtype.itemsize)
+        self._band_axes = _band_axes(result)
+        self._scratch: int | None = None
+        self._delivered = 0
+        self._waiting = 0
+
+    def write(self, name: str, box: Box, values: Array) -> None:
+        shape = self._result.shape
+        band = tuple(box[axis] if axis in self._band_axes else range(length) for axis, length in enumerate(shape))
+        if first_cell(band, shape) != self._delivered:
+            raise RuntimeError(f"tile {box} of {name} is out of turn")
+        if band == box:
+            for part in slabs(whole(values.shape), self._batch_size):
+                self._deliver(values[index(part)])
+            return
+        with explaining_failures(f"temporary file in {self._folder}"):
+            scratch = self._store(band, box, values)
+        self._waiting += values.size
+        if self._waiting == box_size(band):
+            self._waiting = 0
+            for part in slabs(band, self._batch_size):
+                self._deliver(self._load(scratch, band, part))
+
+    def close(self) -> None:
+        if self._scratch is not None:
+            os.close(self._scratch)
+
+    def _deliver(self, values: Array) -> None:
+        self._delivered += values.size
+        self._take(np.ascontiguousarray(values, self._result.dtype).reshape(-1))
+
+    def _offset(self, band: Box, tile: Box, part: Box) -> int:
+        """Where `part` of `tile` starts in the file, which holds the band's tiles in the C order of their grid."""
+        band_shape, tile_shape = box_shape(band), box_shape(tile)
+        before = sum(
+            prod(tile_shape[:axis]) * span.start * prod(band_shape[axis + 1 :])
+            for axis, span in enumerate(relative(tile, band))
+        )
+        return (before + first_cell(relative(part, tile), tile_shape)) * self._result.dtype.itemsize
+
+    def _store(self, band: Box, tile: Box, values: Array) -> int:
+        dtype = self._result.dtype
+        if self._scratch is None:
+            self._scratch = open_scratch(self._folder)
+            require_space(self._scratch, box_size(band) * dtype.itemsize)
+        for part in slabs(tile, self._batch_size):
+            stored = np.ascontiguousarray(values[index(relative(part, tile))], dtype)
+            write_at(self._scratch, stored, self._offset(band, tile, part))
+        return self._scratch
+
+    def _load(self, scratch: int, band: Box, slab: Box) -> Array:
+        values = np.empty(box_shape(slab), self._result.dtype)
+        for tile in product(*map(_cells_crossed, self._result.cuts, slab)):
+            # What a slab shares with a tile is contiguous in the tile.
+            part = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(slab, tile, strict=True))
+            stored = os.pread(scratch, box_size(part) * values.itemsize, self._offset(band, tile, part))
+            values[index(relative(part, slab))] = np.frombuffer(stored, values.dtype).reshape(box_shape(part))
+        return values

@@ -1,0 +1,39 @@
+"""Which existing files an output may replace."""
+
+import os
+import stat
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.source import Origin
+from tensorcli.formats.write.destinations import Destination
+
+
+class InputIndex:
+    """The inputs by file identity, which sees through hard and symbolic links."""
+
+    def __init__(self, origins: Iterable[Origin]) -> None:
+        self._members: dict[tuple[int, int], set[str | None]] = {}
+        for path, member in origins:
+            # An input that cannot be found fails in its own job.
+            with suppress(OSError):
+                status = os.stat(path)
+                self._members.setdefault((status.st_dev, status.st_ino), set()).add(member)
+
+    def members_in(self, destination: Destination) -> Collection[str | None]:
+        """The arrays that are read from the file now at `destination`."""
+        status = destination.status
+        if status is None or not stat.S_ISREG(status.st_mode):
+            return ()
+        return self._members.get((status.st_dev, status.st_ino), ())
+
+
+def replaces_input(destination: Destination) -> TensorError:
+    return TensorError(f"{destination}: this would overwrite an input; choose another name, or add --force")
+
+
+def check_writable(destination: Destination) -> None:
+    """A rename needs no permission on the file that it replaces, but a read-only file is meant to stay."""
+    if destination.status is not None and not os.access(destination.real_path, os.W_OK):
+        raise TensorError(f"{destination.file}: the file is read-only; change its permissions, or choose another name")
