@@ -1,4 +1,4 @@
-"""Builds the engine: the files in csrc/kernels once per instruction set, and the rest of csrc once."""
+"""Builds the engine: csrc/kernels once per instruction set, its typed part once per type too, and the rest once."""
 
 import os
 import sysconfig
@@ -13,6 +13,7 @@ SOURCES = Path("tensorcli/engine/csrc")
 MODULE = "tensorcli.engine._native"
 # Contraction is off because compensated sums rely on each operation rounding as written.
 FLAGS = ["-std=gnu11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-Wall", "-Wextra"]
+TYPES = ["BOOL", "I8", "U8", "I16", "U16", "I32", "U32", "I64", "U64", "F16", "F32", "F64"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 
@@ -40,19 +41,23 @@ class BuildEngine(build_ext):
         folder = Path(self.build_temp)
         folder.mkdir(parents=True, exist_ok=True)
         sets = instruction_sets()
-        jobs = [
-            (source, isa, [f"-DISA={isa}", f"-DISA_{isa.upper()}", *flags])
-            for source in sorted(SOURCES.glob("kernels/*.c"))
-            for isa, flags in sets.items()
-        ]
+        jobs = []
+        for isa, isa_flags in sets.items():
+            flags = [f"-DISA={isa}", f"-DISA_{isa.upper()}", *isa_flags]
+            jobs += [
+                (SOURCES / "kernels/typed/typed.c", f"{isa}-{name}", [*flags, f"-DTYPE=TC_{name}"]) for name in TYPES
+            ]
+            jobs += [(source, isa, flags) for source in sorted(SOURCES.glob("kernels/*.c"))]
         jobs += [(source, "any", [f"-DHAS_{isa.upper()}" for isa in sets]) for source in sorted(SOURCES.glob("*.c"))]
 
         def compile_one(job: tuple[Path, str, list[str]]) -> str:
-            source, isa, flags = job
-            target = folder / isa / source.with_suffix(".o")
+            source, variant, flags = job
+            target = folder / variant / source.with_suffix(".o")
             if self.force or is_stale(target):
                 options = [*FLAGS, "-fvisibility=hidden", "-MMD", *flags]
-                self.compiler.compile([str(source)], str(folder / isa), None, [str(SOURCES)], extra_postargs=options)
+                self.compiler.compile(
+                    [str(source)], str(folder / variant), None, [str(SOURCES)], extra_postargs=options
+                )
             return str(target)
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:

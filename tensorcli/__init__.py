@@ -1,1 +1,22 @@
-"""Reductions, windows and similarity over big arrays."""
+"""Reductions, windows and similarity over big arrays: fast, in fixed memory, and right by default."""
+
+from typing import TYPE_CHECKING
+
+from tensorcli.errors import TensorError
+from tensorcli.version import __version__
+
+__all__ = ["TensorError", "__version__", "convert", "reduce"]
+
+if TYPE_CHECKING:
+    from tensorcli.api import convert, reduce
+else:
+    # The command line sets up its process before NumPy loads, so importing the package must not load it.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from tensorcli import api
+
+        return globals().setdefault(name, getattr(api, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -22,6 +22,7 @@ MAX_RANK = 32
 # In the order of the engine's `enum tc_type`.
 TYPES: tuple[DType, ...] = tuple(map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]))
 _BY_KIND_AND_SIZE = {(dtype.kind, dtype.itemsize): dtype for dtype in TYPES}
+_C_ORDER = tuple(range(MAX_RANK))
 _REFUSED_KINDS = {
     "c": "complex",
     "f": "long double",
@@ -61,7 +62,17 @@ def index(box: Box) -> tuple[Any, ...]:
     return (*(slice(span.start, span.stop, span.step) for span in box), ...)
 
 
-def empty_in_order(shape: Shape, dtype: DType, order: Sequence[int]) -> Array:
-    """An uninitialised array whose axes lie in memory in `order`, slowest first."""
-    stored = np.empty([shape[axis] for axis in order], dtype)
+def in_order(flat: Array, shape: Shape, order: Sequence[int]) -> Array:
+    """A view of `flat` whose axes lie in memory in `order`, slowest first."""
+    stored = flat.reshape([shape[axis] for axis in order])
     return stored.transpose(sorted(range(len(order)), key=order.__getitem__))
+
+
+def empty_in_order(shape: Shape, dtype: DType, order: Sequence[int]) -> Array:
+    if tuple(order) == _C_ORDER[: len(order)]:
+        return np.empty(shape, dtype)
+    return in_order(np.empty(prod(shape), dtype), shape, order)
+
+
+def broadcast(arrays: Sequence[Array], shape: Shape) -> list[Array]:
+    return [array if array.shape == shape else np.broadcast_to(array, shape) for array in arrays]

@@ -1,18 +1,34 @@
 /* The base of every engine file. */
 #pragma once
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "api.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
 
-enum { MAX_RANK = 40 }; /* 32 axes, and room for those that an op splits */
+enum { KIB = 1024, MIB = 1024 * KIB, WIDEST_VECTOR = 64 };
 
 INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t clamp(int64_t value, int64_t low, int64_t high) { return most(low, least(value, high)); }
 INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 INLINE int64_t round_up(int64_t a, int64_t step) { return ceil_div(a, step) * step; }
+
+/* The size of the fewest equal parts of `length` that are each at most `limit`. */
+INLINE int64_t even_part(int64_t length, int64_t limit) {
+    return length <= 1 ? 1 : ceil_div(length, ceil_div(length, most(limit, 1)));
+}
+
+/* Macros, so that they are constant expressions for a constant type. */
+#define SIZE_OF(type) \
+    ((type) <= TC_U8 ? 1 : (type) <= TC_U16 || (type) == TC_F16 ? 2 : (type) <= TC_U32 || (type) == TC_F32 ? 4 : 8)
+#define IS_FLOAT(type) ((type) >= TC_F16)
+#define IS_SIGNED(type) ((type) == TC_I8 || (type) == TC_I16 || (type) == TC_I32 || (type) == TC_I64)
+#define IS_SHORT_FLOAT(type) ((type) == TC_F16 || (type) == TC_F32)

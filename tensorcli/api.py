@@ -1,0 +1,132 @@
+"""The commands as functions. Each takes arrays or `"FILE"` / `"FILE:NAME"`, and returns new arrays."""
+
+from collections import namedtuple
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from tensorcli.arrays import Array, empty_in_order
+from tensorcli.engine.core import Misfit
+from tensorcli.jobs import Input, Reading, open_executor, prepare
+from tensorcli.options import Axes, Axis
+from tensorcli.run.cpus import thread_count
+from tensorcli.run.executor import block_count
+from tensorcli.run.monitor import Monitor
+from tensorcli.run.plan import Plan
+
+
+class Common(TypedDict, total=False):
+    """The options of every function. With `concat` or `stack`, the data is a sequence of inputs."""
+
+    dataset: str | None
+    slice: Any
+    concat: Axis | None
+    stack: bool
+    raw: bool
+    dtype: Any
+    threads: int | None
+    memory: int | str | None
+    scheduler: str | None
+
+
+_MAX_REMEMBERED = 512
+# Plans of one block over plain arrays, by everything that went into them. Planning costs more than a small job.
+_remembered: dict[Any, Plan] = {}
+
+
+def _run(
+    command: str, data: Input, others: Mapping[str, Input], settings: dict[str, Any], common: Common
+) -> list[Array]:
+    threads = common.pop("threads", None)
+    inputs = (data, *others.values())
+    try:
+        layouts = [(item.shape, item.strides, item.dtype) for item in inputs if type(item) is np.ndarray]
+        key: Any = (command, *layouts, *settings.values(), *common.items()) if len(layouts) == len(inputs) else None
+        plan = _remembered.get(key)
+    except TypeError:
+        key = plan = None
+    if plan:
+        out = [empty_in_order(result.shape, result.dtype, result.order) for result in plan.results]
+        try:
+            plan.compute(plan.tiles.cell(0), 0, inputs, None, out, thread_count(threads))
+            return out
+        except Misfit:
+            pass  # The full route names the cause.
+
+    if unknown := common.keys() - Common.__optional_keys__:
+        raise TypeError(f"{command}() got an unexpected keyword argument {min(unknown)!r}")
+    reading = Reading(**{name: value for name, value in common.items() if name in Reading._fields})  # type: ignore[arg-type]
+    items = list(data) if reading.joins and isinstance(data, list | tuple) else [data]
+    plan, sources = prepare(
+        command, items, others, settings, reading, dtype=common.get("dtype"), memory=common.get("memory")
+    )
+    executor = open_executor(threads, common.get("scheduler"))
+    try:
+        results = executor.arrays(plan, sources, Monitor())
+    finally:
+        executor.close()
+    if key and common.keys() <= {"dtype", "memory"} and _takes_inputs_whole(plan, inputs):
+        if len(_remembered) >= _MAX_REMEMBERED:
+            _remembered.clear()
+        _remembered[key] = plan
+    return list(results.values())
+
+
+def _takes_inputs_whole(plan: Plan, inputs: Sequence[Array]) -> bool:
+    if block_count(plan) != 1 or plan.first:
+        return False
+    return all(
+        tuple(map(len, box)) == array.shape
+        for box, array in zip(plan.reads(plan.tiles.cell(0), 0), inputs, strict=True)
+    )
+
+
+@cache
+def _named_results(op: str | tuple[str, ...]) -> Any:
+    from tensorcli.ops.reductions import op_names
+
+    return namedtuple("Results", op_names(op))
+
+
+def reduce(
+    data: Input,
+    op: str | Sequence[str],
+    axes: Axes | None = None,
+    *,
+    axis: Axes | None = None,
+    keep_axes: Axes | None = None,
+    keepdims: bool = False,
+    noop_with_empty_axes: bool = False,
+    to_end: bool = False,
+    coeff: float | None = None,
+    ddof: float = 0,
+    skip_nan: bool | None = None,
+    **common: Unpack[Common],
+) -> Any:
+    """Reduces over `axes` (or `axis`), by default all of them.
+
+    One op gives an array. Several (`"mean,std"`) share one read and give a named tuple of arrays.
+    """
+    if axis is not None and axes is not None:
+        raise TypeError("reduce() takes axes or axis, not both")
+    op = op if isinstance(op, str) else tuple(op)
+    settings = {
+        "op": op,
+        "axes": axes if axis is None else axis,
+        "keep_axes": keep_axes,
+        "keepdims": keepdims,
+        "noop_with_empty_axes": noop_with_empty_axes,
+        "to_end": to_end,
+        "coeff": coeff,
+        "ddof": ddof,
+        "skip_nan": skip_nan,
+    }
+    results = _run("reduce", data, {}, settings, common)
+    return results[0] if len(results) == 1 else _named_results(op)(*results)
+
+
+def convert(data: Input, **common: Unpack[Common]) -> Array:
+    """Reads an array into memory, after any joining, slicing and change of type."""
+    return _run("convert", data, {}, {}, common)[0]

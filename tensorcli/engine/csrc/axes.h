@@ -1,0 +1,37 @@
+/* Walking several strided arrays together. */
+#pragma once
+
+#include "engine.h"
+
+enum { TRACKS = 4, MAX_AXES = 2 * TC_MAX_RANK };
+
+/* One step along an axis moves each track (an array, or a running index) by its stride. */
+struct axis {
+    int64_t length, stride[TRACKS];
+};
+
+struct axes {
+    int rank;
+    struct axis axis[MAX_AXES]; /* slowest first */
+};
+
+/* Appends a faster axis. One of length 1 is dropped, and one that continues the last on every track joins it. */
+void push_axis(struct axes *, struct axis);
+/* Orders the axes by falling stride on `track`, joining those that then continue each other. */
+void sort_axes(struct axes *, int track);
+int64_t element_count(const struct axes *);
+/* Whether `track` walks items of `size` bytes that follow each other without gaps. */
+bool is_dense(const struct axes *, int track, int size);
+
+/* A grid cuts axes into cells of one extent per axis, numbered in C order. */
+struct grid {
+    struct axes axes;
+    int64_t extent[MAX_AXES];
+};
+
+/* Chooses cells of at most `budget` elements, as long as they can be along the fastest axes. */
+void fill_cells(struct grid *, int64_t budget);
+int64_t cell_count(const struct grid *);
+int64_t cell_size(const struct grid *);
+/* Adds the cell's position to `offset`, and gives its axes, clipped at the grid's end and none of them dropped. */
+void locate_cell(const struct grid *, int64_t cell, int64_t offset[TRACKS], struct axes *clipped);

@@ -1,0 +1,101 @@
+#include "copy.h"
+
+#include "kernels.h"
+
+static void copy_planes(char *to, const char *from, const struct axis *outer, int count, const struct plane *plane) {
+    if (!count) return kernels->copy_plane(to, from, plane);
+    for (int64_t i = 0; i < outer->length; i++)
+        copy_planes(to + i * outer->stride[TO], from + i * outer->stride[FROM], outer + 1, count - 1, plane);
+}
+
+static struct axis remove_axis(struct axes *axes, int place) {
+    if (place < 0) return (struct axis){.length = 1};
+    struct axis removed = axes->axis[place];
+    axes->rank--;
+    memmove(&axes->axis[place], &axes->axis[place + 1], (axes->rank - place) * sizeof removed);
+    return removed;
+}
+
+void copy_box(void *to, const void *from, struct axes *axes, int size) {
+    if (!element_count(axes)) return;
+    sort_axes(axes, TO);
+    struct plane plane = {.size = size, .columns = remove_axis(axes, axes->rank - 1)};
+    /* A run that is adjacent on both sides is one large item. */
+    if (plane.columns.stride[TO] == size && plane.columns.stride[FROM] == size) {
+        plane.size *= plane.columns.length;
+        plane.columns = remove_axis(axes, axes->rank - 1);
+    }
+    /* The source's fastest axis joins the plane, so that both sides are used a cache line at a time. */
+    int rows = axes->rank - 1;
+    for (int i = 0; i < axes->rank; i++) {
+        int64_t stride = llabs(axes->axis[i].stride[FROM]);
+        if (stride && stride < llabs(axes->axis[rows].stride[FROM]) && stride < llabs(plane.columns.stride[FROM])) rows = i;
+    }
+    plane.rows = remove_axis(axes, rows);
+    copy_planes(to, from, axes->axis, axes->rank, &plane);
+}
+
+bool convert(void *to, enum tc_type to_type, const void *from, enum tc_type from_type, int64_t count,
+             bool refuse_overflow) {
+    const struct typed_kernels *source = kernels->typed[from_type], *target = kernels->typed[to_type];
+    int size = SIZE_OF(from_type);
+    bool widens_to_64_bits = to_type == TC_I64 || (to_type == TC_U64 && !IS_SIGNED(from_type));
+    if (to_type == from_type && to_type != TC_BOOL) memcpy(to, from, count * size);
+    else if (to_type == TC_F64) source->to_f64(to, from, count);
+    else if (to_type == TC_F32 && size <= 2) source->to_f32(to, from, count);
+    else if (widens_to_64_bits && size < 8 && !IS_FLOAT(from_type)) source->to_i64(to, from, count);
+    else if (from_type == TC_F64) return target->from_f64(to, from, count, refuse_overflow);
+    else if (size == 8) return target->from_64_bits(to, from, count, from_type == TC_I64);
+    else {
+        /* float64 holds every narrower type exactly. */
+        enum { BATCH = 512 };
+        _Alignas(WIDEST_VECTOR) double exact[BATCH];
+        for (int64_t done = 0; done < count; done += BATCH) {
+            int64_t batch = least(BATCH, count - done);
+            source->to_f64(exact, (const char *)from + done * size, batch);
+            if (!target->from_f64((char *)to + done * SIZE_OF(to_type), exact, batch, refuse_overflow)) return false;
+        }
+    }
+    return true;
+}
+
+/* Pairs a dense buffer, on track `dense`, with `track` of `axes`. */
+static void pair_with_dense(struct axes *paired, int dense, const struct axes *axes, int track, int size) {
+    int64_t stride = size;
+    paired->rank = axes->rank;
+    for (int i = axes->rank; i--; stride *= axes->axis[i].length) {
+        paired->axis[i] = (struct axis){.length = axes->axis[i].length};
+        paired->axis[i].stride[dense] = stride;
+        paired->axis[i].stride[!dense] = axes->axis[i].stride[track];
+    }
+}
+
+const void *densify(struct worker *worker, const struct tc_array *array, int64_t offset, const struct axes *axes,
+                    int track, enum tc_type type) {
+    int size = SIZE_OF(array->type);
+    int64_t count = element_count(axes);
+    const void *values = address(array, offset);
+    void *buffer = NULL;
+    if (!is_dense(axes, track, size)) {
+        struct axes paired;
+        pair_with_dense(&paired, TO, axes, track, size);
+        copy_box(buffer = take(worker, count * size), values, &paired, size);
+        values = buffer;
+    }
+    if (array->swapped) {
+        if (!buffer) buffer = take(worker, count * size);
+        kernels->swap_bytes(buffer, values, count, size);
+        values = buffer;
+    }
+    if (array->type != type) {
+        convert(buffer = take(worker, count * SIZE_OF(type)), type, values, array->type, count, false);
+        values = buffer;
+    }
+    return values;
+}
+
+void scatter(const struct tc_array *array, int64_t offset, const struct axes *axes, int track, const void *values) {
+    struct axes paired;
+    pair_with_dense(&paired, FROM, axes, track, SIZE_OF(array->type));
+    copy_box(address(array, offset), values, &paired, SIZE_OF(array->type));
+}

@@ -1,0 +1,34 @@
+/* Picks the kernel table at run time. */
+#include "kernels.h"
+
+extern const struct kernels kernels_baseline, kernels_avx2, kernels_avx512, kernels_neon;
+
+const struct kernels *kernels = &kernels_baseline;
+
+struct instruction_set {
+    const char *name;
+    const struct kernels *kernels;
+};
+
+/* The compiler's check covers the operating system's support for the wider registers too. */
+static struct instruction_set usable_set(int index) {
+    struct instruction_set sets[4] = {{"baseline", &kernels_baseline}};
+#ifdef HAS_AVX2
+    /* Every CPU with AVX2 and FMA has F16C, which older compilers cannot ask about. */
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+        sets[1] = (struct instruction_set){"avx2", &kernels_avx2};
+#ifndef EMULATE_AVX512
+        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+#endif
+            sets[2] = (struct instruction_set){"avx512", &kernels_avx512};
+    }
+#endif
+#ifdef HAS_NEON
+    sets[1] = (struct instruction_set){"neon", &kernels_neon};
+#endif
+    return sets[clamp(index, 0, 3)];
+}
+
+const char *tc_instruction_set(int index) { return usable_set(index).name; }
+void tc_use_instruction_set(int index) { kernels = usable_set(index).kernels; }

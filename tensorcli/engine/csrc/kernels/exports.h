@@ -1,0 +1,18 @@
+/* What each kernel file gives to the table. */
+#pragma once
+
+#include "kernels.h"
+#include "simd.h"
+
+#define TYPED(type) EXPORTED(PASTE(typed, type))
+
+extern const struct typed_kernels TYPED(TC_BOOL), TYPED(TC_I8), TYPED(TC_U8), TYPED(TC_I16), TYPED(TC_U16), TYPED(TC_I32),
+    TYPED(TC_U32), TYPED(TC_I64), TYPED(TC_U64), TYPED(TC_F16), TYPED(TC_F32), TYPED(TC_F64);
+extern const struct statistic_methods EXPORTED(statistics)[STATISTIC_KINDS];
+extern const struct op_methods EXPORTED(ops)[TC_OPS];
+
+struct values EXPORTED(finish)(struct finishing);
+void EXPORTED(copy_plane)(char *to, const char *from, const struct plane *);
+void EXPORTED(swap_bytes)(void *to, const void *from, int64_t count, int size);
+uint64_t EXPORTED(read_memory)(const void *data, int64_t size);
+double EXPORTED(multiply_add)(int64_t rounds);

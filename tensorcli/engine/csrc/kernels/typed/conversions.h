@@ -1,0 +1,92 @@
+/* Between the element type and the wide types, as plain loops that the compiler turns into vectors. */
+#pragma once
+
+#include "element.h"
+
+INLINE double from_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+INLINE uint64_t to_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Not for float16, which only vector loads convert. */
+INLINE element element_at(const void *from, int64_t i) {
+    element value = ((const element *)from)[i];
+    return TYPE == TC_BOOL ? value != 0 : value;
+}
+
+/* For the types that need vector code to convert quickly. The last, partial vector goes through a copy. */
+INLINE void widen_by_vectors(char *to, const char *from, int64_t count, int lane_size) {
+    const int lanes = VECTOR_BYTES / lane_size;
+    int64_t i = 0;
+    for (; i + lanes <= count; i += lanes)
+        store(to + i * lane_size, lane_size == 8 ? (vec)load_f64(from + i * SIZE) : load_compared(from + i * SIZE));
+    if (i == count) return;
+    vec rest = {0};
+    memcpy(&rest, from + i * SIZE, (count - i) * SIZE);
+    rest = lane_size == 8 ? (vec)load_f64(&rest) : load_compared(&rest);
+    memcpy(to + i * lane_size, &rest, (count - i) * lane_size);
+}
+
+static void to_f32(void *restrict to, const void *restrict from, int64_t count) {
+    if (TYPE == TC_F16) return widen_by_vectors(to, from, count, 4);
+    for (int64_t i = 0; i < count; i++) ((any_f32 *)to)[i] = element_at(from, i);
+}
+
+static void to_f64(void *to, const void *from, int64_t count) { widen_by_vectors(to, from, count, 8); }
+
+static void to_i64(void *restrict to, const void *restrict from, int64_t count) {
+    for (int64_t i = 0; i < count; i++) ((any_u64 *)to)[i] = (int64_t)element_at(from, i);
+}
+
+/* Adding a power of two whose last place is the half's rounds once, to even, and leaves the half's digits. */
+INLINE uint16_t to_half(double value) {
+    double size = fabs(value) < 0x1p16 ? fabs(value) : 0x1p16;
+    uint64_t power = to_bits(size > 0x1p-14 ? size : 0x1p-14) & EXPONENT_BITS, rounder = power + (42ull << 52);
+    uint64_t half = (power >> 42) - ((1023 - 14) << 10) + to_bits(size + from_bits(rounder)) - rounder;
+    return (value == value ? half : 0x7e00) | to_bits(value) >> 63 << 15;
+}
+
+/* The largest float64 in an integer type's range. */
+#define HIGHEST_F64 ((double)(SIZE == 8 ? HIGHEST - HIGHEST % (2048 >> SIGNED) : HIGHEST))
+
+/* The nearest element; an integer is clamped to its range, and is its lowest for NaN. */
+INLINE element nearest_element(double value) {
+    if (TYPE == TC_F16) return to_half(value);
+    if (FLOATING) return value;
+    value = value > LOWEST ? value : LOWEST;
+    if (SIZE == 8) return value > HIGHEST_F64 ? (element)HIGHEST : (element)rint(value);
+    return (int64_t)to_bits((value < HIGHEST_F64 ? value : HIGHEST_F64) + INTEGER_SHIFT);
+}
+
+INLINE bool fits(double value) {
+    if (FLOATING) return !((fabs(value) >= (SIZE == 2 ? 65520 : 0x1.ffffffp127)) & (fabs(value) < INFINITY)) || SIZE == 8;
+    return (rint(value) >= LOWEST) & (rint(value) <= HIGHEST_F64);
+}
+
+static bool from_f64(void *restrict to, const void *restrict from, int64_t count, bool refuse_overflow) {
+    int64_t misfits = 0;
+    for (int64_t i = 0; i < count; i++) ((element *)to)[i] = nearest_element(((const any_f64 *)from)[i]);
+    if (refuse_overflow || !FLOATING)
+        for (int64_t i = 0; i < count; i++) misfits += !fits(((const any_f64 *)from)[i]);
+    return !misfits;
+}
+
+static bool from_64_bits(void *restrict to, const void *restrict from, int64_t count, bool is_signed) {
+    const uint64_t highest = TYPE == TC_F16 ? 65519 : FLOATING ? UINT64_MAX : HIGHEST;
+    const int64_t lowest = TYPE == TC_F16 ? -65519 : FLOATING ? INT64_MIN : LOWEST;
+    int64_t misfits = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits = ((const any_u64 *)from)[i];
+        bool is_negative = is_signed && (int64_t)bits < 0;
+        misfits += is_negative ? (int64_t)bits < lowest : bits > highest;
+        ((element *)to)[i] = TYPE == TC_F16 ? to_half((int64_t)bits) : is_negative ? (element)(int64_t)bits : (element)bits;
+    }
+    return !misfits;
+}

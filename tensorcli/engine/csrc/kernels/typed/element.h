@@ -1,0 +1,46 @@
+/* The element type of this build of the typed kernels, which the compiler is given as TYPE, and how to load it. */
+#pragma once
+
+#include "kernels/vector_math.h"
+
+typedef uint8_t scalar_TC_BOOL, scalar_TC_U8;
+typedef int8_t scalar_TC_I8;
+typedef int16_t scalar_TC_I16;
+typedef uint16_t scalar_TC_U16, scalar_TC_F16;
+typedef int32_t scalar_TC_I32;
+typedef uint32_t scalar_TC_U32;
+typedef int64_t scalar_TC_I64;
+typedef uint64_t scalar_TC_U64;
+typedef float scalar_TC_F32;
+typedef double scalar_TC_F64;
+typedef PASTE(scalar, TYPE) element UNALIGNED;
+
+enum { SIZE = SIZE_OF(TYPE), FLOATING = IS_FLOAT(TYPE), SIGNED = IS_SIGNED(TYPE) };
+
+/* The range of an integer type. */
+#define HIGHEST (TYPE == TC_BOOL ? 1 : UINT64_MAX >> (64 - 8 * SIZE + SIGNED))
+#define LOWEST (SIGNED ? -(int64_t)(HIGHEST & INT64_MAX) - 1 : 0)
+
+/* The narrowest lanes in which elements can be compared. */
+#define COMPARED_TYPE (TYPE == TC_F16 ? TC_F32 : TYPE == TC_BOOL ? TC_U8 : TYPE)
+
+/* A bool is true for any byte but zero. */
+INLINE vec load_integers(const void *from, int lane_size) {
+    vec value = load_widened(from, SIZE, lane_size, SIGNED);
+    return TYPE == TC_BOOL ? extreme(value, (vec)((u8v){0} + 1), TC_U8, false) : value;
+}
+
+INLINE vec load_compared(const void *from) { return TYPE == TC_F16 ? (vec)load_f16_as_f32(from) : load_integers(from, SIZE); }
+
+INLINE f64v load_f64(const void *from) {
+    if (TYPE == TC_F64) return (f64v)load(from);
+    if (TYPE == TC_F32) return load_f32_as_f64(from);
+    if (TYPE == TC_F16) return load_f16_as_f64(from);
+    return SIZE == 8 ? integer_to_f64(load(from), SIGNED) : small_to_f64(load_integers(from, 8));
+}
+
+/* For lanes of COMPARED_TYPE. */
+INLINE vec is_nan(vec value) {
+    if (!FLOATING) return (vec){0};
+    return SIZE == 8 ? (vec)((f64v)value != (f64v)value) : (vec)((f32v)value != (f32v)value);
+}

@@ -1,0 +1,187 @@
+/* The loops that every fold shares. They are inlined with a constant rule, which makes its functions inline too. */
+#pragma once
+
+#include "element.h"
+#include "tile.h"
+
+typedef struct {
+    vec field[3];
+} accumulator;
+
+/* One vector's worth of elements, and what a rule may need beside them. */
+struct sample {
+    const char *x, *y;
+    vec pivot, position;
+    bool skip_nan;
+};
+
+struct rule {
+    struct lane_shape shape;
+    accumulator (*start)(void);
+    accumulator (*step)(accumulator, struct sample);
+    accumulator (*combine)(accumulator, accumulator);
+    bool (*is_decided)(accumulator); /* if given: whether the rest of the row can make no difference */
+    bool has_pivot, has_y, minds_nan;
+};
+
+enum {
+    CHAINS = 4, /* accumulators at once, to hide the latency of a step */
+    STRIP_ROWS = 8,
+    STRIP_BYTES = 2 * KIB,
+    PREFETCH_BYTES = 2 * KIB,
+};
+
+INLINE int lane_size(const struct rule *rule) { return SIZE_OF(rule->shape.type); }
+INLINE int lane_count(const struct rule *rule) { return VECTOR_BYTES / lane_size(rule); }
+
+/* Positions are floats of the rule's lane size. */
+INLINE vec add_to_positions(const struct rule *rule, vec positions, int amount) {
+    return lane_size(rule) == 8 ? (vec)((f64v)positions + (double)amount) : (vec)((f32v)positions + (float)amount);
+}
+
+INLINE vec first_positions(const struct rule *rule) {
+    static const double DOUBLES[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    static const float FLOATS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return lane_size(rule) == 8 ? load(DOUBLES) : load(FLOATS);
+}
+
+/* Somewhere that has the operand's bytes from `at` on, and from which a whole vector can be read. */
+INLINE const char *readable(const char *at, const char *end, char spare[2 * VECTOR_BYTES]) {
+    if (__builtin_expect(end - at >= VECTOR_BYTES, 1)) return at;
+    store(spare, load(end - VECTOR_BYTES));
+    store(spare + VECTOR_BYTES, (vec){0});
+    return spare + VECTOR_BYTES - (end - at);
+}
+
+INLINE accumulator step_near_end(const struct rule *rule, accumulator total, struct sample sample, const struct tile *tile) {
+    char spare[2][2 * VECTOR_BYTES];
+    sample.x = readable(sample.x, tile->x.end, spare[0]);
+    if (rule->has_y) sample.y = readable(sample.y, tile->y.end, spare[1]);
+    return rule->step(total, sample);
+}
+
+INLINE struct sample moved(const struct rule *rule, struct sample sample, int64_t x_bytes, int64_t y_bytes, int positions) {
+    sample.x += x_bytes;
+    if (rule->has_y) sample.y += y_bytes;
+    sample.position = add_to_positions(rule, sample.position, positions);
+    return sample;
+}
+
+INLINE struct sample along_row(const struct rule *rule, struct sample sample, int elements) {
+    return moved(rule, sample, elements * SIZE, elements * SIZE, elements);
+}
+
+/* Asks for the lines that lie `distance` past those of the next CHAINS vectors. A prefetch never faults. */
+INLINE void prefetch(const struct rule *rule, struct sample sample, int64_t x_distance, int64_t y_distance) {
+    UNROLLED for (int line = 0; line < CHAINS * lane_count(rule) * SIZE; line += 64) {
+        __builtin_prefetch((const void *)((uintptr_t)sample.x + x_distance + line));
+        if (rule->has_y) __builtin_prefetch((const void *)((uintptr_t)sample.y + y_distance + line));
+    }
+}
+
+INLINE accumulator combine_chains(const struct rule *rule, const accumulator chains[CHAINS]) {
+    return rule->combine(rule->combine(chains[0], chains[1]), rule->combine(chains[2], chains[3]));
+}
+
+/* Leaves the combination of all lanes in the first. */
+INLINE accumulator combine_lanes(const struct rule *rule, accumulator total) {
+    UNROLLED for (int round = 1; round <= __builtin_ctz(lane_count(rule)); round++) {
+        accumulator upper = total;
+        UNROLLED for (int f = 0; f < rule->shape.fields; f++) upper.field[f] = upper_bytes(total.field[f], VECTOR_BYTES >> round);
+        total = rule->combine(total, upper);
+    }
+    return total;
+}
+
+INLINE accumulator fold_row(const struct rule *rule, const struct tile *tile, struct sample sample) {
+    const int lanes = lane_count(rule);
+    int64_t left = tile->depth;
+    accumulator total = rule->start();
+    if (left >= CHAINS * lanes) {
+        accumulator chains[CHAINS] = {total, total, total, total};
+        for (; left >= CHAINS * lanes; left -= CHAINS * lanes, sample = along_row(rule, sample, CHAINS * lanes)) {
+            prefetch(rule, sample, PREFETCH_BYTES, PREFETCH_BYTES);
+            UNROLLED for (int i = 0; i < CHAINS; i++) chains[i] = rule->step(chains[i], along_row(rule, sample, i * lanes));
+            if (rule->is_decided && rule->is_decided(combine_chains(rule, chains))) return combine_chains(rule, chains);
+        }
+        total = combine_chains(rule, chains);
+    }
+    for (; left >= lanes; left -= lanes, sample = along_row(rule, sample, lanes)) total = rule->step(total, sample);
+    if (left) {
+        accumulator stepped = step_near_end(rule, total, sample, tile);
+        vec in_row = leading_mask(left * lane_size(rule));
+        UNROLLED for (int f = 0; f < rule->shape.fields; f++) total.field[f] = choose(in_row, stepped.field[f], total.field[f]);
+    }
+    return total;
+}
+
+INLINE struct sample slab_start(const struct rule *rule, const struct tile *tile, int64_t slab, bool skip_nan) {
+    struct sample first = {.x = tile->x.data, .y = tile->y.data, .skip_nan = skip_nan};
+    return moved(rule, first, slab * tile->x.slab_stride, slab * tile->y.slab_stride, 0);
+}
+
+INLINE void fold_rows(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out, bool skip_nan) {
+    for (int64_t row = 0; row < tile.slabs; row++) {
+        struct sample sample = slab_start(rule, &tile, row, skip_nan);
+        sample.position = first_positions(rule);
+        if (rule->has_pivot) sample.pivot = broadcast(pivots + row * lane_size(rule), lane_size(rule));
+        accumulator total = combine_lanes(rule, fold_row(rule, &tile, sample));
+        UNROLLED for (int f = 0; f < rule->shape.fields; f++)
+            store_first_lane((char *)out.field[f] + row * lane_size(rule), total.field[f], lane_size(rule));
+    }
+}
+
+INLINE accumulator load_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset) {
+    accumulator loaded = {0};
+    UNROLLED for (int f = 0; f < rule->shape.fields; f++) loaded.field[f] = load((const char *)lanes->field[f] + offset);
+    return loaded;
+}
+
+INLINE void store_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset, accumulator value) {
+    UNROLLED for (int f = 0; f < rule->shape.fields; f++) store((char *)lanes->field[f] + offset, value.field[f]);
+}
+
+/* Takes `rows` rows of `vectors` adjacent vectors into the lanes at `offset`. A lone vector may overhang the tile. */
+INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct sample sample, int64_t rows, int64_t ahead,
+                       bool is_first, int vectors, const char *pivots, const struct lanes *out, int64_t offset) {
+    accumulator totals[CHAINS];
+    vec pivot[CHAINS] = {0};
+    UNROLLED for (int i = 0; i < vectors; i++) {
+        totals[i] = is_first ? rule->start() : load_accumulator(rule, out, offset + i * VECTOR_BYTES);
+        if (rule->has_pivot) pivot[i] = load(pivots + offset + i * VECTOR_BYTES);
+    }
+    for (; rows; rows--, sample = moved(rule, sample, tile->x.depth_stride, tile->y.depth_stride, 1)) {
+        if (vectors > 1) prefetch(rule, sample, ahead, ahead);
+        UNROLLED for (int i = 0; i < vectors; i++) {
+            struct sample one = moved(rule, sample, i * lane_count(rule) * SIZE, i * lane_count(rule) * SIZE, 0);
+            one.pivot = pivot[i], one.position = sample.position;
+            totals[i] = vectors > 1 ? rule->step(totals[i], one) : step_near_end(rule, totals[i], one, tile);
+        }
+    }
+    UNROLLED for (int i = 0; i < vectors; i++) store_accumulator(rule, out, offset + i * VECTOR_BYTES, totals[i]);
+}
+
+/* Goes down a few rows at a time, so that memory is read as a few forward streams. */
+INLINE void fold_columns(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out, bool skip_nan) {
+    const int lanes = lane_count(rule);
+    int64_t row_bytes = tile.width * SIZE, strip = most(STRIP_ROWS, STRIP_BYTES / row_bytes);
+    int64_t ahead = row_bytes >= STRIP_BYTES ? 256 : strip * tile.x.depth_stride;
+    for (int64_t slab = 0; slab < tile.slabs; slab++)
+        for (int64_t top = 0; top == 0 || top < tile.depth; top += strip) {
+            struct sample sample = moved(rule, slab_start(rule, &tile, slab, skip_nan), top * tile.x.depth_stride, top * tile.y.depth_stride, top);
+            int64_t rows = least(strip, tile.depth - top), offset = slab * tile.width * lane_size(rule), left = tile.width;
+            for (; left >= CHAINS * lanes; left -= CHAINS * lanes, offset += CHAINS * VECTOR_BYTES) {
+                fold_strip(rule, &tile, sample, rows, ahead, top == 0, CHAINS, pivots, &out, offset);
+                sample = moved(rule, sample, CHAINS * lanes * SIZE, CHAINS * lanes * SIZE, 0);
+            }
+            for (; left > 0; left -= lanes, offset += VECTOR_BYTES) {
+                fold_strip(rule, &tile, sample, rows, ahead, top == 0, 1, pivots, &out, offset);
+                sample = moved(rule, sample, lanes * SIZE, lanes * SIZE, 0);
+            }
+        }
+}
+
+INLINE void fold_combine(const struct rule *rule, const struct lanes out, const struct lanes a, const struct lanes b, int64_t count) {
+    for (int64_t offset = 0; offset < count * lane_size(rule); offset += VECTOR_BYTES)
+        store_accumulator(rule, &out, offset, rule->combine(load_accumulator(rule, &a, offset), load_accumulator(rule, &b, offset)));
+}

@@ -1,0 +1,62 @@
+/* The kernels of one element type. The build compiles this file once for each. */
+#include "conversions.h"
+#include "fold_rules.h"
+#include "kernels/exports.h"
+
+/* Gives a rule its own copy of each loop, and a second one that skips NaNs if that matters to it. */
+#define INSTANTIATE(RULE)                                                                                       \
+    static void rows_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {             \
+        if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_rows(&RULE, *tile, pivots, *out, true);          \
+        else fold_rows(&RULE, *tile, pivots, *out, false);                                                      \
+    }                                                                                                           \
+    static void columns_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {          \
+        if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_columns(&RULE, *tile, pivots, *out, true);       \
+        else fold_columns(&RULE, *tile, pivots, *out, false);                                                   \
+    }                                                                                                           \
+    static void combine_##RULE(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count) { \
+        fold_combine(&RULE, *out, *a, *b, count);                                                               \
+    }                                                                                                           \
+    static const struct fold fold_##RULE = {&RULE.shape, rows_##RULE, columns_##RULE, combine_##RULE}
+
+INSTANTIATE(SUM);
+INSTANTIATE(ABSOLUTE_SUM);
+INSTANTIATE(SQUARES);
+INSTANTIATE(PAIR);
+INSTANTIATE(DEVIATIONS);
+INSTANTIATE(EXPONENTIALS);
+INSTANTIATE(PRODUCT);
+INSTANTIATE(WRAPPED_PRODUCT);
+INSTANTIATE(MAX);
+INSTANTIATE(MIN);
+INSTANTIATE(MAGNITUDE);
+INSTANTIATE(POSITION);
+INSTANTIATE(ALL);
+INSTANTIATE(ANY);
+INSTANTIATE(NUMBERS);
+INSTANTIATE(INFINITIES);
+
+const struct typed_kernels TYPED(TYPE) = {
+    .folds = {
+        [FOLD_SUM] = &fold_SUM,
+        [FOLD_ABSOLUTE_SUM] = FLOATING || SIGNED ? &fold_ABSOLUTE_SUM : &fold_SUM,
+        [FOLD_SQUARES] = &fold_SQUARES,
+        [FOLD_PAIR] = &fold_PAIR,
+        [FOLD_DEVIATIONS] = &fold_DEVIATIONS,
+        [FOLD_EXPONENTIALS] = &fold_EXPONENTIALS,
+        [FOLD_PRODUCT] = &fold_PRODUCT,
+        [FOLD_WRAPPED_PRODUCT] = FLOATING ? NULL : &fold_WRAPPED_PRODUCT,
+        [FOLD_MAX] = &fold_MAX,
+        [FOLD_MIN] = &fold_MIN,
+        [FOLD_MAGNITUDE] = TYPE == TC_F64 ? &fold_MAGNITUDE : NULL,
+        [FOLD_POSITION] = &fold_POSITION,
+        [FOLD_ALL] = &fold_ALL,
+        [FOLD_ANY] = &fold_ANY,
+        [FOLD_NUMBERS] = FLOATING ? &fold_NUMBERS : NULL,
+        [FOLD_INFINITIES] = FLOATING ? &fold_INFINITIES : NULL,
+    },
+    .to_f32 = SIZE <= 2 ? to_f32 : NULL,
+    .to_f64 = to_f64,
+    .to_i64 = FLOATING ? NULL : to_i64,
+    .from_f64 = from_f64,
+    .from_64_bits = from_64_bits,
+};

@@ -1,0 +1,321 @@
+/* Cuts a block into tiles and tasks. The cuts depend on the block's shape and layout alone, and states merge in the
+ * order of the cuts, so the bits do not depend on the number of threads. */
+#include "copy.h"
+#include "kernels.h"
+
+enum { X, Y, INDEX }; /* tracks */
+
+enum {
+    MAX_GROUPS = 2048,            /* per tile: its state stays in the first-level cache */
+    STAGED_BYTES = 32 * KIB,      /* a tile that is copied, or is dense and read more than once */
+    STREAMED_BYTES = 256 * KIB,   /* a tile that is read once, or whose rows lie far apart */
+    SHORT_ROW = 4,                /* rows up to this long are transposed */
+    SMALL_TILE = 1024,            /* elements: fewer do not pay for a tile's fixed cost */
+    TASK_BYTES = 128 * KIB,
+    WANTED_TASKS = 128,
+    INPUT_PER_PARTIAL_BYTE = 128,
+};
+
+/* Where finished groups go: into a packed state, or as results. */
+struct destination {
+    const struct reducer *reducer;
+    int64_t groups;
+    void *state;
+    const uintptr_t *results;
+};
+
+struct reduction {
+    struct destination destination;
+    const struct tc_array *array[2];
+    const char *end[2];
+    int64_t origin[TRACKS];
+    struct grid kept, reduced;
+    bool depth_is_fastest, is_staged;
+    const void *earlier;
+    /* A task is a run of group cells, or one of `splits` runs of one group cell's depth cells. */
+    int64_t group_cells, depth_cells, cells_per_task, splits;
+    char *partials;
+};
+
+static void deliver(struct worker *worker, const struct destination *to, const struct state *state, int64_t first,
+                    int64_t count) {
+    const struct tc_reduction *spec = to->reducer->spec;
+    if (to->state) {
+        struct state packed;
+        view_packed_state(to->reducer, to->state, to->groups, first, &packed);
+        return copy_state(to->reducer, &packed, state, count);
+    }
+    for (int op = 0; op < spec->op_count; op++)
+        finish_state(worker, to->reducer, state, op, NULL, (char *)to->results[op] + first * SIZE_OF(spec->result_types[op]), count);
+}
+
+static void load_state(const struct destination *shape, const void *packed, int64_t first, int64_t count,
+                       const struct state *state) {
+    struct state view;
+    view_packed_state(shape->reducer, packed, shape->groups, first, &view);
+    copy_state(shape->reducer, state, &view, count);
+}
+
+/* ---- Merging packed states ---- */
+
+struct merging {
+    struct destination destination;
+    void *const *states;
+    int64_t count;
+};
+
+static void merge_task(const void *job, int64_t task, struct worker *worker) {
+    const struct merging *merging = job;
+    const struct destination *to = &merging->destination;
+    int64_t first = task * MAX_GROUPS, groups = least(MAX_GROUPS, to->groups - first);
+    struct state total, next;
+    take_state(worker, to->reducer, groups, &total);
+    take_state(worker, to->reducer, groups, &next);
+    for (int64_t i = 0; i < merging->count; i++) {
+        load_state(to, merging->states[i], first, groups, i ? &next : &total);
+        if (i) merge_states(to->reducer, &total, &total, &next, groups);
+    }
+    deliver(worker, to, &total, first, groups);
+}
+
+static int merge_packed(const struct merging *merging, int threads) {
+    return run_tasks(merge_task, merging, ceil_div(merging->destination.groups, MAX_GROUPS), threads);
+}
+
+int tc_merge(const struct tc_reduction *spec, int64_t groups, void *const *states, int64_t count, void *state,
+             const uintptr_t *results, int threads) {
+    struct reducer reducer;
+    build_reducer(&reducer, spec);
+    return merge_packed(&(struct merging){{&reducer, groups, state, results}, states, count}, threads);
+}
+
+int64_t tc_state_bytes(const struct tc_reduction *spec, int64_t groups) {
+    struct reducer reducer;
+    build_reducer(&reducer, spec);
+    return groups * reducer.bytes_per_group;
+}
+
+/* ---- Tiles ---- */
+
+static struct axis from_the_end(const struct axes *axes, int place) {
+    return place < axes->rank ? axes->axis[axes->rank - 1 - place] : (struct axis){.length = 1};
+}
+
+/* A tile read in place has one axis each for its slabs, depth and width. */
+static struct operand operand_in_place(const struct reduction *job, int track, int64_t offset) {
+    int size = SIZE_OF(job->array[track]->type);
+    struct axis depth = from_the_end(&job->reduced.axes, 0);
+    return (struct operand){address(job->array[track], offset), job->end[track],
+                            from_the_end(&job->kept.axes, !job->depth_is_fastest).stride[track],
+                            depth.length > 1 ? depth.stride[track] : size};
+}
+
+static struct operand staged_operand(struct worker *worker, const struct reduction *job, int track, int64_t offset,
+                                     const struct axes *order, const struct tile *tile) {
+    enum tc_type type = job->destination.reducer->spec->type;
+    int64_t size = SIZE_OF(type), bytes = element_count(order) * size;
+    const char *data = densify(worker, job->array[track], offset, order, track, type);
+    if (data == address(job->array[track], offset)) data = memcpy(take(worker, bytes), data, bytes);
+    return (struct operand){data, data + bytes + SLACK, tile->depth * tile->width * size, tile->width * size};
+}
+
+static void measure_cell(struct worker *worker, const struct reduction *job, const struct axes *kept,
+                         const int64_t kept_offset[TRACKS], int64_t depth_cell, const struct state *out) {
+    const struct reducer *reducer = job->destination.reducer;
+    int before = mark(worker);
+    int64_t offset[TRACKS], groups = element_count(kept);
+    memcpy(offset, kept_offset, sizeof offset);
+    struct axes reduced, order;
+    locate_cell(&job->reduced, depth_cell, offset, &reduced);
+
+    struct tile tile = {.depth = element_count(&reduced), .skip_nan = reducer->skip_nan};
+    tile.width = job->depth_is_fastest ? 1 : job->is_staged ? groups : from_the_end(kept, 0).length;
+    tile.slabs = groups / tile.width;
+    if (job->is_staged) {
+        if (reducer->needs_indices) sort_axes(&reduced, INDEX);
+        const struct axes *parts[] = {job->depth_is_fastest ? kept : &reduced, job->depth_is_fastest ? &reduced : kept};
+        order.rank = 0;
+        for (int part = 0; part < 2; part++)
+            for (int i = 0; i < parts[part]->rank; i++) push_axis(&order, parts[part]->axis[i]);
+    }
+    for (int track = X; track <= Y && job->array[track]; track++)
+        *(track == X ? &tile.x : &tile.y) = job->is_staged ? staged_operand(worker, job, track, offset[track], &order, &tile)
+                                                           : operand_in_place(job, track, offset[track]);
+    measure_tile(worker, reducer, &tile, &(struct numbering){offset[INDEX], &reduced, INDEX}, out);
+    release(worker, before);
+}
+
+/* `all` and `any` need read no further once every group has its answer. */
+static bool is_settled(const struct reducer *reducer, const struct state *state, int64_t groups) {
+    for (int place = 0; place < reducer->statistic_count; place++) {
+        const struct statistic *statistic = &reducer->statistics[place];
+        if (statistic->fold != FOLD_ALL && statistic->fold != FOLD_ANY) return false;
+        int undecided = statistic->fold == FOLD_ALL ? 0xff : 0;
+        if (memchr(state->of[place].field[0], undecided, groups * statistic->lane_size)) return false;
+    }
+    return true;
+}
+
+/* The kept axes carry the group number on this track, in place of an index. */
+enum { GROUP = INDEX + 1 };
+
+static void reduce_task(const void *data, int64_t task, struct worker *worker) {
+    const struct reduction *job = data;
+    struct destination to = job->destination;
+    const struct reducer *reducer = to.reducer;
+    int64_t split = task / ceil_div(job->group_cells, job->cells_per_task);
+    int64_t first_cell = task % ceil_div(job->group_cells, job->cells_per_task) * job->cells_per_task;
+    int64_t first_depth = job->depth_cells * split / job->splits, end_depth = job->depth_cells * (split + 1) / job->splits;
+    if (job->splits > 1) to.state = job->partials + split * to.groups * reducer->bytes_per_group;
+
+    struct state total, next;
+    take_state(worker, reducer, cell_size(&job->kept), &total);
+    take_state(worker, reducer, cell_size(&job->kept), &next);
+    for (int64_t cell = first_cell; cell < least(first_cell + job->cells_per_task, job->group_cells); cell++) {
+        int64_t offset[TRACKS];
+        memcpy(offset, job->origin, sizeof offset);
+        struct axes kept;
+        locate_cell(&job->kept, cell, offset, &kept);
+        int64_t groups = element_count(&kept);
+        bool has_total = job->earlier && split == 0;
+        if (has_total) load_state(&to, job->earlier, offset[GROUP], groups, &total);
+        for (int64_t depth_cell = first_depth; depth_cell < end_depth; depth_cell++, has_total = true) {
+            if (has_total && is_settled(reducer, &total, groups)) break;
+            measure_cell(worker, job, &kept, offset, depth_cell, has_total ? &next : &total);
+            if (has_total) merge_states(reducer, &total, &total, &next, groups);
+        }
+        deliver(worker, &to, &total, offset[GROUP], groups);
+    }
+}
+
+/* Groups with no elements have the state of a tile with no depth. */
+static void empty_task(const void *data, int64_t task, struct worker *worker) {
+    const struct destination *to = data;
+    int64_t first = task * MAX_GROUPS, groups = least(MAX_GROUPS, to->groups - first);
+    const char *nothing = take(worker, MAX_GROUPS * sizeof(double));
+    struct operand operand = {.data = nothing, .end = nothing + SLACK};
+    struct state state;
+    take_state(worker, to->reducer, groups, &state);
+    measure_tile(worker, to->reducer, &(struct tile){1, 0, groups, operand, operand, to->reducer->skip_nan},
+                 &(struct numbering){.axes = &(struct axes){0}}, &state);
+    deliver(worker, to, &state, first, groups);
+}
+
+/* ---- Cutting ---- */
+
+static void sort_out_axes(struct reduction *job, const struct tc_block *block) {
+    const struct tc_array *x = job->array[X], *y = job->array[Y];
+    bool needs_indices = job->destination.reducer->needs_indices;
+    int64_t groups_inside = job->destination.groups;
+    job->kept.axes.rank = job->reduced.axes.rank = 0;
+    job->origin[INDEX] = block->first_index;
+    job->depth_is_fastest = true;
+    for (int i = 0; i < x->rank; i++) {
+        struct axis axis = {x->shape[i], {x->strides[i], y ? y->strides[i] : 0}};
+        bool is_reduced = block->reduced_axes >> i & 1;
+        if (axis.length > 1) job->depth_is_fastest = is_reduced;
+        if (!is_reduced) axis.stride[GROUP] = groups_inside /= axis.length;
+        else if (needs_indices) axis.stride[INDEX] = block->index_steps[i];
+        else if (axis.stride[X] < 0)
+            for (int track = X; track <= Y; track++) {
+                job->origin[track] += (axis.length - 1) * axis.stride[track];
+                axis.stride[track] *= -1;
+            }
+        push_axis(is_reduced ? &job->reduced.axes : &job->kept.axes, axis);
+    }
+}
+
+/* Finds where each operand ends, and whether kernels can read all of them where they lie. */
+static bool is_readable_in_place(struct reduction *job) {
+    struct axis fastest = from_the_end(job->depth_is_fastest ? &job->reduced.axes : &job->kept.axes, 0);
+    bool is_readable = true;
+    for (int track = X; track <= Y && job->array[track]; track++) {
+        const struct tc_array *array = job->array[track];
+        int64_t size = SIZE_OF(array->type), end = size, span = size;
+        for (int i = 0; i < array->rank; i++) {
+            end += (array->shape[i] - 1) * most(array->strides[i], 0);
+            span += (array->shape[i] - 1) * llabs(array->strides[i]);
+        }
+        job->end[track] = address(array, end);
+        is_readable &= !array->swapped && array->type == job->destination.reducer->spec->type &&
+                       fastest.stride[track] == size && span >= WIDEST_VECTOR;
+    }
+    return is_readable;
+}
+
+static void set_extent(struct grid *grid, int from_end, int64_t limit) {
+    int place = grid->axes.rank - 1 - from_end;
+    if (place >= 0) grid->extent[place] = even_part(grid->axes.axis[place].length, limit);
+}
+
+/* False if such tiles would be too short or too small to be quick. */
+static bool cut_in_place(struct reduction *job, int64_t size) {
+    const struct reducer *reducer = job->destination.reducer;
+    struct axis depth = from_the_end(&job->reduced.axes, 0);
+    int64_t full_width = job->depth_is_fastest ? 1 : from_the_end(&job->kept.axes, 0).length;
+    int64_t max_groups = MAX_GROUPS * 8 / clamp(reducer->bytes_per_group, 2, 8);
+    int64_t width = full_width <= max_groups ? full_width : round_up(even_part(full_width, max_groups), WIDEST_VECTOR);
+    bool is_narrow = width < 16 && depth.stride[X] == width * SIZE_OF(reducer->spec->type);
+    int64_t budget = (is_narrow && reducer->passes > 1 ? STAGED_BYTES : STREAMED_BYTES) / size;
+    int64_t wanted_depth = most(budget / width, reducer->passes > 1 ? 1 : 64);
+
+    fill_cells(&job->kept, 1);
+    fill_cells(&job->reduced, 1);
+    set_extent(&job->reduced, 0, least(wanted_depth, depth_limit(reducer, is_narrow ? 16 / width : 1)));
+    if (!job->depth_is_fastest) job->kept.extent[job->kept.axes.rank - 1] = width;
+    if (width == full_width)
+        set_extent(&job->kept, !job->depth_is_fastest, least(max_groups, budget / cell_size(&job->reduced)) / width);
+
+    if (job->depth_is_fastest && depth.length <= SHORT_ROW) return false;
+    return cell_size(&job->kept) * cell_size(&job->reduced) >= SMALL_TILE ||
+           cell_count(&job->kept) * cell_count(&job->reduced) == 1;
+}
+
+/* Staged tiles follow the storage, but keep enough depth for merging to cost little. */
+static void cut_staged(struct reduction *job, int64_t size) {
+    enum { WANTED_DEPTH = 32, LONG_ROW = 32 };
+    const struct reducer *reducer = job->destination.reducer;
+    int64_t budget = STAGED_BYTES / size, depth = element_count(&job->reduced.axes);
+    int64_t run = job->depth_is_fastest ? from_the_end(&job->reduced.axes, 0).length : 1;
+    if (!job->depth_is_fastest && depth >= WANTED_DEPTH) budget *= 4;
+    fill_cells(&job->kept, least(MAX_GROUPS, budget / most(run, least(depth, WANTED_DEPTH))));
+    job->depth_is_fastest &= depth >= LONG_ROW || (run == depth && depth > SHORT_ROW);
+    fill_cells(&job->reduced, least(budget / cell_size(&job->kept), depth_limit(reducer, job->depth_is_fastest ? 16 : 1)));
+}
+
+static void cut_tasks(struct reduction *job, int64_t size) {
+    job->group_cells = cell_count(&job->kept);
+    job->depth_cells = cell_count(&job->reduced);
+    int64_t state_bytes = job->destination.reducer->bytes_per_group;
+    int64_t group_bytes = element_count(&job->reduced.axes) * size, cell_bytes = group_bytes * cell_size(&job->kept);
+    int64_t worthwhile = least(cell_bytes / TASK_BYTES, group_bytes / (state_bytes * INPUT_PER_PARTIAL_BYTE));
+    job->splits = clamp(least(WANTED_TASKS / job->group_cells, worthwhile), 1, job->depth_cells);
+    job->cells_per_task = most(1, TASK_BYTES / (cell_bytes + state_bytes * cell_size(&job->kept)));
+}
+
+int tc_reduce(const struct tc_reduction *spec, const struct tc_block *block, const struct tc_array *x,
+              const struct tc_array *y, const void *earlier, void *state, const uintptr_t *results, int threads) {
+    struct reducer reducer;
+    build_reducer(&reducer, spec);
+    int64_t groups = 1, depth = 1, size = SIZE_OF(spec->type) * (y ? 2 : 1);
+    for (int i = 0; i < x->rank; i++) *(block->reduced_axes >> i & 1 ? &depth : &groups) *= x->shape[i];
+    struct destination to = {&reducer, groups, state, results};
+    if (!depth && earlier) return merge_packed(&(struct merging){to, (void *[]){(void *)earlier}, 1}, threads);
+    if (!depth || !groups) return run_tasks(empty_task, &to, ceil_div(groups, MAX_GROUPS), threads);
+
+    struct reduction job = {.destination = to, .array = {x, y}, .earlier = earlier};
+    sort_out_axes(&job, block);
+    job.is_staged = !is_readable_in_place(&job) || !cut_in_place(&job, size);
+    if (job.is_staged) cut_staged(&job, size);
+    cut_tasks(&job, size);
+    int64_t tasks = ceil_div(job.group_cells, job.cells_per_task) * job.splits;
+    if (job.splits == 1) return run_tasks(reduce_task, &job, tasks, threads);
+
+    void *partials[WANTED_TASKS];
+    if (!(job.partials = malloc(job.splits * groups * reducer.bytes_per_group))) return TC_OUT_OF_MEMORY;
+    for (int split = 0; split < job.splits; split++) partials[split] = job.partials + split * groups * reducer.bytes_per_group;
+    int status = run_tasks(reduce_task, &job, tasks, threads);
+    if (status == TC_OK) status = merge_packed(&(struct merging){to, partials, job.splits}, threads);
+    free(job.partials);
+    return status;
+}

@@ -1,0 +1,68 @@
+/* A tile is the piece of a reduction that one kernel call reads; a fold is one pass over it. */
+#pragma once
+
+#include "axes.h"
+#include "threads.h"
+
+/* An operand holds at least WIDEST_VECTOR bytes before `end`. Kernels may read anything from an element up to `end`. */
+struct operand {
+    const char *data, *end;
+    int64_t slab_stride, depth_stride;
+};
+
+/* slabs x depth x width elements, reduced along the depth into slabs x width groups. Elements are adjacent along
+ * the width. */
+struct tile {
+    int64_t slabs, depth, width;
+    struct operand x, y; /* y has data for FOLD_PAIR only */
+    bool skip_nan;
+};
+
+INLINE int64_t group_count(const struct tile *tile) { return tile->slabs * tile->width; }
+
+/* Integer lanes hold the sum of this many 16-bit values, and float32 lanes hold positions this far exactly. */
+enum { MAX_DEPTH = 32768, MAX_FIELDS = 8 };
+
+/* Arrays with one lane for each group. */
+struct lanes {
+    void *field[MAX_FIELDS];
+};
+
+enum fold_name {
+    FOLD_SUM,             /* float64 data: sum, rounding error. 64-bit integers: low halves, high halves */
+    FOLD_ABSOLUTE_SUM,    /* as FOLD_SUM */
+    FOLD_SQUARES,
+    FOLD_PAIR,            /* x.x, y.y, x.y */
+    FOLD_DEVIATIONS,      /* the sums of x - pivot and of its square */
+    FOLD_EXPONENTIALS,    /* the sum of exp(x - pivot), rounding error; the pivot is the group's maximum */
+    FOLD_PRODUCT,         /* mantissa, int64 exponent */
+    FOLD_WRAPPED_PRODUCT, /* modulo 2^64 */
+    FOLD_MAX,
+    FOLD_MIN,
+    FOLD_MAGNITUDE,       /* the largest absolute value, NaNs left out */
+    FOLD_POSITION,        /* of the first NaN or first element equal to the pivot; infinity if there is none */
+    FOLD_ALL,             /* every bit set, or none */
+    FOLD_ANY,
+    FOLD_NUMBERS,         /* how many are not NaN */
+    FOLD_INFINITIES,
+    FOLDS
+};
+
+struct lane_shape {
+    enum tc_type type;
+    int fields;
+};
+
+/* Every function writes whole vectors, so its output needs slack. Pivots have one lane for each group. */
+struct fold {
+    const struct lane_shape *lanes;
+    void (*rows)(const struct tile *, const void *pivots, const struct lanes *out); /* adjacent along the depth */
+    void (*columns)(const struct tile *, const void *pivots, const struct lanes *out);
+    void (*combine)(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count);
+};
+
+/* Runs a fold over a tile of `type`, by whichever loop fills the vectors. */
+void fold_tile(struct worker *, enum tc_type type, enum fold_name, const struct tile *, const void *pivots,
+               const struct lanes *out);
+
+struct lanes take_lanes(struct worker *, int fields, int64_t count, int lane_size);

@@ -1,0 +1,107 @@
+"""From a command's inputs and options to a plan and its sources. The command line and the API both come through here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorcli import options
+from tensorcli.errors import TensorError
+from tensorcli.formats import read
+from tensorcli.formats.source import Source
+from tensorcli.run.cpus import thread_count
+from tensorcli.run.executor import Executor
+from tensorcli.run.plan import Plan
+
+# A file as `FILE`, `FILE:NAME` or `-`; a source; or anything that NumPy takes as an array.
+Input = Any
+
+
+class Reading(NamedTuple):
+    """The options that say how inputs are read, as typed or as Python values."""
+
+    dataset: str | None = None
+    slice: Any = None
+    concat: options.Axis | None = None
+    stack: bool = False
+    raw: bool = False
+
+    @property
+    def joins(self) -> bool:
+        return self.stack or self.concat is not None
+
+
+class Job(NamedTuple):
+    plan: Plan
+    # The data first, then the command's other inputs.
+    sources: tuple[Source, ...]
+
+
+def open_input(item: Input, reading: Reading, role: str) -> Source:
+    """`role` is the label of an input that has no file name."""
+    if isinstance(item, Source):
+        return item
+    if isinstance(item, str | os.PathLike):
+        return read.open_source(os.fspath(item), dataset=reading.dataset, raw=reading.raw)
+    try:
+        array = np.asanyarray(item)
+    except ValueError as error:
+        raise TensorError(f"{role} is not an array: {error}") from error
+    return read.ArraySource(array, role)
+
+
+def _joined(items: Sequence[Input], reading: Reading) -> Source:
+    if reading.stack and reading.concat is not None:
+        raise TensorError("give --concat or --stack, not both")
+    if len(items) != 1 and not (reading.joins and len(items)):
+        raise TensorError(f"there are {len(items)} inputs; give one, or join several with --concat or --stack")
+    sources = [
+        open_input(item, reading, "the input" if len(items) == 1 else f"input {n}") for n, item in enumerate(items)
+    ]
+    if reading.concat is not None:
+        return read.concatenated(sources, options.axis(reading.concat, sources[0].dims, sources[0].label))
+    return read.stacked(sources) if reading.stack else sources[0]
+
+
+def prepare(
+    command: str,
+    data: Sequence[Input],
+    others: Mapping[str, Input],
+    settings: Mapping[str, Any],
+    reading: Reading,
+    *,
+    dtype: Any = None,
+    memory: int | str | None = None,
+) -> Job:
+    """Opens the inputs and plans `command`, reading metadata only.
+
+    `data` is joined and sliced. `others` are the command's further inputs by role (weights, bias, ...), in the order
+    that its planner takes them; `settings` are the planner's own options.
+    """
+    planner = getattr(import_module(f"tensorcli.ops.{command}"), f"plan_{command}")
+    sources = [_joined(data, reading), *(open_input(item, reading, f"the {role}") for role, item in others.items())]
+    if reading.slice is not None:
+        selection = options.selection(reading.slice)
+        # The two sides of a pair are both data, unless the second only broadcasts against the first.
+        both = command == "compare" or (command == "cosine" and sources[0].shape == sources[1].shape)
+        sources[: 1 + both] = [read.sliced(source, selection) for source in sources[: 1 + both]]
+    plan = planner(*sources, **settings, dtype=options.dtype(dtype), memory=options.memory(memory))
+    return Job(plan, tuple(sources))
+
+
+def factor_input(factor: Input) -> Input:
+    """A contrast factor given as text is a number if it reads as one, and otherwise a file."""
+    if isinstance(factor, str) and options.as_number(factor) is not None:
+        return options.number(factor, "--factor")
+    return factor
+
+
+def open_executor(threads: int | str | None = None, scheduler: str | None = None) -> Executor:
+    """The caller closes it."""
+    if scheduler is None:
+        return Executor(thread_count(threads))
+    from tensorcli.run.cluster import ClusterExecutor
+
+    return ClusterExecutor(scheduler, threads)

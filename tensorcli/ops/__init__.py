@@ -1,0 +1,1 @@
+"""One module for each command: its checks, its results, and how a block is computed."""

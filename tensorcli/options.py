@@ -1,0 +1,184 @@
+"""Option values as people type them, or as Python gives them. The command line and the API both come through here."""
+
+import math
+import operator
+import re
+from collections.abc import Iterable, Sequence
+from types import EllipsisType
+from typing import Any
+
+import numpy as np
+
+from tensorcli.arrays import TYPES, Dims, DType, element_type
+from tensorcli.errors import TensorError, did_you_mean
+
+Axis = int | str
+Axes = Axis | Sequence[Axis]
+Integers = int | str | Sequence[int]
+Selection = tuple[int | slice | EllipsisType | None, ...]
+
+DEFAULT_MEMORY = 256 * 2**20
+MAX_THREADS = 256
+# The engine multiplies a few such sizes in 64 bits.
+MAX_SETTING = 2**31 - 1
+# Documents and chat programs turn a typed minus into these.
+_DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
+
+
+def _unbracketed(text: str) -> str:
+    text = text.strip()
+    return text[1:-1].strip() if text[:1] + text[-1:] in ("()", "[]") else text
+
+
+def items(value: Any, names: Iterable[str | None] = ()) -> list[Any]:
+    """The members of `0,2`, `0 2`, `(0, 2)`, `3x3`, a sequence, or one value alone. Any of `names` is kept whole."""
+    if not isinstance(value, str):
+        return list(value) if np.iterable(value) else [value]
+    if value in names:
+        return [value]
+    members: list[str] = []
+    text = _unbracketed(value).removesuffix(",")
+    for part in text.split(",") if text else ():
+        part = part.strip().strip("'\"")
+        members += [part] if part in names else re.split(r"(?<=\d)\s*[xX×]\s*(?=\d)|(?<!:)\s+(?![\s:])", part)
+    return members
+
+
+def _as_integer(value: Any) -> int | None:
+    try:
+        return int(value.translate(_DASHES)) if isinstance(value, str) else operator.index(value)
+    except (TypeError, ValueError):
+        return None
+
+
+def integer(value: Any, option: str, lowest: int = 1, highest: int = MAX_SETTING) -> int:
+    parsed = _as_integer(value)
+    if parsed is None or not lowest <= parsed <= highest:
+        raise TensorError(f"{option} takes whole numbers from {lowest} to {highest}, not {value!r}")
+    return parsed
+
+
+def integers(value: Integers, option: str) -> tuple[int, ...]:
+    return tuple(integer(item, option) for item in items(value) or [value])
+
+
+def as_number(value: Any) -> float | None:
+    try:
+        return float(value.translate(_DASHES) if isinstance(value, str) else value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def number(value: Any, option: str, lowest: float = -math.inf) -> float:
+    parsed = as_number(value)
+    if parsed is None or not math.isfinite(parsed) or parsed < lowest:
+        bound = f" of at least {lowest:g}" if lowest > -math.inf else ""
+        raise TensorError(f"{option} takes a finite number{bound}, such as 1.5, not {value!r}")
+    return parsed
+
+
+def choice(value: Any, choices: Iterable[str], what: str, aliases: dict[str, str] | None = None) -> str:
+    """The one of `choices` that `value` spells, whatever its case, hyphens and underscores."""
+
+    def letters(name: str) -> str:
+        return re.sub(r"[-_]", "", name.strip().lower())
+
+    choices = list(choices)
+    known = {letters(name): name for name in choices} | (aliases or {})
+    if (found := known.get(letters(str(value)))) is None:
+        hint = did_you_mean(str(value).lower(), choices)
+        raise TensorError(f"unknown {what} {value!r}.{hint} Choose from: {', '.join(choices)}")
+    return found
+
+
+def axes(value: Axes, dims: Dims, label: str) -> tuple[int, ...]:
+    """Positions from 0, in the order given, of axes given by number or by name."""
+    found: list[int] = []
+    for item in items(value, dims):
+        position = _as_integer(item)
+        if position is None:
+            position = _named_axis(item, dims, label)
+        elif not -len(dims) <= position < len(dims):
+            valid = f"its axes are 0 to {len(dims) - 1}" if dims else "it is a scalar"
+            raise TensorError(f"{label} has no axis {position}: {valid}")
+        if position % len(dims) in found:
+            raise TensorError(f"{label}: axis {position % len(dims)} is given twice in {value!r}")
+        found.append(position % len(dims))
+    return tuple(found)
+
+
+def _named_axis(name: Any, dims: Dims, label: str) -> int:
+    names = [dim for dim in dims if dim]
+    if names.count(name) > 1:
+        raise TensorError(f"{label} has several axes named {name!r}; give the axis by number")
+    if name not in names:
+        known = f"Its axes are {', '.join(names)}" if names else "It has no axis names; give axes by number"
+        raise TensorError(f"{label} has no axis {name!r}.{did_you_mean(str(name), names)} {known}")
+    return dims.index(name)
+
+
+def axis(value: Axis, dims: Dims, label: str) -> int:
+    found = axes(value, dims, label)
+    if len(found) != 1:
+        raise TensorError(f"{label}: give exactly one axis, not {value!r}")
+    return found[0]
+
+
+def dtype(value: Any) -> DType | None:
+    if value is None:
+        return None
+    names = [dtype.name for dtype in TYPES]
+    if isinstance(value, str):
+        value = value.strip().lower().removeprefix("np.").removeprefix("numpy.")
+        # NumPy counts bytes in `u8` and `i8`, where most other programs count bits.
+        if value in ("u8", "i8"):
+            full = {"u": "uint", "i": "int"}[value[0]]
+            raise TensorError(f"--dtype {value} is ambiguous: write {full}8 or {full}64")
+        short = re.fullmatch(r"(u|i|f|fp)(16|32|64)", value)
+        if short:
+            value = {"u": "uint", "i": "int"}.get(short[1], "float") + short[2]
+    try:
+        parsed = np.dtype(value)
+    except (TypeError, ValueError, SyntaxError):
+        parsed = np.dtype(choice(value, names, "--dtype"))
+    return element_type(parsed, "--dtype")
+
+
+def memory(value: int | str | None) -> int:
+    """Bytes, from a number of them or a size such as `256M`, `1.5 GiB` or `2gb`; units are powers of 1024."""
+    if value is None:
+        return DEFAULT_MEMORY
+    match = re.fullmatch(r"(\d{1,20}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])i?)?b?", str(value).strip().lower())
+    size = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    if size < 1:
+        raise TensorError(f"--memory takes a size such as 256M or 2G, not {value!r}")
+    if isinstance(value, str) and value.strip()[-1].isdigit() and size < 2**16:
+        raise TensorError(f"--memory {value} needs a unit, as in {value}M or {value}G")
+    return size
+
+
+def selection(value: Any) -> Selection:
+    """NumPy basic indexing, from text such as `..., 10:20:2` (parsed, never evaluated) or as `numpy.s_` gives it."""
+    if isinstance(value, str):
+        parts = [_parse_index(part.strip(), value) for part in _unbracketed(value).removesuffix(",").split(",")]
+    else:
+        parts = list(value) if isinstance(value, tuple) else [value]
+    for part in parts:
+        bounds = (part.start, part.stop, part.step) if isinstance(part, slice) else () if part is ... else (part,)
+        if any(bound is not None and (isinstance(bound, bool | str) or _as_integer(bound) is None) for bound in bounds):
+            raise TensorError(f"--slice takes integers, slices and '...', not {part!r}")
+        if isinstance(part, slice) and part.step == 0:
+            raise TensorError(f"--slice {value!r}: a step cannot be zero")
+    return tuple(part if part is None or part is ... or isinstance(part, slice) else int(part) for part in parts)
+
+
+def _parse_index(part: str, text: str) -> int | slice | EllipsisType | None:
+    if part in ("...", "\N{HORIZONTAL ELLIPSIS}"):
+        return ...
+    if part in ("None", "newaxis", "np.newaxis"):
+        return None
+    fields = [field.strip() for field in part.split(":")]
+    bounds = [_as_integer(field) for field in fields]
+    if not part or len(fields) > 3 or any(field and bound is None for field, bound in zip(fields, bounds, strict=True)):
+        raise TensorError(f"--slice {text!r}: cannot read {part!r}; write indices as in NumPy, such as '0, 10:20, ::2'")
+    return bounds[0] if len(bounds) == 1 else slice(*bounds)

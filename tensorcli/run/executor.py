@@ -1,0 +1,143 @@
+"""Runs a plan's blocks in this process, and is the base of the executor that runs them elsewhere."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box, box_shape, box_size, empty_in_order, in_order, index
+from tensorcli.engine import elementwise
+from tensorcli.engine.core import Misfit
+from tensorcli.errors import TensorError
+from tensorcli.formats import read
+from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.source import Source
+from tensorcli.run.monitor import Monitor
+from tensorcli.run.plan import Plan, State
+
+
+class ArraySink(Sink):
+    """Gathers whole results in memory."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self.arrays = {result.name: empty_in_order(result.shape, result.dtype, result.order) for result in results}
+
+    def write(self, name: str, box: Box, values: Array) -> None:
+        if not np.may_share_memory(values, self.arrays[name]):
+            elementwise.convert(self.arrays[name][index(box)], values, threads=1)
+
+
+class BlockRunner:
+    """Reads blocks and computes them. A source that is asked for the same box again is not read again."""
+
+    def __init__(self, plan: Plan, sources: Sequence[Source], threads: int, monitor: Monitor) -> None:
+        self._plan, self._sources, self._threads, self._monitor = plan, sources, threads, monitor
+        self._held: dict[int, tuple[Box, Array]] = {}
+
+    def run(self, tile: Box, blocks: range, out: Sequence[Array] | None) -> State:
+        """The state of a run of the tile's blocks; or, if they are all its blocks, its results in `out`."""
+        state = None
+        for block in blocks:
+            for place, box in enumerate(self._plan.reads(tile, block)):
+                if place not in self._held or self._held[place][0] != box:
+                    self._held.pop(place, None)
+                    self._held[place] = box, self._sources[place].read(box, self._threads)
+            self._monitor.lap("read")
+            try:
+                state = self._plan.compute(
+                    tile, block, self._inputs(), state, out if block == blocks[-1] else None, self._threads
+                )
+            finally:
+                for source in self._sources:
+                    source.verify()
+            self._monitor.lap("compute")
+            self._monitor.advance(1)
+        return state
+
+    def _inputs(self) -> list[Array]:
+        return [self._held[place][1] for place in range(len(self._sources))]
+
+
+class Executor:
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+
+    def run(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
+        """Writes every tile to `sink`, which the caller commits, and closes the sources."""
+        sources = list(sources)
+        monitor.expected += block_count(plan)
+        try:
+            for place, source in enumerate(sources):
+                if source.forward_only and not _reads_forward(plan, place, source):
+                    sources[place] = self._random_access(source)
+                    monitor.lap("read")
+            if plan.first:
+                gathered = ArraySink(plan.first.results)
+                self._fill(plan.first, sources[:1], gathered, monitor)
+                sources += [read.ArraySource(array, name) for name, array in gathered.arrays.items()]
+            self._fill(plan, sources, sink, monitor)
+        except Misfit as misfit:
+            raise misfit_error(plan, sources[0].label, misfit) from None
+        finally:
+            for source in sources:
+                source.close()
+
+    def arrays(self, plan: Plan, sources: Sequence[Source], monitor: Monitor) -> dict[str, Array]:
+        sink = ArraySink(plan.results)
+        self.run(plan, sources, sink, monitor)
+        return sink.arrays
+
+    def close(self) -> None:
+        """Gives back whatever the executor started."""
+
+    def _random_access(self, stream: Source) -> Source:
+        return read.spooled(stream)
+
+    def _fill(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
+        runner = BlockRunner(plan, sources, self.threads, monitor)
+        spare: dict[str, Array] = {}
+        for number in range(plan.tiles.count):
+            tile = plan.tiles.cell(number)
+            out = [_tile_buffer(result, tile, sink, spare) for result in plan.results]
+            runner.run(tile, range(plan.blocks_per_tile), out)
+            for result, values in zip(plan.results, out, strict=True):
+                sink.write(result.name, tile, values)
+            monitor.lap("write")
+
+
+def block_count(plan: Plan) -> int:
+    return plan.tiles.count * plan.blocks_per_tile + (block_count(plan.first) if plan.first else 0)
+
+
+def misfit_error(plan: Plan, label: str, misfit: Misfit) -> TensorError:
+    result = plan.results[misfit.place]
+    return TensorError(f"{label}: a value of {result.name} does not fit {result.dtype}; use --dtype float64")
+
+
+def _tile_buffer(result: Result, tile: Box, sink: Sink, spare: dict[str, Array]) -> Array:
+    """The tile's own place in a result in memory if that is dense; else a buffer, reused to spare its page faults."""
+    if isinstance(sink, ArraySink):
+        view = sink.arrays[result.name][index(tile)]
+        if view.transpose(result.order).flags.c_contiguous:
+            return view
+    size = box_size(tile)
+    if result.name not in spare or spare[result.name].size < size:
+        spare[result.name] = np.empty(size, result.dtype)
+    return in_order(spare[result.name][:size], box_shape(tile), result.order)
+
+
+def _reads_forward(plan: Plan, place: int, source: Source) -> bool:
+    """Whether the plan reads this source in one pass, as unbroken stretches of storage that never start earlier."""
+    if plan.first and place == 0:
+        return False
+    previous = 0
+    for number in range(plan.tiles.count):
+        for block in range(plan.blocks_per_tile):
+            box = plan.reads(plan.tiles.cell(number), block)[place]
+            if size := box_size(box):
+                start = last = 0
+                for axis in source.order:
+                    start, last = start * source.shape[axis] + box[axis][0], last * source.shape[axis] + box[axis][-1]
+                if start < previous or last - start >= 2 * size:
+                    return False
+                previous = start
+    return True
