@@ -1,0 +1,123 @@
+"""The executor that hands a plan's tasks to Dask and writes their results as they come."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.sink import Sink
+from tensorcli.formats.source import Source
+from tensorcli.run.cluster.parcel import Parcel, packed
+from tensorcli.run.cluster.tasks import Task, tasks_of
+from tensorcli.run.cpus import thread_count
+from tensorcli.run.executor import Executor
+from tensorcli.run.monitor import Monitor
+from tensorcli.run.plan import Plan
+
+if TYPE_CHECKING:
+    from tensorcli.run.cluster.graph import Graph
+
+# Tasks are submitted in rounds, of one read for each worker thread, and only this many rounds ahead of the sink. That
+# bounds the states and results that wait on the workers, however slow the sink is.
+_ROUNDS_AHEAD = 4
+
+
+class ClusterExecutor(Executor):
+    """`scheduler` is an address, a scheduler file or `local`.
+
+    `threads` is the size of a local cluster. On any other it asks for engine threads in each task: one by default,
+    since a worker already runs a task on each of its own threads.
+    """
+
+    def __init__(self, scheduler: str, threads: int | str | None) -> None:
+        if find_spec("distributed") is None:
+            raise TensorError("--scheduler needs Dask, which is not installed: pip install 'tensorcli[cluster]'")
+        wanted = 1 if threads is None or scheduler == "local" else thread_count(threads)
+        with ExitStack() as started:
+            # It starts up while this process imports Dask.
+            local = None
+            if scheduler == "local":
+                from tensorcli.run.cluster.local import LocalProcesses
+
+                local = started.enter_context(closing(LocalProcesses(thread_count(threads))))
+            from tensorcli.run.cluster.connection import Connection, scheduler_address
+            from tensorcli.run.cluster.roster import Roster
+
+            address = local.address() if local else scheduler_address(scheduler)
+            self._connection = started.enter_context(closing(Connection(address)))
+            self._roster = Roster(self._connection)
+            self._started = started.pop_all()
+        super().__init__(min(wanted, self._roster.cpus_per_slot))
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "scheduler": self._connection.address,
+            "workers": self._roster.workers,
+            "worker_threads": self._roster.slots,
+            "threads_per_task": self.threads,
+            "instruction_sets": self._roster.instruction_sets,
+        }
+
+    def run(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
+        if plan.first:
+            # An input that cannot travel is refused before the first pass, which does not send it.
+            for source in sources[1:]:
+                packed(source)
+        super().run(plan, sources, sink, monitor)
+
+    def close(self) -> None:
+        self._started.close()
+
+    def _random_access(self, stream: Source) -> Source:
+        """A stream from a file starts again when a task goes back. A copy would cost every worker the whole input."""
+        return stream
+
+    def _fill(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
+        from tensorcli.run.cluster.graph import Graph
+
+        parcel = Parcel.of(plan, sources, self.threads)
+        monitor.lap("open")
+        before, reading, computing = monitor.seconds["compute"], 0.0, 0.0
+        with closing(Graph(self._connection, self._roster, plan, parcel)) as graph:
+            for task in self._submitted(plan, graph):
+                outcome = graph.wait(task)
+                monitor.lap("compute")
+                if outcome:
+                    reading, computing = reading + outcome.read_seconds, computing + outcome.compute_seconds
+                    for number, arrays in zip(task.tiles, outcome.tiles, strict=True):
+                        for result, values in zip(plan.results, arrays, strict=True):
+                            sink.write(result.name, plan.tiles.cell(number), values)
+                    monitor.lap("write")
+                if not task.merges:
+                    monitor.advance(len(task.tiles) * len(task.blocks))
+        # The stages add up to wall time, so the wait is divided as the workers' time was.
+        if reading:
+            share = (monitor.seconds["compute"] - before) * reading / (reading + computing)
+            monitor.seconds["read"] += share
+            monitor.seconds["compute"] -= share
+
+    def _submitted(self, plan: Plan, graph: "Graph") -> Iterator[Task]:
+        """The tasks that read or give results, in order, each once the rounds after it are on their way too."""
+        ahead: deque[list[Task]] = deque()
+        for tasks in self._rounds(plan):
+            graph.submit(tasks)
+            ahead.append([task for task in tasks if not task.merges or task.gives_results(plan)])
+            if len(ahead) == _ROUNDS_AHEAD:
+                yield from ahead.popleft()
+        for tasks in ahead:
+            yield from tasks
+
+    def _rounds(self, plan: Plan) -> Iterator[list[Task]]:
+        tasks: list[Task] = []
+        reads = 0
+        for task in tasks_of(plan):
+            if not task.merges:
+                if reads >= max(1, self._roster.slots):
+                    yield tasks
+                    tasks, reads = [], 0
+                reads += 1
+            tasks.append(task)
+        if tasks:
+            yield tasks

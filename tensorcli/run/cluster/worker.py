@@ -1,0 +1,83 @@
+"""What runs on a worker. A task changes none of its arguments, so Dask may repeat it anywhere."""
+
+import os
+import platform
+from collections.abc import Sequence
+from time import perf_counter
+from typing import NamedTuple
+
+from tensorcli.arrays import Array, Box, box_shape, empty_in_order
+from tensorcli.engine.core import instruction_set
+from tensorcli.errors import TensorError
+from tensorcli.formats.source import Source
+from tensorcli.run.cluster.parcel import Parcel, version_error
+from tensorcli.run.cluster.tasks import Task
+from tensorcli.run.cpus import thread_count
+from tensorcli.run.plan import MergingPlan, Plan, State
+from tensorcli.version import __version__
+
+
+class Outcome(NamedTuple):
+    state: State
+    # For each tile, an array for each result; empty if the task gives a state.
+    tiles: list[list[Array]]
+    # These include the tasks that were merged.
+    read_seconds: float
+    compute_seconds: float
+
+
+def abilities() -> tuple[int, str]:
+    """The CPUs that this worker may use, and its kernels."""
+    return thread_count(None), instruction_set()
+
+
+def perform(parcel: Parcel, task: Task, *merged: Outcome) -> Outcome:
+    # A worker that joined during the run has not been asked for its version.
+    if parcel.version != __version__:
+        raise version_error(f"a worker on {platform.node()}", __version__, parcel.version)
+    return _merge(parcel, task, merged) if merged else _read(parcel, task)
+
+
+def _read(parcel: Parcel, task: Task) -> Outcome:
+    plan, state, tiles = parcel.plan, None, []
+    with parcel.reader() as reader:
+        reader.monitor.lap("open")
+        before = dict(reader.monitor.seconds)
+        for tile in map(plan.tiles.cell, task.tiles):
+            try:
+                if task.gives_results(plan):
+                    tiles.append(_empty_results(plan, tile))
+                    reader.runner.run(tile, task.blocks, tiles[-1])
+                else:
+                    state = reader.runner.run(tile, task.blocks, None)
+            except TensorError as error:
+                _blame_unseen_file(error, reader.sources)
+                raise
+        return Outcome(state, tiles, *(reader.monitor.seconds[stage] - before[stage] for stage in ("read", "compute")))
+
+
+def _merge(parcel: Parcel, task: Task, merged: Sequence[Outcome]) -> Outcome:
+    plan, start = parcel.plan, perf_counter()
+    assert isinstance(plan, MergingPlan)
+    tile = plan.tiles.cell(task.tiles[0])
+    out = _empty_results(plan, tile) if task.gives_results(plan) else None
+    state = plan.merge(tile, [outcome.state for outcome in merged], out, parcel.threads)
+    read_seconds = sum(outcome.read_seconds for outcome in merged)
+    compute_seconds = sum(outcome.compute_seconds for outcome in merged) + perf_counter() - start
+    return Outcome(None if out else state, [out] if out else [], read_seconds, compute_seconds)
+
+
+def _empty_results(plan: Plan, tile: Box) -> list[Array]:
+    return [empty_in_order(box_shape(tile), result.dtype, result.order) for result in plan.results]
+
+
+def _blame_unseen_file(error: TensorError, sources: Sequence[Source]) -> None:
+    """The client could open every file, so one that is out of reach here needs another fix than it would there."""
+    message = str(error)
+    for source in sources:
+        for path, _ in source.origins:
+            if message.startswith(f"{path}:") and not os.access(path, os.R_OK):
+                raise TensorError(
+                    f"{message}, on a worker on {platform.node()}. "
+                    "Put the file on a shared file system, where every worker can read it at this path"
+                ) from None
