@@ -4,7 +4,6 @@ Both sides are called from this process, so neither pays for starting Python.
 """
 
 import asyncio
-import json
 import logging
 import shutil
 from collections.abc import Callable, Iterator
@@ -18,7 +17,7 @@ from distributed import Client, LocalCluster
 from benchmarks import timing
 from benchmarks.jobs import Job, reduce
 from benchmarks.peers import dask_peer
-from benchmarks.processes import TENSORCLI, execute, scratch_folder
+from benchmarks.processes import scratch_folder
 from benchmarks.referee import Referee
 from benchmarks.rows import OURS, Row, describe_error, format_seconds
 from benchmarks.settings import Settings
@@ -28,7 +27,8 @@ SHARD = Tensor((64, 512, 512), "float32", "gzip", "counts")
 SHARDS = 64
 # The other shards are copies of these, in turn, which leaves the mean and the deviation unchanged.
 DISTINCT_SHARDS = 2
-SMALL_MEMORY = "8M"
+TRIFLE = Tensor((1 << 14, 1024))
+SMALL_MEMORY = "256K"
 BUDGET_S = 30
 
 
@@ -40,16 +40,11 @@ class Archive:
     cluster: LocalCluster
     client: Client
 
-    def ours(self, **options: Any) -> Callable[[], Any]:
+    def ours(self) -> Callable[[], Any]:
         import tensorcli
 
         paths, address = [str(path) for path in self.paths], self.cluster.scheduler_address
-        return lambda: tensorcli.reduce(paths, self.job.op, axes=self.job.axes, concat=0, scheduler=address, **options)
-
-    def task_count(self, *options: str) -> int:
-        command = [TENSORCLI, *self.job.cli_arguments(self.paths), "--concat", "0", *options]
-        command += ["--scheduler", self.cluster.scheduler_address, "--explain", "--json"]
-        return json.loads(execute(command).stdout.splitlines()[0])["tasks"]
+        return lambda: tensorcli.reduce(paths, self.job.op, axes=self.job.axes, concat=0, scheduler=address)
 
     def sampler(self, call: Callable[[], Any], workers: int = 2) -> timing.Sampler:
         def sample() -> float:
@@ -125,17 +120,27 @@ def _beside_dask(archive: Archive, row: Row, settings: Settings) -> None:
 
 
 def _cost_per_task(archive: Archive, row: Row, settings: Settings) -> None:
-    """The same work in many tasks and in few: the extra time, over the extra tasks."""
-    many, few = archive.task_count("--memory", SMALL_MEMORY), archive.task_count()
-    if many <= few:
-        raise ValueError(f"--memory {SMALL_MEMORY} makes {many} tasks, no more than the default's {few}")
-    split = archive.ours(memory=SMALL_MEMORY)
-    row.failure = archive.referee.judge_ours(split())
-    baseline = f"ours in {few} tasks"
-    samplers = {OURS: archive.sampler(split), baseline: archive.sampler(archive.ours())}
-    row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
-    extra_s = float(np.median(np.subtract(row.samples_s[OURS], row.samples_s[baseline])))
-    row.figures = {"tasks": many, "ms of wall time per task": extra_s / (many - few) * 1e3}
+    """Tasks with next to nothing to do, against the same plan with no cluster: the extra time, over the tasks."""
+    import tensorcli
+    from tensorcli import jobs
+    from tensorcli.run.cluster import task_count
+
+    path, values = TRIFLE.write(archive.paths[0].with_name("trifle"))
+    plan = jobs.prepare("reduce", [path], {}, {"op": "max"}, jobs.Reading(), memory=SMALL_MEMORY).plan
+    tasks = task_count(plan)
+    row.case, row.nbytes = f"cost per task: max of {TRIFLE.nbytes >> 20} MiB in {tasks} tasks", TRIFLE.nbytes
+
+    def call(scheduler: str | None) -> Callable[[], Any]:
+        return lambda: tensorcli.reduce(path, "max", memory=SMALL_MEMORY, threads=1, scheduler=scheduler)
+
+    on_cluster, baseline = call(archive.cluster.scheduler_address), "ours with no cluster"
+    if on_cluster() != values.max():
+        row.failure = "the maximum is wrong"
+    samplers = {OURS: archive.sampler(on_cluster), baseline: archive.sampler(call(None))}
+    samples = timing.interleave(samplers, settings.rounds, BUDGET_S)
+    row.samples_s = {OURS: samples[OURS]}
+    extra_s = float(np.median(np.subtract(samples[OURS], samples[baseline])))
+    row.figures = {"ms of wall time per task": extra_s / tasks * 1e3}
 
 
 def _scaling(archive: Archive, row: Row, settings: Settings) -> None:

@@ -64,9 +64,12 @@ class Connection:
 
     @property
     def client(self) -> Any:
+        self.check()
+        return self._client
+
+    def check(self) -> None:
         if self._client.status != "running":
             raise self.lost()
-        return self._client
 
     def lost(self) -> TensorError:
         return TensorError(f"the connection to the scheduler at {self.address} was lost. See its log, and run again")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from math import prod
 from typing import Any
 from uuid import uuid4
 
@@ -19,6 +20,10 @@ from tensorcli.run.cluster.tasks import Task
 from tensorcli.run.cluster.worker import Outcome, perform
 from tensorcli.run.plan import Plan
 
+_CHECK_S = 0.25
+# Larger results are several times quicker to fetch from the workers than through the scheduler.
+_RELAYED_BYTES = 16 << 20
+
 
 class Graph:
     """Dask keeps a value while it has a future or a task needs it, so each future is held no longer than it must be."""
@@ -26,6 +31,7 @@ class Graph:
     def __init__(self, connection: Connection, roster: Roster, plan: Plan, parcel: Parcel) -> None:
         self._connection, self._roster, self._plan, self._parcel = connection, roster, plan, parcel
         self._token = uuid4().hex
+        self._is_bulky = sum(prod(result.shape) * result.dtype.itemsize for result in plan.results) > _RELAYED_BYTES
         self._parcel_future: Any = None
         # By task number: states whose merge is yet to be submitted, and tasks that `wait` is yet to see.
         self._unmerged: dict[int, Any] = {}
@@ -81,7 +87,10 @@ class Graph:
     async def _wait(self, task: Task) -> Outcome | None:
         finishing, watching = asyncio.create_task(self._finish(task)), asyncio.create_task(self._roster.watch())
         try:
-            await asyncio.wait([finishing, watching], return_when=asyncio.FIRST_COMPLETED)
+            while not (finishing.done() or watching.done()):
+                # Either may be stuck in redialling a scheduler that the client knows to be gone.
+                self._connection.check()
+                await asyncio.wait([finishing, watching], timeout=_CHECK_S, return_when=asyncio.FIRST_COMPLETED)
             return (finishing if finishing.done() else watching).result()
         finally:
             finishing.cancel()
@@ -91,8 +100,10 @@ class Graph:
         client, future = self._connection.client, self._unseen[task.number]
         try:
             await future.exception()
-            wanted = task.gives_results(self._plan) or future.status in ("error", "cancelled")
-            outcome = await client.gather(future) if wanted else None
+            outcome = None
+            # Fetching a task that failed raises its error.
+            if task.gives_results(self._plan) or future.status in ("error", "cancelled"):
+                outcome = await client.gather(future, direct=self._is_bulky and await self._roster.in_reach())
         except (TensorError, Misfit) as error:
             raise error.with_traceback(None) from None
         except Exception as error:

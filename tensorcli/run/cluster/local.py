@@ -61,8 +61,8 @@ def _start(threads: int, folder: str) -> None:
 
         workers, threads_per_worker = nprocesses_nthreads(threads)
         # Dask always opens HTTP ports. These serve nothing, on loopback.
-        routes = {f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")}  # type: ignore[var-annotated]
-        dask.config.set({**routes, "temporary-directory": folder})
+        dask.config.set({f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")})
+        dask.config.set({"temporary-directory": folder, "distributed.worker.profile.enabled": False})
         with LocalCluster(
             n_workers=workers,
             threads_per_worker=threads_per_worker,

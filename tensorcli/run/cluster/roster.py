@@ -5,6 +5,8 @@ from pkgutil import resolve_name
 from time import monotonic
 from typing import Any
 
+from distributed.comm.core import connect
+
 from tensorcli.errors import TensorError
 from tensorcli.run.cluster.connection import Connection
 from tensorcli.run.cluster.parcel import version_error
@@ -14,6 +16,7 @@ from tensorcli.version import __version__
 # Asked for through the standard library, so that a process with any tensorcli, or none, can answer.
 _VERSION = "tensorcli:__version__"
 _RECOUNT_S = 1.0
+_DIAL_S = 1.0
 # Workers get this many times the connection's patience to import tensorcli, or to come back once all have died.
 _GRACE = 6
 
@@ -25,6 +28,8 @@ class Roster:
         self._connection = connection
         self._slots: dict[str, int] = {}
         self._counted_at = 0.0
+        # Dask's setting, which is None unless someone has made it.
+        self._in_reach: bool | None = connection.client.direct_to_workers
         found = connection.call(self._inspect())
         self.cpus_per_slot = max(1, min((cpus // self._slots[name] for name, (cpus, _) in found.items()), default=1))
         self.instruction_sets = sorted({kernels for _, kernels in found.values()})
@@ -46,6 +51,18 @@ class Roster:
                     f"the scheduler at {self._connection.address} has lost all its workers. "
                     "See their logs, start them again, and run again"
                 )
+
+    async def in_reach(self) -> bool:
+        """Whether this process can dial the workers, which a firewall or a tunnel to the scheduler may prevent."""
+        if self._in_reach is None:
+            arguments = self._connection.client.connection_args
+            try:
+                async with asyncio.timeout(2 * _DIAL_S):
+                    await (await connect(next(iter(self._slots)), timeout=_DIAL_S, **arguments)).close()
+                self._in_reach = True
+            except OSError:
+                self._in_reach = False
+        return self._in_reach
 
     async def _count(self, wait_s: float) -> bool:
         deadline = monotonic() + wait_s

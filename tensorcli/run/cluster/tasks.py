@@ -9,10 +9,6 @@ from tensorcli.run.plan import Plan
 
 # A merge holds this many states at once.
 FAN_IN = 4
-# Fewer blocks than this do little work for the state that they send on.
-_WORTHWHILE_BLOCKS = 4
-# A small plan would rather have this many tasks than worthwhile ones.
-_WANTED_TASKS = 8
 
 
 class Task(NamedTuple):
@@ -68,9 +64,8 @@ def _branches(runs: range) -> list[range]:
 
 
 def _blocks_per_task(plan: Plan) -> int:
-    """The fourth root keeps 100 TB to some 45,000 reads of seconds each: enough for thousands of cores."""
-    blocks = plan.tiles.count * plan.blocks_per_tile
-    return max(1, isqrt(isqrt(blocks)), min(_WORTHWHILE_BLOCKS, blocks // _WANTED_TASKS))
+    """The fourth root makes 32 reads of 4 GB, which two workers share evenly, and only 45,000 of 100 TB."""
+    return max(1, isqrt(isqrt(plan.tiles.count * plan.blocks_per_tile)))
 
 
 def _runs_per_tile(plan: Plan) -> int:
