@@ -1,0 +1,95 @@
+"""`local`, TLS, and the caller's own Dask."""
+
+import copy
+import shutil
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import dask.config
+import numpy as np
+import psutil
+import pytest
+from cluster.clusters import DEADLINE_S, HOST, Cluster, until
+from distributed import Client, default_client
+
+import tensorcli
+from tensorcli import TensorError
+from tensorcli.run.cluster import ClusterExecutor
+
+
+def have_ended(processes):
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(has_ended, processes))
+
+
+def test_local_needs_no_main_guard_and_says_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    script = tmp_path / "script.py"
+    script.write_text("import tensorcli\nprint(tensorcli.reduce([1, 2, 3], 'sum', scheduler='local', threads=1))")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=DEADLINE_S)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "6\n", "")
+    assert list(tmp_path.iterdir()) == [script]
+
+
+def test_local_is_on_loopback_and_dies_with_its_client():
+    script = (
+        "from tensorcli.jobs import open_executor\n"
+        "executor = open_executor(2, 'local')\n"
+        "print(executor.facts()['workers'], flush=True)\n"
+        "input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+        try:
+            assert client.stdout.readline() == b"2\n"
+            processes = psutil.Process(client.pid).children(recursive=True)
+            assert {socket.laddr.ip for process in processes for socket in process.net_connections()} == {HOST}
+        finally:
+            client.kill()
+    until(lambda: have_ended(processes))
+
+
+def test_local_stops_on_close():
+    before = set(psutil.Process().children(recursive=True))
+    with closing(ClusterExecutor("local", 1)):
+        processes = set(psutil.Process().children(recursive=True)) - before
+    assert processes
+    until(lambda: have_ended(processes))
+
+
+def test_callers_client_and_settings_are_left_alone(cluster):
+    with Client(cluster.address) as theirs:
+        settings = copy.deepcopy(dask.config.config)
+        assert tensorcli.reduce(np.ones(3), "sum", scheduler=cluster.address) == 3
+        assert dask.config.config == settings
+        assert default_client() is theirs
+        assert theirs.submit(abs, -1).result() == 1
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("tensorcli")]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_tls_from_dasks_own_settings(tmp_path):
+    key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    settings = {"distributed.comm.require-encryption": True, "distributed.comm.tls.ca-file": certificate}
+    for role in ("scheduler", "worker", "client"):
+        settings |= {f"distributed.comm.tls.{role}.key": key, f"distributed.comm.tls.{role}.cert": certificate}
+    environment = {
+        f"DASK_{name.upper().replace('.', '__').replace('-', '_')}": str(settings[name]) for name in settings
+    }
+
+    with closing(Cluster(tmp_path, "--protocol", "tls", environment=environment)) as cluster:
+        cluster.start_worker()
+        with dask.config.set(settings):
+            cluster.connect()
+            assert cluster.address.startswith("tls://")
+            assert tensorcli.reduce(np.ones(3), "sum", scheduler=str(cluster.file)) == 3
+        with pytest.raises(TensorError, match=r"no certificate is set\. .* distributed\.comm\.tls"):
+            ClusterExecutor(cluster.address, None)
