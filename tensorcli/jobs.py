@@ -1,8 +1,9 @@
-"""From a command's inputs and options to a plan and its sources. The command line and the API both come through here."""
+"""From a command's inputs and options to a plan and its sources, for both the command line and the API."""
 
 import os
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +53,13 @@ def open_input(item: Input, reading: Reading, role: str) -> Source:
     return read.ArraySource(array, role)
 
 
-def _joined(items: Sequence[Input], reading: Reading) -> Source:
+def list_input(spec: str, reading: Reading) -> list[read.Entry]:
+    """The arrays in a file, or under the name that `spec` or else `--dataset` gives."""
+    return read.list_arrays(spec, dataset=reading.dataset, raw=reading.raw)
+
+
+def open_data(items: Sequence[Input], reading: Reading) -> Source:
+    """The one input, or all of them joined."""
     if reading.stack and reading.concat is not None:
         raise TensorError("give --concat or --stack, not both")
     if len(items) != 1 and not (reading.joins and len(items)):
@@ -65,6 +72,14 @@ def _joined(items: Sequence[Input], reading: Reading) -> Source:
     return read.stacked(sources) if reading.stack else sources[0]
 
 
+# All that a planner sees of a source, but for the names in its messages.
+_metadata = attrgetter("shape", "dtype", "dims", "order", "cuts", "seams", "marks_missing", "forward_only", "in_memory")
+
+
+def _planned_alike(one: Source, other: Source) -> bool:
+    return _metadata(one) == _metadata(other)
+
+
 def prepare(
     command: str,
     data: Sequence[Input],
@@ -74,19 +89,23 @@ def prepare(
     *,
     dtype: Any = None,
     memory: int | str | None = None,
+    like: Job | None = None,
 ) -> Job:
     """Opens the inputs and plans `command`, reading metadata only.
 
     `data` is joined and sliced. `others` are the command's further inputs by role (weights, bias, ...), in the order
-    that its planner takes them; `settings` are the planner's own options.
+    that its planner takes them; `settings` are the planner's own options. `like` is a job that differs in its data
+    alone, whose plan serves again if the metadata agree.
     """
-    planner = getattr(import_module(f"tensorcli.ops.{command}"), f"plan_{command}")
-    sources = [_joined(data, reading), *(open_input(item, reading, f"the {role}") for role, item in others.items())]
+    sources = [open_data(data, reading), *(open_input(item, reading, f"the {role}") for role, item in others.items())]
     if reading.slice is not None:
         selection = options.selection(reading.slice)
         # The two sides of a pair are both data, unless the second only broadcasts against the first.
-        both = command == "compare" or (command == "cosine" and sources[0].shape == sources[1].shape)
+        both = command == "cosine" and sources[0].shape == sources[1].shape
         sources[: 1 + both] = [read.sliced(source, selection) for source in sources[: 1 + both]]
+    if like and all(map(_planned_alike, sources, like.sources)):
+        return Job(like.plan, tuple(sources))
+    planner = getattr(import_module(f"tensorcli.ops.{command}"), f"plan_{command}")
     plan = planner(*sources, **settings, dtype=options.dtype(dtype), memory=options.memory(memory))
     return Job(plan, tuple(sources))
 

@@ -46,12 +46,12 @@ def open_source(spec: str, *, dataset: str | None = None, raw: bool = False) -> 
             file.close()
 
 
-def list_arrays(spec: str, *, raw: bool = False) -> list[Entry]:
-    """Every array in the file, or the one that `spec` names, or those under the group that it names."""
+def list_arrays(spec: str, *, dataset: str | None = None, raw: bool = False) -> list[Entry]:
+    """Every array in the file, or the array or group that `spec` names, or failing that `dataset`."""
     path, name = split_spec(spec)
     container, file = _open(path, name, raw)
     try:
-        return container.entries(name)
+        return container.entries(name or dataset)
     finally:
         if file:
             file.close()

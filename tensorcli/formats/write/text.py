@@ -7,7 +7,7 @@ import numpy as np
 from tensorcli.arrays import Array
 
 # Text takes far more memory than the values it stands for.
-_PIECE_SIZE = 1 << 15
+PIECE_SIZE = 1 << 15
 
 
 def format_numbers(values: Array) -> list[str]:
@@ -34,7 +34,7 @@ class TextRows:
 
     def format(self, values: Array) -> Iterator[str]:
         """The text for the next values, a flat array, in pieces of bounded size."""
-        return (self._piece(values[at : at + _PIECE_SIZE]) for at in range(0, values.size, _PIECE_SIZE))
+        return (self._piece(values[at : at + PIECE_SIZE]) for at in range(0, values.size, PIECE_SIZE))
 
     def _piece(self, values: Array) -> str:
         pieces = [self._separator] * (2 * values.size)

@@ -1,0 +1,71 @@
+"""The process around the command line: what must happen before NumPy loads, signals, and the exit."""
+
+import gc
+import os
+import signal
+import sys
+
+_BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def _on_stop_signals(handler: "signal._HANDLER") -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # nohup and background jobs ignore some of these on purpose.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)
+
+
+class _Interruption:
+    """Turns every signal to stop into KeyboardInterrupt, so that they all unwind through the same cleanup."""
+
+    def __init__(self) -> None:
+        self.status = 0
+        _on_stop_signals(self._unwind)
+        sys.unraisablehook = self._retry
+
+    def _unwind(self, number: int, _frame: object) -> None:
+        self.status = self.status or 128 + number
+        raise KeyboardInterrupt
+
+    def _retry(self, lost: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception that lands in a finalizer, so the interruption is raised again a moment later."""
+        if lost.exc_type is KeyboardInterrupt:
+            signal.signal(signal.SIGALRM, self._unwind)
+            signal.setitimer(signal.ITIMER_REAL, 0.01)
+        else:
+            sys.__unraisablehook__(lost)
+
+
+def main() -> int:
+    # There is nothing to clean up yet, and an exception inside an extension's import comes out as something else.
+    _on_stop_signals(lambda number, _frame: os._exit(128 + number))
+    # No job uses BLAS, and starting its threads takes longer than a small job does.
+    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    gc.disable()
+    import numpy  # noqa: F401
+
+    from tensorcli.cli.program import FAILED, run
+    from tensorcli.report.text import complain, prepare_streams
+
+    gc.freeze()
+    gc.enable()
+    prepare_streams()
+    interruption = _Interruption()
+    try:
+        status = run(sys.argv[1:])
+    except (Exception, KeyboardInterrupt) as error:
+        if sys.flags.dev_mode:
+            raise
+        if not interruption.status:
+            complain(f"unexpected {type(error).__name__}: {error}. This is a bug; PYTHONDEVMODE=1 shows where")
+        status = FAILED
+    _on_stop_signals(signal.SIG_IGN)
+    # What stdout still holds is part of a result that could not be delivered, and flushing it could block or fail.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    # Spares the interpreter a search for cycles on its way out.
+    gc.freeze()
+    return interruption.status or status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,74 @@
+"""Repeats jobs for `--bench`, and gathers what their timings are held against."""
+
+import resource
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from math import prod
+from typing import Any
+
+from tensorcli import jobs
+from tensorcli.arrays import Array, Box
+from tensorcli.cli.session import Session
+from tensorcli.engine.core import instruction_set
+from tensorcli.formats.sink import Sink
+from tensorcli.report.timing import bench_figures, show_bench
+from tensorcli.run.monitor import Monitor
+
+# Without --repeat, runs go on for about this long, within these counts.
+_WANTED_SECONDS, _FEWEST, _MOST = 2.0, 3, 30
+
+
+class _Discard(Sink):
+    def write(self, name: str, box: Box, values: Array) -> None:
+        pass
+
+
+def bench(session: Session, label: str, prepare: Callable[[], Sequence[jobs.Job]]) -> dict[str, Any]:
+    """Times the jobs that `prepare` opens, shows the report and returns its figures.
+
+    The run that delivers their results has gone before, as the warm-up.
+    """
+    runs: list[dict[str, float]] = []
+    elapsed = 0.0
+    while len(runs) < (session.repeats or (_MOST if elapsed < _WANTED_SECONDS else _FEWEST)):
+        session.begin(f"timed run {len(runs) + 1}", 0, 1)
+        monitor = Monitor(session.progress.on_blocks)
+        prepared = prepare()
+        monitor.lap("open")
+        for job in prepared:
+            session.executor.run(job.plan, job.sources, _Discard(), monitor)
+        runs.append({stage: seconds for stage, seconds in monitor.seconds.items() if stage != "write"})
+        elapsed += sum(runs[-1].values())
+    session.progress.hide()
+    machine: dict[str, Any] = {"peak_memory_bytes": _peak_memory()}
+    if session.common.scheduler is None:
+        machine |= {"threads": session.threads, "instruction_set": instruction_set(), **_limits(session.threads)}
+    else:
+        machine["cluster"] = session.executor.facts()  # type: ignore[attr-defined]
+    figures = bench_figures(
+        runs,
+        sum(prod(source.shape) * source.dtype.itemsize for job in prepared for source in job.sources),
+        sum(job.plan.flops for job in prepared),
+        machine,
+    )
+    show_bench(label, figures)
+    session.restart_clock()
+    return figures
+
+
+def _peak_memory() -> int:
+    if sys.platform == "linux":
+        # Linux's `ru_maxrss` starts at the size of whichever process launched this one.
+        with open("/proc/self/status", "rb") as status:
+            return next(int(line.split()[1]) * 1024 for line in status if line.startswith(b"VmHWM"))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+@cache
+def _limits(threads: int) -> dict[str, float]:
+    """Measured in another process, so that the probe's buffer is in no job's peak memory. Empty if there is no room."""
+    command = [sys.executable, "-P", "-m", "tensorcli.cli.limits", str(threads)]
+    probe = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
+    return dict(zip(("memory_gb_per_s", "peak_gflop_per_s"), map(float, probe.stdout.split()), strict=False))

@@ -1,0 +1,90 @@
+"""What the shell offers on Tab."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+import click
+from click.shell_completion import CompletionItem
+
+from tensorcli.arrays import TYPES
+from tensorcli.errors import TensorError
+from tensorcli.formats import read
+from tensorcli.formats.write import COMPRESSIONS
+from tensorcli.ops import reductions
+
+
+def _starting(incomplete: str, choices: Iterable[str]) -> list[str]:
+    # A shell inserts these unquoted, and names come from other people's files.
+    safe = (choice for choice in choices if all(letter.isalnum() or letter in "_-+./:,@" for letter in choice))
+    return [choice for choice in dict.fromkeys(safe) if choice.startswith(incomplete)]
+
+
+def _next_in_list(incomplete: str, choices: Iterable[str]) -> list[str]:
+    before, comma, _ = incomplete.rpartition(",")
+    return _starting(incomplete, (before + comma + choice for choice in choices if choice not in before.split(",")))
+
+
+def _words(ctx: click.Context) -> list[str]:
+    """The arguments typed so far. Click leaves them unassigned when the line ends in an option."""
+    values = [ctx.params.get(str(param.name)) for param in ctx.command.params if isinstance(param, click.Argument)]
+    words = [word for value in values for word in (value if isinstance(value, tuple) else [value])]
+    return [word for word in (*words, *ctx.args) if isinstance(word, str)]
+
+
+def _entries(specs: Iterable[str]) -> list[read.Entry]:
+    """The usable arrays of the first file among `specs`."""
+    for spec in specs:
+        if os.path.isfile(read.split_spec(spec)[0]):
+            with suppress(TensorError):
+                return [entry for entry in read.list_arrays(spec) if entry.source]
+    return []
+
+
+def _names(specs: Iterable[str], incomplete: str) -> list[str]:
+    slash = "/" * incomplete.startswith("/")
+    return _starting(incomplete, (slash + entry.name for entry in _entries(specs) if entry.name))
+
+
+def reduce_ops(ctx: click.Context, incomplete: str) -> list[str]:
+    return _next_in_list(incomplete, reductions.RESULT_TYPES)
+
+
+def pool_ops(ctx: click.Context, incomplete: str) -> list[str]:
+    return _starting(incomplete, reductions.POOL_OPS)
+
+
+def codecs(ctx: click.Context, incomplete: str) -> list[str]:
+    return _starting(incomplete, COMPRESSIONS)
+
+
+def types(ctx: click.Context, incomplete: str) -> list[str]:
+    return _starting(incomplete, (dtype.name for dtype in TYPES))
+
+
+def datasets(ctx: click.Context, incomplete: str) -> list[str]:
+    return _names(_words(ctx), incomplete)
+
+
+def axes(ctx: click.Context, incomplete: str) -> list[str]:
+    entries = _entries(_words(ctx))
+    names = [dim for entry in entries for dim in entry.dims if dim]
+    rank = max((len(entry.dims) for entry in entries), default=0)
+    return _next_in_list(incomplete, names or map(str, range(rank)))
+
+
+def files(ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+    return [CompletionItem(incomplete, type="file")]
+
+
+def inputs(ctx: click.Context, incomplete: str) -> list[str] | list[CompletionItem]:
+    # Bash makes a word of each colon, and replaces only what follows the last one.
+    words = _words(ctx)
+    if incomplete == ":":
+        return _names(words[-1:], "")
+    if words[-1:] == [":"]:
+        return _names(words[-2:-1], incomplete)
+    path, name = read.split_spec(incomplete)
+    if path != incomplete and os.path.isfile(path):
+        return [f"{path}:{each}" for each in _names([path], name or "")]
+    return files(ctx, incomplete)

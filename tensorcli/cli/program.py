@@ -1,0 +1,89 @@
+"""The `tensorcli` group, and the exit status that each way of ending gets."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from tensorcli.errors import TensorError, did_you_mean
+from tensorcli.report.text import complain, describe_failure, say
+from tensorcli.version import __version__
+
+DONE, DIFFERENT, FAILED = 0, 1, 2
+# What a shell reports for a program that SIGPIPE ended.
+CLOSED_PIPE = 141
+COMMANDS = ("info", "reduce", "pool", "conv", "filter", "contrast", "cosine", "nearest", "compare", "convert")
+_COMPLETION_VARIABLE = "_TENSORCLI_COMPLETE"
+
+
+class _Commands(click.Group):
+    """Imports a command's module only when it is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name in COMMANDS:
+            return import_module(f"tensorcli.cli.commands.{name}").command
+        if ctx.resilient_parsing:
+            return None
+        from tensorcli.ops.reductions import RESULT_TYPES
+
+        hint = f" Did you mean 'reduce {name}'?" if name in RESULT_TYPES else did_you_mean(name.lower(), COMMANDS)
+        raise click.UsageError(f"No such command {name!r}.{hint}", ctx)
+
+
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    subcommand_metavar="COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 80},
+    epilog="""\b
+Examples:
+  tensorcli info scan.h5 --stats
+  tensorcli reduce max scan.h5 --axes 0 -o projection.png
+  tensorcli reduce --help""",
+)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+@click.pass_context
+def program(ctx: click.Context) -> None:
+    """Reductions, windows and similarity over .npy, .npz and HDF5 files of any size, in fixed memory."""
+    if ctx.invoked_subcommand is None:
+        say(ctx.get_help())
+        ctx.exit(FAILED)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command line and returns its exit status."""
+    try:
+        try:
+            status = _dispatch(arguments)
+        except click.UsageError as error:
+            path = error.ctx.command_path if error.ctx else "tensorcli"
+            complain(f"{error.format_message()}\nSee '{path} --help'.")
+            status = FAILED
+        except TensorError as error:
+            complain(str(error))
+            status = FAILED
+        sys.stdout.flush()
+    except BrokenPipeError:
+        return CLOSED_PIPE
+    except (OSError, MemoryError) as error:
+        complain(describe_failure(error))
+        return FAILED
+    return status
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    # Click's own `main` would exit with 1, which means a difference here, on Ctrl-C and on a closed pipe.
+    if instruction := os.environ.get(_COMPLETION_VARIABLE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(program, {}, "tensorcli", _COMPLETION_VARIABLE, instruction)
+    try:
+        with program.make_context("tensorcli", list(arguments), obj=arguments) as ctx:
+            return program.invoke(ctx)
+    except click.exceptions.Exit as early:
+        return early.exit_code

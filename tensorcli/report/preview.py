@@ -1,0 +1,162 @@
+"""Results as tables on a terminal: the first and last rows and columns, and nothing more in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+
+import numpy as np
+from rich.table import Table
+
+from tensorcli.arrays import Array, Box
+from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.write.text import format_numbers
+from tensorcli.report import tables
+from tensorcli.report.presenter import Presenter
+from tensorcli.report.text import array_text
+
+_MAX_ROWS, _MAX_COLUMNS, _MAX_INPUTS = 20, 24, 40
+# An input's name may wrap to this width before the columns beside it are split.
+_NARROWEST_LABEL = 24
+_GAP = "..."
+_ELIDED = "Part of the result is shown. For all of it, pipe the output or use -o."
+
+
+def _ends(count: int, limit: int) -> list[int]:
+    """The first and last positions, `limit` in all."""
+    return list(range(count)) if count <= limit else [*range((limit + 1) // 2), *range(count - limit // 2, count)]
+
+
+def _with_gap(items: list[str], count: int) -> list[str]:
+    middle = (len(items) + 1) // 2
+    return items if len(items) == count else [*items[:middle], _GAP, *items[middle:]]
+
+
+def _rounded(values: Array) -> list[str]:
+    return [f"{value:.6g}" for value in values.tolist()] if values.dtype.kind == "f" else _exact(values)
+
+
+def _exact(values: Array) -> list[str]:
+    return list(map(str, values.reshape(-1).tolist())) if values.dtype.kind == "b" else format_numbers(values)
+
+
+def _width(column: Sequence[str]) -> int:
+    return max(map(len, column)) + tables.COLUMN_MARGIN
+
+
+def _table(columns: Sequence[list[str]]) -> Table:
+    """Each column starts with its header."""
+    headers, *rows = zip(*columns, strict=True)
+    return tables.table(headers, rows)
+
+
+def _side_by_side(labels: list[str], columns: list[list[str]]) -> Iterator[Table]:
+    """As many tables as it takes for every column to fit."""
+    room = tables.console().width - min(_width(labels), _NARROWEST_LABEL) - 1
+    group: list[list[str]] = []
+    for column in columns:
+        if group and sum(map(_width, [*group, column])) > room:
+            yield _table([labels, *group])
+            group = []
+        group.append(column)
+    yield _table([labels, *group])
+
+
+class _Corners(Sink):
+    """The last axis runs across, unless it is the only one, and all others run down."""
+
+    def __init__(self, results: Sequence[Result], on_commit: Callable[["_Corners"], None]) -> None:
+        self.results, self._on_commit = results, on_commit
+        shape = results[0].shape
+        self._down = shape[:-1] if len(shape) > 1 else shape
+        self._row_count, self._column_count = prod(self._down), shape[-1] if len(shape) > 1 else 1
+        rows = _ends(self._row_count, _MAX_ROWS)
+        self._rows = [tuple(map(int, np.unravel_index(row, self._down))) for row in rows]
+        self._columns = _ends(self._column_count, _MAX_COLUMNS)
+        self.values = {result.name: np.empty((len(rows), len(self._columns)), result.dtype) for result in results}
+
+    def write(self, name: str, box: Box, values: Array) -> None:
+        if len(box) < 2:
+            box, values = (*box, range(1)), values[..., None]
+        *down, across = box
+        places = [place for place, column in enumerate(self._columns) if column in across]
+        offsets = [self._columns[place] - across.start for place in places]
+        for place, row in enumerate(self._rows):
+            if all(at in span for at, span in zip(row, down, strict=True)):
+                within = tuple(at - span.start for at, span in zip(row, down, strict=True))
+                self.values[name][place, places] = values[within][offsets]
+
+    def commit(self) -> None:
+        self._on_commit(self)
+
+    def show(self, label: str) -> None:
+        first = self.results[0]
+        if 0 in first.shape:
+            tables.show(self._title(label, self.results), notes=["The result is empty."])
+            return
+        header = ", ".join(dim or "" for dim in first.dims[: len(self._down)]) if all(first.dims) else ""
+        labels = [header, *_with_gap([", ".join(map(str, row)) for row in self._rows], self._row_count)]
+        elided = len(self._rows) < self._row_count
+        if len(first.shape) == 1:
+            columns = [[name, *_with_gap(_exact(values), self._row_count)] for name, values in self.values.items()]
+            tables.show(self._title(label, self.results), *_side_by_side(labels, columns))
+        else:
+            for result in self.results:
+                elided |= self._show_matrix(self._title(label, [result]), labels, self.values[result.name])
+        tables.show("", notes=[_ELIDED] * elided)
+
+    def _show_matrix(self, title: str, labels: list[str], values: Array) -> bool:
+        """Returns whether columns were left out."""
+        held = [
+            [str(position), *_with_gap(_rounded(column), self._row_count)]
+            for position, column in zip(self._columns, values.T, strict=True)
+        ]
+        room = tables.console().width - _width(labels) - 1
+        for count in range(len(held), 0, -1):
+            columns = [held[place] for place in _ends(len(held), count)]
+            if count < self._column_count:
+                columns.insert((count + 1) // 2, [_GAP] * len(labels))
+            if sum(map(_width, columns)) <= room:
+                break
+        tables.show(title, _table([labels, *columns]))
+        return count < self._column_count
+
+    @staticmethod
+    def _title(label: str, results: Sequence[Result]) -> str:
+        types = ", ".join(dict.fromkeys(result.dtype.name for result in results))
+        names = ", ".join(result.name for result in results)
+        return f"{names} of {label}: {array_text(types, results[0].shape, results[0].dims)}"
+
+
+class Previews(Presenter):
+    """Shows each job as it ends, except that the scalars of a batch share one table."""
+
+    def __init__(self, several_inputs: bool) -> None:
+        self._several_inputs = several_inputs
+        self._names: list[str] = []
+        self._scalar_rows: list[list[str]] = []
+        self._scalar_count = 0
+
+    def sink(self, label: str, results: Sequence[Result]) -> Sink:
+        self.prints_each_job = bool(results[0].shape)
+        return _Corners(
+            results, lambda corners: corners.show(label) if results[0].shape else self._keep(label, corners)
+        )
+
+    def _keep(self, label: str, corners: _Corners) -> None:
+        self._names = list(corners.values)
+        self._scalar_rows.append([label, *(_exact(values)[0] for values in corners.values.values())])
+        self._scalar_count += 1
+        if len(self._scalar_rows) > _MAX_INPUTS:
+            del self._scalar_rows[_MAX_INPUTS // 2]
+
+    def finish(self) -> None:
+        if not self._scalar_rows:
+            return
+        if not self._several_inputs:
+            label, *values = self._scalar_rows[0]
+            tables.show(label, tables.table(["", ""], zip(self._names, values, strict=True)))
+            return
+        labels, *columns = (
+            [header, *_with_gap(cells, self._scalar_count)]
+            for header, *cells in zip(["input", *self._names], *self._scalar_rows, strict=True)
+        )
+        tables.show("", *_side_by_side(labels, columns), notes=[_ELIDED] * (self._scalar_count > _MAX_INPUTS))

@@ -1,0 +1,84 @@
+"""Prints a job's results in full, one after another, in fixed memory."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from math import prod
+from typing import IO
+
+from tensorcli.arrays import Array, Box
+from tensorcli.formats.sink import Result, Sink
+from tensorcli.run.executor import ArraySink
+
+# Up to this many values wait for the commit, so that a job that fails prints none of them.
+_MAX_HELD = 1 << 16
+
+
+class Notation(ABC):
+    """How one result is written down."""
+
+    @abstractmethod
+    def text(self, values: Array) -> Iterable[str]:
+        """For the next values in C order, a flat array."""
+
+    def ending(self) -> str:
+        return ""
+
+
+def printing_sink(results: Sequence[Result], notations: Sequence[Notation]) -> Sink:
+    return (_Held if prod(results[0].shape) <= _MAX_HELD else _Streamed)(results, notations)
+
+
+class _Held(ArraySink):
+    def __init__(self, results: Sequence[Result], notations: Sequence[Notation]) -> None:
+        super().__init__(results)
+        self._notations = notations
+
+    def commit(self) -> None:
+        for values, notation in zip(self.arrays.values(), self._notations, strict=True):
+            sys.stdout.write("".join(notation.text(values.reshape(-1))) + notation.ending())
+
+
+class _Streamed(Sink):
+    """The first result is printed as it comes. The tiles of the others come between its own, and wait in files."""
+
+    def __init__(self, results: Sequence[Result], notations: Sequence[Notation]) -> None:
+        from tempfile import TemporaryFile
+
+        from tensorcli.formats.write.ordering import InCOrder
+
+        self._notations = notations
+        self._line_open = False
+        with ExitStack() as opened:
+            waiting = [opened.enter_context(TemporaryFile("w+", encoding="utf-8")) for _ in results[1:]]
+            self._files: list[IO[str]] = [sys.stdout, *waiting]
+            self._writers = {
+                result.name: opened.enter_context(closing(InCOrder(result, partial(self._take, place))))
+                for place, result in enumerate(results)
+            }
+            self._opened = opened.pop_all()
+
+    def _take(self, place: int, values: Array) -> None:
+        for text in self._notations[place].text(values):
+            self._files[place].write(text)
+            if not place:
+                self._line_open = not text.endswith("\n")
+
+    def write(self, name: str, box: Box, values: Array) -> None:
+        self._writers[name].write(name, box, values)
+
+    def commit(self) -> None:
+        for file, notation in zip(self._files, self._notations, strict=True):
+            if file is not sys.stdout:
+                file.seek(0)
+                sys.stdout.writelines(iter(partial(file.read, 1 << 20), ""))
+            sys.stdout.write(notation.ending())
+        self._line_open = False
+
+    def close(self) -> None:
+        self._opened.close()
+        # The rest of the batch must not continue the line of a job that failed.
+        if self._line_open and isinstance(sys.exception(), Exception):
+            sys.stdout.write("\n")

@@ -1,0 +1,73 @@
+"""A progress bar on stderr, for runs on a terminal that last long enough to need one."""
+
+import sys
+from math import inf
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from tensorcli.report.text import printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_DELAY_SECONDS, _REFRESH_SECONDS = 1.0, 0.1
+_LABEL_LENGTH = 28
+
+
+class Progress:
+    def __init__(self, quiet: bool) -> None:
+        self._due = inf if quiet or not sys.stderr.isatty() else monotonic() + _DELAY_SECONDS
+        self._job = "", 0, 1
+        self._bar: rich.progress.Progress | None = None
+
+    def begin(self, label: str, number: int, count: int) -> None:
+        self._job = label, number, count
+        if number:
+            self.on_blocks(0, 1)
+
+    def on_blocks(self, done: int, expected: int) -> None:
+        if monotonic() < self._due:
+            return
+        label, number, count = self._job
+        label = printable(label)
+        label = label if len(label) <= _LABEL_LENGTH else "..." + label[3 - _LABEL_LENGTH :]
+        if count > 1:
+            label = f"{label} {number + 1:,}/{count:,}"
+        bar = self._bar = self._bar or _make_bar()
+        task, fraction = bar.tasks[0], (number + done / max(expected, 1)) / count
+        if fraction < task.completed:
+            bar.reset(task.id)
+        bar.update(task.id, description=label, completed=fraction)
+        bar.start()
+        bar.refresh()
+        self._due = monotonic() + _REFRESH_SECONDS
+
+    def make_way(self, for_stdout: bool) -> None:
+        """Hides the bar if stdout is about to be written to and shares its terminal."""
+        if for_stdout and self._bar and sys.stdout.isatty():
+            self.hide()
+
+    def hide(self) -> None:
+        """Clears the line. The bar comes back with the next progress."""
+        if self._bar and self._bar.live.is_started:
+            self._bar.live.stop()
+
+
+def _make_bar() -> "rich.progress.Progress":
+    from rich import progress
+
+    from tensorcli.report.tables import console
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=None),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        console=console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("", total=1)
+    return bar

@@ -1,0 +1,78 @@
+"""Words and figures for people, and messages on stderr."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+
+def prepare_streams() -> None:
+    """Lets stdout and stderr take any text. A closed one is filled, so that no output file gets its descriptor."""
+    for name, flags in (("stdin", os.O_RDONLY), ("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY)):
+        if getattr(sys, name) is None:
+            # Read-only for stdout, so that printing a result fails as it should.
+            setattr(sys, name, open(os.open(os.devnull, flags), "r" if name == "stdin" else "w"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def printable(text: str) -> str:
+    """`text` with control characters and undecodable bytes spelled as escapes, so that it cannot drive a terminal."""
+    return text if text.isprintable() else "".join(map(_spelled, text))
+
+
+def _spelled(letter: str) -> str:
+    if "\udc80" <= letter <= "\udcff":
+        return f"\\x{ord(letter) - 0xDC00:02x}"
+    return letter if letter.isprintable() else letter.encode("unicode_escape").decode()
+
+
+def say(text: str) -> None:
+    """Writes to stderr. If that fails there is nowhere left to tell, and the work itself is unharmed."""
+    with suppress(OSError):
+        sys.stderr.write("".join(printable(line) + "\n" for line in text.split("\n")))
+
+
+def complain(message: str) -> None:
+    # The indent keeps a name with a line break in it from passing for a message of its own.
+    say("tensorcli: " + message.replace("\n", "\n  "))
+
+
+def describe_failure(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; lower --memory or --threads, or use --slice"
+    if isinstance(error, OSError) and error.strerror:
+        # Inputs and output files explain their own failures.
+        return f"{error.filename or 'cannot print the result'}: {error.strerror.lower()}"
+    return str(error)
+
+
+def print_rows(rows: Iterable[Sequence[str]]) -> None:
+    for row in rows:
+        sys.stdout.write("\t".join(map(printable, row)) + "\n")
+
+
+def shape_text(shape: Sequence[int], dims: Sequence[str | None] = ()) -> str:
+    names = dims or [None] * len(shape)
+    lengths = (f"{name}={length}" if name else str(length) for name, length in zip(names, shape, strict=True))
+    return f"({', '.join(lengths)})"
+
+
+def array_text(dtype: object, shape: Sequence[int], dims: Sequence[str | None] = ()) -> str:
+    return f"{dtype} {shape_text(shape, dims) if shape else 'scalar'}"
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
+        if size < 1000 or unit == "PiB":
+            break
+        size /= 1024
+    return f"{size:.{int(size < 100 and unit != 'B')}f} {unit}"
+
+
+def duration_text(seconds: float) -> str:
+    if seconds >= 99.95:
+        return f"{seconds:.0f} s"
+    scale, unit = (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 0.9995e-3 else (1e6, "us")
+    return f"{seconds * scale:.3g} {unit}"

@@ -1,0 +1,88 @@
+"""The reports of `--time` and `--bench`, on stderr."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median, stdev
+from typing import Any
+
+from rich.table import Table
+
+from tensorcli.report import tables
+from tensorcli.report.text import duration_text, size_text
+
+_STAGE_NAMES = {"read": "read and decode"}
+_MAPPED = "Uncompressed files are mapped, so most of their reading counts as compute."
+# An outlier lies this many median deviations, and at least this share of the median, away from it.
+_OUTLIER_DEVIATIONS, _OUTLIER_SHARE = 10, 0.2
+
+
+def bench_figures(
+    runs: Sequence[Mapping[str, float]], input_bytes: int, flops: int, machine: Mapping[str, Any]
+) -> dict[str, Any]:
+    """From each run's seconds by stage, the object that `--json` gives as `bench`."""
+    samples = [sum(run.values()) for run in runs]
+    middle = median(samples)
+    reach = max(_OUTLIER_DEVIATIONS * median(abs(sample - middle) for sample in samples), _OUTLIER_SHARE * middle)
+    figures = {
+        "samples_s": samples,
+        "median_s": middle,
+        "min_s": min(samples),
+        "max_s": max(samples),
+        "stdev_s": stdev(samples) if len(samples) > 1 else 0.0,
+        "outliers": sum(abs(sample - middle) > reach for sample in samples),
+        "stages_s": {stage: median(run[stage] for run in runs) for stage in runs[0]},
+        "input_bytes": input_bytes,
+        "gb_per_s": input_bytes / middle / 1e9,
+        **({"gflop_per_s": flops / middle / 1e9} if flops else {}),
+        **machine,
+    }
+    if "memory_gb_per_s" in figures:
+        figures["bandwidth_share"] = figures["gb_per_s"] / figures["memory_gb_per_s"]
+    return figures
+
+
+def _stage_table(seconds: Mapping[str, float], with_total: bool) -> Table:
+    total = sum(seconds.values())
+    rows = {**seconds, "total": total} if with_total else seconds
+    return tables.table(
+        ["stage", "time", "share"],
+        ([_STAGE_NAMES.get(stage, stage), duration_text(each), f"{each / total:.0%}"] for stage, each in rows.items()),
+    )
+
+
+def show_stages(seconds: Mapping[str, float]) -> None:
+    tables.show("", _stage_table(seconds, with_total=True), notes=[_MAPPED], stderr=True)
+
+
+def _rate(value: float, unit: str, limit: float | None, limit_name: str) -> str:
+    text = f"{value:.{3 if value < 1 else 1}f} {unit}"
+    return f"{text}, {value / limit:.0%} of {limit_name} ({limit:.0f} {unit} now)" if limit else text
+
+
+def show_bench(label: str, figures: Mapping[str, Any]) -> None:
+    count = len(figures["samples_s"])
+    low, high, deviation = (duration_text(figures[name]) for name in ("min_s", "max_s", "stdev_s"))
+    rows = {
+        "median": duration_text(figures["median_s"]),
+        "spread": f"{low} to {high}, standard deviation {deviation}",
+        "input": size_text(figures["input_bytes"]),
+        "speed": _rate(figures["gb_per_s"], "GB/s", figures.get("memory_gb_per_s"), "memory bandwidth"),
+    }
+    if "gflop_per_s" in figures:
+        peak = figures.get("peak_gflop_per_s")
+        rows["arithmetic"] = _rate(figures["gflop_per_s"], "GFLOP/s", peak, "the float32 peak")
+    if "cluster" in figures:
+        rows |= {name.replace("_", " "): str(value) for name, value in figures["cluster"].items()}
+    else:
+        rows |= {"threads": str(figures["threads"]), "instruction set": figures["instruction_set"]}
+    rows["peak memory"] = size_text(figures["peak_memory_bytes"]) + " in this process" * ("cluster" in figures)
+    notes: list[tables.Cell] = [_MAPPED, "Only the warm-up delivers the result, so writing is not timed."]
+    if figures["outliers"]:
+        warning = f"Outliers: {figures['outliers']} of {count} runs. Other programs may be using this machine."
+        notes.append(tables.styled(warning, "yellow"))
+    tables.show(
+        f"{label}: {count} timed run{'s' * (count > 1)} after a warm-up",
+        tables.table(["", ""], rows.items(), left=(0, 1)),
+        _stage_table(figures["stages_s"], with_total=False),
+        notes=notes,
+        stderr=True,
+    )
