@@ -16,12 +16,15 @@ FLAGS = ["-std=gnu11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-f
 TYPES = ["BOOL", "I8", "U8", "I16", "U16", "I32", "U32", "I64", "U64", "F16", "F32", "F64"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+# For checking builds only; see tools/check-engine.
+EMULATE_AVX512 = "TENSORCLI_EMULATE_AVX512" in os.environ
+FLAGS += os.environ.get("TENSORCLI_CFLAGS", "").split() + ["-DEMULATE_AVX512"] * EMULATE_AVX512
 
 
 def instruction_sets() -> dict[str, list[str]]:
     platform = sysconfig.get_platform()
     if platform.endswith("x86_64"):
-        return {"baseline": [], "avx2": AVX2, "avx512": AVX512}
+        return {"baseline": [], "avx2": AVX2, "avx512": AVX2 if EMULATE_AVX512 else AVX512}
     if platform.endswith(("aarch64", "arm64")):
         return {"baseline": [], "neon": []}
     return {"baseline": []}

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from tensorcli.errors import TensorError
 from tensorcli.version import __version__
 
-__all__ = ["TensorError", "__version__", "convert", "reduce"]
+__all__ = ["TensorError", "__version__", "contrast", "conv", "convert", "cosine", "filter", "nearest", "pool", "reduce"]
 
 if TYPE_CHECKING:
-    from tensorcli.api import convert, reduce
+    from tensorcli.api import contrast, conv, convert, cosine, filter, nearest, pool, reduce
 else:
     # The command line sets up its process before NumPy loads, so importing the package must not load it.
     def __getattr__(name: str) -> object:

@@ -3,18 +3,27 @@
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, TypedDict, Unpack
+from math import isfinite
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
 from tensorcli.arrays import Array, empty_in_order
 from tensorcli.engine.core import Misfit
-from tensorcli.jobs import Input, Reading, open_executor, prepare
-from tensorcli.options import Axes, Axis
+from tensorcli.jobs import Input, Reading, factor_input, open_executor, prepare
+from tensorcli.options import Axes, Axis, Integers
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import block_count
 from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan
+
+if TYPE_CHECKING:
+    from tensorcli.ops.geometry import Pad
+
+
+class Neighbours(NamedTuple):
+    indices: Array
+    scores: Array
 
 
 class Common(TypedDict, total=False):
@@ -130,3 +139,82 @@ def reduce(
 def convert(data: Input, **common: Unpack[Common]) -> Array:
     """Reads an array into memory, after any joining, slicing and change of type."""
     return _run("convert", data, {}, {}, common)[0]
+
+
+def pool(
+    data: Input,
+    op: str,
+    kernel: Integers | None = None,
+    *,
+    stride: Integers | None = None,
+    dilation: Integers | None = None,
+    pad: "Pad | None" = None,
+    axes: Axes | None = None,
+    ceil_mode: bool = False,
+    count_pad: bool = False,
+    global_pool: bool = False,
+    **common: Unpack[Common],
+) -> Array:
+    """The `max`, `min`, `avg`, `sum` or `l2` of each window over the last axes, or over `axes`."""
+    settings = {
+        "op": op,
+        "kernel": kernel,
+        "stride": stride,
+        "dilation": dilation,
+        "pad": pad,
+        "axes": axes,
+        "ceil_mode": ceil_mode,
+        "count_pad": count_pad,
+        "global_pool": global_pool,
+    }
+    return _run("pool", data, {}, settings, common)[0]
+
+
+def conv(
+    data: Input,
+    weights: Input,
+    bias: Input | None = None,
+    *,
+    stride: Integers = 1,
+    dilation: Integers = 1,
+    pad: "Pad" = 0,
+    groups: int = 1,
+    channels_last: bool = False,
+    **common: Unpack[Common],
+) -> Array:
+    """A network's convolution layer: data (N, C, *S) or (N, *S, C), and weights (M, C / groups, *K)."""
+    others = {"weights": weights} if bias is None else {"weights": weights, "bias": bias}
+    settings = {"stride": stride, "dilation": dilation, "pad": pad, "groups": groups, "channels_last": channels_last}
+    return _run("conv", data, others, settings, common)[0]
+
+
+def filter(
+    data: Input,
+    kernel: Input,
+    *,
+    axes: Axes | None = None,
+    border: str = "reflect",
+    flip: bool = False,
+    **common: Unpack[Common],
+) -> Array:
+    """Correlates the last axes, or `axes`, with a plain kernel and keeps the shape. `flip` makes it a convolution."""
+    return _run("filter", data, {"kernel": kernel}, {"axes": axes, "border": border, "flip": flip}, common)[0]
+
+
+def contrast(
+    data: Input, factor: Input, *, per_image: bool = False, channel_axis: Axis | None = None, **common: Unpack[Common]
+) -> Array:
+    """Multiplies each value's distance from its channel's mean by `factor`, a number or an array."""
+    factor = np.array(factor) if isinstance(factor, float) and isfinite(factor) else factor_input(factor)
+    settings = {"per_image": per_image, "channel_axis": channel_axis}
+    return _run("contrast", data, {"factor": factor}, settings, common)[0]
+
+
+def cosine(a: Input, b: Input, axis: Axis | None = None, *, eps: float = 0.0, **common: Unpack[Common]) -> Array:
+    """The cosine similarity of two arrays that broadcast, along `axis`: by default 1, or 0 for vectors."""
+    return _run("cosine", a, {"second input": b}, {"axis": axis, "eps": eps}, common)[0]
+
+
+def nearest(queries: Input, corpus: Input, top_k: int = 10, **common: Unpack[Common]) -> Neighbours:
+    """For each query, the `top_k` rows of `corpus` with the highest cosine similarity, best first."""
+    return Neighbours(*_run("nearest", corpus, {"queries": queries}, {"top_k": top_k}, common))

@@ -7,3 +7,7 @@ from tensorcli.engine.core import check, describe
 
 def convert(to: Array, values: Array, threads: int) -> None:
     check(lib.tc_convert(describe(to), describe(values), threads))
+
+
+def contrast(to: Array, values: Array, mean: Array, factor: Array, refuse_overflow: bool, threads: int) -> None:
+    check(lib.tc_contrast(*map(describe, (to, values, mean, factor)), refuse_overflow, threads))

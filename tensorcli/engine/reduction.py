@@ -23,6 +23,8 @@ class Reduction(NamedTuple):
     coeff: float = 1.0
     ddof: float = 0.0
     eps: float = 0.0
+    rtol: float = 0.0
+    atol: float = 0.0
 
     def state_bytes(self, groups: int) -> int:
         return lib.tc_state_bytes(as_struct(self), groups)

@@ -9,17 +9,19 @@ from tensorcli.arrays import Array, Box, DType, Shape
 from tensorcli.engine import elementwise
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
-from tensorcli.run.grid import Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.grid import Grid, Layout, broadcast_box, choose_extents, cut, layout_of, tile_bytes
 from tensorcli.run.plan import Plan, State
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ConvertPlan(Plan):
+class ElementwisePlan(Plan):
     source_shapes: tuple[Shape, ...]
 
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
         return tuple(broadcast_box(tile, shape) for shape in self.source_shapes)
 
+
+class ConvertPlan(ElementwisePlan):
     def compute(
         self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
     ) -> State:
@@ -30,19 +32,20 @@ class ConvertPlan(Plan):
         return {"kernel": f"convert to {self.results[0].dtype}"}
 
 
-def elementwise_fields(sources: Sequence[Source], name: str, dtype: DType, memory: int) -> dict[str, Any]:
-    """The fields of a plan whose result has the shape of the first source, which the others broadcast to."""
-    shape = sources[0].shape
-    layout = layout_of(sources, shape, memory)
-    extents = choose_extents(layout, range(len(shape)), tile_bytes(memory, sources) // dtype.itemsize)
+def elementwise_fields(
+    source: Source, layout: Layout, extents: Sequence[int], name: str, dtype: DType
+) -> dict[str, Any]:
+    """The fields of a plan whose result is laid out like `source`."""
     tiles = Grid(cut(layout, extents), layout.order)
     return {
-        "results": (Result(name, shape, dtype, sources[0].dims, tiles.cuts, tiles.order),),
+        "results": (Result(name, source.shape, dtype, source.dims, tiles.cuts, tiles.order),),
         "tiles": tiles,
         "working_bytes": prod(extents) * (layout.element_bytes + dtype.itemsize),
     }
 
 
 def plan_convert(source: Source, *, dtype: DType | None, memory: int) -> ConvertPlan:
-    fields = elementwise_fields([source], "data", source.dtype if dtype is None else dtype, memory)
-    return ConvertPlan(source_shapes=(source.shape,), **fields)
+    dtype = source.dtype if dtype is None else dtype
+    layout = layout_of([source], source.shape, memory)
+    extents = choose_extents(layout, range(len(source.shape)), tile_bytes(memory, [source]) // dtype.itemsize)
+    return ConvertPlan(source_shapes=(source.shape,), **elementwise_fields(source, layout, extents, "data", dtype))

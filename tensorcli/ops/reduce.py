@@ -83,7 +83,7 @@ def plan_groups(
     memory: int,
     names: Sequence[str] | None = None,
 ) -> ReducePlan:
-    """Cuts a reduction over `axes` of sources that broadcast to `shape`. Results are named after their ops by default."""
+    """Cuts a reduction over `axes` of sources that broadcast to `shape`. Results take their ops' names by default."""
     layout = layout_of(sources, shape, memory)
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     group_bytes = reduction.state_bytes(1) + sum(dtype.itemsize for dtype in reduction.result_types)

@@ -47,6 +47,7 @@ RESULT_TYPES: dict[str, Callable[[DType], DType]] = {
     "argmax": index_type,
     "argmin": index_type,
 }
+POOL_OPS = ("max", "min", "avg", "sum", "l2")
 ALIASES = {"asum": "l1", "avg": "mean", "average": "mean"}
 
 

@@ -11,6 +11,8 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 
 MAX_CELLS = 10_000_000
+# Ctrl-C is heard between blocks.
+MAX_BLOCK_FLOPS = 2 * 10**10
 # A piece of a joined file that is smaller than this is cheaper to copy than to give a block of its own.
 _SMALLEST_PIECE_BYTES = 2**20
 
@@ -119,7 +121,8 @@ def cut(layout: Layout, extents: Sequence[int]) -> Cuts:
     cells = prod(-(-max(length, 1) // extent) for length, extent in zip(layout.shape, extents, strict=True))
     if cells > MAX_CELLS:
         raise TensorError(
-            f"shape {layout.shape} would take {cells:,} blocks, and the limit is {MAX_CELLS:,}; raise --memory or use --slice"
+            f"shape {layout.shape} would take {cells:,} blocks, and the limit is {MAX_CELLS:,}; "
+            "raise --memory or use --slice"
         )
     block = prod(extents) * layout.element_bytes
     return tuple(
@@ -140,6 +143,4 @@ def _cut_axis(allowed: Sequence[int], seams: Sequence[int], extent: int, smalles
 
 def broadcast_box(box: Box, shape: Shape) -> Box:
     """What an array of `shape` supplies to `box` of the shape that it is broadcast to."""
-    return tuple(
-        range(1) if length == 1 else span for span, length in zip(box[len(box) - len(shape) :], shape, strict=True)
-    )
+    return tuple(range(1) if length == 1 else box[axis] for axis, length in enumerate(shape, -len(shape)))

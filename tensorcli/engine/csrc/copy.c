@@ -94,8 +94,28 @@ const void *densify(struct worker *worker, const struct tc_array *array, int64_t
     return values;
 }
 
-void scatter(const struct tc_array *array, int64_t offset, const struct axes *axes, int track, const void *values) {
+void *place_for_dense(struct worker *worker, const struct tc_array *array, int64_t offset, const struct axes *axes,
+                      int track, enum tc_type type) {
+    bool is_direct = type == array->type && is_dense(axes, track, SIZE_OF(type));
+    return is_direct ? address(array, offset) : take(worker, element_count(axes) * SIZE_OF(type));
+}
+
+void write_dense(struct worker *worker, const struct tc_array *array, int64_t offset, const struct axes *axes, int track,
+                 const void *values, enum tc_type type, bool refuse_overflow) {
+    void *target = address(array, offset);
+    if (values == target) return;
+    if (type != array->type || type == TC_BOOL) {
+        void *converted = place_for_dense(worker, array, offset, axes, track, array->type);
+        if (!convert(converted, array->type, values, type, element_count(axes), refuse_overflow)) fail(worker, TC_MISFIT);
+        if ((values = converted) == target) return;
+    }
     struct axes paired;
     pair_with_dense(&paired, FROM, axes, track, SIZE_OF(array->type));
-    copy_box(address(array, offset), values, &paired, SIZE_OF(array->type));
+    copy_box(target, values, &paired, SIZE_OF(array->type));
+}
+
+const char *end_of(const struct tc_array *array) {
+    int64_t end = SIZE_OF(array->type);
+    for (int i = 0; i < array->rank; i++) end += (array->shape[i] - 1) * most(array->strides[i], 0);
+    return address(array, end);
 }

@@ -18,7 +18,14 @@ bool convert(void *to, enum tc_type to_type, const void *from, enum tc_type from
 const void *densify(struct worker *, const struct tc_array *array, int64_t offset, const struct axes *, int track,
                     enum tc_type type);
 
-/* The reverse: writes dense `values` of the array's own type to where `track` reaches from `offset`. */
-void scatter(const struct tc_array *array, int64_t offset, const struct axes *, int track, const void *values);
+/* The reverse: writes dense `values` of `type` to the array, and fails the task if one does not fit. */
+void write_dense(struct worker *, const struct tc_array *array, int64_t offset, const struct axes *, int track,
+                 const void *values, enum tc_type type, bool refuse_overflow);
+/* Where to put values for write_dense: in the array itself, which leaves nothing to write, or in scratch memory. */
+void *place_for_dense(struct worker *, const struct tc_array *array, int64_t offset, const struct axes *, int track,
+                      enum tc_type type);
 
 INLINE char *address(const struct tc_array *array, int64_t offset) { return (char *)array->data + offset; }
+
+/* One past the array's highest byte. */
+const char *end_of(const struct tc_array *);

@@ -2,10 +2,12 @@
 #include "copy.h"
 #include "kernels.h"
 
-enum { CELL_ELEMENTS = 4096, CELLS_PER_TASK = 16, TRANSPOSED_SIDE = 64 };
+enum { CELL_ELEMENTS = 16384, CELLS_PER_TASK = 4, TRANSPOSED_SIDE = 64 };
 
 struct elementwise {
     const struct tc_array *array[TRACKS]; /* the output first, which sets the order of the walk */
+    bool refuse_overflow;
+    void (*compute)(struct worker *, const struct elementwise *, const int64_t offset[TRACKS], const struct axes *cell);
     struct grid grid;
     int64_t cells;
 };
@@ -29,36 +31,63 @@ static void cut_cells(struct elementwise *job) {
     job->cells = cell_count(&job->grid);
 }
 
-static int run_cells(task_function *function, struct elementwise *job, int threads) {
-    cut_cells(job);
-    return run_tasks(function, job, ceil_div(job->cells, CELLS_PER_TASK), threads);
-}
-
-/* Writes dense values to a cell of the output, converting them on the way. */
-static void write_cell(struct worker *worker, const struct tc_array *to, int64_t offset, const struct axes *cell,
-                       const void *values, enum tc_type type) {
-    int64_t count = element_count(cell);
-    bool is_direct = is_dense(cell, 0, SIZE_OF(to->type));
-    if (is_direct || type != to->type || type == TC_BOOL) {
-        void *converted = is_direct ? address(to, offset) : take(worker, count * SIZE_OF(to->type));
-        if (!convert(converted, to->type, values, type, count, true)) fail(worker, TC_MISFIT);
-        values = converted;
-    }
-    if (!is_direct) scatter(to, offset, cell, 0, values);
-}
-
-static void convert_task(const void *data, int64_t task, struct worker *worker) {
+static void run_cells(const void *data, int64_t task, struct worker *worker) {
     const struct elementwise *job = data;
-    const struct tc_array *from = job->array[1];
     for (int64_t cell = task * CELLS_PER_TASK; cell < least((task + 1) * CELLS_PER_TASK, job->cells); cell++) {
         int64_t offset[TRACKS] = {0};
         struct axes axes;
         locate_cell(&job->grid, cell, offset, &axes);
-        write_cell(worker, job->array[0], offset[0], &axes, densify(worker, from, offset[1], &axes, 1, from->type), from->type);
+        job->compute(worker, job, offset, &axes);
         release(worker, 0);
     }
 }
 
+static int run(struct elementwise *job, int threads) {
+    cut_cells(job);
+    return run_tasks(run_cells, job, ceil_div(job->cells, CELLS_PER_TASK), threads);
+}
+
+static void convert_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[TRACKS], const struct axes *cell) {
+    const struct tc_array *from = job->array[FROM];
+    const void *values = densify(worker, from, offset[FROM], cell, FROM, from->type);
+    write_dense(worker, job->array[TO], offset[TO], cell, TO, values, from->type, true);
+}
+
 int tc_convert(const struct tc_array *to, const struct tc_array *from, int threads) {
-    return run_cells(convert_task, &(struct elementwise){.array = {to, from}}, threads);
+    return run(&(struct elementwise){.array = {to, from}, .compute = convert_cell}, threads);
+}
+
+enum { MEAN = FROM + 1, FACTOR };
+
+/* Means and factors that repeat down the cell are laid out for a few rows only, which stay in the nearest cache. */
+static void shorten_to_pattern(struct axes *pattern) {
+    enum { PATTERN_ELEMENTS = 256, WHOLE_VECTORS = 64 };
+    for (int i = 0; i < pattern->rank; i++) {
+        struct axis *axis = &pattern->axis[i];
+        if (axis->length == 1) continue;
+        int64_t row = element_count(pattern) / axis->length, rows = ceil_div(PATTERN_ELEMENTS, row);
+        if (!axis->stride[MEAN] && !axis->stride[FACTOR])
+            axis->length = least(axis->length, row < WHOLE_VECTORS ? round_up(rows, WHOLE_VECTORS) : rows);
+        return;
+    }
+}
+
+static void contrast_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[TRACKS], const struct axes *cell) {
+    const struct tc_array *to = job->array[TO], *x = job->array[FROM];
+    enum tc_type type = to->type == x->type && kernels->typed[x->type]->contrast ? x->type : TC_F64;
+    struct axes pattern = *cell;
+    shorten_to_pattern(&pattern);
+    int64_t count = element_count(cell), period = element_count(&pattern), size = SIZE_OF(type);
+    const void *means = densify(worker, job->array[MEAN], offset[MEAN], &pattern, MEAN, TC_F64);
+    const void *factors = densify(worker, job->array[FACTOR], offset[FACTOR], &pattern, FACTOR, TC_F64);
+    const char *values = densify(worker, x, offset[FROM], cell, FROM, type);
+    char *results = place_for_dense(worker, to, offset[TO], cell, TO, type);
+    for (int64_t done = 0; done < count; done += period)
+        kernels->typed[type]->contrast(results + done * size, values + done * size, means, factors, least(period, count - done));
+    write_dense(worker, to, offset[TO], cell, TO, results, type, job->refuse_overflow);
+}
+
+int tc_contrast(const struct tc_array *to, const struct tc_array *x, const struct tc_array *mean,
+                const struct tc_array *factor, bool refuse_overflow, int threads) {
+    return run(&(struct elementwise){.array = {to, x, mean, factor}, refuse_overflow, contrast_cell}, threads);
 }

@@ -11,12 +11,38 @@ struct typed_kernels {
     void (*to_i64)(void *to, const void *from, int64_t count);
     bool (*from_f64)(void *to, const void *from, int64_t count, bool refuse_overflow);
     bool (*from_64_bits)(void *to, const void *from, int64_t count, bool is_signed);
+    /* NULL for float16, which goes through float64. */
+    void (*contrast)(void *to, const void *x, const void *means, const void *factors, int64_t count);
 };
 
 /* Two axes of a copy, of items of `size` bytes. The columns are the destination's faster axis. */
 struct plane {
     int64_t size;
     struct axis rows, columns;
+};
+
+/* A matrix product in which each row's values lie at the same offsets from that row's start:
+ * sums[row][lane] (+)= the sum over k of rows[row][offsets[k]] * panel[k][lane], for `vectors` vectors of lanes. */
+enum { PRODUCT_ROWS = 6 };
+enum product_type { PRODUCT_F32, PRODUCT_F64, PRODUCT_I16_PAIRS /* summed in int32 lanes */, PRODUCT_TYPES };
+struct product {
+    const char *const *rows; /* and `sums`: padded to a multiple of PRODUCT_ROWS */
+    int64_t row_count, depth;
+    const int64_t *offsets;
+    const void *panel;
+    int vectors;
+    const void *initial; /* one row that the sums start from; NULL to add to what they hold */
+    void *sums;
+};
+
+/* sums[i] = initial + the sum over taps of values[offsets[tap] + i] * weights[tap]. It reads and writes up to
+ * SLACK bytes past `count` lanes. Offsets are in bytes. */
+struct stencil {
+    const char *values;
+    int64_t count, taps;
+    const int64_t *offsets;
+    const void *weights, *initial;
+    void *sums;
 };
 
 struct op_methods {
@@ -32,6 +58,15 @@ struct kernels {
     struct values (*finish)(struct finishing);
     void (*copy_plane)(char *to, const char *from, const struct plane *);
     void (*swap_bytes)(void *to, const void *from, int64_t count, int size); /* `to` may be `from` */
+    /* Widens a dense tile's operands, gives the size of each error, and counts those beyond the tolerance. */
+    int64_t (*compare)(double *x, double *y, double *errors, const struct tile *, double rtol, double atol);
+    int panel_vectors; /* the most that a product takes */
+    void (*multiply)(enum product_type, const struct product *);
+    void (*apply_stencil)(enum tc_type, const struct stencil *);
+    /* Scales a row to `length` and rounds it, into `count` values and slack. Returns its sum of squares. */
+    float (*quantize)(int16_t *to, const void *row, int64_t count, float length);
+    /* The first of `count` rows of `vectors` vectors that has a lane at or above its threshold; `count` if none. */
+    int64_t (*find_reaching)(const int32_t *rows, int64_t count, const int32_t *thresholds, int vectors);
     uint64_t (*read_memory)(const void *data, int64_t size);
     double (*multiply_add)(int64_t rounds);
 };

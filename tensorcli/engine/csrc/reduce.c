@@ -107,16 +107,16 @@ static struct operand operand_in_place(const struct reduction *job, int track, i
     struct axis depth = from_the_end(&job->reduced.axes, 0);
     return (struct operand){address(job->array[track], offset), job->end[track],
                             from_the_end(&job->kept.axes, !job->depth_is_fastest).stride[track],
-                            depth.length > 1 ? depth.stride[track] : size};
+                            depth.length > 1 ? depth.stride[track] : size, job->array[track]->type};
 }
 
 static struct operand staged_operand(struct worker *worker, const struct reduction *job, int track, int64_t offset,
                                      const struct axes *order, const struct tile *tile) {
-    enum tc_type type = job->destination.reducer->spec->type;
-    int64_t size = SIZE_OF(type), bytes = element_count(order) * size;
+    enum tc_type type = operand_type(job->destination.reducer, job->array[track]->type);
+    int64_t bytes = element_count(order) * SIZE_OF(type);
     const char *data = densify(worker, job->array[track], offset, order, track, type);
     if (data == address(job->array[track], offset)) data = memcpy(take(worker, bytes), data, bytes);
-    return (struct operand){data, data + bytes + SLACK, tile->depth * tile->width * size, tile->width * size};
+    return scratch_operand(data, type, tile);
 }
 
 static void measure_cell(struct worker *worker, const struct reduction *job, const struct axes *kept,
@@ -193,7 +193,7 @@ static void empty_task(const void *data, int64_t task, struct worker *worker) {
     const struct destination *to = data;
     int64_t first = task * MAX_GROUPS, groups = least(MAX_GROUPS, to->groups - first);
     const char *nothing = take(worker, MAX_GROUPS * sizeof(double));
-    struct operand operand = {.data = nothing, .end = nothing + SLACK};
+    struct operand operand = {.data = nothing, .end = nothing + SLACK, .type = to->reducer->spec->type};
     struct state state;
     take_state(worker, to->reducer, groups, &state);
     measure_tile(worker, to->reducer, &(struct tile){1, 0, groups, operand, operand, to->reducer->skip_nan},
@@ -231,13 +231,10 @@ static bool is_readable_in_place(struct reduction *job) {
     bool is_readable = true;
     for (int track = X; track <= Y && job->array[track]; track++) {
         const struct tc_array *array = job->array[track];
-        int64_t size = SIZE_OF(array->type), end = size, span = size;
-        for (int i = 0; i < array->rank; i++) {
-            end += (array->shape[i] - 1) * most(array->strides[i], 0);
-            span += (array->shape[i] - 1) * llabs(array->strides[i]);
-        }
-        job->end[track] = address(array, end);
-        is_readable &= !array->swapped && array->type == job->destination.reducer->spec->type &&
+        int64_t size = SIZE_OF(array->type), span = size;
+        for (int i = 0; i < array->rank; i++) span += (array->shape[i] - 1) * llabs(array->strides[i]);
+        job->end[track] = end_of(array);
+        is_readable &= !array->swapped && array->type == operand_type(job->destination.reducer, array->type) &&
                        fastest.stride[track] == size && span >= WIDEST_VECTOR;
     }
     return is_readable;

@@ -23,6 +23,10 @@ static const enum fold_name FOLD_OF_OP[TC_OPS] = {
     [TC_ANY] = FOLD_ANY,
     [TC_NAN_COUNT] = FOLD_NUMBERS,
     [TC_INF_COUNT] = FOLD_INFINITIES,
+    [TC_MISMATCHES] = FOLD_SUM,
+    [TC_MAX_ERROR] = FOLD_MAX,
+    [TC_WORST_INDEX] = FOLD_MAX,
+    [TC_RMSE] = FOLD_SQUARES,
 };
 
 /* The cheapest state that is exact, or accurate enough, for groups of the spec's size. */
@@ -43,9 +47,11 @@ static enum statistic_kind kind_for(const struct tc_reduction *spec, enum fold_n
     }
 }
 
-static int require(struct reducer *reducer, enum statistic_kind kind, enum fold_name fold) {
-    for (int place = 0; place < reducer->statistic_count; place++)
-        if (reducer->statistics[place].kind == kind && reducer->statistics[place].fold == fold) return place;
+static int require(struct reducer *reducer, enum subject subject, enum statistic_kind kind, enum fold_name fold) {
+    for (int place = 0; place < reducer->statistic_count; place++) {
+        const struct statistic *known = &reducer->statistics[place];
+        if (known->subject == subject && known->kind == kind && known->fold == fold) return place;
+    }
     const struct fold *kernel = kernels->typed[reducer->spec->type]->folds[fold];
     const int fields[STATISTIC_KINDS] = {
         [STATISTIC_PLAIN] = kernel->lanes->fields,
@@ -56,7 +62,7 @@ static int require(struct reducer *reducer, enum statistic_kind kind, enum fold_
         [STATISTIC_EXTREME_INDEX] = EXTREME_FIELDS,
     };
     int lane_size = kind == STATISTIC_PLAIN ? SIZE_OF(kernel->lanes->type) : 8;
-    reducer->statistics[reducer->statistic_count] = (struct statistic){kind, fold, reducer->spec->type, fields[kind], lane_size};
+    reducer->statistics[reducer->statistic_count] = (struct statistic){subject, kind, fold, reducer->spec->type, fields[kind], lane_size};
     reducer->bytes_per_group += fields[kind] * lane_size;
     reducer->passes += kind >= STATISTIC_MOMENTS ? 2 : 1;
     return reducer->statistic_count++;
@@ -68,13 +74,15 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *spec) {
     for (int place = 0; place < spec->op_count; place++) {
         enum tc_op op = spec->ops[place];
         enum fold_name fold = FOLD_OF_OP[op];
-        bool gives_index = op == TC_ARGMAX || op == TC_ARGMIN;
+        bool gives_index = op == TC_ARGMAX || op == TC_ARGMIN || op == TC_WORST_INDEX;
+        enum subject subject = op == TC_MISMATCHES ? OF_MISMATCHES : op > TC_MISMATCHES ? OF_ERRORS : OF_DATA;
+        reducer->compares |= subject != OF_DATA;
         reducer->needs_indices |= gives_index;
-        reducer->of_op[place] = require(reducer, gives_index ? STATISTIC_EXTREME_INDEX : kind_for(spec, fold), fold);
+        reducer->of_op[place] = require(reducer, subject, gives_index ? STATISTIC_EXTREME_INDEX : kind_for(spec, fold), fold);
         if (op == TC_PROD && !IS_FLOAT(spec->type))
-            reducer->wrapped_product = require(reducer, STATISTIC_PLAIN, FOLD_WRAPPED_PRODUCT);
+            reducer->wrapped_product = require(reducer, subject, STATISTIC_PLAIN, FOLD_WRAPPED_PRODUCT);
         if (reducer->skip_nan && kernels->ops[op].is_nan_when_all_skipped)
-            reducer->numbers = require(reducer, kind_for(spec, FOLD_NUMBERS), FOLD_NUMBERS);
+            reducer->numbers = require(reducer, subject, kind_for(spec, FOLD_NUMBERS), FOLD_NUMBERS);
     }
 }
 
@@ -107,20 +115,62 @@ void view_packed_state(const struct reducer *reducer, const void *packed, int64_
     lay_out_state(reducer, (char *)packed, groups, 0, first, state);
 }
 
+void advance_state(const struct reducer *reducer, const struct state *state, int64_t first, struct state *advanced) {
+    for (int place = 0; place < reducer->statistic_count; place++)
+        for (int field = 0; field < reducer->statistics[place].fields; field++)
+            advanced->of[place].field[field] = (char *)state->of[place].field[field] + first * reducer->statistics[place].lane_size;
+}
+
 void copy_state(const struct reducer *reducer, const struct state *to, const struct state *from, int64_t groups) {
     for (int place = 0; place < reducer->statistic_count; place++)
         for (int field = 0; field < reducer->statistics[place].fields; field++)
             memcpy(to->of[place].field[field], from->of[place].field[field], groups * reducer->statistics[place].lane_size);
 }
 
+/* A comparison's tile is one dense group. Its mismatches come as one element, their count. */
+static void compare_operands(struct worker *worker, const struct tc_reduction *spec, struct tile subjects[SUBJECTS]) {
+    struct tile *data = &subjects[OF_DATA], *errors = &subjects[OF_ERRORS], *mismatches = &subjects[OF_MISMATCHES];
+    struct lanes widened = take_lanes(worker, 3, data->depth, sizeof(double));
+    double *count = take(worker, sizeof *count);
+    *count = kernels->compare(widened.field[0], widened.field[1], widened.field[2], data, spec->rtol, spec->atol);
+    *errors = *mismatches = (struct tile){.slabs = 1, .depth = data->depth, .width = 1};
+    mismatches->depth = 1;
+    data->x = scratch_operand(widened.field[0], TC_F64, data);
+    data->y = scratch_operand(widened.field[1], TC_F64, data);
+    errors->x = scratch_operand(widened.field[2], TC_F64, errors);
+    mismatches->x = scratch_operand(count, TC_F64, mismatches);
+}
+
 void measure_tile(struct worker *worker, const struct reducer *reducer, const struct tile *tile,
                   const struct numbering *numbering, const struct state *out) {
     int before = mark(worker);
-    for (int place = 0; place < reducer->statistic_count; place++) {
+    struct tile subjects[SUBJECTS];
+    subjects[OF_DATA] = *tile;
+    if (reducer->compares) compare_operands(worker, reducer->spec, subjects);
+    for (int place = 0, with_subjects = mark(worker); place < reducer->statistic_count; place++) {
         const struct statistic *statistic = &reducer->statistics[place];
-        kernels->statistics[statistic->kind].measure(worker, statistic, tile, numbering, &out->of[place]);
-        release(worker, before);
+        kernels->statistics[statistic->kind].measure(worker, statistic, &subjects[statistic->subject], numbering, &out->of[place]);
+        release(worker, with_subjects);
     }
+    release(worker, before);
+}
+
+void measure_deep_tile(struct worker *worker, const struct reducer *reducer, const struct tile *tile, const struct state *out) {
+    int before = mark(worker);
+    int64_t limit = depth_limit(reducer, tile->width == 1 ? 16 : 1);
+    struct tile part = *tile;
+    part.depth = least(limit, tile->depth);
+    measure_tile(worker, reducer, &part, NULL, out);
+    struct state next;
+    if (tile->depth > limit) take_state(worker, reducer, group_count(tile), &next);
+    for (int64_t top = limit; top < tile->depth; top += limit) {
+        part.depth = least(limit, tile->depth - top);
+        part.x.data += limit * part.x.depth_stride;
+        if (part.y.data) part.y.data += limit * part.y.depth_stride;
+        measure_tile(worker, reducer, &part, NULL, &next);
+        merge_states(reducer, out, out, &next, group_count(tile));
+    }
+    release(worker, before);
 }
 
 void merge_states(const struct reducer *reducer, const struct state *out, const struct state *a, const struct state *b,

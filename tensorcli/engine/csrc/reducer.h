@@ -23,10 +23,14 @@ enum { EXPONENTIALS_SUM, EXPONENTIALS_ERROR, EXPONENTIALS_MAX, EXPONENTIALS_FIEL
 /* Keys order as signed integers, the winner largest; the index is -1 where there is none. */
 enum { EXTREME_KEY, EXTREME_INDEX, EXTREME_FIELDS };
 
+/* What a statistic is taken of: the data, or in a comparison the sizes of the errors or which of them are too large. */
+enum subject { OF_DATA, OF_ERRORS, OF_MISMATCHES, SUBJECTS };
+
 struct statistic {
+    enum subject subject;
     enum statistic_kind kind;
     enum fold_name fold;
-    enum tc_type type; /* of the data */
+    enum tc_type type; /* of the subject */
     int fields, lane_size;
 };
 
@@ -34,7 +38,7 @@ enum { MAX_STATISTICS = TC_MAX_OPS + 2 };
 
 struct reducer {
     const struct tc_reduction *spec;
-    bool skip_nan, needs_indices;
+    bool skip_nan, needs_indices, compares;
     int passes; /* over each tile */
     int64_t bytes_per_group;
     int statistic_count;
@@ -78,6 +82,10 @@ struct values {
 };
 
 void build_reducer(struct reducer *, const struct tc_reduction *);
+/* The type in which a tile should hold data that is stored as `stored`. */
+INLINE enum tc_type operand_type(const struct reducer *reducer, enum tc_type stored) {
+    return reducer->compares ? stored : reducer->spec->type;
+}
 /* The deepest tile that keeps the promised accuracy, when `chains` running sums share each group's elements. */
 int64_t depth_limit(const struct reducer *, int chains);
 
@@ -85,10 +93,14 @@ int64_t depth_limit(const struct reducer *, int chains);
 void take_state(struct worker *, const struct reducer *, int64_t groups, struct state *);
 /* A packed state holds `groups` groups without gaps; this points at those from `first` on. */
 void view_packed_state(const struct reducer *, const void *packed, int64_t groups, int64_t first, struct state *);
+/* Points at the groups from `first` on. */
+void advance_state(const struct reducer *, const struct state *, int64_t first, struct state *advanced);
 void copy_state(const struct reducer *, const struct state *to, const struct state *from, int64_t groups);
 
 void measure_tile(struct worker *, const struct reducer *, const struct tile *, const struct numbering *,
                   const struct state *out);
+/* For tiles past the depth limit too, but not for ops that give indices. */
+void measure_deep_tile(struct worker *, const struct reducer *, const struct tile *, const struct state *out);
 void merge_states(const struct reducer *, const struct state *out, const struct state *a, const struct state *b,
                   int64_t groups);
 /* Writes op number `op`'s results, and fails the task on a misfit. */

@@ -82,8 +82,9 @@ static void fold_joined_rows(struct worker *worker, const struct fold *fold, boo
     release(worker, before);
 }
 
-void fold_tile(struct worker *worker, enum tc_type type, enum fold_name name, const struct tile *tile,
-               const void *pivots, const struct lanes *out) {
+void fold_tile(struct worker *worker, enum fold_name name, const struct tile *tile, const void *pivots,
+               const struct lanes *out) {
+    enum tc_type type = tile->x.type;
     const struct fold *fold = kernels->typed[type]->folds[name];
     bool is_dense = rows_follow_each_other(tile, SIZE_OF(type));
     int64_t joined = is_dense ? rows_to_join(tile, kernels->vector_bytes / SIZE_OF(fold->lanes->type)) : 1;

@@ -8,6 +8,7 @@
 struct operand {
     const char *data, *end;
     int64_t slab_stride, depth_stride;
+    enum tc_type type;
 };
 
 /* slabs x depth x width elements, reduced along the depth into slabs x width groups. Elements are adjacent along
@@ -61,8 +62,13 @@ struct fold {
     void (*combine)(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count);
 };
 
-/* Runs a fold over a tile of `type`, by whichever loop fills the vectors. */
-void fold_tile(struct worker *, enum tc_type type, enum fold_name, const struct tile *, const void *pivots,
-               const struct lanes *out);
+/* Runs a fold over a tile by whichever loop fills the vectors. */
+void fold_tile(struct worker *, enum fold_name, const struct tile *, const void *pivots, const struct lanes *out);
+
+/* Dense elements in scratch memory, as slabs x depth x width. */
+INLINE struct operand scratch_operand(const void *data, enum tc_type type, const struct tile *tile) {
+    int64_t row = tile->width * SIZE_OF(type), slab = tile->depth * row;
+    return (struct operand){data, (const char *)data + tile->slabs * slab + SLACK, slab, row, type};
+}
 
 struct lanes take_lanes(struct worker *, int fields, int64_t count, int lane_size);

@@ -102,6 +102,20 @@ static struct values finish_l2(const struct finishing *job) {
     return doubles(out);
 }
 
+static struct values finish_rmse(const struct finishing *job) {
+    struct totals totals = own_totals(job);
+    double *out = new_doubles(job), size = most(job->reducer->spec->group_size, 1);
+    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, square_root(lanes_at(totals.values, i) / size) * unit_at(totals, i));
+    return doubles(out);
+}
+
+/* With nothing to compare, the maximum is -inf and the error none. */
+static struct values finish_max_error(const struct finishing *job) {
+    double *out = new_doubles(job);
+    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, larger_f64((f64v){0}, lanes_at(own_lanes(job)->field[0], i)));
+    return doubles(out);
+}
+
 static struct values finish_log_sum(const struct finishing *job) {
     struct totals totals = own_totals(job);
     double *out = new_doubles(job);
@@ -209,6 +223,10 @@ const struct op_methods EXPORTED(ops)[TC_OPS] = {
     [TC_NAN_COUNT] = {finish_nan_count, false},
     [TC_INF_COUNT] = {finish_sum, false},
     [TC_COSINE] = {finish_cosine, false},
+    [TC_MISMATCHES] = {finish_sum, false},
+    [TC_MAX_ERROR] = {finish_max_error, false},
+    [TC_WORST_INDEX] = {finish_index, false},
+    [TC_RMSE] = {finish_rmse, false},
 };
 
 struct values EXPORTED(finish)(struct finishing job) {

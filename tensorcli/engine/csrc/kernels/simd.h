@@ -244,6 +244,19 @@ INLINE f32v multiply_add_f32(f32v a, f32v b, f32v c) {
 #endif
 }
 
+/* Each int32 lane of c, plus the products of the two int16 lanes of a and b that lie in it. */
+INLINE vec multiply_add_i16_pairs(vec a, vec b, vec c) {
+#if defined(X86)
+    u32v products = (u32v)X86(madd_epi16)((x86_integers)a, (x86_integers)b);
+#elif defined(ISA_NEON)
+    int16x8_t p = (int16x8_t)a, q = (int16x8_t)b;
+    u32v products = (u32v)vpaddq_s32(vmull_s16(vget_low_s16(p), vget_low_s16(q)), vmull_high_s16(p, q));
+#else
+    u32v products = (u32v)(((i32v)((u32v)a << 16) >> 16) * ((i32v)((u32v)b << 16) >> 16)) + (u32v)(((i32v)a >> 16) * ((i32v)b >> 16));
+#endif
+    return (vec)((u32v)c + products);
+}
+
 INLINE f64v square_root(f64v value) {
 #if defined(X86)
     return X86(sqrt_pd)(value);

@@ -16,7 +16,7 @@ static struct lanes folded(struct worker *worker, const struct statistic *statis
                            const struct tile *tile, const void *pivots) {
     const struct lane_shape *shape = fold_of(statistic, name)->lanes;
     struct lanes lanes = take_lanes(worker, shape->fields, group_count(tile), SIZE_OF(shape->type));
-    fold_tile(worker, statistic->type, name, tile, pivots, &lanes);
+    fold_tile(worker, name, tile, pivots, &lanes);
     return lanes;
 }
 
@@ -31,7 +31,7 @@ static void widen_lanes(void *to, enum tc_type type, const struct statistic *sta
 static void measure_plain(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
                           const struct numbering *numbering, const struct lanes *out) {
     (void)numbering;
-    fold_tile(worker, statistic->type, statistic->fold, tile, NULL, out);
+    fold_tile(worker, statistic->fold, tile, NULL, out);
 }
 
 static void merge_plain(const struct statistic *statistic, const struct lanes *out, const struct lanes *a,
@@ -90,7 +90,7 @@ static bool is_within(const void *field, int64_t count, double low, double high)
 static bool rescale(struct worker *worker, const struct tile *tile, struct operand *operand, double *units) {
     struct tile alone = *tile;
     alone.x = *operand, alone.y = (struct operand){0};
-    fold_tile(worker, TC_F64, FOLD_MAGNITUDE, &alone, NULL, &(struct lanes){{units}});
+    fold_tile(worker, FOLD_MAGNITUDE, &alone, NULL, &(struct lanes){{units}});
     bool changes = false;
     for (int64_t group = 0; group < group_count(tile); group++) {
         double largest = units[group];
@@ -104,7 +104,7 @@ static bool rescale(struct worker *worker, const struct tile *tile, struct opera
             const any_f64 *x = (const void *)(operand->data + slab * operand->slab_stride + row * operand->depth_stride);
             for (int64_t column = 0; column < tile->width; column++) *next++ = x[column] / units[slab * tile->width + column];
         }
-    *operand = (struct operand){(char *)copy, (char *)next + SLACK, tile->depth * tile->width * 8, tile->width * 8};
+    *operand = scratch_operand(copy, TC_F64, tile);
     return true;
 }
 
@@ -139,7 +139,7 @@ static void measure_precise(struct worker *worker, const struct statistic *stati
     int64_t count = group_count(tile);
     bool is_pair = statistic->fold == FOLD_PAIR, is_square = is_pair || statistic->fold == FOLD_SQUARES;
     struct lanes sums = is_pair ? (struct lanes){{out->field[PAIR_XX], out->field[PAIR_YY], out->field[PAIR_XY]}} : *out;
-    fold_tile(worker, statistic->type, statistic->fold, tile, NULL, &sums);
+    fold_tile(worker, statistic->fold, tile, NULL, &sums);
     for (int field = 0; is_square && field < statistic->fields; field += PRECISE_FIELDS) fill(out->field[field + PRECISE_ERROR], 0, count);
 
     struct tile scaled = *tile;
@@ -151,7 +151,7 @@ static void measure_precise(struct worker *worker, const struct statistic *stati
         else
             is_scaled |= rescale(worker, tile, operand ? &scaled.y : &scaled.x, fields[PRECISE_UNIT]);
     }
-    if (is_scaled) fold_tile(worker, TC_F64, statistic->fold, &scaled, NULL, &sums);
+    if (is_scaled) fold_tile(worker, statistic->fold, &scaled, NULL, &sums);
 }
 
 static void merge_precise(const struct statistic *statistic, const struct lanes *to, const struct lanes *first,
@@ -174,10 +174,10 @@ static void merge_precise(const struct statistic *statistic, const struct lanes 
 /* ---- Moments ---- */
 
 /* Sums the deviations from the centers; false if cancellation left too few digits of some group's spread. */
-static bool measure_around_centers(struct worker *worker, enum tc_type type, const struct tile *tile, const struct lanes *out) {
+static bool measure_around_centers(struct worker *worker, const struct tile *tile, const struct lanes *out) {
     void *offsets = out->field[MOMENTS_OFFSET], *spreads = out->field[MOMENTS_SPREAD];
-    fold_tile(worker, type, FOLD_DEVIATIONS, tile, out->field[MOMENTS_CENTER], &(struct lanes){{offsets, spreads}});
-    double tolerated_loss = IS_SHORT_FLOAT(type) ? 0x1p16 : 0x1p5;
+    fold_tile(worker, FOLD_DEVIATIONS, tile, out->field[MOMENTS_CENTER], &(struct lanes){{offsets, spreads}});
+    double tolerated_loss = IS_SHORT_FLOAT(tile->x.type) ? 0x1p16 : 0x1p5;
     vec cancelled = {0};
     for (int64_t i = 0, count = group_count(tile); i < count; i += F64_LANES) {
         f64v sum = lanes_at(offsets, i), squares = lanes_at(spreads, i);
@@ -191,15 +191,15 @@ static bool measure_around_centers(struct worker *worker, enum tc_type type, con
 }
 
 /* A group's first element is nearly always close enough to its mean to be the center; if not, the mean is next. */
-static void measure_spread(struct worker *worker, enum tc_type type, const struct tile *tile, const struct lanes *out) {
+static void measure_spread(struct worker *worker, const struct tile *tile, const struct lanes *out) {
     void *centers = out->field[MOMENTS_CENTER], *zeros = out->field[MOMENTS_ERROR];
     struct tile first_row = *tile;
     first_row.depth = least(tile->depth, 1);
-    fold_tile(worker, type, FOLD_DEVIATIONS, &first_row, zeros, &(struct lanes){{centers, out->field[MOMENTS_SPREAD]}});
-    if (measure_around_centers(worker, type, tile, out)) return;
+    fold_tile(worker, FOLD_DEVIATIONS, &first_row, zeros, &(struct lanes){{centers, out->field[MOMENTS_SPREAD]}});
+    if (measure_around_centers(worker, tile, out)) return;
     for (int64_t i = 0; i < group_count(tile); i += F64_LANES)
         set_lanes(centers, i, lanes_at(centers, i) + lanes_at(out->field[MOMENTS_OFFSET], i));
-    measure_around_centers(worker, type, tile, out);
+    measure_around_centers(worker, tile, out);
 }
 
 static void measure_moments(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
@@ -211,7 +211,7 @@ static void measure_moments(struct worker *worker, const struct statistic *stati
     else
         fill(out->field[MOMENTS_COUNT], tile->depth, count);
     fill(out->field[MOMENTS_ERROR], 0, count);
-    measure_spread(worker, statistic->type, tile, out);
+    measure_spread(worker, tile, out);
 
     double *units = out->field[MOMENTS_UNIT];
     if (statistic->type == TC_F64) {
@@ -221,7 +221,7 @@ static void measure_moments(struct worker *worker, const struct statistic *stati
         }
         if (!is_within(units, count, 1 / SAFE_SQUARE, SAFE_SQUARE)) {
             struct tile scaled = *tile;
-            if (rescale(worker, tile, &scaled.x, units)) measure_spread(worker, TC_F64, &scaled, out);
+            if (rescale(worker, tile, &scaled.x, units)) measure_spread(worker, &scaled, out);
             return;
         }
     }
@@ -259,7 +259,7 @@ static void measure_exponentials(struct worker *worker, const struct statistic *
     void *maxima = folded(worker, statistic, FOLD_MAX, tile, NULL).field[0];
     widen_lanes(out->field[EXPONENTIALS_MAX], TC_F64, statistic, FOLD_MAX, maxima, count);
     if (!IS_SHORT_FLOAT(statistic->type))
-        return fold_tile(worker, statistic->type, FOLD_EXPONENTIALS, tile, out->field[EXPONENTIALS_MAX], out);
+        return fold_tile(worker, FOLD_EXPONENTIALS, tile, out->field[EXPONENTIALS_MAX], out);
     struct lanes sums = folded(worker, statistic, FOLD_EXPONENTIALS, tile, maxima);
     for (int field = EXPONENTIALS_SUM; field <= EXPONENTIALS_ERROR; field++)
         widen_lanes(out->field[field], TC_F64, statistic, FOLD_EXPONENTIALS, sums.field[field], count);

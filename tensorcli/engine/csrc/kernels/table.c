@@ -9,6 +9,12 @@ const struct kernels EXPORTED(kernels) = {
     .finish = EXPORTED(finish),
     .copy_plane = EXPORTED(copy_plane),
     .swap_bytes = EXPORTED(swap_bytes),
+    .compare = EXPORTED(compare),
+    .panel_vectors = PANEL_VECTORS,
+    .multiply = EXPORTED(multiply),
+    .apply_stencil = EXPORTED(apply_stencil),
+    .quantize = EXPORTED(quantize),
+    .find_reaching = EXPORTED(find_reaching),
     .read_memory = EXPORTED(read_memory),
     .multiply_add = EXPORTED(multiply_add),
 };

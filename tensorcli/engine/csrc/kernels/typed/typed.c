@@ -35,6 +35,15 @@ INSTANTIATE(ANY);
 INSTANTIATE(NUMBERS);
 INSTANTIATE(INFINITIES);
 
+/* Integers that float64 holds come back exactly from a factor of 1 by rounding alone. */
+static void contrast(void *restrict to, const void *restrict x, const void *means, const void *factors, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        double mean = ((const any_f64 *)means)[i], factor = ((const any_f64 *)factors)[i];
+        element value = element_at(x, i), stretched = nearest_element((value - mean) * factor + mean);
+        ((element *)to)[i] = (FLOATING || SIZE == 8) && factor == 1 ? value : stretched;
+    }
+}
+
 const struct typed_kernels TYPED(TYPE) = {
     .folds = {
         [FOLD_SUM] = &fold_SUM,
@@ -59,4 +68,5 @@ const struct typed_kernels TYPED(TYPE) = {
     .to_i64 = FLOATING ? NULL : to_i64,
     .from_f64 = from_f64,
     .from_64_bits = from_64_bits,
+    .contrast = TYPE == TC_F16 ? NULL : contrast,
 };

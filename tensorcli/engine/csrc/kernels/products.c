@@ -1,0 +1,113 @@
+/* The multiply-add loops behind convolution and the nearest-row search. kernels.h says what each computes. */
+#include "exports.h"
+
+INLINE int item_size(enum product_type type) { return type == PRODUCT_F64 ? 8 : 4; }
+
+INLINE vec multiply_add(enum product_type type, vec a, vec b, vec c) {
+    if (type == PRODUCT_I16_PAIRS) return multiply_add_i16_pairs(a, b, c);
+    return type == PRODUCT_F32 ? (vec)multiply_add_f32((f32v)a, (f32v)b, (f32v)c) : (vec)multiply_add_f64((f64v)a, (f64v)b, (f64v)c);
+}
+
+INLINE vec add(enum product_type type, vec a, vec b) {
+    if (type == PRODUCT_I16_PAIRS) return (vec)((u32v)a + (u32v)b);
+    return type == PRODUCT_F32 ? (vec)((f32v)a + (f32v)b) : (vec)((f64v)a + (f64v)b);
+}
+
+/* A float lane is broadcast as a float, which takes a load and nothing more. */
+INLINE vec broadcast_item(enum product_type type, const void *item) {
+    return type == PRODUCT_F64 ? (vec)all_f64(*(const any_f64 *)item) : type == PRODUCT_F32 ? (vec)all_f32(*(const any_f32 *)item) : broadcast(item, 4);
+}
+
+/* Each call sums from zero and adds once, so a long sum that comes in parts is rounded less. */
+INLINE void multiply_rows(enum product_type type, const struct product product, int vectors) {
+    for (int64_t first = 0; first < product.row_count; first += PRODUCT_ROWS) {
+        vec sums[PRODUCT_ROWS][PANEL_VECTORS];
+        const char *rows[PRODUCT_ROWS];
+        UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
+            rows[row] = product.rows[first + row];
+            UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = (vec){0};
+        }
+        const vec *panel = product.panel;
+        for (const int64_t *offset = product.offsets; offset < product.offsets + product.depth; offset++, panel += vectors)
+            UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
+                vec value = broadcast_item(type, rows[row] + *offset);
+                UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = multiply_add(type, value, panel[v], sums[row][v]);
+            }
+        UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
+            vec *out = (vec *)product.sums + (first + row) * vectors;
+            const vec *before = product.initial ? product.initial : out;
+            UNROLLED for (int v = 0; v < vectors; v++) out[v] = add(type, sums[row][v], before[v]);
+        }
+    }
+}
+
+INLINE void multiply_as(enum product_type type, const struct product *product) {
+    UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++)
+        if (product->vectors == vectors) multiply_rows(type, *product, vectors);
+}
+
+void EXPORTED(multiply)(enum product_type type, const struct product *product) {
+    if (type == PRODUCT_F32) multiply_as(PRODUCT_F32, product);
+    else if (type == PRODUCT_F64) multiply_as(PRODUCT_F64, product);
+    else multiply_as(PRODUCT_I16_PAIRS, product);
+}
+
+INLINE void apply_stencil_as(enum product_type type, const struct stencil stencil) {
+    enum { VECTORS = 8, TAPS_PER_SUM = 128 };
+    const int size = item_size(type);
+    for (int64_t first = 0; first == 0 || first < stencil.taps; first += TAPS_PER_SUM) {
+        int64_t end = least(first + TAPS_PER_SUM, stencil.taps);
+        vec initial = first ? (vec){0} : broadcast_item(type, stencil.initial);
+        for (int64_t at = 0; at < stencil.count * size; at += VECTORS * VECTOR_BYTES) {
+            vec sums[VECTORS], *out = (vec *)((char *)stencil.sums + at);
+            UNROLLED for (int v = 0; v < VECTORS; v++) sums[v] = initial;
+            for (int64_t tap = first; tap < end; tap++) {
+                const char *values = stencil.values + at + stencil.offsets[tap];
+                vec weight = broadcast_item(type, (const char *)stencil.weights + tap * size);
+                UNROLLED for (int v = 0; v < VECTORS; v++) sums[v] = multiply_add(type, load(values + v * VECTOR_BYTES), weight, sums[v]);
+            }
+            UNROLLED for (int v = 0; v < VECTORS; v++) out[v] = first ? add(type, sums[v], out[v]) : sums[v];
+        }
+    }
+}
+
+void EXPORTED(apply_stencil)(enum tc_type type, const struct stencil *stencil) {
+    if (type == TC_F32) apply_stencil_as(PRODUCT_F32, *stencil);
+    else apply_stencil_as(PRODUCT_F64, *stencil);
+}
+
+float EXPORTED(quantize)(int16_t *restrict to, const void *restrict row, int64_t count, float length) {
+    enum { CHAINS = 4 };
+    const any_f32 *values = row;
+    f32v chains[CHAINS] = {0};
+    int64_t i = 0;
+    for (; i + CHAINS * F32_LANES <= count; i += CHAINS * F32_LANES)
+        UNROLLED for (int chain = 0; chain < CHAINS; chain++) {
+            f32v x = (f32v)load(values + i + chain * F32_LANES);
+            chains[chain] = multiply_add_f32(x, x, chains[chain]);
+        }
+    f32v lanes = (chains[0] + chains[1]) + (chains[2] + chains[3]);
+    for (; i + F32_LANES <= count; i += F32_LANES) lanes = multiply_add_f32((f32v)load(values + i), (f32v)load(values + i), lanes);
+    UNROLLED for (int distance = VECTOR_BYTES / 2; distance >= 4; distance /= 2) lanes += (f32v)upper_bytes((vec)lanes, distance);
+    float squares = lanes[0];
+    for (; i < count; i++) squares += values[i] * values[i];
+
+    /* Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits. */
+    float scale = squares > 0 ? length / sqrtf(squares) : 0;
+    for (i = 0; i < count; i++) {
+        union { float value; uint32_t bits; } shifted = {values[i] * scale + 0x1.8p23f};
+        to[i] = (int16_t)shifted.bits;
+    }
+    to[count] = 0;
+    return squares;
+}
+
+int64_t EXPORTED(find_reaching)(const int32_t *rows, int64_t count, const int32_t *thresholds, int vectors) {
+    for (int64_t row = 0; row < count; row++) {
+        i32v reached = {0};
+        for (int v = 0; v < vectors; v++)
+            reached |= (i32v)load(rows + (row * vectors + v) * F32_LANES) >= (i32v)load(thresholds + v * F32_LANES);
+        if (any_bit((vec)reached)) return row;
+    }
+    return count;
+}

@@ -1,0 +1,44 @@
+"""`cosine`: the dot product and both norms of two arrays in one pass."""
+
+from itertools import zip_longest
+
+import numpy as np
+
+from tensorcli import options
+from tensorcli.arrays import DType
+from tensorcli.engine.reduction import Reduction
+from tensorcli.errors import TensorError
+from tensorcli.formats.source import Source
+from tensorcli.ops.reduce import ReducePlan, plan_groups
+from tensorcli.ops.reductions import float_type
+
+
+def common_type(a: Source, b: Source) -> DType:
+    return np.promote_types(a.dtype, b.dtype)
+
+
+def plan_cosine(
+    a: Source,
+    b: Source,
+    *,
+    axis: options.Axis | None = None,
+    eps: float | str | None = None,
+    dtype: DType | None,
+    memory: int,
+) -> ReducePlan:
+    try:
+        shape = np.broadcast_shapes(a.shape, b.shape)
+    except ValueError:
+        raise TensorError(f"the shapes of {a.label}, {a.shape}, and {b.label}, {b.shape}, do not broadcast") from None
+    dims = tuple(first or second for first, second in zip_longest(a.dims[::-1], b.dims[::-1]))[::-1]
+    along = options.axis(int(len(shape) > 1) if axis is None else axis, dims, a.label)
+    common = common_type(a, b)
+    reduction = Reduction(
+        ("cosine",),
+        common,
+        (float_type(common) if dtype is None else dtype,),
+        shape[along],
+        refuse_overflow=False,
+        eps=0.0 if eps is None else options.number(eps, "--eps", lowest=0),
+    )
+    return plan_groups([a, b], shape, dims, [along], reduction, keepdims=False, memory=memory)

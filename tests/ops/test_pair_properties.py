@@ -1,0 +1,148 @@
+"""Random contrast, cosine, nearest and compare jobs against long-double oracles."""
+
+import numpy as np
+import pytest
+from drawing import draw_shape, draw_type, draw_values, in_some_layout, pick, same_bits
+from oracles import EPS, WIDE, assert_close, result_type
+
+import tensorcli
+from tensorcli import jobs
+from tensorcli.run.monitor import Monitor
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def wide_cosine(a, b, axis, eps=0):
+    a, b = np.broadcast_arrays(a.astype(WIDE), b.astype(WIDE))
+    norms = (a * a).sum(axis) * (b * b).sum(axis)
+    return np.where(norms == 0, 0, (a * b).sum(axis) / np.sqrt(norms + eps))
+
+
+def tiny_or_default(rng, values):
+    return pick(rng, [None, max(values.nbytes // 25, 16)])
+
+
+def test_contrast(instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(200):
+        shape = draw_shape(rng, pick(rng, [3, 4, 4, 5]), pick(rng, [2000, 60_000]))
+        values, channel_axis, per_image = (
+            draw_values(rng, shape, draw_type(rng)),
+            int(rng.integers(len(shape))),
+            rng.random() < 0.5,
+        )
+        factor_shape = [pick(rng, [1, length]) for length in shape][rng.integers(len(shape)) :]
+        factor = pick(rng, [0.0, 1.5, -3.25, rng.uniform(-1, 3, factor_shape).astype(pick(rng, ["f4", "f8", "i2"]))])
+        others = [axis for axis in range(len(shape)) if axis != channel_axis]
+        wide = values.astype(WIDE)
+        mean = wide.mean(tuple(others[-2:] if per_image else others), keepdims=True)
+        want = np.where(factor == 1, wide, (wide - mean) * factor + mean)
+        error = np.nanmax(np.abs(wide), initial=0, where=np.isfinite(wide)) * 32 * EPS
+
+        values = in_some_layout(rng, values)
+        settings = {"channel_axis": channel_axis, "per_image": per_image, "memory": tiny_or_default(rng, values)}
+        got = tensorcli.contrast(values, factor, **settings)
+        assert (got.shape, got.dtype.name) == (shape, values.dtype.name)
+        if got.dtype.kind == "f":
+            assert_close(got, want, error, (values.dtype, shape, settings))
+        else:
+            low, high = (0, 1) if got.dtype == bool else (np.iinfo(got.dtype).min, np.iinfo(got.dtype).max)
+            assert np.abs(got - np.clip(want, WIDE(low), WIDE(high))).max() <= 0.5 + error
+        np.testing.assert_array_equal(tensorcli.contrast(values, 1, **settings), values)
+
+
+def test_cosine(instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(300):
+        shape = draw_shape(rng, pick(rng, [1, 2, 2, 3, 4]), pick(rng, [2000, 90_000]))
+        other = pick(rng, [shape, shape, [pick(rng, [1, length]) for length in shape][rng.integers(len(shape)) :]])
+        a = draw_values(rng, shape, draw_type(rng))
+        b = draw_values(rng, other, pick(rng, [a.dtype, a.dtype, draw_type(rng)]))
+        if a.dtype == b.dtype == "f8":
+            a, b = (
+                np.ldexp(array, rng.choice([-1000, -500, 0, 500, 1000], array.shape[:1] + (1,) * (array.ndim - 1)))
+                for array in (a, b)
+            )
+        a, b = pick(rng, [(a, b), (b, a)])
+        axis, eps = int(rng.integers(len(shape))), pick(rng, [0, 0, 1e-8])
+        got = tensorcli.cosine(
+            in_some_layout(rng, a),
+            in_some_layout(rng, b),
+            axis,
+            eps=eps,
+            memory=tiny_or_default(rng, max(a, b, key=np.size)),
+        )
+        assert got.dtype == result_type("mean", np.result_type(a, b))
+        assert not (abs(got) > 1).any()
+        assert_close(
+            got,
+            wide_cosine(a, b, axis, eps),
+            1e-14 if got.dtype == "f8" else 1e-11,
+            (a.dtype, b.dtype, a.shape, b.shape, axis, eps),
+        )
+
+
+def test_nearest(instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(120):
+        depth, count = pick(rng, [0, 1, 2, 3, 8, 17, 64, 129]), pick(rng, [1, 2, 3, 9, 20, 70])
+        rows, k = min(pick(rng, [1, 7, 100, 900, 5000]), 400_000 // (max(depth, 1) * count)), pick(rng, [1, 3, 10, 60])
+        corpus = draw_values(rng, (rows, depth), draw_type(rng), specials=False)
+        queries = draw_values(rng, (count, depth), pick(rng, [corpus.dtype, draw_type(rng)]), specials=False)
+        for array in (corpus, queries):
+            array[rng.integers(len(array), size=len(array) // 5)] = array[
+                rng.integers(len(array), size=len(array) // 5)
+            ]
+            scales = {"f8": [0, np.nan, np.inf, 1e-300, 1e300], "f4": [0, np.nan, 1e-30, 1e30]}.get(
+                array.dtype.str[1:], [0]
+            )
+            for scale in scales:
+                array[rng.random(len(array)) < pick(rng, [0, 0, 0.05])] *= array.dtype.type(scale)
+        stored = in_some_layout(rng, queries), in_some_layout(rng, corpus)
+        indices, scores = tensorcli.nearest(*stored, k, dtype="float64", memory=tiny_or_default(rng, corpus), threads=3)
+
+        exact = wide_cosine(queries[:, None], corpus, 2)
+        assert indices.shape == (count, min(k, rows))
+        assert_close(scores, np.take_along_axis(exact, indices, 1), 1e-14)
+        assert_close(scores, -np.sort(-exact, axis=1)[:, :k], 1e-14)
+        # With k past the corpus no row is ruled out by an estimate, so this is the ranking that estimates must keep.
+        everything = tensorcli.nearest(queries, corpus, rows, dtype="float64", threads=1)
+        np.testing.assert_array_equal(indices, everything.indices[:, :k])
+        ties = (np.diff(everything.scores) == 0) | np.isnan(everything.scores[:, :-1])
+        assert (np.diff(everything.indices)[ties] > 0).all()
+
+
+def test_compare(instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(200):
+        a = draw_values(rng, draw_shape(rng, pick(rng, [0, 1, 2, 3]), 50_000), draw_type(rng))
+        b = a.astype(pick(rng, [a.dtype, draw_type(rng)]))
+        changed = np.asarray(rng.random(a.shape) < pick(rng, [0, 0.01, 0.5]))
+        b[changed] = draw_values(rng, a.shape, b.dtype)[changed]
+        rtol, atol = pick(rng, [0, 0, 0.25]), pick(rng, [0, 0, 0.75])
+        x, y = a.astype(WIDE).ravel(), b.astype(WIDE).ravel()
+        same = (x == y) | (np.isnan(x) & np.isnan(y))
+        errors = np.where(same, 0, abs(x - y))
+
+        settings, second = {"rtol": rtol, "atol": atol}, {"second input": in_some_layout(rng, b)}
+        job = jobs.prepare(
+            "compare", [in_some_layout(rng, a)], second, settings, jobs.Reading(), memory=tiny_or_default(rng, a)
+        )
+        got = jobs.open_executor().arrays(*job, Monitor())
+        assert got["mismatches"] == (~(same | (np.isfinite(errors) & (errors <= atol + rtol * abs(y))))).sum()
+        assert_close(got["max_error"], errors.max(), 0)
+        assert_close(got["max_error"], errors[got["worst_index"]], 0)
+        assert_close(got["rmse"], rmse := np.sqrt((errors**2).mean()), rmse * 1e-13)
+        finite = ~same | np.isfinite(x)
+        assert_close(got["cosine"], wide_cosine(x[finite], y[finite], 0), 1e-13)
+
+
+def test_bits_do_not_depend_on_threads(instruction_set):
+    a, b = np.random.default_rng(0).standard_normal((2, 9, 300, 101, 3))
+    for run in (
+        lambda threads: tensorcli.contrast(a, 1.7, threads=threads),
+        lambda threads: tensorcli.cosine(a, b, threads=threads),
+        lambda threads: tensorcli.cosine(a.ravel(), b.ravel(), threads=threads),
+        lambda threads: tensorcli.nearest(a.reshape(-1, 27)[:40], b.reshape(-1, 27), threads=threads).scores,
+    ):
+        assert same_bits(run(1), run(6))
