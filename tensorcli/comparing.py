@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from math import prod
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from tensorcli.formats import read
 from tensorcli.formats.source import Source
 from tensorcli.run.executor import Executor
 from tensorcli.run.monitor import Monitor
-
-if TYPE_CHECKING:
-    from tensorcli.api import Common
 
 Status = Literal["equal", "different", "shape", "missing", "unreadable"]
 # An array, or why it cannot be read.
@@ -157,17 +154,23 @@ def run_pair(pair: Pair, executor: Executor, monitor: Monitor) -> Comparison:
 
 
 def compare(
-    a: jobs.Input, b: jobs.Input, *, rtol: float = 0, atol: float = 0, **common: Unpack["Common"]
+    a: jobs.Input,
+    b: jobs.Input,
+    *,
+    rtol: float = 0,
+    atol: float = 0,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
+    **reading: Any,
 ) -> Comparisons:
     """Checks that |a - b| <= atol + rtol |b|, where NaN equals NaN.
 
-    Each side is an array, a file, a group in a file, or a mapping of names to arrays.
+    Each side is an array, a file, a group in a file, or a mapping of names to arrays. The options for reading are
+    `dataset`, `slice`, `raw`, and `concat` or `stack`, with which `a` is a sequence of inputs.
     """
-    given: dict[str, Any] = dict(common)
-    reading = jobs.Reading(**{name: given.pop(name) for name in jobs.Reading._fields if name in given})
-    if unknown := given.keys() - {"threads", "memory", "scheduler"}:
-        raise TypeError(f"compare() got an unexpected keyword argument {min(unknown)!r}")
-    first = list(a) if reading.joins and isinstance(a, list | tuple) else [a]
-    pairs = prepare_pairs(first, b, reading, rtol=rtol, atol=atol, memory=given.pop("memory", None))
-    with closing(jobs.open_executor(**given)) as executor:
+    how = jobs.Reading(**reading)
+    first = list(a) if how.joins and isinstance(a, list | tuple) else [a]
+    pairs = prepare_pairs(first, b, how, rtol=rtol, atol=atol, memory=memory)
+    with closing(jobs.open_executor(threads, scheduler)) as executor:
         return Comparisons(run_pair(pair, executor, Monitor()) for pair in pairs)

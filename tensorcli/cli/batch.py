@@ -1,7 +1,7 @@
 """Runs a computing command on each of its inputs in turn, or once on all of them joined."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +12,15 @@ from tensorcli.cli import specs
 from tensorcli.cli.session import JOB_FAILURES, Session
 from tensorcli.cli.shared import sorted_out
 from tensorcli.errors import TensorError
-from tensorcli.formats.sink import Sink
+from tensorcli.formats.sink import Result, Sink
 from tensorcli.report.presenter import Presenter
 from tensorcli.report.text import array_text
 
 if TYPE_CHECKING:
     from tensorcli.formats.write.outputs import Outputs
+
+# Every HDF5 result of a batch holds the command, so with all of its inputs the output would grow with their square.
+_MAX_RECORDED_INPUTS = 20
 
 
 def run_batch(command: str, inputs: Sequence[str], others: Mapping[str, jobs.Input], given: dict[str, Any]) -> int:
@@ -51,19 +54,22 @@ class _Batch:
         self._others = {
             role: jobs.open_input(files.get(role, item), reading, f"the {role}") for role, item in others.items()
         }
-        self._outputs: Outputs | None = None
 
     def run(self) -> int:
         # Every input is opened first, so that no output can land on one that a later job reads.
         prepared = self._prepare_all()
+        outputs = None
         if prepared and self._common.output is not None:
-            self._outputs = self._session.enter_context(closing(self._plan_outputs(self._common.output, prepared)))
+            outputs = self._session.enter_context(closing(self._plan_outputs(self._common.output, prepared)))
         if self._common.explain:
             for number, job in prepared.items():
-                outputs = self._outputs.labels(number) if self._outputs else {}
-                self._session.explain(self._command, self._label(number, job), job, outputs)
+                destinations = outputs.labels(number) if outputs else {}
+                self._session.explain(self._command, self._label(number, job), job, destinations)
+        elif outputs:
+            self._write_all(prepared, outputs)
         elif prepared:
-            self._run_all(prepared)
+            self._print_all(prepared)
+        self._session.monitor.lap("write")
         return self._session.conclude(len(self._groups))
 
     def _prepare(self, number: int, like: jobs.Job | None = None) -> jobs.Job:
@@ -107,74 +113,92 @@ class _Batch:
             origins = [each for source in job.sources for each in source.origins] if job else specs.whole_files(group)
             planned.append(Job(specs.stem(group[0]), names, origins))
         compress = self._common.compress
+        unrecorded = {group[0] for group in self._groups[_MAX_RECORDED_INPUTS:]}
         outputs = Outputs(
             template,
             planned,
             compress=None if compress is None else options.choice(compress, COMPRESSIONS, "compression"),
             force=self._common.force,
             threads=self._session.threads,
-            command=specs.recorded_command(click.get_current_context().obj),
+            command=specs.recorded_command(click.get_current_context().obj, unrecorded),
         )
         if outputs.uses_stdout and self._common.json and not self._common.explain:
             raise TensorError(f"--json and -o {template} would both write to standard output; leave one out")
         return outputs
 
-    def _presenter(self) -> Presenter:
-        if self._common.json:
-            from tensorcli.report.json_lines import JsonLines
-
-            return JsonLines()
-        if self._outputs:
-            return Presenter()
-        if sys.stdout.isatty():
-            from tensorcli.report.preview import Previews
-
-            return Previews(self._several)
-        from tensorcli.report.plain import PlainText
-
-        return PlainText(self._several)
-
-    def _run_all(self, prepared: dict[int, jobs.Job]) -> None:
-        session, presenter = self._session, self._presenter()
-        # A cluster that cannot be reached ends the command, not each job.
-        executor = session.executor
-        delivered = 0
+    def _run_all(self, prepared: dict[int, jobs.Job], deliver: Callable[[int, str, jobs.Job], None]) -> None:
+        self._session.start()
         for number in list(prepared):
             job = prepared.pop(number)
-            label, results = self._label(number, job), job.plan.results
-            session.begin(label, number, len(self._groups))
+            label = self._label(number, job)
+            self._session.begin(label, number, len(self._groups))
             try:
-                with closing(self._open_sink(number, label, job, presenter)) as sink:
-                    session.monitor.lap("write")
-                    executor.run(job.plan, job.sources, sink, session.monitor)
-                    # Before the commit, which may replace the input.
-                    presenter.bench = self._bench(number, label) if self._common.benchmarks else None
-                    session.progress.make_way(presenter.prints_each_job)
-                    sink.commit()
-                if self._outputs:
-                    presenter.written(label, results, self._outputs.labels(number))
-                delivered += len(results)
+                deliver(number, label, job)
             except JOB_FAILURES as error:
                 self._fail(number, error)
-            session.monitor.lap("write")
-        if self._outputs:
-            self._outputs.finish()
-        session.progress.hide()
-        presenter.finish()
-        session.monitor.lap("write")
-        if self._outputs and delivered and not self._outputs.uses_stdout and not self._common.json:
-            if self._several:
-                session.summarize(f"Wrote {delivered:,} result{'s' * (delivered > 1)} to {self._common.output}")
-            else:
-                for result, output in zip(results, self._outputs.labels(0).values(), strict=True):
-                    session.summarize(f"Wrote {output}: {array_text(result.dtype, result.shape, result.dims)}")
+            # What is done stays done if the batch is interrupted.
+            sys.stdout.flush()
+            self._session.monitor.lap("write")
+        self._session.progress.hide()
 
-    def _open_sink(self, number: int, label: str, job: jobs.Job, presenter: Presenter) -> Sink:
-        if self._outputs:
-            return self._outputs.open_sink(number, job.plan.results)
-        return presenter.sink(label, job.plan.results)
-
-    def _bench(self, number: int, label: str) -> dict[str, Any]:
+    def _fill(self, number: int, label: str, job: jobs.Job, sink: Sink) -> dict[str, Any] | None:
+        """Runs a job. Any repeats, whose figures it returns, come before the commit, which may replace the input."""
+        self._session.monitor.lap("write")
+        self._session.executor.run(job.plan, job.sources, sink, self._session.monitor)
+        if not self._common.benchmarks:
+            return None
         from tensorcli.cli.bench import bench
 
         return bench(self._session, label, lambda: [self._prepare(number)])
+
+    def _print_all(self, prepared: dict[int, jobs.Job]) -> None:
+        presenter = _presenter(self._common.json, self._several)
+
+        def deliver(number: int, label: str, job: jobs.Job) -> None:
+            with closing(presenter.sink(label, job.plan.results)) as sink:
+                presenter.bench = self._fill(number, label, job, sink)
+                if presenter.prints_on_commit:
+                    self._session.progress.make_way()
+                sink.commit()
+
+        self._run_all(prepared, deliver)
+        presenter.finish()
+
+    def _write_all(self, prepared: dict[int, jobs.Job], outputs: "Outputs") -> None:
+        written: list[tuple[Result, str]] = []
+
+        def deliver(number: int, label: str, job: jobs.Job) -> None:
+            with closing(outputs.open_sink(number, job.plan.results)) as sink:
+                figures = self._fill(number, label, job, sink)
+                sink.commit()
+            for result, output in zip(job.plan.results, outputs.labels(number).values(), strict=True):
+                written.append((result, output))
+                if self._common.json:
+                    from tensorcli.report.json_lines import print_written
+
+                    self._session.progress.make_way()
+                    print_written(label, result, output, figures)
+
+        self._run_all(prepared, deliver)
+        outputs.finish()
+        if outputs.uses_stdout or self._common.json:
+            return
+        if self._several and len(written) > 1:
+            self._session.summarize(f"Wrote {len(written):,} results to {self._common.output}")
+            return
+        for result, output in written:
+            self._session.summarize(f"Wrote {output}: {array_text(result.dtype, result.shape, result.dims)}")
+
+
+def _presenter(as_json: bool, several_inputs: bool) -> Presenter:
+    if as_json:
+        from tensorcli.report.json_lines import JsonLines
+
+        return JsonLines()
+    if sys.stdout.isatty():
+        from tensorcli.report.preview import Previews
+
+        return Previews(several_inputs)
+    from tensorcli.report.plain import PlainText
+
+    return PlainText(several_inputs)

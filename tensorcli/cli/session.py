@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from functools import cached_property
 from typing import Self
 
 from tensorcli import jobs, options
@@ -12,7 +11,6 @@ from tensorcli.errors import TensorError
 from tensorcli.report.progress import Progress
 from tensorcli.report.text import complain, describe_failure, say
 from tensorcli.run.cpus import thread_count
-from tensorcli.run.executor import Executor
 from tensorcli.run.monitor import Monitor
 
 # These end one job and leave the rest of a batch to run.
@@ -38,11 +36,10 @@ class Session(ExitStack):
         self.callback(self.progress.hide)
         return self
 
-    @cached_property
-    def executor(self) -> Executor:
-        executor = self.enter_context(closing(jobs.open_executor(self.common.threads, self.common.scheduler)))
+    def start(self) -> None:
+        """Opens `executor`. This comes before any job, so that a cluster that is out of reach ends the command."""
+        self.executor = self.enter_context(closing(jobs.open_executor(self.common.threads, self.common.scheduler)))
         self.monitor.lap("open")
-        return executor
 
     def begin(self, label: str, number: int, count: int) -> None:
         """Starts on the job at this position."""

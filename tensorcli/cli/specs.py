@@ -1,7 +1,7 @@
 """Inputs as typed: patterns that the shell left alone, stems, and streams."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import split_spec
@@ -58,7 +58,7 @@ def check_streams(specs: Sequence[str], benchmarks: bool) -> None:
         refuse_streams(specs, "--bench repeats the job")
 
 
-def recorded_command(arguments: Sequence[str]) -> str:
+def recorded_command(arguments: Sequence[str], unrecorded: Collection[str]) -> str:
     """The command line in printable characters, such that a shell reads it back as the same words."""
     import shlex
 
@@ -68,4 +68,6 @@ def recorded_command(arguments: Sequence[str]) -> str:
         plain = set(range(32, 127)) - set(b"'\\")
         return "$'" + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(word)) + "'"
 
-    return " ".join(map(quoted, ["tensorcli", *arguments]))
+    words = [word for word in arguments if word not in unrecorded]
+    omitted = len(arguments) - len(words)
+    return " ".join(map(quoted, ["tensorcli", *words])) + f"  # and {omitted} more inputs" * bool(omitted)

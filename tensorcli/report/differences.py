@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from math import prod
 from typing import Any
 
 from tensorcli.comparing import Comparison, Comparisons
@@ -40,11 +39,8 @@ def print_json(comparisons: Comparisons, first: str, second: str, bench: dict[st
 def _figures(comparison: Comparison) -> list[str]:
     if comparison.mismatches is None:
         return [""] * 5
-    count = f"{comparison.mismatches:,}"
-    if comparison.mismatches >= 10**7:
-        count = f"{comparison.mismatches / prod(comparison.shape or ()):.3%}"
     errors = f"{comparison.max_error:.3g}", _cell(comparison.worst_index), f"{comparison.rmse:.3g}"
-    return [count, *errors, f"{comparison.cosine:.6f}"]
+    return [f"{comparison.mismatches:,}", *errors, f"{comparison.cosine:.6f}"]
 
 
 def show(comparisons: Comparisons, title: str) -> None:
@@ -53,13 +49,14 @@ def show(comparisons: Comparisons, title: str) -> None:
         return
     from tensorcli.report import tables
 
-    table = tables.table(
-        ["array", "", "differ", "max error", "at", "RMSE", "cosine"],
-        ([each.name, tables.styled(*_LOOKS[each.status][:2]), *_figures(each)] for each in comparisons),
-        ruled=False,
-    )
-    notes = [f"{each.name}: {each.detail}" for each in comparisons if each.status in ("shape", "missing")]
-    tables.show(title, table, notes=notes)
+    def cells(comparison: Comparison) -> list[tables.Cell]:
+        word, style, _ = _LOOKS[comparison.status]
+        status = tables.styled(comparison.detail if comparison.status == "missing" else word, style)
+        return [comparison.name, status, *_figures(comparison)]
+
+    headers = ["array", "", "mismatches", "max error", "at", "RMSE", "cosine"]
+    table = tables.table(headers, map(cells, comparisons), left=(0, 4), ruled=False)
+    tables.show(title, table, notes=[f"{each.name}: {each.detail}" for each in comparisons if each.status == "shape"])
 
 
 def verdict(comparisons: Comparisons) -> str:

@@ -67,18 +67,17 @@ class _NestedLists(Notation):
             yield "".join(map(str.__add__, leads, map(self._spellings.get, numbers, numbers)))
 
     def ending(self) -> str:
-        return ("]" * len(self._shape) if self._written else self._opening + "[]") + self._lines.closing()
+        return ("]" * len(self._shape) if self._written else self._opening + "[]") + _closing(self._lines.bench)
+
+
+def _closing(bench: Mapping[str, Any] | None) -> str:
+    return f', "bench": {json.dumps(_strict(bench))}}}\n' if bench else "}\n"
 
 
 class JsonLines(Presenter):
-    prints_each_job = True
-
     def sink(self, label: str, results: Sequence[Result]) -> Sink:
         return printing_sink(results, [_NestedLists(self, label, result) for result in results])
 
-    def written(self, label: str, results: Sequence[Result], outputs: Mapping[str, str]) -> None:
-        for result in results:
-            sys.stdout.write(f'{_opening(label, result)}"output": {json.dumps(outputs[result.name])}{self.closing()}')
 
-    def closing(self) -> str:
-        return f', "bench": {json.dumps(_strict(self.bench))}}}\n' if self.bench else "}\n"
+def print_written(label: str, result: Result, output: str, bench: Mapping[str, Any] | None) -> None:
+    sys.stdout.write(f'{_opening(label, result)}"output": {json.dumps(output)}{_closing(bench)}')

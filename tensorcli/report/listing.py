@@ -51,8 +51,12 @@ def _plain(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def _brief(value: float) -> str:
+    return str(value) if isinstance(value, int) and abs(value) < 10**10 else f"{value:.5g}"
+
+
 def _storage(record: dict[str, Any]) -> str:
-    parts = [record["chunks"] and "chunks " + "x".join(map(str, record["chunks"])), record["codec"]]
+    parts = [record["chunks"] and "chunks " + "×".join(map(str, record["chunks"])), record["codec"]]
     if record["stored_nbytes"] != record["nbytes"]:
         parts.append(f"{size_text(record['stored_nbytes'])} stored")
     return ", ".join(filter(None, parts))
@@ -73,7 +77,7 @@ def _show_tables(records: Sequence[dict[str, Any]], files: Sequence[str]) -> Non
             problems.append(tables.styled(f"Cannot use {name}: {record['problem']}", "yellow"))
         if record.get("min") is not None:
             values = [record[stat].item() for stat in _STATS]
-            stats.append([name, *(f"{value:.5g}" if isinstance(value, float) else str(value) for value in values)])
+            stats.append([name, *map(_brief, values)])
     headers = ["array", "shape", "type", "size", "storage"][: 5 if any(map(_storage, records)) else 4]
     parts = [tables.table(headers, (row[: len(headers)] for row in rows), left=(0, 1, 2, 4))] if rows else []
     if stats:

@@ -27,8 +27,6 @@ class _Lines(Notation):
 class PlainText(Presenter):
     """Each line starts with its input if there are several, and then with its result's name if there are several."""
 
-    prints_each_job = True
-
     def __init__(self, several_inputs: bool) -> None:
         self._several_inputs = several_inputs
 

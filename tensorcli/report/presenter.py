@@ -1,25 +1,21 @@
-"""What a batch needs of each way to show its results."""
+"""What a batch needs of each way to print its results."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 from tensorcli.formats.sink import Result, Sink
 
 
-class Presenter:
-    """This one shows nothing, as suits results that go to files."""
-
-    # Whether a commit writes to stdout.
-    prints_each_job = False
+class Presenter(ABC):
+    # Whether committing the latest sink writes to stdout.
+    prints_on_commit = True
     # The figures of `--bench` for the job that is about to be committed.
     bench: dict[str, Any] | None = None
 
+    @abstractmethod
     def sink(self, label: str, results: Sequence[Result]) -> Sink:
-        """Takes the results of the job on the input called `label`, when there is no -o."""
-        raise NotImplementedError
+        """Takes the results of the job on the input called `label`."""
 
-    def written(self, label: str, results: Sequence[Result], outputs: Mapping[str, str]) -> None:
-        """Hears of results that have gone to files."""
-
-    def finish(self) -> None:
+    def finish(self) -> None:  # noqa: B027
         """Shows whatever waited for the end of the batch."""

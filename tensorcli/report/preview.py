@@ -136,7 +136,7 @@ class Previews(Presenter):
         self._scalar_count = 0
 
     def sink(self, label: str, results: Sequence[Result]) -> Sink:
-        self.prints_each_job = bool(results[0].shape)
+        self.prints_on_commit = bool(results[0].shape)
         return _Corners(
             results, lambda corners: corners.show(label) if results[0].shape else self._keep(label, corners)
         )

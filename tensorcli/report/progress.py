@@ -42,9 +42,9 @@ class Progress:
         bar.refresh()
         self._due = monotonic() + _REFRESH_SECONDS
 
-    def make_way(self, for_stdout: bool) -> None:
-        """Hides the bar if stdout is about to be written to and shares its terminal."""
-        if for_stdout and self._bar and sys.stdout.isatty():
+    def make_way(self) -> None:
+        """Hides the bar if stdout, which is about to be written to, shares its terminal."""
+        if self._bar and sys.stdout.isatty():
             self.hide()
 
     def hide(self) -> None:

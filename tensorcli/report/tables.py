@@ -34,8 +34,10 @@ def table(
     """The columns at `left` hold words, which wrap. The others hold figures, which stay whole and to the right."""
     made = Table(box=box.ROUNDED if ruled else None, show_header=any(headers), border_style="dim")
     for place, header in enumerate(headers):
-        words = place in left
-        made.add_column(styled(header), justify="left" if words else "right", no_wrap=not words, overflow="fold")
+        if place in left:
+            made.add_column(styled(header), overflow="fold")
+        else:
+            made.add_column(styled(header), justify="right", no_wrap=True, overflow="ellipsis")
     for row in rows:
         made.add_row(*(styled(cell) if isinstance(cell, str) else cell for cell in row))
     return made

@@ -55,7 +55,7 @@ def show_stages(seconds: Mapping[str, float]) -> None:
 
 def _rate(value: float, unit: str, limit: float | None, limit_name: str) -> str:
     text = f"{value:.{3 if value < 1 else 1}f} {unit}"
-    return f"{text}, {value / limit:.0%} of {limit_name} ({limit:.0f} {unit} now)" if limit else text
+    return f"{text}, {value / limit:.1%} of {limit_name} ({limit:.0f} {unit} now)" if limit else text
 
 
 def show_bench(label: str, figures: Mapping[str, Any]) -> None:

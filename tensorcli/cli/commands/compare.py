@@ -58,13 +58,13 @@ def command(inputs: tuple[str, ...], second: str, **given: Any) -> int:
         if common.output is not None:
             from tensorcli.formats.write.table import TableFile
 
-            origins = [origin for job in jobs_of(pairs) for source in job.sources for origin in source.origins]
-            table_file = TableFile(common.output, [*origins, *specs.whole_files([*first, second])], common.force)
+            table_file = TableFile(common.output, specs.whole_files([*first, second]), common.force)
         if common.explain:
             for job in jobs_of(pairs):
                 session.explain("compare", job.sources[0].label, job, {})
             return DONE
 
+        session.start()
         comparisons = comparing.Comparisons()
         for number, pair in enumerate(pairs):
             session.begin(pair.known.name, number, len(pairs))

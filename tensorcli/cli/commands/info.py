@@ -33,6 +33,8 @@ def command(inputs: tuple[str, ...], stats: bool, **given: Any) -> int:
                 session.fail(error)
         session.monitor.lap("open")
         unopened = session.failures
+        if stats and listed:
+            session.start()
         for number, item in enumerate(listed):
             if stats and item.entry.source:
                 session.begin(item.entry.source.label, number, len(listed))
@@ -44,10 +46,9 @@ def command(inputs: tuple[str, ...], stats: bool, **given: Any) -> int:
 
 
 def _statistics(session: Session, source: Source) -> dict[str, Array] | None:
-    executor = session.executor
     try:
         plan, sources = jobs.prepare("stats", [source], {}, {}, jobs.Reading(), memory=session.memory)
-        return executor.arrays(plan, sources, session.monitor)
+        return session.executor.arrays(plan, sources, session.monitor)
     except JOB_FAILURES as error:
         session.fail(error)
         return None

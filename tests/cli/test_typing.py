@@ -1,0 +1,145 @@
+"""Command lines as people type them, right and wrong."""
+
+import random
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from cli.running import refusal, succeeds, tensorcli
+
+from tensorcli import __version__
+from tensorcli.cli.program import COMMANDS
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sum a.npy --axes 0,2",
+        "sum a.npy --axes 0 2",
+        "sum a.npy --axes 0, 2",
+        "sum a.npy --axes [0, 2]",
+        "sum a.npy --axes=-1 -3",
+        "--axes -1 0 sum a.npy",
+        "SUM --axis '(0, 2)' -- a.npy",
+        "sum named.h5 --axes time lon",
+        "sum --axes time, lon named.h5",
+        "--keep-axes lat sum named.h5",
+        "sum 'a.n*' --keep-axes -2 --slice :, :",
+        "sum '*.h5:grid/t' --keep-axes 1",
+    ],
+)
+def test_spellings_of_one_job(line: str) -> None:
+    assert succeeds(f"reduce {line}").out == "60.0\n92.0\n124.0\n"
+
+
+def test_a_file_is_never_taken_for_part_of_a_list_or_for_a_pattern() -> None:
+    for name in ("2", "[a].npy"):
+        shutil.copy("b.npy", name)
+        assert succeeds("reduce max --keep-axes 0", name).out == "111.0\n123.0\n"
+
+
+def test_ops_may_have_spaces_after_their_commas() -> None:
+    assert succeeds("reduce min, max a.npy --coeff -2").out == "min\t-0.0\nmax\t-46.0\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("reduse sum a.npy", "Did you mean 'reduce'"),
+        ("mean a.npy", "Did you mean 'reduce mean'"),
+        ("reduce maen a.npy", "Did you mean 'mean'"),
+        ("reduce sum a.npy --keepdim", "--keepdims"),
+        ("reduce a.npy sum", "op comes before"),
+        ("reduce sum", "INPUT"),
+        ("reduce sum a.npy --axes", "--axes"),
+        ("reduce sum a.npy -o --json", "-o needs a value"),
+        ("reduce sum a.npy --axes 0 --axis 1", "twice"),
+        ("reduce sum '*.npz'", "no file matches"),
+        ("reduce sum a.npy --compress gzip", "needs a file"),
+        ("reduce sum a.npy -o x.h5 --compress gzp", "Did you mean 'gzip'"),
+        ("reduce sum a.npy -o - --json", "both write"),
+        ("reduce sum a.npy --threads 0", "--threads"),
+        ("reduce sum a.npy --repeat 0", "--repeat"),
+        ("reduce sum - --bench", "only once"),
+        ("cosine - -", "given twice"),
+        ("cosine a.npy b.npy -", "every input needs it"),
+        ("cosine a.npy '?.npy'", "matches 2 files"),
+        ("contrast a.npy", "--factor"),
+        ("", "Commands:"),
+    ],
+)
+def test_mistakes_are_named(line: str, words: str) -> None:
+    assert words in refusal(line)
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_has_examples_and_fits(command: str) -> None:
+    text = succeeds(f"{command} --help").out
+    assert f"  tensorcli {command}" in text.partition("Examples:")[2]
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_version() -> None:
+    assert succeeds("--version").out == f"tensorcli {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("red", ["reduce"]),
+        ("reduce mean,s", ["mean,sum", "mean,sum_square", "mean,std"]),
+        ("pool m", ["max", "min"]),
+        ("reduce sum named.h5 --dataset ''", ["grid/t"]),
+        ("reduce sum named.h5 --axes lat,", ["lat,time", "lat,lon"]),
+        ("reduce sum a.npy --keep-axes ''", ["0", "1", "2"]),
+        ("reduce sum missing.h5 --axes ''", []),
+        ("convert a.npy --dtype float", ["float16", "float32", "float64"]),
+        ("info named.h5:/g", ["named.h5:/grid/t"]),
+        ("info named.h5 :", ["grid/t"]),
+        ("compare a.npy named.h5 : g", ["grid/t"]),
+        ("info nam", ["nam"]),
+    ],
+)
+def test_completion(
+    words: str, offered: list[str], monkeypatch: pytest.MonkeyPatch, capfd: pytest.CaptureFixture[str]
+) -> None:
+    from tensorcli.cli.program import run
+
+    with h5py.File("named.h5", "a") as file:
+        file["g$(date)"] = 1
+    monkeypatch.setenv("_TENSORCLI_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", f"tensorcli {words}")
+    monkeypatch.setenv("COMP_CWORD", str(len(words.split())))
+    assert run([]) == 0
+    assert [line.partition(",")[2] for line in capfd.readouterr().out.split()] == offered
+
+
+JOBS = {
+    "reduce mean,argmax named.h5": "--axes --keep-axes --coeff --ddof --to-end= --keepdims= --skip-nan=",
+    "pool avg a.npy --axes 1,2 --kernel 2": "--stride --dilation --pad --ceil-mode= --count-pad=",
+    "pool max named.h5": "--kernel --axes --global=",
+    "conv a.npy b.npy": "--stride --dilation --pad --groups --bias --channels-last=",
+    "filter named.h5 row.npy": "--axes --border --flip=",
+    "contrast a.npy --factor 2 --channel-axis 1": "--factor --per-image=",
+    "cosine a.npy named.h5": "--axis --eps",
+    "nearest rows.npy rows.npy": "--top-k",
+    "compare a.npy b.npy": "--rtol --atol",
+    "convert a.npy b.npy": "--stack=",
+}
+COMMON = "--slice --dtype --concat --dataset --memory --threads --json= --explain="
+PIECES = [*"0123,,::-. ()[]x", "", "-1", "...", "1e999", "nan", "9" * 25, "same", "lat", "u16", "None", "²", "\udcff"]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_random_options_give_a_result_or_a_message(job: str, seed: int) -> None:
+    np.save("row.npy", np.ones(3))
+    np.save("rows.npy", np.eye(3))
+    draw = random.Random(f"{job}{seed}")
+    for _ in range(150):
+        words = []
+        for option in draw.sample([*JOBS[job].split(), *COMMON.split()], draw.randint(1, 2)):
+            value = "".join(draw.choices(PIECES, k=draw.choice([1, 1, 1, 2, 3, 5])))
+            words += [option[:-1]] if option.endswith("=") else [option, value]
+        ended = tensorcli(job, *words, terminal=draw.random() < 0.1)
+        assert ended.status in (0, job.startswith("compare")) or ended.err.startswith("tensorcli: "), words
