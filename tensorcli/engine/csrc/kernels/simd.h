@@ -5,9 +5,7 @@
 #include "engine.h"
 
 #if defined(ISA_AVX512) && defined(EMULATE_AVX512)
-#define SIMDE_ENABLE_NATIVE_ALIASES
-#include <simde/x86/avx512.h>
-#include <simde/x86/f16c.h>
+#include <emulated_avx512.h>
 #elif defined(ISA_AVX512) || defined(ISA_AVX2)
 #include <immintrin.h>
 #elif defined(ISA_NEON)
