@@ -84,7 +84,7 @@ class Session(ExitStack):
                 more = f" and {len(labels) - _MAX_NAMED:,} more" if len(labels) > _MAX_NAMED else ""
                 complain(f"likewise {', '.join(labels[:_MAX_NAMED])}{more}: {message}")
         if self.failures and job_count > 1:
-            complain(f"{self.failures:,} of {job_count:,} inputs failed")
+            complain(f"{self.failures:,} failure{'s' * (self.failures > 1)} among {job_count:,} inputs")
         if self.common.time and not self.common.explain and self.failures < job_count:
             from tensorcli.report.timing import show_stages
 

@@ -39,7 +39,8 @@ def print_json(comparisons: Comparisons, first: str, second: str, bench: dict[st
 def _figures(comparison: Comparison) -> list[str]:
     if comparison.mismatches is None:
         return [""] * 5
-    errors = f"{comparison.max_error:.3g}", _cell(comparison.worst_index), f"{comparison.rmse:.3g}"
+    place = ", ".join(map(str, comparison.worst_index or ()))
+    errors = f"{comparison.max_error:.3g}", place, f"{comparison.rmse:.3g}"
     return [f"{comparison.mismatches:,}", *errors, f"{comparison.cosine:.6f}"]
 
 
@@ -54,7 +55,7 @@ def show(comparisons: Comparisons, title: str) -> None:
         status = tables.styled(comparison.detail if comparison.status == "missing" else word, style)
         return [comparison.name, status, *_figures(comparison)]
 
-    headers = ["array", "", "mismatches", "max error", "at", "RMSE", "cosine"]
+    headers = ["array", "", "differ", "max err", "at", "RMSE", "cosine"]
     table = tables.table(headers, map(cells, comparisons), left=(0, 4), ruled=False)
     tables.show(title, table, notes=[f"{each.name}: {each.detail}" for each in comparisons if each.status == "shape"])
 

@@ -10,7 +10,7 @@ from tensorcli.engine.core import instruction_set
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.jobs import Job
-from tensorcli.report.text import array_text, print_rows, shape_text, size_text
+from tensorcli.report.text import array_text, print_rows, size_text, value_text
 from tensorcli.run.executor import block_count
 
 
@@ -60,15 +60,7 @@ def _rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         elif name.endswith("_bytes"):
             yield f"memory, {name.removesuffix('_bytes')}", size_text(value)
         elif value is not None and name not in ("input", "command"):
-            yield name.replace("_", " "), _value_text(value)
-
-
-def _value_text(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, int):
-        return f"{value:,}"
-    return shape_text(value) if isinstance(value, list | tuple) else str(value)
+            yield name.replace("_", " "), value_text(value)
 
 
 def show_plan(facts: Mapping[str, Any], as_json: bool) -> None:

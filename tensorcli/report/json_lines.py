@@ -13,7 +13,7 @@ import numpy as np
 
 from tensorcli.arrays import Array, DType, Shape
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.formats.write.text import PIECE_SIZE, format_numbers
+from tensorcli.formats.text import PIECE_SIZE, format_numbers
 from tensorcli.report.presenter import Presenter
 from tensorcli.report.printing import Notation, printing_sink
 

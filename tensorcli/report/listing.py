@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorcli.arrays import Array
 from tensorcli.formats.read import Entry, split_spec
-from tensorcli.formats.write.text import format_numbers
+from tensorcli.formats.text import format_numbers
 from tensorcli.report.text import print_rows, shape_text, size_text
 
 _STATS = {"min": "min", "max": "max", "mean": "mean", "std": "std", "nan_count": "NaN", "inf_count": "inf"}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tensorcli.arrays import Array
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.formats.write.text import TextRows
+from tensorcli.formats.text import TextRows
 from tensorcli.report.presenter import Presenter
 from tensorcli.report.printing import Notation, printing_sink
 from tensorcli.report.text import printable

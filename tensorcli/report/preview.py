@@ -8,7 +8,7 @@ from rich.table import Table
 
 from tensorcli.arrays import Array, Box
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.formats.write.text import format_numbers
+from tensorcli.formats.text import format_numbers
 from tensorcli.report import tables
 from tensorcli.report.presenter import Presenter
 from tensorcli.report.text import array_text

@@ -58,12 +58,15 @@ def _make_bar() -> "rich.progress.Progress":
 
     from tensorcli.report.tables import console
 
+    screen = console(stderr=True)
+    # Room for the terminal's echo of Ctrl-C, which would otherwise wrap and leave the bar behind.
+    screen.width -= len("^C ")
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=None),
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(),
-        console=console(stderr=True),
+        console=screen,
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,

@@ -32,7 +32,7 @@ def table(
     headers: Sequence[str], rows: Iterable[Sequence[Cell]], left: Collection[int] = (0,), ruled: bool = True
 ) -> Table:
     """The columns at `left` hold words, which wrap. The others hold figures, which stay whole and to the right."""
-    made = Table(box=box.ROUNDED if ruled else None, show_header=any(headers), border_style="dim")
+    made = Table(box=box.ROUNDED if ruled else None, show_header=any(headers), border_style="dim", pad_edge=ruled)
     for place, header in enumerate(headers):
         if place in left:
             made.add_column(styled(header), overflow="fold")

@@ -63,6 +63,14 @@ def array_text(dtype: object, shape: Sequence[int], dims: Sequence[str | None] =
     return f"{dtype} {shape_text(shape, dims) if shape else 'scalar'}"
 
 
+def value_text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value)) or "none"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
 def size_text(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
         if size < 1000 or unit == "PiB":

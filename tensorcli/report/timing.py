@@ -7,7 +7,7 @@ from typing import Any
 from rich.table import Table
 
 from tensorcli.report import tables
-from tensorcli.report.text import duration_text, size_text
+from tensorcli.report.text import duration_text, size_text, value_text
 
 _STAGE_NAMES = {"read": "read and decode"}
 _MAPPED = "Uncompressed files are mapped, so most of their reading counts as compute."
@@ -54,7 +54,7 @@ def show_stages(seconds: Mapping[str, float]) -> None:
 
 
 def _rate(value: float, unit: str, limit: float | None, limit_name: str) -> str:
-    text = f"{value:.{3 if value < 1 else 1}f} {unit}"
+    text = f"{value:{'.2g' if value < 1 else '.1f'}} {unit}"
     return f"{text}, {value / limit:.1%} of {limit_name} ({limit:.0f} {unit} now)" if limit else text
 
 
@@ -71,7 +71,7 @@ def show_bench(label: str, figures: Mapping[str, Any]) -> None:
         peak = figures.get("peak_gflop_per_s")
         rows["arithmetic"] = _rate(figures["gflop_per_s"], "GFLOP/s", peak, "the float32 peak")
     if "cluster" in figures:
-        rows |= {name.replace("_", " "): str(value) for name, value in figures["cluster"].items()}
+        rows |= {name.replace("_", " "): value_text(value) for name, value in figures["cluster"].items()}
     else:
         rows |= {"threads": str(figures["threads"]), "instruction set": figures["instruction_set"]}
     rows["peak memory"] = size_text(figures["peak_memory_bytes"]) + " in this process" * ("cluster" in figures)

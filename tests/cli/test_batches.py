@@ -17,12 +17,12 @@ def test_a_failing_input_stops_no_other() -> None:
     ended = tensorcli("reduce min,max a.npy gone.npy b.npy")
     assert ended.status == 2
     assert ended.out == "a.npy\tmin\t0.0\na.npy\tmax\t23.0\nb.npy\tmin\t100.0\nb.npy\tmax\t123.0\n"
-    assert "gone.npy: no such file" in ended.err and "1 of 3 inputs failed" in ended.err
+    assert "gone.npy: no such file" in ended.err and "1 failure among 3 inputs" in ended.err
 
 
 def test_a_bad_option_is_not_repeated_for_every_input() -> None:
     message = refusal("reduce std --ddof x", *["a.npy"] * 50)
-    assert len(message.splitlines()) == 3 and "50 of 50" in message
+    assert len(message.splitlines()) == 3 and "50 failures" in message
 
 
 def test_each_input_gets_its_own_output() -> None:

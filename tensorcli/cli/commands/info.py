@@ -42,7 +42,7 @@ def command(inputs: tuple[str, ...], stats: bool, **given: Any) -> int:
         session.progress.hide()
         if unopened < len(files):
             show_listing(listed, files, with_stats=stats, as_json=common.json)
-        return session.conclude(max(len(files), unopened + len(listed) * stats))
+        return session.conclude(len(files))
 
 
 def _statistics(session: Session, source: Source) -> dict[str, Array] | None:

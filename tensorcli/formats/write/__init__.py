@@ -3,6 +3,5 @@
 from tensorcli.formats.write.destinations import COMPRESSIONS, Job
 from tensorcli.formats.write.ordering import InCOrder
 from tensorcli.formats.write.outputs import Outputs
-from tensorcli.formats.write.text import TextRows, format_numbers
 
-__all__ = ["COMPRESSIONS", "InCOrder", "Job", "Outputs", "TextRows", "format_numbers"]
+__all__ = ["COMPRESSIONS", "InCOrder", "Job", "Outputs"]

@@ -4,10 +4,10 @@ from math import prod
 
 from tensorcli.arrays import Array
 from tensorcli.errors import TensorError
+from tensorcli.formats.text import TextRows
 from tensorcli.formats.write.file_sink import DraftSink
 from tensorcli.formats.write.files import require_space, write_at
 from tensorcli.formats.write.ordering import InCOrder
-from tensorcli.formats.write.text import TextRows
 
 
 class CsvSink(DraftSink):

@@ -18,7 +18,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.write import COMPRESSIONS, InCOrder, Job, Outputs, contiguous, format_numbers, ordering
+from tensorcli.formats.text import format_numbers
+from tensorcli.formats.write import COMPRESSIONS, InCOrder, Job, Outputs, contiguous, ordering
 from tensorcli.formats.write.hdf5 import compression
 
 
