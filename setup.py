@@ -1,6 +1,7 @@
 """Builds the engine: csrc/kernels once per instruction set, its typed part once per type too, and the rest once."""
 
 import os
+import subprocess
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,8 @@ SOURCES = Path("tensorcli/engine/csrc")
 MODULE = "tensorcli.engine._native"
 # Contraction is off because compensated sums rely on each operation rounding as written.
 FLAGS = ["-std=gnu11", "-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-Wall", "-Wextra"]
+# This pass gives an accumulator one register for each type that it is viewed as, and so spills the inner loops.
+GCC_FLAGS = ["-fno-tree-pre"]
 TYPES = ["BOOL", "I8", "U8", "I16", "U16", "I32", "U32", "I64", "U64", "F16", "F32", "F64"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
@@ -44,6 +47,8 @@ class BuildEngine(build_ext):
         folder = Path(self.build_temp)
         folder.mkdir(parents=True, exist_ok=True)
         sets = instruction_sets()
+        version = subprocess.run([*self.compiler.compiler_so, "--version"], capture_output=True, text=True).stdout
+        common = FLAGS if "clang" in version else FLAGS + GCC_FLAGS
         jobs = []
         for isa, isa_flags in sets.items():
             flags = [f"-DISA={isa}", f"-DISA_{isa.upper()}", *isa_flags]
@@ -57,7 +62,7 @@ class BuildEngine(build_ext):
             source, variant, flags = job
             target = folder / variant / source.with_suffix(".o")
             if self.force or is_stale(target):
-                options = [*FLAGS, "-fvisibility=hidden", "-MMD", *flags]
+                options = [*common, "-fvisibility=hidden", "-MMD", *flags]
                 self.compiler.compile(
                     [str(source)], str(folder / variant), None, [str(SOURCES)], extra_postargs=options
                 )

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from tensorcli.errors import TensorError
 from tensorcli.version import __version__
 
-__all__ = ["TensorError", "__version__", "contrast", "conv", "convert", "cosine", "filter", "nearest", "pool", "reduce"]
+__all__ = ["TensorError", "__version__", "compare", "contrast", "conv", "convert", "cosine", "filter", "nearest", "pool", "reduce"]
 
 if TYPE_CHECKING:
     from tensorcli.api import contrast, conv, convert, cosine, filter, nearest, pool, reduce

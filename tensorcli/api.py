@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from tensorcli.arrays import Array, empty_in_order
+from tensorcli.arrays import Array
 from tensorcli.engine.core import Misfit
 from tensorcli.jobs import Input, Reading, factor_input, open_executor, prepare
 from tensorcli.options import Axes, Axis, Integers
@@ -16,6 +16,7 @@ from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import block_count
 from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan
+from tensorcli.run.results import new_result
 
 if TYPE_CHECKING:
     from tensorcli.ops.geometry import Pad
@@ -57,7 +58,7 @@ def _run(
     except TypeError:
         key = plan = None
     if plan:
-        out = [empty_in_order(result.shape, result.dtype, result.order) for result in plan.results]
+        out = list(map(new_result, plan.results))
         try:
             plan.compute(plan.tiles.cell(0), 0, inputs, None, out, thread_count(threads))
             return out

@@ -37,6 +37,7 @@
 #define _mm512_fmadd_pd(a, b, c) FUSED(__m512d, __m256d, fmadd_pd, a, b, c)
 #define _mm512_sqrt_pd(a) FROM_256(__m512d, __m256d, __m256d, sqrt_pd, a)
 #define _mm512_cvtps_pd(a) FROM_256(__m512d, __m256d, __m128, cvtps_pd, a)
+#define _mm512_cvtpd_epi32(a) FROM_256(__m256i, __m128i, __m256d, cvtpd_epi32, a)
 #define _mm512_cvtph_ps(a) FROM_256(__m512, __m256, __m128i, cvtph_ps, a)
 #define _mm512_cvtepi16_epi32(a) FROM_256(__m512i, __m256i, __m128i, cvtepi16_epi32, a)
 #define _mm512_cvtepi32_epi64(a) FROM_256(__m512i, __m256i, __m128i, cvtepi32_epi64, a)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, box_shape, box_size, empty_in_order, in_order, index
+from tensorcli.arrays import Array, Box, box_shape, box_size, in_order, index
 from tensorcli.engine import elementwise
 from tensorcli.engine.core import Misfit
 from tensorcli.errors import TensorError
@@ -13,13 +13,14 @@ from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Source
 from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan, State
+from tensorcli.run.results import new_result
 
 
 class ArraySink(Sink):
     """Gathers whole results in memory."""
 
     def __init__(self, results: Sequence[Result]) -> None:
-        self.arrays = {result.name: empty_in_order(result.shape, result.dtype, result.order) for result in results}
+        self.arrays = {result.name: new_result(result) for result in results}
 
     def write(self, name: str, box: Box, values: Array) -> None:
         if not np.may_share_memory(values, self.arrays[name]):

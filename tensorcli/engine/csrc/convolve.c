@@ -9,6 +9,7 @@ enum {
     PRODUCT_CELL_POSITIONS = 1024, /* so that a panel's sums stay in cache too */
     FEWEST_POSITIONS = 192,        /* so that packing a panel costs little beside using it */
     PANEL_BYTES = 12 * KIB,
+    LANEWISE_BYTES = 512, /* of each position's channels, in one task */
     WANTED_TASKS = 16,
 };
 
@@ -19,6 +20,8 @@ struct convolving {
     struct axis in_channels, out_channels; /* of one group, with their stride on their own track */
     int channel_place;                     /* among the windowing's axes, in the input's storage */
     int64_t taps, size;
+    /* Depthwise with the channels last: all channels count as one group, in which each uses only its own input. */
+    bool is_lanewise;
     /* A task is one cell, for `channels_per_task` output channels: whole groups, or part of one. */
     int64_t channels_per_task, tasks_per_cell;
 };
@@ -31,7 +34,7 @@ struct cell {
 /* Offsets for each combination of steps along some axes, in C order; `offsets[0]` must hold the first. */
 static void spread_offsets(int64_t *offsets, int64_t *count, int64_t steps, int64_t stride) {
     for (int64_t i = *count; i--;)
-        for (int64_t step = steps, base = offsets[i]; step--;) offsets[i * steps + step] = base + step * stride;
+        for (int64_t step = 0, offset = offsets[i]; step < steps; step++, offset += stride) offsets[i * steps + step] = offset;
     *count *= steps;
 }
 
@@ -61,7 +64,7 @@ static const char *weights_of(const struct convolving *job, int64_t channel) {
 
 /* ---- Few channels ----
  * A strided axis is split into phases, each thinned out by the stride, so that every tap is a plain shift of one
- * dense plane. A plane is computed as one long line, and the sums that straddle rows are dropped. */
+ * dense plane. */
 
 static const uint64_t ZERO;
 
@@ -69,6 +72,32 @@ static int64_t phase_count(const struct tc_window_axis *window) {
     int64_t phases = 1;
     while (phases < window->kernel && phases * window->dilation % window->stride) phases++;
     return phases;
+}
+
+/* Lists a channel's vectors. Rows that hold a whole vector go straight to the result, with the last vector of each
+ * overlapping the one before; otherwise this returns false, and the list covers the plane as one line. */
+static bool list_vectors(struct worker *worker, const struct convolving *job, const struct axes *results, int64_t line_bytes,
+                         struct stencil *stencil) {
+    struct axes rows;
+    rows.rank = 0;
+    for (int i = 0; i < results->rank; i++) push_axis(&rows, results->axis[i]);
+    struct axis row = rows.rank ? rows.axis[--rows.rank] : (struct axis){0};
+    int64_t vector = kernels->vector_bytes, row_bytes = row.length * job->size, listed = 1;
+    bool is_direct = job->to->type == job->spec.type && row.stride[TO] == job->size && row.stride[FROM] == job->size && row_bytes >= vector;
+    if (!is_direct) rows.rank = 0, row_bytes = line_bytes;
+
+    int64_t per_row = ceil_div(row_bytes, vector), count = element_count(&rows) * per_row;
+    stencil->count = round_up(count, STENCIL_VECTORS);
+    for (int track = TO; track <= FROM; track++, listed = 1) {
+        int64_t *list = take(worker, stencil->count * sizeof *list);
+        list[0] = 0;
+        for (int i = 0; i < rows.rank; i++) spread_offsets(list, &listed, rows.axis[i].length, rows.axis[i].stride[track]);
+        spread_offsets(list, &listed, per_row, vector);
+        for (int64_t last = per_row - 1; last < count; last += per_row) list[last] -= per_row * vector - row_bytes;
+        for (; listed < stencil->count; listed++) list[listed] = list[count - 1];
+        *(track == TO ? &stencil->targets : &stencil->starts) = list;
+    }
+    return is_direct;
 }
 
 static void stencil_task(const void *data, int64_t task, struct worker *worker) {
@@ -116,17 +145,21 @@ static void stencil_task(const void *data, int64_t task, struct worker *worker) 
         }
     }
 
-    int64_t line_bytes = round_up(line * job->size, WIDEST_VECTOR);
-    char *sums = take(worker, channels * line_bytes);
-    for (int64_t channel = 0; channel < channels; channel++) {
-        const char *group = values + channel / job->out_channels.length * job->in_channels.length * channel_items * job->size;
-        const void *bias = job->spec.bias ? (const void *)(job->spec.bias + (first_channel + channel) * job->size) : &ZERO;
-        kernels->apply_stencil(job->spec.type, &(struct stencil){group, line, taps, offsets, weights_of(job, first_channel + channel),
-                                                                 bias, sums + channel * line_bytes});
-    }
     for (int i = 0; i < rank; i++) cell.results.axis[i].stride[FROM] = pitch[i] * job->size;
+    struct stencil stencil = {.taps = taps, .offsets = offsets};
+    int64_t line_bytes = round_up(line * job->size, WIDEST_VECTOR), offset = cell.offset + first_channel * job->out_channels.stride[RESULT];
+    bool is_direct = list_vectors(worker, job, &cell.results, line_bytes, &stencil);
+    char *sums = is_direct ? address(job->to, offset) : take(worker, channels * line_bytes);
+    for (int64_t channel = 0; channel < channels; channel++) {
+        stencil.values = values + channel / job->out_channels.length * job->in_channels.length * channel_items * job->size;
+        stencil.sums = sums + channel * (is_direct ? job->out_channels.stride[RESULT] : line_bytes);
+        stencil.weights = weights_of(job, first_channel + channel);
+        stencil.initial = job->spec.bias ? (const void *)(job->spec.bias + (first_channel + channel) * job->size) : &ZERO;
+        kernels->apply_stencil(job->spec.type, &stencil);
+    }
+    if (is_direct) return;
     cell.results.axis[cell.results.rank++] = (struct axis){channels, {[TO] = job->out_channels.stride[RESULT], [FROM] = line_bytes}};
-    write_sums(worker, job, cell.offset + first_channel * job->out_channels.stride[RESULT], &cell.results, sums);
+    write_sums(worker, job, offset, &cell.results, sums);
 }
 
 static int convolve_by_stencil(struct convolving *job, int threads) {
@@ -148,8 +181,8 @@ static int convolve_by_stencil(struct convolving *job, int threads) {
 
 /* Stages the cell's input in the input's own axis order, and gives where each result's window starts and where each
  * tap lies from there. */
-static void stage_for_product(struct worker *worker, const struct convolving *job, const struct cell *cell, int64_t group,
-                              struct product *product) {
+static void stage_for_product(struct worker *worker, const struct convolving *job, const struct cell *cell,
+                              int64_t first_channel, int64_t channels, struct product *product) {
     const struct windowing *windowing = &job->windowing;
     int rank = cell->results.rank, stored_size = SIZE_OF(windowing->x->type);
     struct span spans[TC_MAX_RANK];
@@ -159,7 +192,7 @@ static void stage_for_product(struct worker *worker, const struct convolving *jo
             /* An odd number of cache lines apart, planes do not compete for the same places in the cache. */
             int64_t line = WIDEST_VECTOR / job->size;
             channel_pitch = items > line ? (ceil_div(items, line) | 1) * line : items;
-            items = channel_pitch * job->in_channels.length;
+            items = channel_pitch * channels;
         }
         if (!i--) break;
         const struct tc_window_axis *window = &windowing->window[i];
@@ -168,22 +201,21 @@ static void stage_for_product(struct worker *worker, const struct convolving *jo
         pitch[i] = items * job->size, stored_pitch[i] = items * stored_size;
     }
     char *staged = take(worker, items * stored_size);
-    struct axis across = {job->in_channels.length, {[TO] = channel_pitch * stored_size, [FROM] = job->in_channels.stride[INPUT]}};
-    stage_windows(windowing, group * across.length * across.stride[FROM], spans, across, &ZERO, staged, stored_pitch);
+    struct axis across = {channels, {[TO] = channel_pitch * stored_size, [FROM] = job->in_channels.stride[INPUT]}};
+    stage_windows(windowing, first_channel * across.stride[FROM], spans, across, &ZERO, staged, stored_pitch);
     const char *values = prepared(worker, job, staged, items);
 
     int64_t positions = 1, padded = round_up(element_count(&cell->results), PRODUCT_ROWS);
-    int64_t *starts = take(worker, padded * sizeof *starts), *offsets = take(worker, across.length * job->taps * sizeof *offsets);
+    int64_t *starts = take(worker, padded * sizeof *starts), *offsets = take(worker, job->in_channels.length * job->taps * sizeof *offsets);
     starts[0] = offsets[0] = 0;
     product->depth = 1;
-    spread_offsets(offsets, &product->depth, across.length, channel_pitch * job->size);
+    spread_offsets(offsets, &product->depth, job->in_channels.length, channel_pitch * job->size);
     for (int i = 0; i < rank; i++) {
         spread_offsets(starts, &positions, cell->results.axis[i].length, windowing->window[i].stride / spans[i].step * pitch[i]);
         spread_offsets(offsets, &product->depth, windowing->window[i].kernel, windowing->window[i].dilation * pitch[i]);
     }
-    const char **rows = take(worker, padded * sizeof *rows);
-    for (int64_t row = 0; row < padded; row++) rows[row] = values + starts[row < positions ? row : 0];
-    product->rows = rows, product->row_count = positions, product->offsets = offsets;
+    for (; positions < padded; padded--) starts[padded - 1] = 0;
+    product->values = values, product->starts = starts, product->row_count = positions, product->offsets = offsets;
 }
 
 static void product_task(const void *data, int64_t task, struct worker *worker) {
@@ -193,13 +225,14 @@ static void product_task(const void *data, int64_t task, struct worker *worker) 
     int64_t end = least(first + job->channels_per_task, job->out_channels.length);
     struct cell cell;
     cell.offset = locate_windows(&job->windowing, task / job->tasks_per_cell, &cell.results, cell.first_taps);
-    struct product whole;
-    stage_for_product(worker, job, &cell, group, &whole);
+    struct product whole = {.is_lanewise = job->is_lanewise};
+    if (job->is_lanewise) stage_for_product(worker, job, &cell, first, end - first, &whole);
+    else stage_for_product(worker, job, &cell, group * job->in_channels.length, job->in_channels.length, &whole);
 
     int64_t widest = kernels->panel_vectors * kernels->vector_bytes, part_depth = even_part(whole.depth, most(PANEL_BYTES / widest, 96));
     void *panel = take(worker, part_depth * widest), *bias = take(worker, widest);
     whole.sums = take(worker, round_up(whole.row_count, PRODUCT_ROWS) * widest), whole.panel = panel;
-    for (; first < end; first += widest / size) {
+    for (; first < end; first += widest / size, whole.values += job->is_lanewise ? widest : 0) {
         int64_t channel = group * job->out_channels.length + first, channels = least(widest / size, end - first);
         whole.vectors = ceil_div(channels * size, kernels->vector_bytes);
         int64_t width = whole.vectors * kernels->vector_bytes;
@@ -229,11 +262,12 @@ static int convolve_by_product(struct convolving *job, int threads) {
     struct windowing *windowing = &job->windowing;
     int64_t inputs_per_result = 1, panel = kernels->panel_vectors * kernels->vector_bytes / job->size;
     for (int i = 0; i < windowing->grid.axes.rank; i++) inputs_per_result *= least(windowing->window[i].stride, 4);
-    int64_t positions = clamp(PRODUCT_CELL_BYTES / most(job->in_channels.length * job->size, 1), FEWEST_POSITIONS * 2,
+    int64_t staged_channels = job->is_lanewise ? least(job->out_channels.length, LANEWISE_BYTES / job->size) : job->in_channels.length;
+    int64_t positions = clamp(PRODUCT_CELL_BYTES / most(staged_channels * job->size, 1), FEWEST_POSITIONS * 2,
                               PRODUCT_CELL_POSITIONS * inputs_per_result);
     cut_windows(windowing, positions, 1);
     int64_t cells = cell_count(&windowing->grid), parts = ceil_div(most(WANTED_TASKS, 2 * threads), cells * job->spec.groups);
-    job->channels_per_task = round_up(ceil_div(job->out_channels.length, parts), panel);
+    job->channels_per_task = round_up(job->is_lanewise ? staged_channels : ceil_div(job->out_channels.length, parts), panel);
     job->tasks_per_cell = job->spec.groups * ceil_div(job->out_channels.length, job->channels_per_task);
     return run_tasks(product_task, job, cells * job->tasks_per_cell, threads);
 }
@@ -251,7 +285,11 @@ int tc_convolve(const struct tc_convolution *spec, const struct tc_windows *wind
     };
     job.channel_place = set_up_windowing(&job.windowing, windows, to, x, axis);
     for (int i = 0; i < job.windowing.grid.axes.rank; i++) job.taps *= job.windowing.window[i].kernel;
+    bool is_channels_last = job.channel_place == job.windowing.grid.axes.rank;
+    job.is_lanewise = is_channels_last && x->shape[axis] == spec->groups && to->shape[axis] == spec->groups &&
+                      spec->groups * job.size * 4 >= kernels->vector_bytes * 3;
+    if (job.is_lanewise) job.out_channels.length = spec->groups, job.spec.groups = 1;
     bool fills_vectors = job.out_channels.length * job.size * 4 >= kernels->vector_bytes * 3;
-    bool is_deep = job.in_channels.length * job.taps >= 16 || job.channel_place == job.windowing.grid.axes.rank;
+    bool is_deep = job.in_channels.length * job.taps >= 16 || is_channels_last;
     return fills_vectors && is_deep ? convolve_by_product(&job, threads) : convolve_by_stencil(&job, threads);
 }

@@ -26,6 +26,13 @@ INLINE int64_t even_part(int64_t length, int64_t limit) {
     return length <= 1 ? 1 : ceil_div(length, ceil_div(length, most(limit, 1)));
 }
 
+/* Memory delivers more to several streams than to one. This is the `step`-th of `count` pieces in an order that goes
+ * through the quarters side by side. */
+enum { STREAMS = 4, STREAM_PIECE_BYTES = KIB };
+INLINE int64_t in_streams(uint64_t step, uint64_t count) {
+    return step < count / STREAMS * STREAMS ? step % STREAMS * (count / STREAMS) + step / STREAMS : step;
+}
+
 /* Macros, so that they are constant expressions for a constant type. */
 #define SIZE_OF(type) \
     ((type) <= TC_U8 ? 1 : (type) <= TC_U16 || (type) == TC_F16 ? 2 : (type) <= TC_U32 || (type) == TC_F32 ? 4 : 8)

@@ -26,23 +26,26 @@ struct plane {
 enum { PRODUCT_ROWS = 6 };
 enum product_type { PRODUCT_F32, PRODUCT_F64, PRODUCT_I16_PAIRS /* summed in int32 lanes */, PRODUCT_TYPES };
 struct product {
-    const char *const *rows; /* and `sums`: padded to a multiple of PRODUCT_ROWS */
+    const char *values;
+    const int64_t *starts; /* of the rows, in bytes; this and `sums` are padded to a multiple of PRODUCT_ROWS */
     int64_t row_count, depth;
     const int64_t *offsets;
     const void *panel;
     int vectors;
+    bool is_lanewise;    /* each lane has its own value too, at rows[row][offsets[k] + lane] */
     const void *initial; /* one row that the sums start from; NULL to add to what they hold */
     void *sums;
 };
 
-/* sums[i] = initial + the sum over taps of values[offsets[tap] + i] * weights[tap]. It reads and writes up to
- * SLACK bytes past `count` lanes. Offsets are in bytes. */
+/* For each i, the vector at sums + targets[i] = initial + the sum over taps of weights[tap] times the vector at
+ * values + starts[i] + offsets[tap]. The count is a multiple of STENCIL_VECTORS. */
+enum { STENCIL_VECTORS = 8 };
 struct stencil {
     const char *values;
-    int64_t count, taps;
-    const int64_t *offsets;
+    char *sums;
     const void *weights, *initial;
-    void *sums;
+    int64_t count, taps;
+    const int64_t *starts, *targets, *offsets;
 };
 
 struct op_methods {

@@ -67,7 +67,7 @@ static double offer_exactly(struct worker *worker, const struct search *search, 
     double *scores = take(worker, count * sizeof *scores);
     if (count) {
         struct tile tile = {count, search->depth, 1, row_operand(worker, search, search->queries, query, 1),
-                            row_operand(worker, search, search->corpus, first_row, count), false};
+                            row_operand(worker, search, search->corpus, first_row, count), .skip_nan = false};
         struct state state;
         take_state(worker, &search->cosine, count, &state);
         measure_deep_tile(worker, &search->cosine, &tile, &state);
@@ -190,12 +190,12 @@ static void search_by_estimates(struct shortlists *lists, int64_t queries, int64
     pack_queries(lists, queries, panel_lanes, panels);
 
     char *rounded = take(worker, search->chunk_rows * pitch);
-    const char *starts[MAX_CHUNK_ROWS];
+    int64_t starts[MAX_CHUNK_ROWS];
     enum rounding roundings[MAX_CHUNK_ROWS];
     int64_t *offsets = take(worker, search->pairs * sizeof *offsets);
-    for (int64_t row = 0; row < search->chunk_rows; row++) starts[row] = rounded + row * pitch;
+    for (int64_t row = 0; row < search->chunk_rows; row++) starts[row] = row * pitch;
     for (int64_t pair = 0; pair < search->pairs; pair++) offsets[pair] = 4 * pair;
-    struct product product = {starts, .depth = search->pairs, offsets, .sums = take(worker, search->chunk_rows * panel_lanes * 4),
+    struct product product = {rounded, starts, .depth = search->pairs, offsets, .sums = take(worker, search->chunk_rows * panel_lanes * 4),
                               .initial = memset(take(worker, panel_lanes * 4), 0, panel_lanes * 4)};
 
     for (int64_t top = 0, before = mark(worker); top < rows; top += search->chunk_rows, release(worker, before)) {

@@ -141,6 +141,8 @@ static void measure_cell(struct worker *worker, const struct reduction *job, con
     for (int track = X; track <= Y && job->array[track]; track++)
         *(track == X ? &tile.x : &tile.y) = job->is_staged ? staged_operand(worker, job, track, offset[track], &order, &tile)
                                                            : operand_in_place(job, track, offset[track]);
+    bool is_one_stretch = !job->is_staged && tile.x.depth_stride == tile.width * SIZE_OF(tile.x.type);
+    if (is_one_stretch && reducer->passes > 1) tile.next = groups * tile.depth * SIZE_OF(tile.x.type);
     measure_tile(worker, reducer, &tile, &(struct numbering){offset[INDEX], &reduced, INDEX}, out);
     release(worker, before);
 }
@@ -196,7 +198,7 @@ static void empty_task(const void *data, int64_t task, struct worker *worker) {
     struct operand operand = {.data = nothing, .end = nothing + SLACK, .type = to->reducer->spec->type};
     struct state state;
     take_state(worker, to->reducer, groups, &state);
-    measure_tile(worker, to->reducer, &(struct tile){1, 0, groups, operand, operand, to->reducer->skip_nan},
+    measure_tile(worker, to->reducer, &(struct tile){1, 0, groups, operand, operand, to->reducer->skip_nan, 0},
                  &(struct numbering){.axes = &(struct axes){0}}, &state);
     deliver(worker, to, &state, first, groups);
 }

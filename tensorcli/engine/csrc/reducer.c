@@ -64,7 +64,7 @@ static int require(struct reducer *reducer, enum subject subject, enum statistic
     int lane_size = kind == STATISTIC_PLAIN ? SIZE_OF(kernel->lanes->type) : 8;
     reducer->statistics[reducer->statistic_count] = (struct statistic){subject, kind, fold, reducer->spec->type, fields[kind], lane_size};
     reducer->bytes_per_group += fields[kind] * lane_size;
-    reducer->passes += kind >= STATISTIC_MOMENTS ? 2 : 1;
+    reducer->passes += kind > STATISTIC_MOMENTS ? 2 : 1;
     return reducer->statistic_count++;
 }
 

@@ -1,3 +1,4 @@
+#define _GNU_SOURCE
 #include "threads.h"
 
 #include <fenv.h>
@@ -42,7 +43,8 @@ static struct {
     pthread_cond_t posted, drained;
     struct batch *open;
     atomic_uint generation;
-    int helpers;
+    int helpers, placed;
+    pthread_t helper[MAX_THREADS];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .posted = PTHREAD_COND_INITIALIZER, .drained = PTHREAD_COND_INITIALIZER};
 
 static pthread_key_t worker_key;
@@ -157,9 +159,24 @@ static void start_helpers(int wanted) {
     sigdelset(&blocked, SIGBUS);
     sigdelset(&blocked, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    for (pthread_t thread; pool.helpers < wanted && !pthread_create(&thread, NULL, help, NULL); pool.helpers++)
-        pthread_detach(thread);
+    while (pool.helpers < wanted && !pthread_create(&pool.helper[pool.helpers], NULL, help, NULL))
+        pthread_detach(pool.helper[pool.helpers++]);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+/* Linux often wakes a thread on its waker's CPU and takes many milliseconds to move it, longer than most jobs last.
+ * So helpers may use every CPU that the caller may, but for the one that it is on. */
+static void keep_helpers_off_this_cpu(void) {
+#ifdef __linux__
+    static cpu_set_t applied;
+    cpu_set_t others;
+    int cpu = sched_getcpu();
+    if (cpu < 0 || sched_getaffinity(0, sizeof others, &others)) return;
+    if (CPU_COUNT(&others) > 1) CPU_CLR(cpu, &others);
+    if (!CPU_EQUAL(&others, &applied)) pool.placed = 0;
+    applied = others;
+    while (pool.placed < pool.helpers) pthread_setaffinity_np(pool.helper[pool.placed++], sizeof others, &others);
+#endif
 }
 
 /* One batch has the helpers at a time; a caller that finds them busy works alone. */
@@ -168,6 +185,7 @@ static bool post(struct batch *batch) {
     bool is_free = !pool.open;
     if (is_free) {
         start_helpers(batch->seats - 1);
+        keep_helpers_off_this_cpu();
         pool.open = batch;
         pool.generation++;
     }
@@ -193,7 +211,7 @@ static void forget_helpers(void) {
     pthread_cond_init(&pool.posted, NULL);
     pthread_cond_init(&pool.drained, NULL);
     pool.open = NULL;
-    pool.helpers = 0;
+    pool.helpers = pool.placed = 0;
 }
 
 static void set_up(void) {

@@ -17,6 +17,7 @@ struct tile {
     int64_t slabs, depth, width;
     struct operand x, y; /* y has data for FOLD_PAIR only */
     bool skip_nan;
+    int64_t next; /* if not 0, how many bytes on the next tile lies: a second pass fetches it meanwhile */
 };
 
 INLINE int64_t group_count(const struct tile *tile) { return tile->slabs * tile->width; }

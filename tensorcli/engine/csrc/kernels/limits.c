@@ -2,7 +2,6 @@
 #include "exports.h"
 
 uint64_t EXPORTED(read_memory)(const void *data, int64_t size) {
-    enum { STREAMS = 4 };
     int64_t stream = size / (STREAMS * VECTOR_BYTES) * VECTOR_BYTES;
     vec seen[STREAMS] = {0};
     for (int64_t at = 0; at < stream; at += VECTOR_BYTES)

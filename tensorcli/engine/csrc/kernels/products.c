@@ -19,19 +19,20 @@ INLINE vec broadcast_item(enum product_type type, const void *item) {
 }
 
 /* Each call sums from zero and adds once, so a long sum that comes in parts is rounded less. */
-INLINE void multiply_rows(enum product_type type, const struct product product, int vectors) {
+INLINE void multiply_rows(enum product_type type, const struct product product, int vectors, bool is_lanewise) {
     for (int64_t first = 0; first < product.row_count; first += PRODUCT_ROWS) {
         vec sums[PRODUCT_ROWS][PANEL_VECTORS];
         const char *rows[PRODUCT_ROWS];
         UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
-            rows[row] = product.rows[first + row];
+            rows[row] = product.values + product.starts[first + row];
             UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = (vec){0};
         }
         const vec *panel = product.panel;
         for (const int64_t *offset = product.offsets; offset < product.offsets + product.depth; offset++, panel += vectors)
             UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
-                vec value = broadcast_item(type, rows[row] + *offset);
-                UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = multiply_add(type, value, panel[v], sums[row][v]);
+                const char *at = rows[row] + *offset;
+                UNROLLED for (int v = 0; v < vectors; v++)
+                    sums[row][v] = multiply_add(type, is_lanewise ? load(at + v * VECTOR_BYTES) : broadcast_item(type, at), panel[v], sums[row][v]);
             }
         UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
             vec *out = (vec *)product.sums + (first + row) * vectors;
@@ -42,8 +43,11 @@ INLINE void multiply_rows(enum product_type type, const struct product product, 
 }
 
 INLINE void multiply_as(enum product_type type, const struct product *product) {
-    UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++)
-        if (product->vectors == vectors) multiply_rows(type, *product, vectors);
+    UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++) {
+        if (product->vectors != vectors) continue;
+        if (type != PRODUCT_I16_PAIRS && product->is_lanewise) multiply_rows(type, *product, vectors, true);
+        else multiply_rows(type, *product, vectors, false);
+    }
 }
 
 void EXPORTED(multiply)(enum product_type type, const struct product *product) {
@@ -52,22 +56,26 @@ void EXPORTED(multiply)(enum product_type type, const struct product *product) {
     else multiply_as(PRODUCT_I16_PAIRS, product);
 }
 
+/* Long sums come in parts, which are rounded less. */
 INLINE void apply_stencil_as(enum product_type type, const struct stencil stencil) {
-    enum { VECTORS = 8, TAPS_PER_SUM = 128 };
-    const int size = item_size(type);
-    for (int64_t first = 0; first == 0 || first < stencil.taps; first += TAPS_PER_SUM) {
-        int64_t end = least(first + TAPS_PER_SUM, stencil.taps);
-        vec initial = first ? (vec){0} : broadcast_item(type, stencil.initial);
-        for (int64_t at = 0; at < stencil.count * size; at += VECTORS * VECTOR_BYTES) {
-            vec sums[VECTORS], *out = (vec *)((char *)stencil.sums + at);
-            UNROLLED for (int v = 0; v < VECTORS; v++) sums[v] = initial;
-            for (int64_t tap = first; tap < end; tap++) {
-                const char *values = stencil.values + at + stencil.offsets[tap];
-                vec weight = broadcast_item(type, (const char *)stencil.weights + tap * size);
-                UNROLLED for (int v = 0; v < VECTORS; v++) sums[v] = multiply_add(type, load(values + v * VECTOR_BYTES), weight, sums[v]);
-            }
-            UNROLLED for (int v = 0; v < VECTORS; v++) out[v] = first ? add(type, sums[v], out[v]) : sums[v];
+    enum { TAPS_PER_PART = 128 };
+    for (int64_t first = 0; first < stencil.count; first += STENCIL_VECTORS) {
+        const char *starts[STENCIL_VECTORS];
+        vec sums[STENCIL_VECTORS], earlier[STENCIL_VECTORS];
+        UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) {
+            starts[v] = stencil.values + stencil.starts[first + v];
+            sums[v] = broadcast_item(type, stencil.initial);
         }
+        for (int64_t tap = 0, end = TAPS_PER_PART;; end += TAPS_PER_PART) {
+            for (; tap < least(end, stencil.taps); tap++) {
+                vec weight = broadcast_item(type, (const char *)stencil.weights + tap * item_size(type));
+                UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = multiply_add(type, load(starts[v] + stencil.offsets[tap]), weight, sums[v]);
+            }
+            if (end > TAPS_PER_PART) UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = add(type, sums[v], ((volatile vec *)earlier)[v]);
+            if (tap == stencil.taps) break;
+            UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) ((volatile vec *)earlier)[v] = sums[v], sums[v] = (vec){0};
+        }
+        UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) store(stencil.sums + stencil.targets[first + v], sums[v]);
     }
 }
 

@@ -123,6 +123,47 @@ INLINE bool any_bit(vec value) {
 #endif
 }
 
+/* ---- Blocks: one or two groups of 16 bytes, each shuffled on its own, as shuffles across them are slow ---- */
+
+#ifdef X86
+typedef __m256i blocks;
+
+INLINE blocks load_blocks(const char *from, int64_t stride) {
+    if (__builtin_constant_p(stride) && stride == 16) return _mm256_loadu_si256((const void *)from);
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128((const void *)from)), _mm_loadu_si128((const void *)(from + stride)), 1);
+}
+
+INLINE void store_blocks(char *to, int64_t stride, blocks value) {
+    if (__builtin_constant_p(stride) && stride == 16) return _mm256_storeu_si256((void *)to, value);
+    _mm_storeu_si128((void *)to, _mm256_castsi256_si128(value));
+    _mm_storeu_si128((void *)(to + stride), _mm256_extracti128_si256(value, 1));
+}
+#else
+typedef vec blocks;
+INLINE blocks load_blocks(const char *from, int64_t stride) { return (void)stride, load(from); }
+INLINE void store_blocks(char *to, int64_t stride, blocks value) { (void)stride, store(to, value); }
+#endif
+
+enum { BLOCKS = sizeof(blocks) / 16 };
+
+/* Interleaves the items of the lower or the upper halves of `a`'s and `b`'s blocks. */
+INLINE blocks zip(blocks a, blocks b, int size, bool upper) {
+#ifdef X86
+    if (size == 1) return upper ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
+    if (size == 2) return upper ? _mm256_unpackhi_epi16(a, b) : _mm256_unpacklo_epi16(a, b);
+    if (size == 4) return upper ? _mm256_unpackhi_epi32(a, b) : _mm256_unpacklo_epi32(a, b);
+    return upper ? _mm256_unpackhi_epi64(a, b) : _mm256_unpacklo_epi64(a, b);
+#else
+    if (size == 1)
+        return (vec)(upper ? SHUFFLE((u8v)a, (u8v)b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)
+                           : SHUFFLE((u8v)a, (u8v)b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
+    if (size == 2)
+        return (vec)(upper ? SHUFFLE((u16v)a, (u16v)b, 4, 12, 5, 13, 6, 14, 7, 15) : SHUFFLE((u16v)a, (u16v)b, 0, 8, 1, 9, 2, 10, 3, 11));
+    if (size == 4) return (vec)(upper ? SHUFFLE((u32v)a, (u32v)b, 2, 6, 3, 7) : SHUFFLE((u32v)a, (u32v)b, 0, 4, 1, 5));
+    return upper ? SHUFFLE(a, b, 1, 3) : SHUFFLE(a, b, 0, 2);
+#endif
+}
+
 /* ---- Widening loads: each reads just the bytes of its lanes ---- */
 
 #if defined(ISA_AVX512)
@@ -145,10 +186,8 @@ INLINE vec widen(vec value, int size, bool is_signed) {
     if (size == 2) return is_signed ? (vec)vmovl_s16(vget_low_s16((int16x8_t)value)) : (vec)vmovl_u16(vget_low_u16((uint16x8_t)value));
     return is_signed ? (vec)vmovl_s32(vget_low_s32((int32x4_t)value)) : (vec)vmovl_u32(vget_low_u32((uint32x4_t)value));
 #else
-    if (size == 1)
-        return (vec)SHUFFLE((i8v)value, is_signed ? (i8v)((i8v)value < 0) : (i8v){0}, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    if (size == 2) return (vec)SHUFFLE((i16v)value, is_signed ? (i16v)value >> 15 : (i16v){0}, 0, 8, 1, 9, 2, 10, 3, 11);
-    return (vec)SHUFFLE((i32v)value, is_signed ? (i32v)value >> 31 : (i32v){0}, 0, 4, 1, 5);
+    vec signs = size == 1 ? (vec)((i8v)value < 0) : size == 2 ? (vec)((i16v)value >> 15) : (vec)((i32v)value >> 31);
+    return zip(value, is_signed ? signs : (vec){0}, size, false);
 #endif
 }
 #endif
@@ -219,7 +258,27 @@ INLINE f64v load_f32_as_f64(const void *from) {
 #endif
 }
 
+/* Stores lanes that are within the range of integers of `size` bytes, 1 or 2, rounded half to even. */
+INLINE void store_rounded(void *to, f64v value, int size) {
+#ifdef X86
+    __auto_type integers = X86(cvtpd_epi32)(value);
+    UNROLLED for (int i = 0; i < F64_LANES / 4; i++) {
+        __m128i packed = _mm_shuffle_epi8(((const __m128i *)&integers)[i], _mm_cvtsi64_si128(size == 1 ? 0x0c080400 : 0x0d0c090805040100));
+        if (size == 1) ((any_u32 *)to)[i] = _mm_cvtsi128_si32(packed);
+        else ((any_u64 *)to)[i] = _mm_cvtsi128_si64(packed);
+    }
+#else
+    UNROLLED for (int i = 0; i < F64_LANES; i++) store_first_lane((char *)to + i * size, (vec){((vec)(value + 0x1.8p52))[i]}, size);
+#endif
+}
+
 /* ---- Arithmetic ---- */
+
+#if defined(X86) || defined(ISA_NEON)
+#define HAS_FUSED_MULTIPLY_ADD true
+#else
+#define HAS_FUSED_MULTIPLY_ADD false
+#endif
 
 /* a * b + c, with one rounding where the hardware has that. */
 INLINE f64v multiply_add_f64(f64v a, f64v b, f64v c) {

@@ -3,9 +3,6 @@
 #include "exports.h"
 
 typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
-typedef uint16_t words16 __attribute__((vector_size(16)));
-typedef uint32_t dwords16 __attribute__((vector_size(16)));
-typedef uint64_t qwords16 __attribute__((vector_size(16)));
 
 INLINE void copy_item(char *restrict to, const char *restrict from, int size) {
     switch (size) {
@@ -18,83 +15,115 @@ INLINE void copy_item(char *restrict to, const char *restrict from, int size) {
     }
 }
 
-/* Interleaves the items of one half of `a` and `b`. */
-INLINE bytes16 zip(bytes16 a, bytes16 b, int size, bool upper) {
-    switch (size) {
-    case 1:
-        return upper ? SHUFFLE(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)
-                     : SHUFFLE(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    case 2:
-        return (bytes16)(upper ? SHUFFLE((words16)a, (words16)b, 4, 12, 5, 13, 6, 14, 7, 15)
-                               : SHUFFLE((words16)a, (words16)b, 0, 8, 1, 9, 2, 10, 3, 11));
-    case 4: return (bytes16)(upper ? SHUFFLE((dwords16)a, (dwords16)b, 2, 6, 3, 7) : SHUFFLE((dwords16)a, (dwords16)b, 0, 4, 1, 5));
-    default: return (bytes16)(upper ? SHUFFLE((qwords16)a, (qwords16)b, 1, 3) : SHUFFLE((qwords16)a, (qwords16)b, 0, 2));
+/* Zips the two halves of a list, `rounds` times. Each round doubles every item's place, modulo one less than their
+ * number; so n rounds turn rows of 2^n items into columns, or columns of 2^n into rows. */
+INLINE void riffle(blocks list[], int count, int rounds, int size) {
+    blocks zipped[16];
+    UNROLLED for (int round = 0; round < rounds; round++) {
+        UNROLLED for (int i = 0; i < count; i++) zipped[i] = zip(list[i / 2], list[i / 2 + count / 2], size, i % 2);
+        UNROLLED for (int i = 0; i < count; i++) list[i] = zipped[i];
     }
 }
 
-/* Zipping the two halves of a list of n vectors, log2(n) times over, transposes them. */
-INLINE void transpose_square(char *to, int64_t to_stride, const char *from, int64_t from_stride, int size) {
-    const int side = 16 / size;
-    bytes16 lines[16], zipped[16];
-    UNROLLED for (int i = 0; i < side; i++) lines[i] = *(const bytes16 *)(from + i * from_stride);
-    UNROLLED for (int round = 0; round < __builtin_ctz(side); round++) {
-        UNROLLED for (int i = 0; i < side; i++) zipped[i] = zip(lines[i / 2], lines[i / 2 + side / 2], size, i % 2);
-        UNROLLED for (int i = 0; i < side; i++) lines[i] = zipped[i];
-    }
-    UNROLLED for (int i = 0; i < side; i++) *(bytes16 *)(to + i * to_stride) = lines[i];
-}
+/* The loops below work in whole pieces. The last overlaps the one before, so each needs at least one whole. */
 
-/* Needs a whole square each way; the last ones overlap those before them. */
 INLINE void transpose(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     const int side = 16 / size, line = 64 / size;
     for (int64_t top = 0; top < rows.length; top += line)
-        for (int64_t next_column = 0; next_column < columns.length; next_column += side)
+        for (int64_t next_column = 0; next_column < columns.length; next_column += side * BLOCKS)
             for (int64_t next_row = top; next_row < least(top + line, rows.length); next_row += side) {
-                int64_t row = least(next_row, rows.length - side), column = least(next_column, columns.length - side);
-                transpose_square(to + row * rows.stride[TO] + column * size, rows.stride[TO],
-                                 from + column * columns.stride[FROM] + row * size, columns.stride[FROM], size);
+                int64_t row = least(next_row, rows.length - side), column = least(next_column, columns.length - side * BLOCKS);
+                blocks list[16];
+                UNROLLED for (int i = 0; i < side; i++)
+                    list[i] = load_blocks(from + (column + i) * columns.stride[FROM] + row * size, side * columns.stride[FROM]);
+                riffle(list, side, __builtin_ctz(side), size);
+                UNROLLED for (int i = 0; i < side; i++) store_blocks(to + (row + i) * rows.stride[TO] + column * size, 16, list[i]);
             }
 }
 
-/* With a constant `ways` or `step`, the compiler turns these three into vector shuffles. */
-INLINE void deinterleave(char *restrict to, int64_t stride, const char *restrict from, int64_t count, int ways, int size) {
-    INDEPENDENT for (int64_t i = 0; i < count; i++)
-        UNROLLED for (int way = 0; way < ways; way++) copy_item(to + way * stride + i * size, from + (i * ways + way) * size, size);
+/* A riffle takes an even number of blocks. */
+INLINE int blocks_per_way(int ways) { return 1 + ways % 2; }
+INLINE int items_per_piece(int ways, int size) { return BLOCKS * blocks_per_way(ways) * 16 / size; }
+
+/* Splits `count` groups of `ways` items into rows, and keeps the first `kept` of those. */
+INLINE void deinterleave(char *to, int64_t stride, const char *from, int64_t count, int ways, int kept, int size) {
+    const int each = blocks_per_way(ways), items = items_per_piece(ways, size);
+    for (int64_t step = 0, pieces = ceil_div(count, items); step < pieces; step++) {
+        int64_t first = least((kept > 1 ? in_streams(step, pieces) : step) * items, count - items);
+        blocks list[16];
+        __builtin_prefetch((const void *)((uintptr_t)from + first * ways * size + 512));
+        UNROLLED for (int i = 0; i < ways * each; i++) list[i] = load_blocks(from + first * ways * size + 16 * i, 16 * ways * each);
+        riffle(list, ways * each, __builtin_ctz(items / BLOCKS), size);
+        UNROLLED for (int i = 0; i < kept * each; i++) store_blocks(to + i / each * stride + first * size + i % each * 16, 16 * each, list[i]);
+    }
 }
 
-INLINE void interleave(char *restrict to, const char *restrict from, int64_t stride, int64_t count, int ways, int size) {
-    INDEPENDENT for (int64_t i = 0; i < count; i++)
-        UNROLLED for (int way = 0; way < ways; way++) copy_item(to + (i * ways + way) * size, from + way * stride + i * size, size);
+/* The reverse, for 2 or 4 ways. */
+INLINE void interleave(char *to, const char *from, int64_t stride, int64_t count, int ways, int size) {
+    const int items = items_per_piece(ways, size);
+    for (int64_t next = 0; next < count; next += items) {
+        int64_t first = least(next, count - items);
+        blocks list[16];
+        UNROLLED for (int i = 0; i < ways; i++) list[i] = load_blocks(from + i * stride + first * size, 16);
+        riffle(list, ways, __builtin_ctz(ways), size);
+        UNROLLED for (int i = 0; i < ways; i++) store_blocks(to + first * ways * size + 16 * i, 16 * ways, list[i]);
+    }
 }
 
-INLINE void copy_items(char *restrict to, const char *restrict from, struct axis rows, int64_t count, int64_t to_step,
-                       int64_t from_step, int size) {
+/* Every `ways`-th item. The last goes alone, since the gap after it may be past the array's end. */
+INLINE void thin_out(char *to, const char *from, struct axis rows, int64_t count, int ways, int size) {
+    for (int64_t step = 0; step < rows.length; step++) {
+        int64_t row = in_streams(step, rows.length);
+        char *row_to = to + row * rows.stride[TO];
+        const char *row_from = from + row * rows.stride[FROM];
+        deinterleave(row_to, 0, row_from, count - 1, ways, 1, size);
+        copy_item(row_to + (count - 1) * size, row_from + (count - 1) * ways * size, size);
+    }
+}
+
+INLINE void fill_rows(char *to, const char *from, struct axis rows, int64_t bytes, int size) {
+    for (int64_t row = 0; row < rows.length; row++) {
+        vec value = broadcast(from + row * rows.stride[FROM], size);
+        for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) store(to + row * rows.stride[TO] + least(at, bytes - VECTOR_BYTES), value);
+    }
+}
+
+INLINE void copy_items(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     for (int64_t row = 0; row < rows.length; row++, to += rows.stride[TO], from += rows.stride[FROM])
-        for (int64_t i = 0; i < count; i++) copy_item(to + i * to_step, from + i * from_step, size);
+        _Pragma("GCC unroll 4") for (int64_t i = 0; i < columns.length; i++)
+            copy_item(to + i * columns.stride[TO], from + i * columns.stride[FROM], size);
+}
+
+/* False unless one side has its items in groups of `ways`. */
+INLINE bool copy_grouped(char *to, const char *from, struct axis rows, struct axis columns, int ways, int size) {
+    bool transposes = rows.stride[FROM] == size;
+    if (columns.stride[FROM] == ways * size && columns.length > items_per_piece(ways, size)) {
+        if (transposes && rows.length == ways) deinterleave(to, rows.stride[TO], from, columns.length, ways, ways, size);
+        else thin_out(to, from, rows, columns.length, ways, size);
+        return true;
+    }
+    bool interleaves = ways != 3 && transposes && columns.length == ways && rows.stride[TO] == ways * size &&
+                       rows.length >= items_per_piece(ways, size);
+    if (interleaves) interleave(to, from, columns.stride[FROM], rows.length, ways, size);
+    return interleaves;
 }
 
 INLINE void copy_sized(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     bool fills_rows = columns.stride[TO] == size, transposes = fills_rows && rows.stride[FROM] == size;
-    UNROLLED for (int ways = 2; ways <= 4; ways++) {
-        if (transposes && rows.length == ways && columns.stride[FROM] == ways * size)
-            return deinterleave(to, rows.stride[TO], from, columns.length, ways, size);
-        if (transposes && columns.length == ways && rows.stride[TO] == ways * size)
-            return interleave(to, from, columns.stride[FROM], rows.length, ways, size);
-    }
-    if (fills_rows && columns.length >= 8) {
-        static const int STEPS[] = {2, 3, 4, 0, -1};
-        UNROLLED for (int i = 0; i < 5; i++)
-            if (columns.stride[FROM] == STEPS[i] * size) return copy_items(to, from, rows, columns.length, size, STEPS[i] * size, size);
-    }
-    if (transposes && least(rows.length, columns.length) * size >= 16) return transpose(to, from, rows, columns, size);
-    if (columns.length < least(8, rows.length)) copy_items(to, from, columns, rows.length, rows.stride[TO], rows.stride[FROM], size);
-    else copy_items(to, from, rows, columns.length, columns.stride[TO], columns.stride[FROM], size);
+    if (fills_rows && (copy_grouped(to, from, rows, columns, 2, size) || copy_grouped(to, from, rows, columns, 3, size) ||
+                       copy_grouped(to, from, rows, columns, 4, size)))
+        return;
+    if (fills_rows && !columns.stride[FROM] && columns.length * size >= VECTOR_BYTES) fill_rows(to, from, rows, columns.length * size, size);
+    else if (transposes && rows.length * size >= 16 && columns.length * size >= 16 * BLOCKS) transpose(to, from, rows, columns, size);
+    else if (columns.length < least(8, rows.length)) copy_items(to, from, columns, rows, size);
+    else copy_items(to, from, rows, columns, size);
 }
 
 /* Items of any size from `piece` up, as pieces of which the last overlaps the one before. */
 INLINE void copy_runs(char *to, const char *from, struct axis rows, struct axis columns, int64_t size, int piece) {
     for (int64_t row = 0; row < rows.length; row++)
-        for (int64_t column = 0; column < columns.length; column++) {
+        for (int64_t step = 0; step < columns.length; step++) {
+            int64_t column = piece == VECTOR_BYTES && size <= 2 * STREAM_PIECE_BYTES ? in_streams(step, columns.length) : step;
             char *run_to = to + row * rows.stride[TO] + column * columns.stride[TO];
             const char *run_from = from + row * rows.stride[FROM] + column * columns.stride[FROM];
             copy_item(run_to, run_from, piece);

@@ -38,12 +38,16 @@ INLINE f32v rounding_error_f32(f32v a, f32v b, f32v sum) {
 /* exp(x) for x <= 0, to be added to a sum of at least 1. Anything far below, and NaN, gives a value too small to
  * matter there, which keeps denormals out. x = n ln 2 + r, with the first part of ln 2 short enough to be exact. */
 INLINE f32v decay_f32(f32v x) {
-    static const float TAYLOR[] = {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1, 1};
+    /* The polynomial with the least relative error, under 1e-7, on |r| <= ln(2) / 2. */
+    static const float C[] = {1, 0.9999997f, 0.4999915f, 0.16667637f, 0.041897975f, 0.008290307f};
     x = (f32v)extreme((vec)x, (vec)all_f32(-60), TC_F32, true);
     f32v shifted = multiply_add_f32(x, all_f32((float)M_LOG2E), all_f32(0x1.8p23f)), n = shifted - 0x1.8p23f;
-    f32v r = multiply_add_f32(n, all_f32((float)(0x1.62e4p-1 - M_LN2)), multiply_add_f32(n, all_f32(-0x1.62e4p-1f), x));
-    f32v series = all_f32(TAYLOR[0]);
-    UNROLLED for (int term = 1; term < 7; term++) series = multiply_add_f32(series, r, all_f32(TAYLOR[term]));
+    f32v r = HAS_FUSED_MULTIPLY_ADD ? multiply_add_f32(n, all_f32((float)-M_LN2), x)
+                                    : (x - n * 0x1.62e4p-1f) + n * (float)(0x1.62e4p-1 - M_LN2);
+    /* Terms in pairs make a shorter chain than Horner's. */
+    f32v series = multiply_add_f32(all_f32(C[5]), r, all_f32(C[4]));
+    UNROLLED for (int term = 2; term >= 0; term -= 2)
+        series = multiply_add_f32(series, r * r, multiply_add_f32(all_f32(C[term + 1]), r, all_f32(C[term])));
     return (f32v)((u32v)series + ((u32v)shifted << 23));
 }
 
@@ -57,7 +61,8 @@ INLINE f64v decay_f64(f64v x) {
     f64v shifted = multiply_add_f64(x, all_f64(M_LOG2E), all_f64(INTEGER_SHIFT)), n = shifted - INTEGER_SHIFT;
     f64v r = multiply_add_f64(n, all_f64(-LN2_LOW), multiply_add_f64(n, all_f64(-LN2_HIGH), x));
     f64v series = all_f64(TAYLOR[0]);
-    UNROLLED for (int term = 1; term < 13; term++) series = multiply_add_f64(series, r, all_f64(TAYLOR[term]));
+    UNROLLED for (int term = 1; term < 13; term += 2)
+        series = multiply_add_f64(series, r * r, multiply_add_f64(all_f64(TAYLOR[term]), r, all_f64(TAYLOR[term + 1])));
     return (f64v)((vec)series + ((vec)shifted << 52));
 }
 

@@ -27,8 +27,9 @@ struct rule {
 enum {
     CHAINS = 4, /* accumulators at once, to hide the latency of a step */
     STRIP_ROWS = 8,
-    STRIP_BYTES = 2 * KIB,
-    PREFETCH_BYTES = 2 * KIB,
+    LONG_ROW_BYTES = 2 * KIB,
+    PREFETCH_BYTES = KIB,
+    STREAM_BYTES = 8 * KIB,
 };
 
 INLINE int lane_size(const struct rule *rule) { return SIZE_OF(rule->shape.type); }
@@ -72,10 +73,10 @@ INLINE struct sample along_row(const struct rule *rule, struct sample sample, in
 }
 
 /* Asks for the lines that lie `distance` past those of the next CHAINS vectors. A prefetch never faults. */
-INLINE void prefetch(const struct rule *rule, struct sample sample, int64_t x_distance, int64_t y_distance) {
+INLINE void prefetch(const struct rule *rule, struct sample sample, int64_t distance) {
     UNROLLED for (int line = 0; line < CHAINS * lane_count(rule) * SIZE; line += 64) {
-        __builtin_prefetch((const void *)((uintptr_t)sample.x + x_distance + line));
-        if (rule->has_y) __builtin_prefetch((const void *)((uintptr_t)sample.y + y_distance + line));
+        __builtin_prefetch((const void *)((uintptr_t)sample.x + distance + line));
+        if (rule->has_y) __builtin_prefetch((const void *)((uintptr_t)sample.y + distance + line));
     }
 }
 
@@ -99,8 +100,15 @@ INLINE accumulator fold_row(const struct rule *rule, const struct tile *tile, st
     accumulator total = rule->start();
     if (left >= CHAINS * lanes) {
         accumulator chains[CHAINS] = {total, total, total, total};
+        /* A long row is several streams, one for each chain. */
+        if (!rule->has_pivot && !rule->is_decided && !rule->has_y && left * SIZE >= CHAINS * STREAM_BYTES) {
+            int64_t quarter = left / (CHAINS * lanes) * lanes;
+            for (int64_t at = 0; at < quarter; at += lanes)
+                UNROLLED for (int i = 0; i < CHAINS; i++) chains[i] = rule->step(chains[i], along_row(rule, sample, i * quarter + at));
+            left -= CHAINS * quarter, sample = along_row(rule, sample, CHAINS * quarter);
+        }
         for (; left >= CHAINS * lanes; left -= CHAINS * lanes, sample = along_row(rule, sample, CHAINS * lanes)) {
-            prefetch(rule, sample, PREFETCH_BYTES, PREFETCH_BYTES);
+            prefetch(rule, sample, rule->has_pivot && tile->next ? tile->next : PREFETCH_BYTES);
             UNROLLED for (int i = 0; i < CHAINS; i++) chains[i] = rule->step(chains[i], along_row(rule, sample, i * lanes));
             if (rule->is_decided && rule->is_decided(combine_chains(rule, chains))) return combine_chains(rule, chains);
         }
@@ -121,7 +129,8 @@ INLINE struct sample slab_start(const struct rule *rule, const struct tile *tile
 }
 
 INLINE void fold_rows(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out, bool skip_nan) {
-    for (int64_t row = 0; row < tile.slabs; row++) {
+    for (int64_t step = 0; step < tile.slabs; step++) {
+        int64_t row = rule->has_pivot || tile.depth * SIZE > LONG_ROW_BYTES ? step : in_streams(step, tile.slabs);
         struct sample sample = slab_start(rule, &tile, row, skip_nan);
         sample.position = first_positions(rule);
         if (rule->has_pivot) sample.pivot = broadcast(pivots + row * lane_size(rule), lane_size(rule));
@@ -141,44 +150,75 @@ INLINE void store_accumulator(const struct rule *rule, const struct lanes *lanes
     UNROLLED for (int f = 0; f < rule->shape.fields; f++) store((char *)lanes->field[f] + offset, value.field[f]);
 }
 
-/* Takes `rows` rows of `vectors` adjacent vectors into the lanes at `offset`. A lone vector may overhang the tile. */
-INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct sample sample, int64_t rows, int64_t ahead,
-                       bool is_first, int vectors, const char *pivots, const struct lanes *out, int64_t offset) {
-    accumulator totals[CHAINS];
+/* Some rows of one slab, and the lanes that they go into. */
+struct strip {
+    struct sample sample;
+    int64_t rows, offset, prefetch_distance;
+    bool is_first;
+    const char *pivots;
+    const struct lanes *out;
+};
+
+/* Takes `vectors` adjacent vectors of a strip, from `column` on. A lone vector may overhang the operand's end. */
+INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct strip strip, int64_t column, int vectors,
+                       accumulator totals[]) {
+    struct sample sample = moved(rule, strip.sample, column * SIZE, column * SIZE, 0);
     vec pivot[CHAINS] = {0};
     UNROLLED for (int i = 0; i < vectors; i++) {
-        totals[i] = is_first ? rule->start() : load_accumulator(rule, out, offset + i * VECTOR_BYTES);
-        if (rule->has_pivot) pivot[i] = load(pivots + offset + i * VECTOR_BYTES);
+        int64_t offset = strip.offset + column * lane_size(rule) + i * VECTOR_BYTES;
+        totals[i] = strip.is_first ? rule->start() : load_accumulator(rule, strip.out, offset);
+        if (rule->has_pivot) pivot[i] = load(strip.pivots + offset);
     }
-    for (; rows; rows--, sample = moved(rule, sample, tile->x.depth_stride, tile->y.depth_stride, 1)) {
-        if (vectors > 1) prefetch(rule, sample, ahead, ahead);
+    for (; strip.rows; strip.rows--, sample = moved(rule, sample, tile->x.depth_stride, tile->y.depth_stride, 1)) {
+        if (vectors > 1) prefetch(rule, sample, strip.prefetch_distance);
         UNROLLED for (int i = 0; i < vectors; i++) {
             struct sample one = moved(rule, sample, i * lane_count(rule) * SIZE, i * lane_count(rule) * SIZE, 0);
             one.pivot = pivot[i], one.position = sample.position;
             totals[i] = vectors > 1 ? rule->step(totals[i], one) : step_near_end(rule, totals[i], one, tile);
         }
     }
-    UNROLLED for (int i = 0; i < vectors; i++) store_accumulator(rule, out, offset + i * VECTOR_BYTES, totals[i]);
 }
 
-/* Goes down a few rows at a time, so that memory is read as a few forward streams. */
-INLINE void fold_columns(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out, bool skip_nan) {
+/* The last vector ends where the strip does. It overlaps the one before, so it is taken first and stored last. */
+INLINE void fold_across(const struct rule *rule, const struct tile *tile, struct strip strip) {
     const int lanes = lane_count(rule);
-    int64_t row_bytes = tile.width * SIZE, strip = most(STRIP_ROWS, STRIP_BYTES / row_bytes);
-    int64_t ahead = row_bytes >= STRIP_BYTES ? 256 : strip * tile.x.depth_stride;
-    for (int64_t slab = 0; slab < tile.slabs; slab++)
-        for (int64_t top = 0; top == 0 || top < tile.depth; top += strip) {
-            struct sample sample = moved(rule, slab_start(rule, &tile, slab, skip_nan), top * tile.x.depth_stride, top * tile.y.depth_stride, top);
-            int64_t rows = least(strip, tile.depth - top), offset = slab * tile.width * lane_size(rule), left = tile.width;
-            for (; left >= CHAINS * lanes; left -= CHAINS * lanes, offset += CHAINS * VECTOR_BYTES) {
-                fold_strip(rule, &tile, sample, rows, ahead, top == 0, CHAINS, pivots, &out, offset);
-                sample = moved(rule, sample, CHAINS * lanes * SIZE, CHAINS * lanes * SIZE, 0);
+    int64_t column = 0, last_column = most(tile->width - lanes, 0);
+    accumulator totals[CHAINS], last = {0};
+    if (tile->width % lanes) fold_strip(rule, tile, strip, last_column, 1, &last);
+    for (; column + CHAINS * lanes <= tile->width; column += CHAINS * lanes) {
+        fold_strip(rule, tile, strip, column, CHAINS, totals);
+        UNROLLED for (int i = 0; i < CHAINS; i++)
+            store_accumulator(rule, strip.out, strip.offset + (column + i * lanes) * lane_size(rule), totals[i]);
+    }
+    for (; column + lanes <= tile->width; column += lanes) {
+        fold_strip(rule, tile, strip, column, 1, totals);
+        store_accumulator(rule, strip.out, strip.offset + column * lane_size(rule), totals[0]);
+    }
+    if (tile->width % lanes) store_accumulator(rule, strip.out, strip.offset + last_column * lane_size(rule), last);
+}
+
+/* Goes down a few rows at a time. Long rows are streams by themselves; short ones are taken from several slabs side by
+ * side, or from several parts of one. A slab narrower than a vector spills into the next one's lanes, and must come
+ * before it. */
+INLINE void fold_columns(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out, bool skip_nan) {
+    int64_t row_bytes = tile.width * SIZE, stride = llabs(tile.x.depth_stride);
+    int64_t height = stride > STREAM_PIECE_BYTES / 2 ? STRIP_ROWS : most(STRIP_ROWS / 2, STREAM_PIECE_BYTES / row_bytes);
+    int64_t strips = most(ceil_div(tile.depth, height), 1), side_by_side = tile.width < lane_count(rule) ? 1 : STREAMS;
+    struct strip strip = {.pivots = pivots, .out = &out};
+    strip.prefetch_distance = rule->has_pivot && tile.next ? tile.next
+                              : row_bytes >= LONG_ROW_BYTES ? 256
+                              : strips > 1                  ? height * tile.x.depth_stride
+                                                            : tile.x.slab_stride * most(1, 512 / most(llabs(tile.x.slab_stride), 1));
+    for (int64_t first = 0; first < tile.slabs; first += side_by_side)
+        for (int64_t step = 0; step < strips; step++)
+            for (int64_t turn = first; turn < least(first + side_by_side, tile.slabs); turn++) {
+                int64_t slab = side_by_side > 1 ? in_streams(turn, tile.slabs) : turn;
+                int64_t top = height * (tile.slabs < STREAMS && row_bytes < LONG_ROW_BYTES ? in_streams(step, strips) : step);
+                strip.sample = moved(rule, slab_start(rule, &tile, slab, skip_nan), top * tile.x.depth_stride, top * tile.y.depth_stride, top);
+                strip.rows = least(height, tile.depth - top), strip.is_first = step == 0;
+                strip.offset = slab * tile.width * lane_size(rule);
+                fold_across(rule, &tile, strip);
             }
-            for (; left > 0; left -= lanes, offset += VECTOR_BYTES) {
-                fold_strip(rule, &tile, sample, rows, ahead, top == 0, 1, pivots, &out, offset);
-                sample = moved(rule, sample, lanes * SIZE, lanes * SIZE, 0);
-            }
-        }
 }
 
 INLINE void fold_combine(const struct rule *rule, const struct lanes out, const struct lanes a, const struct lanes b, int64_t count) {

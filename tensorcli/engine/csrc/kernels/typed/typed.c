@@ -37,7 +37,12 @@ INSTANTIATE(INFINITIES);
 
 /* Integers that float64 holds come back exactly from a factor of 1 by rounding alone. */
 static void contrast(void *restrict to, const void *restrict x, const void *means, const void *factors, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
+    int64_t i = 0;
+    for (; !FLOATING && SIZE <= 2 && i + F64_LANES <= count; i += F64_LANES) {
+        f64v mean = lanes_at(means, i), stretched = (load_f64((const element *)x + i) - mean) * lanes_at(factors, i) + mean;
+        store_rounded((element *)to + i, smaller_f64(larger_f64(stretched, all_f64(LOWEST)), all_f64(HIGHEST)), SIZE);
+    }
+    for (; i < count; i++) {
         double mean = ((const any_f64 *)means)[i], factor = ((const any_f64 *)factors)[i];
         element value = element_at(x, i), stretched = nearest_element((value - mean) * factor + mean);
         ((element *)to)[i] = (FLOATING || SIZE == 8) && factor == 1 ? value : stretched;
