@@ -37,15 +37,24 @@ struct product {
     void *sums;
 };
 
-/* For each i, the vector at sums + targets[i] = initial + the sum over taps of weights[tap] times the vector at
- * values + starts[i] + offsets[tap]. The count is a multiple of STENCIL_VECTORS. */
-enum { STENCIL_VECTORS = 8 };
+/* Taps whose values lie `link_stride` apart and whose weights lie `weight_stride` apart. All sizes are in bytes. */
+enum { STENCIL_VECTORS = 8, LONGEST_CHAIN = 7 };
+struct chain {
+    int64_t value, weight;
+    int length;
+    bool ends_part; /* a long sum is taken in parts, which are rounded less */
+};
+
+/* Weighted sums in `count` blocks of STENCIL_VECTORS vectors. A block's vectors lie `step` apart in the values, from
+ * its start, and `target_step` apart in the sums. Where the step is the link stride, they share their loads. */
 struct stencil {
-    const char *values;
+    const char *values, *weights;
+    const void *initial;
     char *sums;
-    const void *weights, *initial;
-    int64_t count, taps;
-    const int64_t *starts, *targets, *offsets;
+    const int64_t *starts, *targets;
+    int64_t count, step, target_step;
+    const struct chain *chains;
+    int64_t chain_count, link_stride, weight_stride;
 };
 
 struct op_methods {

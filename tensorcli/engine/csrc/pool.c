@@ -1,125 +1,14 @@
-/* Pooling is a reduction along one window axis at a time: the first measures the input into states, and the others
- * merge neighbouring states. Nothing is ever subtracted, so a NaN reaches only the windows that hold it.
- *
- * A cell is dense and each pass treats it as one long line. Windows that straddle two rows give dead states, which
- * are dropped at the end. */
-#include "kernels.h"
-#include "windows.h"
-
-enum { CELL_BYTES = 96 * KIB, LONGEST_MEASURED_SLIDE = 16, SHORT_ROW = 4 };
-
-struct pooling {
-    struct reducer reducer;
-    struct windowing windowing;
-    const struct tc_array *to;
-    uint64_t padding; /* never changes a result; in the input's type and byte order */
-};
-
-/* One axis's windows over a line of `count` items, in which a step along the axis is `inner` items. */
-struct pass {
-    int64_t kernel, stride, dilation, inner, count;
-};
-
-static int64_t steps_out(struct pass pass) { return (pass.count / pass.inner - (pass.kernel - 1) * pass.dilation - 1) / pass.stride + 1; }
-
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
-static void measure_pass(struct worker *worker, const struct reducer *reducer, struct pass pass, const char *values,
-                         const char *end, const struct state *out) {
-    enum tc_type type = reducer->spec->type;
-    int64_t size = SIZE_OF(type), step = pass.inner * size, steps = steps_out(pass);
-    struct tile tile = {steps, pass.kernel, pass.inner, {values, end, pass.stride * step, pass.dilation * step, type}, .skip_nan = false};
-    bool has_short_rows = pass.inner == 1 && (pass.kernel <= SHORT_ROW || pass.dilation > 1);
-    if (pass.stride == 1 || has_short_rows) tile.slabs = 1, tile.width = steps * pass.inner;
-    if (pass.stride > 1 && has_short_rows) {
-        struct axes taps = {2, {{pass.kernel, {steps * size, pass.dilation * size}}, {steps, {size, pass.stride * size}}}};
-        void *transposed = take(worker, pass.kernel * steps * size);
-        copy_box(transposed, values, &taps, size);
-        tile.x = scratch_operand(transposed, type, &tile);
-    }
-    measure_deep_tile(worker, reducer, &tile, out);
-}
-
-/* Merges `taps` states that lie `distance` apart, for `count` starts, by doubling the window. Returns `in` or `out`. */
-static const struct state *slide(const struct reducer *reducer, const struct state *in, const struct state *out,
-                                 int64_t taps, int64_t distance, int64_t count) {
-    const struct state *window = in;
-    struct state shifted;
-    for (int64_t bit = (int64_t)1 << (63 - __builtin_clzll(taps)) >> 1, covered = 1; bit; bit /= 2, window = out) {
-        advance_state(reducer, window, covered * distance, &shifted);
-        covered *= 2;
-        merge_states(reducer, out, window, &shifted, count + (taps - covered) * distance);
-        if (!(taps & bit)) continue;
-        advance_state(reducer, in, covered++ * distance, &shifted);
-        merge_states(reducer, out, out, &shifted, count + (taps - covered) * distance);
-    }
-    return window;
-}
-
-/* Copies a box of states; the strides count states. */
-static void copy_states(const struct reducer *reducer, const struct state *to, const struct state *from, const struct axes *box) {
-    for (int place = 0; place < reducer->statistic_count; place++)
-        for (int field = 0, size = reducer->statistics[place].lane_size; field < reducer->statistics[place].fields; field++) {
-            struct axes bytes;
-            bytes.rank = box->rank;
-            for (int i = 0; i < box->rank; i++)
-                bytes.axis[i] = (struct axis){box->axis[i].length, {box->axis[i].stride[TO] * size, box->axis[i].stride[FROM] * size}};
-            copy_box(to->of[place].field[field], from->of[place].field[field], &bytes, size);
-        }
-}
-
-/* Taps that lie a whole number of strides apart read the same thinned-out line, along which they slide. */
-static void merge_pass(struct worker *worker, const struct reducer *reducer, struct pass pass, const struct state *in,
-                       const struct state *out) {
-    int64_t steps = steps_out(pass), count = steps * pass.inner, distance = pass.dilation * pass.inner;
-    if (pass.stride == 1) return (void)slide(reducer, in, out, pass.kernel, distance, count);
-    int before = mark(worker);
-    struct state start, thinned, slid;
-    take_state(worker, reducer, pass.count / pass.stride + pass.inner, &thinned);
-    take_state(worker, reducer, pass.count / pass.stride + pass.inner, &slid);
-    for (int64_t phase = 0; phase < least(pass.kernel, pass.stride); phase++) {
-        int64_t taps = ceil_div(pass.kernel - phase, pass.stride);
-        const struct state *line = phase == 0 && taps == 1 ? out : &thinned;
-        struct axes box;
-        box.rank = 2;
-        box.axis[0] = (struct axis){steps + (taps - 1) * pass.dilation, {pass.inner, pass.stride * pass.inner}};
-        box.axis[1] = (struct axis){pass.inner, {1, 1}};
-        advance_state(reducer, in, phase * distance, &start);
-        copy_states(reducer, line, &start, &box);
-        const struct state *window = slide(reducer, line, phase ? &slid : out, taps, distance, count);
-        if (phase) merge_states(reducer, out, out, window, count);
-    }
-    release(worker, before);
-}
-
-/* The cell's input, dense and native; in place if it lies that way. */
-static const char *cell_values(struct worker *worker, const struct pooling *job, const struct span spans[], const char **end) {
-    const struct windowing *windowing = &job->windowing;
-    const struct tc_array *x = windowing->x;
-    int64_t strides[TC_MAX_RANK], size = SIZE_OF(x->type), bytes = size, offset = 0;
-    bool is_in_place = !x->swapped;
-    for (int i = windowing->grid.axes.rank; i--; bytes *= spans[i].count) {
-        int64_t first = spans[i].first - windowing->window[i].block_start, stride = windowing->grid.axes.axis[i].stride[INPUT];
-        is_in_place &= first >= 0 && first + (spans[i].count - 1) * spans[i].step < windowing->block_length[i] &&
-                       (spans[i].count == 1 || stride * spans[i].step == bytes);
-        offset += first * stride;
-        strides[i] = bytes;
-    }
-    if (is_in_place && bytes >= WIDEST_VECTOR) return *end = end_of(x), address(x, offset);
-    char *staged = take(worker, bytes);
-    stage_windows(windowing, 0, spans, (struct axis){.length = 1}, &job->padding, staged, strides);
-    if (x->swapped) kernels->swap_bytes(staged, staged, bytes / size, size);
-    return *end = staged + bytes + SLACK, staged;
-}
+/* Pooling is a reduction of each window, with the reducer's own states and results. */
+#include "pool.h"
 
 static int64_t counted_taps(const struct tc_window_axis *window, int64_t first) {
-    int64_t before = ceil_div(most(window->counted_start - first, 0), window->dilation);
-    return most(least(window->kernel, ceil_div(most(window->counted_end - first, 0), window->dilation)) - before, 0);
+    return taps_within(window, first, window->counted_start, window->counted_end).count;
 }
 
 /* How many positions count in each window; NULL if all of them do. */
-static const double *window_sizes(struct worker *worker, const struct windowing *windowing, const struct axes *results,
-                                  const int64_t first_taps[]) {
+static const double *window_sizes(struct worker *worker, const struct windowing *windowing, const struct window_cell *cell) {
+    const struct axes *results = &cell->results;
+    const int64_t *first_taps = cell->first_taps;
     bool is_whole = true;
     for (int i = 0; i < results->rank; i++) {
         const struct tc_window_axis *window = &windowing->window[i];
@@ -138,75 +27,27 @@ static const double *window_sizes(struct worker *worker, const struct windowing 
     return sizes;
 }
 
-static void pool_cell(const void *data, int64_t cell, struct worker *worker) {
+static void pool_cell(const void *data, int64_t number, struct worker *worker) {
     const struct pooling *job = data;
-    const struct reducer *reducer = &job->reducer;
-    struct axes results, live;
-    int64_t first_taps[TC_MAX_RANK], offset = locate_windows(&job->windowing, cell, &results, first_taps), count = 1;
-    struct span spans[TC_MAX_RANK];
-    struct pass passes[TC_MAX_RANK + 1];
-    int rank = live.rank = results.rank, first_pass = rank;
+    struct window_cell cell;
+    struct state state;
+    locate_windows(&job->windowing, number, &cell);
+    if (!job->is_by_lines) pool_by_passes(worker, job, &cell, &state);
+    else if (!pool_by_lines(worker, job, &cell, &state)) return;
 
-    /* Only the positions that some tap reads are laid out, in rows of a whole number of strides. */
-    for (int64_t i = rank, dense = 1, pitch = 1; i--; count *= spans[i].count) {
-        const struct tc_window_axis *window = &job->windowing.window[i];
-        int64_t step = window->kernel == 1 ? window->stride : common_divisor(window->stride, window->dilation);
-        int64_t stride = window->stride / step, dilation = most(window->dilation / step, 1), length = results.axis[i].length;
-        int64_t positions = (length - 1) * stride + (window->kernel - 1) * dilation + 1;
-        if (length == 1) stride = least(stride, positions);
-        if (common_divisor(stride, dilation) > 1) stride = 1;
-        spans[i] = (struct span){first_taps[i], round_up(positions, stride), step};
-        passes[i] = (struct pass){window->kernel, stride, dilation, count, 0};
-        live.axis[i] = (struct axis){length, {[TO] = dense, [FROM] = pitch}};
-        dense *= length, pitch *= spans[i].count / stride;
-        if (window->kernel > 1) first_pass = i;
-    }
-
-    /* A long slide is quicker by doubling, from states of one element each. */
-    struct pass pass = {1, 1, 1, 1, count};
-    if (first_pass < rank && (passes[first_pass].kernel <= LONGEST_MEASURED_SLIDE * passes[first_pass].stride))
-        pass = passes[first_pass++], pass.count = count;
-    struct state states[2], *current = &states[0], *spare = &states[1];
-    count = steps_out(pass) * pass.inner;
-    take_state(worker, reducer, count, current);
-    take_state(worker, reducer, count, spare);
-    const char *end, *values = cell_values(worker, job, spans, &end);
-    measure_pass(worker, reducer, pass, values, end, current);
-    for (int i = first_pass; i < rank; i++) {
-        if (passes[i].kernel == 1) continue;
-        passes[i].count = count;
-        merge_pass(worker, reducer, passes[i], current, spare);
-        count = steps_out(passes[i]) * passes[i].inner;
-        struct state *merged = spare;
-        spare = current, current = merged;
-    }
-    if (!is_dense(&live, FROM, 1)) copy_states(reducer, spare, current, &live), current = spare;
-
-    const double *sizes = reducer->spec->ops[0] == TC_MEAN ? window_sizes(worker, &job->windowing, &results, first_taps) : NULL;
-    void *finished = place_for_dense(worker, job->to, offset, &results, RESULT, job->to->type);
-    finish_state(worker, reducer, current, 0, sizes, finished, element_count(&results));
-    write_dense(worker, job->to, offset, &results, RESULT, finished, job->to->type, false);
-}
-
-/* Zero adds nothing to a sum; an extreme takes the value that never wins. */
-static uint64_t padding_for(enum tc_op op, const struct tc_array *x) {
-    uint64_t padding = 0;
-    if (op != TC_MAX && op != TC_MIN) return padding;
-    if (IS_FLOAT(x->type)) {
-        convert(&padding, x->type, &(double){op == TC_MAX ? -INFINITY : INFINITY}, TC_F64, 1, false);
-    } else {
-        uint64_t lowest = IS_SIGNED(x->type) ? (uint64_t)1 << (8 * SIZE_OF(x->type) - 1) : 0;
-        padding = op == TC_MAX ? lowest : ~lowest;
-    }
-    if (x->swapped) kernels->swap_bytes(&padding, &padding, 1, SIZE_OF(x->type));
-    return padding;
+    const double *sizes = job->reducer.spec->ops[0] == TC_MEAN ? window_sizes(worker, &job->windowing, &cell) : NULL;
+    void *finished = place_for_dense(worker, job->to, cell.offset, &cell.results, RESULT, job->to->type);
+    finish_state(worker, &job->reducer, &state, 0, sizes, finished, element_count(&cell.results));
+    write_dense(worker, job->to, cell.offset, &cell.results, RESULT, finished, job->to->type, false);
 }
 
 int tc_pool(const struct tc_reduction *spec, const struct tc_windows *windows, const struct tc_array *to,
             const struct tc_array *x, int threads) {
-    struct pooling job = {.to = to, .padding = padding_for(spec->ops[0], x)};
+    enum { CELL_BYTES = 128 * KIB };
+    struct pooling job = {.to = to};
     build_reducer(&job.reducer, spec);
     set_up_windowing(&job.windowing, windows, to, x, -1);
+    job.is_by_lines = suits_lines(&job);
     cut_windows(&job.windowing, CELL_BYTES, most(SIZE_OF(x->type), job.reducer.bytes_per_group));
     return run_tasks(pool_cell, &job, cell_count(&job.windowing.grid), threads);
 }

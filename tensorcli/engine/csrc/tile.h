@@ -50,6 +50,18 @@ enum fold_name {
     FOLDS
 };
 
+/* `count` lines of windows. Each line's rows are folded, `width` elements of them, into a buffer from lane `lead` on;
+ * windows then slide along that buffer from its first lane. The width is at least a vector's lanes. */
+struct lines {
+    const char *values;
+    const int64_t *row_offsets;
+    int64_t count, rows, line_stride, prefetch_distance, width, lead;
+    int64_t kernel, stride, dilation, results;
+    char *buffers[3]; /* two that hold the padding already, and a spare */
+    char *out;        /* written past its end only when the results fill no vector */
+    int64_t out_stride;
+};
+
 struct lane_shape {
     enum tc_type type;
     int fields;
@@ -61,6 +73,7 @@ struct fold {
     void (*rows)(const struct tile *, const void *pivots, const struct lanes *out); /* adjacent along the depth */
     void (*columns)(const struct tile *, const void *pivots, const struct lanes *out);
     void (*combine)(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count);
+    void (*lines)(const struct lines *); /* only for the folds that pooling uses */
 };
 
 /* Runs a fold over a tile by whichever loop fills the vectors. */

@@ -64,16 +64,29 @@ void cut_windows(struct windowing *windowing, int64_t budget, int64_t bytes_per_
     tc_fit_windows(halos, axes->rank, positions, positions * TOLERATED_MULTIPLE, windowing->grid.extent);
 }
 
-int64_t locate_windows(const struct windowing *windowing, int64_t cell, struct axes *results, int64_t first_taps[]) {
+void locate_windows(const struct windowing *windowing, int64_t number, struct window_cell *cell) {
     const struct grid *grid = &windowing->grid;
     int64_t offset[TRACKS] = {0};
-    locate_cell(grid, cell, offset, results);
+    locate_cell(grid, number, offset, &cell->results);
+    cell->offset = offset[RESULT];
     for (int i = grid->axes.rank; i--;) {
         int64_t cells = ceil_div(grid->axes.axis[i].length, grid->extent[i]);
-        first_taps[i] = windowing->window[i].first_tap + cell % cells * grid->extent[i] * windowing->window[i].stride;
-        cell /= cells;
+        cell->first_taps[i] = windowing->window[i].first_tap + number % cells * grid->extent[i] * windowing->window[i].stride;
+        number /= cells;
     }
-    return offset[RESULT];
+}
+
+struct span taps_within(const struct tc_window_axis *window, int64_t first, int64_t start, int64_t end) {
+    if (first >= start && first + reach(window) <= end) return (struct span){first, window->kernel, window->dilation};
+    int64_t before = ceil_div(most(start - first, 0), window->dilation);
+    int64_t through = least(window->kernel, ceil_div(most(end - first, 0), window->dilation));
+    return (struct span){first + before * window->dilation, most(through - before, 0), window->dilation};
+}
+
+void spread_offsets(int64_t *offsets, int64_t *count, int64_t steps, int64_t stride) {
+    for (int64_t i = *count; i--;)
+        for (int64_t step = 0, offset = offsets[i]; step < steps; step++, offset += stride) offsets[i * steps + step] = offset;
+    *count *= steps;
 }
 
 /* Positions that lie evenly spaced in the block, or that all take the constant. */

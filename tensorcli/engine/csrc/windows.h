@@ -15,6 +15,12 @@ struct windowing {
     int64_t block_length[TC_MAX_RANK];
 };
 
+struct window_cell {
+    struct axes results;
+    int64_t offset; /* of its first result */
+    int64_t first_taps[TC_MAX_RANK];
+};
+
 /* Input positions along one axis. */
 struct span {
     int64_t first, count, step;
@@ -27,8 +33,12 @@ int set_up_windowing(struct windowing *, const struct tc_windows *, const struct
                      int skipped_axis);
 /* Makes cells that each need about `budget` bytes of input, when an input position takes `bytes_per_position`. */
 void cut_windows(struct windowing *, int64_t budget, int64_t bytes_per_position);
-/* Gives the cell's result axes, each axis's first tap, and the results' offset. */
-int64_t locate_windows(const struct windowing *, int64_t cell, struct axes *results, int64_t first_taps[]);
+void locate_windows(const struct windowing *, int64_t number, struct window_cell *);
+
+/* Those taps of the window at `first` that lie in [start, end). */
+struct span taps_within(const struct tc_window_axis *, int64_t first, int64_t start, int64_t end);
+/* Replaces each of `count` offsets with `steps` of them, `stride` apart. */
+void spread_offsets(int64_t *offsets, int64_t *count, int64_t steps, int64_t stride);
 
 /* Copies the spans' elements, in the input's own type and byte order, to `to` with the given strides. Positions outside
  * the input follow the border, or take `constant`. `extra` is one more axis of the copy, such as the channels. */

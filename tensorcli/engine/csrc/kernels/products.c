@@ -56,26 +56,45 @@ void EXPORTED(multiply)(enum product_type type, const struct product *product) {
     else multiply_as(PRODUCT_I16_PAIRS, product);
 }
 
-/* Long sums come in parts, which are rounded less. */
-INLINE void apply_stencil_as(enum product_type type, const struct stencil stencil) {
-    enum { TAPS_PER_PART = 128 };
-    for (int64_t first = 0; first < stencil.count; first += STENCIL_VECTORS) {
-        const char *starts[STENCIL_VECTORS];
-        vec sums[STENCIL_VECTORS], earlier[STENCIL_VECTORS];
-        UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) {
-            starts[v] = stencil.values + stencil.starts[first + v];
-            sums[v] = broadcast_item(type, stencil.initial);
-        }
-        for (int64_t tap = 0, end = TAPS_PER_PART;; end += TAPS_PER_PART) {
-            for (; tap < least(end, stencil.taps); tap++) {
-                vec weight = broadcast_item(type, (const char *)stencil.weights + tap * item_size(type));
-                UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = multiply_add(type, load(starts[v] + stencil.offsets[tap]), weight, sums[v]);
+INLINE void add_chain(enum product_type type, vec sums[], const char *values, int64_t step, const char *weights,
+                      int64_t weight_stride, int length) {
+    vec weight[LONGEST_CHAIN];
+    UNROLLED for (int link = 0; link < length; link++) weight[link] = broadcast_item(type, weights + link * weight_stride);
+    UNROLLED for (int row = 0; row < STENCIL_VECTORS + length - 1; row++, values += step) {
+        vec value = in_register(load(values));
+        UNROLLED for (int link = 0; link < length; link++)
+            if (row >= link && row - link < STENCIL_VECTORS) sums[row - link] = multiply_add(type, value, weight[link], sums[row - link]);
+    }
+}
+
+INLINE void apply_stencil_as(enum product_type type, const struct stencil job) {
+    for (int64_t block = 0; block < job.count; block++) {
+        vec sums[STENCIL_VECTORS];
+        volatile vec earlier[STENCIL_VECTORS];
+        bool has_earlier = false;
+        char *target = job.sums + job.targets[block];
+        UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = broadcast_item(type, job.initial);
+        for (const struct chain *chain = job.chains; chain < job.chains + job.chain_count; chain++) {
+            const char *values = job.values + job.starts[block] + chain->value, *weights = job.weights + chain->weight;
+            switch (job.step == job.link_stride ? chain->length : 1) {
+            case 2: add_chain(type, sums, values, job.step, weights, job.weight_stride, 2); break;
+            case 3: add_chain(type, sums, values, job.step, weights, job.weight_stride, 3); break;
+            case 4: add_chain(type, sums, values, job.step, weights, job.weight_stride, 4); break;
+            case 5: add_chain(type, sums, values, job.step, weights, job.weight_stride, 5); break;
+            case 6: add_chain(type, sums, values, job.step, weights, job.weight_stride, 6); break;
+            case 7: add_chain(type, sums, values, job.step, weights, job.weight_stride, 7); break;
+            default:
+                for (int link = 0; link < chain->length; link++)
+                    add_chain(type, sums, values + link * job.link_stride, job.step, weights + link * job.weight_stride, 0, 1);
             }
-            if (end > TAPS_PER_PART) UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = add(type, sums[v], ((volatile vec *)earlier)[v]);
-            if (tap == stencil.taps) break;
-            UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) ((volatile vec *)earlier)[v] = sums[v], sums[v] = (vec){0};
+            if (__builtin_expect(!chain->ends_part, 1)) continue;
+            UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) earlier[v] = has_earlier ? add(type, earlier[v], sums[v]) : sums[v], sums[v] = (vec){0};
+            has_earlier = true;
         }
-        UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) store(stencil.sums + stencil.targets[first + v], sums[v]);
+        UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++, target += job.target_step) {
+            __builtin_prefetch((const void *)((uintptr_t)target + 256), 1);
+            store(target, has_earlier ? add(type, earlier[v], sums[v]) : sums[v]);
+        }
     }
 }
 

@@ -69,6 +69,14 @@ typedef vec any_vec UNALIGNED;
 INLINE vec load(const void *from) { return *(const any_vec *)from; }
 INLINE void store(void *to, vec value) { *(any_vec *)to = value; }
 
+/* Stops the compiler from loading a value again for each of its uses. */
+INLINE vec in_register(vec value) {
+#if defined(X86) && !defined(EMULATE_AVX512)
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
 /* Subtracting zero changes no value, -0 included, so it compiles to the broadcast alone. */
 INLINE f64v all_f64(double value) { return value - (f64v){0}; }
 INLINE f32v all_f32(float value) { return value - (f32v){0}; }
@@ -111,6 +119,30 @@ INLINE vec upper_bytes(vec value, int distance) {
 #else
     return SHUFFLE(value, value, 1, 0);
 #endif
+}
+
+#define EVENS_2(first) first, first + 2
+#define EVENS_4(first) EVENS_2(first), EVENS_2(first + 4)
+#define EVENS_8(first) EVENS_4(first), EVENS_4(first + 8)
+#define EVENS_16(first) EVENS_8(first), EVENS_8(first + 16)
+#define EVENS_32(first) EVENS_16(first), EVENS_16(first + 32)
+#define EVENS_64(first) EVENS_32(first), EVENS_32(first + 64)
+#if VECTOR_BYTES == 64
+#define EVENS(in_16, in_32, in_64) EVENS_##in_64(0)
+#elif VECTOR_BYTES == 32
+#define EVENS(in_16, in_32, in_64) EVENS_##in_32(0)
+#else
+#define EVENS(in_16, in_32, in_64) EVENS_##in_16(0)
+#endif
+
+/* Every other lane of `a`, then of `b`. */
+INLINE vec even_lanes(vec a, vec b, int size) {
+    switch (size) {
+    case 1: return (vec)SHUFFLE((u8v)a, (u8v)b, EVENS(16, 32, 64));
+    case 2: return (vec)SHUFFLE((u16v)a, (u16v)b, EVENS(8, 16, 32));
+    case 4: return (vec)SHUFFLE((u32v)a, (u32v)b, EVENS(4, 8, 16));
+    default: return SHUFFLE(a, b, EVENS(2, 4, 8));
+    }
 }
 
 INLINE bool any_bit(vec value) {

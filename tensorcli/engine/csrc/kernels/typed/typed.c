@@ -2,9 +2,10 @@
 #include "conversions.h"
 #include "fold_rules.h"
 #include "kernels/exports.h"
+#include "line_loop.h"
 
 /* Gives a rule its own copy of each loop, and a second one that skips NaNs if that matters to it. */
-#define INSTANTIATE(RULE)                                                                                       \
+#define INSTANTIATE(RULE, POOLS)                                                                                  \
     static void rows_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {             \
         if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_rows(&RULE, *tile, pivots, *out, true);          \
         else fold_rows(&RULE, *tile, pivots, *out, false);                                                      \
@@ -16,24 +17,25 @@
     static void combine_##RULE(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count) { \
         fold_combine(&RULE, *out, *a, *b, count);                                                               \
     }                                                                                                           \
-    static const struct fold fold_##RULE = {&RULE.shape, rows_##RULE, columns_##RULE, combine_##RULE}
+    static void lines_##RULE(const struct lines *lines) { fold_lines(&RULE, *lines); } \
+    static const struct fold fold_##RULE = {&RULE.shape, rows_##RULE, columns_##RULE, combine_##RULE, POOLS ? lines_##RULE : NULL}
 
-INSTANTIATE(SUM);
-INSTANTIATE(ABSOLUTE_SUM);
-INSTANTIATE(SQUARES);
-INSTANTIATE(PAIR);
-INSTANTIATE(DEVIATIONS);
-INSTANTIATE(EXPONENTIALS);
-INSTANTIATE(PRODUCT);
-INSTANTIATE(WRAPPED_PRODUCT);
-INSTANTIATE(MAX);
-INSTANTIATE(MIN);
-INSTANTIATE(MAGNITUDE);
-INSTANTIATE(POSITION);
-INSTANTIATE(ALL);
-INSTANTIATE(ANY);
-INSTANTIATE(NUMBERS);
-INSTANTIATE(INFINITIES);
+INSTANTIATE(SUM, SIZE < 8);
+INSTANTIATE(ABSOLUTE_SUM, false);
+INSTANTIATE(SQUARES, SIZE < 8);
+INSTANTIATE(PAIR, false);
+INSTANTIATE(DEVIATIONS, false);
+INSTANTIATE(EXPONENTIALS, false);
+INSTANTIATE(PRODUCT, false);
+INSTANTIATE(WRAPPED_PRODUCT, false);
+INSTANTIATE(MAX, true);
+INSTANTIATE(MIN, true);
+INSTANTIATE(MAGNITUDE, false);
+INSTANTIATE(POSITION, false);
+INSTANTIATE(ALL, false);
+INSTANTIATE(ANY, false);
+INSTANTIATE(NUMBERS, false);
+INSTANTIATE(INFINITIES, false);
 
 /* Integers that float64 holds come back exactly from a factor of 1 by rounding alone. */
 static void contrast(void *restrict to, const void *restrict x, const void *means, const void *factors, int64_t count) {

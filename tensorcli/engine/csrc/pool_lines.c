@@ -1,0 +1,97 @@
+/* Pools straight from the input, one line of results at a time: down the rows of its windows, then along. Everything
+ * in between stays in the nearest cache, and the arithmetic overlaps the wait for memory. */
+#include "kernels.h"
+#include "pool.h"
+
+enum { MAX_ROWS = 32, MAX_KERNEL = 16, MAX_REACH = 256, PREFETCH_BYTES = 2 * KIB };
+
+static const struct fold *fold_for(const struct pooling *job) {
+    return kernels->typed[job->reducer.spec->type]->folds[job->reducer.statistics[0].fold];
+}
+
+bool suits_lines(const struct pooling *job) {
+    const struct windowing *windowing = &job->windowing;
+    const struct statistic *statistic = &job->reducer.statistics[0];
+    int last = windowing->grid.axes.rank - 1;
+    if (last < 1 || statistic->kind != STATISTIC_PLAIN || !fold_for(job)->lines || windowing->x->swapped) return false;
+    int64_t rows = 1;
+    for (int i = 0; i < last; i++) rows *= windowing->window[i].kernel;
+    const struct tc_window_axis *window = &windowing->window[last];
+    return rows <= MAX_ROWS && window->kernel <= MAX_KERNEL && most(reach(window), window->stride) <= MAX_REACH &&
+           window->stride <= 2 * window->kernel && windowing->grid.axes.axis[last].stride[INPUT] == SIZE_OF(windowing->x->type) &&
+           windowing->block_length[last] * statistic->lane_size >= 2 * kernels->vector_bytes;
+}
+
+struct walk {
+    const struct pooling *job;
+    const struct window_cell *cell;
+    int64_t out_strides[TC_MAX_RANK];
+    struct lines lines;
+};
+
+/* Goes through the results along `axis`. Windows that keep the same taps have the same rows, and go in one call. */
+static void walk_axis(struct walk *walk, int axis, const char *values, char *out, const int64_t *row_offsets, int64_t rows) {
+    const struct windowing *windowing = &walk->job->windowing;
+    const struct tc_window_axis *window = &windowing->window[axis];
+    int64_t stride = windowing->grid.axes.axis[axis].stride[INPUT], length = walk->cell->results.axis[axis].length;
+    int64_t start = window->block_start, end = start + windowing->block_length[axis], offsets[MAX_ROWS];
+    bool is_innermost = axis == windowing->grid.axes.rank - 2;
+    for (int64_t step = 0, count; step < length; step += count) {
+        int64_t first = walk->cell->first_taps[axis] + step * window->stride;
+        struct span taps = taps_within(window, first, start, end);
+        count = is_innermost && taps.count == window->kernel ? least(length - step, (end - first - reach(window)) / window->stride + 1) : 1;
+        memcpy(offsets, row_offsets, rows * sizeof *offsets);
+        int64_t listed = rows;
+        spread_offsets(offsets, &listed, taps.count, window->dilation * stride);
+        const char *first_row = listed ? values + (taps.first - start) * stride : values;
+        char *target = out + step * walk->out_strides[axis];
+        if (!is_innermost) {
+            walk_axis(walk, axis + 1, first_row, target, offsets, listed);
+            continue;
+        }
+        struct lines *lines = &walk->lines;
+        lines->values = first_row, lines->row_offsets = offsets, lines->rows = listed, lines->count = count, lines->out = target;
+        fold_for(walk->job)->lines(lines);
+    }
+}
+
+bool pool_by_lines(struct worker *worker, const struct pooling *job, const struct window_cell *cell, struct state *out) {
+    const struct windowing *windowing = &job->windowing;
+    const struct fold *fold = fold_for(job);
+    const struct axes *results = &cell->results;
+    int last = results->rank - 1;
+    const struct tc_window_axis *window = &windowing->window[last];
+    int64_t lane_size = SIZE_OF(fold->lanes->type), lanes = kernels->vector_bytes / lane_size, count = results->axis[last].length;
+
+    /* The part of a row that the cell needs, widened within the block to a whole vector. */
+    int64_t first = cell->first_taps[last] - window->block_start, needed = (count - 1) * window->stride + reach(window);
+    int64_t start = clamp(first, 0, windowing->block_length[last] - lanes);
+    int64_t width = clamp(first + needed - start, lanes, windowing->block_length[last] - start);
+    int64_t line_stride = windowing->grid.axes.axis[last - 1].stride[INPUT] * windowing->window[last - 1].stride;
+    struct walk walk = {job, cell, .lines = {
+        .line_stride = line_stride, .width = width, .lead = clamp(start - first, -width, needed), .results = count,
+        .kernel = window->kernel, .stride = window->stride, .dilation = window->dilation,
+        .prefetch_distance = line_stride * most(1, PREFETCH_BYTES / most(llabs(line_stride), 1)),
+    }};
+
+    /* Whatever the rows do not fill is padding. A fold over no rows leaves the identity there. */
+    int64_t margin = round_up(width, lanes), buffer_lanes = 2 * margin + needed + 2 * lanes;
+    struct lanes buffers = take_lanes(worker, 3, buffer_lanes, lane_size);
+    for (int i = 0; i < 3; i++) {
+        int64_t aligning = (lanes - walk.lines.lead % lanes) % lanes;
+        walk.lines.buffers[i] = (char *)buffers.field[i] + (margin + aligning) * lane_size;
+        struct tile nothing = {1, 0, needed, .x.data = buffers.field[i]};
+        if (i < 2) fold->columns(&nothing, NULL, &(struct lanes){{walk.lines.buffers[i]}});
+    }
+
+    enum tc_op op = job->reducer.spec->ops[0];
+    bool is_final = (op == TC_MAX || op == TC_MIN) && job->to->type == fold->lanes->type && count >= lanes &&
+                    results->axis[last].stride[RESULT] == lane_size;
+    if (!is_final) take_state(worker, &job->reducer, element_count(results), out);
+    for (int64_t i = last, dense = lane_size; i >= 0; dense *= results->axis[i--].length)
+        walk.out_strides[i] = is_final ? results->axis[i].stride[RESULT] : dense;
+    walk.lines.out_stride = walk.out_strides[last - 1];
+    walk_axis(&walk, 0, address(windowing->x, start * SIZE_OF(windowing->x->type)),
+              is_final ? address(job->to, cell->offset) : out->of[0].field[0], (int64_t[]){0}, 1);
+    return !is_final;
+}
