@@ -5,18 +5,32 @@ from typing import TYPE_CHECKING
 from tensorcli.errors import TensorError
 from tensorcli.version import __version__
 
-__all__ = ["TensorError", "__version__", "compare", "contrast", "conv", "convert", "cosine", "filter", "nearest", "pool", "reduce"]
+__all__ = [
+    "TensorError",
+    "__version__",
+    "compare",
+    "contrast",
+    "conv",
+    "convert",
+    "cosine",
+    "filter",
+    "nearest",
+    "pool",
+    "reduce",
+]
 
 if TYPE_CHECKING:
     from tensorcli.api import contrast, conv, convert, cosine, filter, nearest, pool, reduce
+    from tensorcli.comparing import compare
 else:
     # The command line sets up its process before NumPy loads, so importing the package must not load it.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from tensorcli import api
+        from importlib import import_module
 
-        return globals().setdefault(name, getattr(api, name))
+        module = import_module("tensorcli.comparing" if name == "compare" else "tensorcli.api")
+        return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -5,17 +5,20 @@ static int64_t counted_taps(const struct tc_window_axis *window, int64_t first) 
     return taps_within(window, first, window->counted_start, window->counted_end).count;
 }
 
+bool has_whole_windows(const struct windowing *windowing, const struct window_cell *cell) {
+    for (int i = 0; i < cell->results.rank; i++) {
+        const struct tc_window_axis *window = &windowing->window[i];
+        int64_t first = cell->first_taps[i], last = first + (cell->results.axis[i].length - 1) * window->stride;
+        if (least(counted_taps(window, first), counted_taps(window, last)) < window->kernel) return false;
+    }
+    return true;
+}
+
 /* How many positions count in each window; NULL if all of them do. */
 static const double *window_sizes(struct worker *worker, const struct windowing *windowing, const struct window_cell *cell) {
     const struct axes *results = &cell->results;
     const int64_t *first_taps = cell->first_taps;
-    bool is_whole = true;
-    for (int i = 0; i < results->rank; i++) {
-        const struct tc_window_axis *window = &windowing->window[i];
-        int64_t last = first_taps[i] + (results->axis[i].length - 1) * window->stride;
-        is_whole &= least(counted_taps(window, first_taps[i]), counted_taps(window, last)) == window->kernel;
-    }
-    if (is_whole) return NULL;
+    if (has_whole_windows(windowing, cell)) return NULL;
     double *sizes = take(worker, element_count(results) * sizeof *sizes);
     sizes[0] = 1;
     for (int64_t i = results->rank, inner = 1; i--; inner *= results->axis[i].length)

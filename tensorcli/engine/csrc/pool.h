@@ -11,6 +11,9 @@ struct pooling {
     bool is_by_lines;
 };
 
+/* Whether every tap of every window counts in an average. */
+bool has_whole_windows(const struct windowing *, const struct window_cell *);
+
 /* Works for any job. */
 void pool_by_passes(struct worker *, const struct pooling *, const struct window_cell *, struct state *out);
 

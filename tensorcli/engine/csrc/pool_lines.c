@@ -55,6 +55,17 @@ static void walk_axis(struct walk *walk, int axis, const char *values, char *out
     }
 }
 
+/* Aims at the last rows of a later line's windows, which no earlier window has read. */
+static void plan_prefetch(const struct windowing *windowing, struct lines *lines) {
+    int down = windowing->grid.axes.rank - 2;
+    const struct tc_window_axis *window = &windowing->window[down];
+    int64_t row_stride = windowing->grid.axes.axis[down].stride[INPUT];
+    bool rows_touch = window->dilation == 1 && row_stride <= lines->width * SIZE_OF(windowing->x->type) + 2 * WIDEST_VECTOR;
+    lines->prefetched_rows = rows_touch ? least(window->kernel, window->stride) : 1;
+    lines->prefetch_offset = lines->line_stride * ceil_div(PREFETCH_BYTES, most(llabs(lines->line_stride), 1)) - (lines->prefetched_rows - 1) * row_stride;
+    for (int i = 0; i <= down; i++) lines->prefetch_offset += (reach(&windowing->window[i]) - 1) * windowing->grid.axes.axis[i].stride[INPUT];
+}
+
 bool pool_by_lines(struct worker *worker, const struct pooling *job, const struct window_cell *cell, struct state *out) {
     const struct windowing *windowing = &job->windowing;
     const struct fold *fold = fold_for(job);
@@ -71,8 +82,8 @@ bool pool_by_lines(struct worker *worker, const struct pooling *job, const struc
     struct walk walk = {job, cell, .lines = {
         .line_stride = line_stride, .width = width, .lead = clamp(start - first, -width, needed), .results = count,
         .kernel = window->kernel, .stride = window->stride, .dilation = window->dilation,
-        .prefetch_distance = line_stride * most(1, PREFETCH_BYTES / most(llabs(line_stride), 1)),
     }};
+    plan_prefetch(windowing, &walk.lines);
 
     /* Whatever the rows do not fill is padding. A fold over no rows leaves the identity there. */
     int64_t margin = round_up(width, lanes), buffer_lanes = 2 * margin + needed + 2 * lanes;
@@ -84,9 +95,13 @@ bool pool_by_lines(struct worker *worker, const struct pooling *job, const struc
         if (i < 2) fold->columns(&nothing, NULL, &(struct lanes){{walk.lines.buffers[i]}});
     }
 
-    enum tc_op op = job->reducer.spec->ops[0];
-    bool is_final = (op == TC_MAX || op == TC_MIN) && job->to->type == fold->lanes->type && count >= lanes &&
-                    results->axis[last].stride[RESULT] == lane_size;
+    /* Where finishing is no more than a copy, or a multiplication and a rounding, it is done on the way out. */
+    const struct tc_reduction *spec = job->reducer.spec;
+    bool is_copy = (spec->ops[0] == TC_MAX || spec->ops[0] == TC_MIN) && job->to->type == fold->lanes->type;
+    bool is_scaling = IS_SHORT_FLOAT(spec->type) && job->to->type == TC_F32 && !spec->refuse_overflow &&
+                      (spec->ops[0] == TC_SUM || (spec->ops[0] == TC_MEAN && has_whole_windows(windowing, cell)));
+    bool is_final = (is_copy || is_scaling) && count >= lanes && results->axis[last].stride[RESULT] == SIZE_OF(job->to->type);
+    if (is_final && is_scaling) walk.lines.scale = spec->ops[0] == TC_MEAN ? 1.0 / spec->group_size : 1;
     if (!is_final) take_state(worker, &job->reducer, element_count(results), out);
     for (int64_t i = last, dense = lane_size; i >= 0; dense *= results->axis[i--].length)
         walk.out_strides[i] = is_final ? results->axis[i].stride[RESULT] : dense;

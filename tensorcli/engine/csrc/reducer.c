@@ -184,9 +184,14 @@ void merge_states(const struct reducer *reducer, const struct state *out, const 
 void finish_state(struct worker *worker, const struct reducer *reducer, const struct state *state, int op,
                   const double *group_sizes, void *results, int64_t groups) {
     const struct tc_reduction *spec = reducer->spec;
-    int before = mark(worker);
-    struct values values = kernels->finish((struct finishing){worker, reducer, state, op, groups, group_sizes});
-    if (!convert(results, spec->result_types[op], values.data, values.type, groups, spec->refuse_overflow))
-        fail(worker, TC_MISFIT + op);
-    release(worker, before);
+    enum { CACHED_GROUPS = 1024 };
+    enum tc_type type = spec->result_types[op];
+    for (int64_t first = 0, before = mark(worker); first < groups; first += CACHED_GROUPS, release(worker, before)) {
+        int64_t count = least(CACHED_GROUPS, groups - first);
+        struct state part;
+        advance_state(reducer, state, first, &part);
+        struct values values = kernels->finish((struct finishing){worker, reducer, &part, op, count, group_sizes ? group_sizes + first : NULL});
+        if (!convert((char *)results + first * SIZE_OF(type), type, values.data, values.type, count, spec->refuse_overflow))
+            fail(worker, TC_MISFIT + op);
+    }
 }

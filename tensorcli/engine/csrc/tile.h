@@ -55,11 +55,13 @@ enum fold_name {
 struct lines {
     const char *values;
     const int64_t *row_offsets;
-    int64_t count, rows, line_stride, prefetch_distance, width, lead;
+    int64_t count, rows, line_stride, width, lead;
+    int64_t prefetch_offset, prefetched_rows; /* so many rows' worth, from that far past a line's start */
     int64_t kernel, stride, dilation, results;
     char *buffers[3]; /* two that hold the padding already, and a spare */
     char *out;        /* written past its end only when the results fill no vector */
     int64_t out_stride;
+    double scale; /* if not 0, float64 lanes are multiplied by it and go out as float32 */
 };
 
 struct lane_shape {

@@ -290,6 +290,11 @@ INLINE f64v load_f32_as_f64(const void *from) {
 #endif
 }
 
+INLINE void store_as_f32(void *to, f64v value) {
+    typedef float half_vector __attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
+    *(half_vector *)to = __builtin_convertvector(value, half_vector);
+}
+
 /* Stores lanes that are within the range of integers of `size` bytes, 1 or 2, rounded half to even. */
 INLINE void store_rounded(void *to, f64v value, int size) {
 #ifdef X86

@@ -121,6 +121,7 @@ INLINE void copy_sized(char *to, const char *from, struct axis rows, struct axis
 
 /* Items of any size from `piece` up, as pieces of which the last overlaps the one before. */
 INLINE void copy_runs(char *to, const char *from, struct axis rows, struct axis columns, int64_t size, int piece) {
+    int64_t ahead = size <= 2 * STREAM_PIECE_BYTES ? columns.stride[FROM] : STREAM_PIECE_BYTES;
     for (int64_t row = 0; row < rows.length; row++)
         for (int64_t step = 0; step < columns.length; step++) {
             int64_t column = piece == VECTOR_BYTES && size <= 2 * STREAM_PIECE_BYTES ? in_streams(step, columns.length) : step;
@@ -128,7 +129,10 @@ INLINE void copy_runs(char *to, const char *from, struct axis rows, struct axis 
             const char *run_from = from + row * rows.stride[FROM] + column * columns.stride[FROM];
             copy_item(run_to, run_from, piece);
             if (piece == VECTOR_BYTES)
-                for (int64_t at = piece; at < size - piece; at += piece) copy_item(run_to + at, run_from + at, piece);
+                for (int64_t at = piece; at < size - piece; at += piece) {
+                    __builtin_prefetch((const void *)((uintptr_t)run_from + at + ahead));
+                    copy_item(run_to + at, run_from + at, piece);
+                }
             else if (piece == 16)
                 UNROLLED for (int at = 16; at < VECTOR_BYTES - 16; at += 16)
                     if (at < size - piece) copy_item(run_to + at, run_from + at, piece);
