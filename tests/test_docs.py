@@ -61,3 +61,10 @@ def test_recipes(tmp_path: Path) -> None:
         shell = ["bash", "-e", "-o", "pipefail", "-c", code]
         ended = subprocess.run(shell, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
         assert ended.returncode == 0 and "tensorcli:" not in ended.stderr, code + ended.stderr
+
+
+def test_the_python_example(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(ROOT)
+    names: dict = {}
+    exec(re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[0], names)
+    assert names["mean"] == pytest.approx(names["photos"].mean(axis=(0, 1, 2)))

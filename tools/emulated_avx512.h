@@ -4,17 +4,29 @@
 
 #include <immintrin.h>
 
-#define HALF(type, value, which) ((union { __typeof__(value) whole; type halves[2]; }){value}).halves[which]
-#define JOINED(wide, narrow, low, high) ((union { narrow halves[2]; wide whole; }){{low, high}}).whole
+#define HALF(type, value, which)                                                                                       \
+    ((union {                                                                                                          \
+        __typeof__(value) whole;                                                                                       \
+        type halves[2];                                                                                                \
+    }){value})                                                                                                         \
+        .halves[which]
+#define JOINED(wide, narrow, low, high)                                                                                \
+    ((union {                                                                                                          \
+        narrow halves[2];                                                                                              \
+        wide whole;                                                                                                    \
+    }){{low, high}})                                                                                                   \
+        .whole
 
-#define ON_HALVES(wide, narrow, name, a, b) \
-    JOINED(wide, narrow, _mm256_##name(HALF(narrow, a, 0), HALF(narrow, b, 0)), _mm256_##name(HALF(narrow, a, 1), HALF(narrow, b, 1)))
-#define FUSED(wide, narrow, name, a, b, c)                                                          \
-    JOINED(wide, narrow, _mm256_##name(HALF(narrow, a, 0), HALF(narrow, b, 0), HALF(narrow, c, 0)), \
+#define ON_HALVES(wide, narrow, name, a, b)                                                                            \
+    JOINED(wide, narrow, _mm256_##name(HALF(narrow, a, 0), HALF(narrow, b, 0)),                                        \
+           _mm256_##name(HALF(narrow, a, 1), HALF(narrow, b, 1)))
+#define FUSED(wide, narrow, name, a, b, c)                                                                             \
+    JOINED(wide, narrow, _mm256_##name(HALF(narrow, a, 0), HALF(narrow, b, 0), HALF(narrow, c, 0)),                    \
            _mm256_##name(HALF(narrow, a, 1), HALF(narrow, b, 1), HALF(narrow, c, 1)))
-#define FROM_256(wide, narrow, source, name, a) \
+#define FROM_256(wide, narrow, source, name, a)                                                                        \
     JOINED(wide, narrow, _mm256_##name(HALF(source, a, 0)), _mm256_##name(HALF(source, a, 1)))
-#define FROM_128(name, a, half_bytes) JOINED(__m512i, __m256i, _mm256_##name(a), _mm256_##name(_mm_srli_si128(a, half_bytes)))
+#define FROM_128(name, a, half_bytes)                                                                                  \
+    JOINED(__m512i, __m256i, _mm256_##name(a), _mm256_##name(_mm_srli_si128(a, half_bytes)))
 
 #define _mm512_max_epi8(a, b) ON_HALVES(__m512i, __m256i, max_epi8, a, b)
 #define _mm512_min_epi8(a, b) ON_HALVES(__m512i, __m256i, min_epi8, a, b)
@@ -49,5 +61,6 @@
 #define _mm512_cvtepu8_epi32(a) FROM_128(cvtepu8_epi32, a, 8)
 #define _mm512_cvtepu16_epi64(a) FROM_128(cvtepu16_epi64, a, 8)
 #define _mm512_cvtepu8_epi64(a) FROM_128(cvtepu8_epi64, a, 4)
-#define _mm512_test_epi64_mask(a, b) \
-    !(_mm256_testz_si256(HALF(__m256i, a, 0), HALF(__m256i, b, 0)) && _mm256_testz_si256(HALF(__m256i, a, 1), HALF(__m256i, b, 1)))
+#define _mm512_test_epi64_mask(a, b)                                                                                   \
+    !(_mm256_testz_si256(HALF(__m256i, a, 0), HALF(__m256i, b, 0)) &&                                                  \
+      _mm256_testz_si256(HALF(__m256i, a, 1), HALF(__m256i, b, 1)))

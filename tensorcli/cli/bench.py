@@ -46,7 +46,7 @@ def bench(session: Session, label: str, prepare: Callable[[], Sequence[jobs.Job]
     if session.common.scheduler is None:
         machine |= {"threads": session.threads, "instruction_set": instruction_set(), **_limits(session.threads)}
     else:
-        machine["cluster"] = session.executor.facts()  # type: ignore[attr-defined]
+        machine["cluster"] = session.executor.facts()
     figures = bench_figures(
         runs,
         sum(prod(source.shape) * source.dtype.itemsize for job in prepared for source in job.sources),

@@ -1,6 +1,7 @@
 """Runs a plan's blocks in this process, and is the base of the executor that runs them elsewhere."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -86,6 +87,10 @@ class Executor:
         sink = ArraySink(plan.results)
         self.run(plan, sources, sink, monitor)
         return sink.arrays
+
+    def facts(self) -> dict[str, Any]:
+        """What `--bench` shows of where the work runs, if that is not here."""
+        return {}
 
     def close(self) -> None:
         """Gives back whatever the executor started."""

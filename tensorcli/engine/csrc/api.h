@@ -1,6 +1,20 @@
 /* Everything Python calls. cffi parses this file, so it holds declarations only, with no preprocessor lines. */
 
-enum tc_type { TC_BOOL, TC_I8, TC_U8, TC_I16, TC_U16, TC_I32, TC_U32, TC_I64, TC_U64, TC_F16, TC_F32, TC_F64, TC_TYPES };
+enum tc_type {
+    TC_BOOL,
+    TC_I8,
+    TC_U8,
+    TC_I16,
+    TC_U16,
+    TC_I32,
+    TC_U32,
+    TC_I64,
+    TC_U64,
+    TC_F16,
+    TC_F32,
+    TC_F64,
+    TC_TYPES
+};
 
 /* TC_MISFIT + n: a value of the n-th result does not fit its type. */
 enum tc_status { TC_OK, TC_OUT_OF_MEMORY, TC_MISFIT };
@@ -26,10 +40,30 @@ void tc_use_instruction_set(int index);
 /* ---- Reductions ---- */
 
 enum tc_op {
-    TC_SUM, TC_MEAN, TC_MAX, TC_MIN, TC_PROD, TC_SUM_SQUARE, TC_L1, TC_L2, TC_LOG_SUM, TC_LOG_SUM_EXP, TC_ALL, TC_ANY,
-    TC_VAR, TC_STD, TC_ARGMAX, TC_ARGMIN, TC_NAN_COUNT, TC_INF_COUNT,
+    TC_SUM,
+    TC_MEAN,
+    TC_MAX,
+    TC_MIN,
+    TC_PROD,
+    TC_SUM_SQUARE,
+    TC_L1,
+    TC_L2,
+    TC_LOG_SUM,
+    TC_LOG_SUM_EXP,
+    TC_ALL,
+    TC_ANY,
+    TC_VAR,
+    TC_STD,
+    TC_ARGMAX,
+    TC_ARGMIN,
+    TC_NAN_COUNT,
+    TC_INF_COUNT,
     /* Of two arrays. With any but the first, `type` must be TC_F64 and every axis reduced. */
-    TC_COSINE, TC_MISMATCHES, TC_MAX_ERROR, TC_WORST_INDEX, TC_RMSE,
+    TC_COSINE,
+    TC_MISMATCHES,
+    TC_MAX_ERROR,
+    TC_WORST_INDEX,
+    TC_RMSE,
     TC_OPS
 };
 
@@ -99,11 +133,11 @@ int tc_pool(const struct tc_reduction *, const struct tc_windows *, const struct
             int threads);
 
 struct tc_convolution {
-    enum tc_type type;   /* TC_F32 or TC_F64: of the arithmetic, the weights and the bias */
-    int channel_axis;    /* it has no window */
+    enum tc_type type; /* TC_F32 or TC_F64: of the arithmetic, the weights and the bias */
+    int channel_axis;  /* it has no window */
     int64_t groups;
-    uintptr_t weights;   /* dense: output channel, input channel within its group, then taps in the order of x's axes */
-    uintptr_t bias;      /* one for each output channel, or 0 */
+    uintptr_t weights; /* dense: output channel, input channel within its group, then taps in the order of x's axes */
+    uintptr_t bias;    /* one for each output channel, or 0 */
     bool refuse_overflow;
 };
 

@@ -8,7 +8,8 @@ const char *prepared(struct worker *worker, const struct convolving *job, void *
     return densify(worker, &line, 0, &axes, 0, job->spec.type);
 }
 
-void write_sums(struct worker *worker, const struct convolving *job, int64_t offset, struct axes *box, const void *sums) {
+void write_sums(struct worker *worker, const struct convolving *job, int64_t offset, struct axes *box,
+                const void *sums) {
     if (job->to->type == job->spec.type) return copy_box(address(job->to, offset), sums, box, job->size);
     int before = mark(worker);
     struct tc_array computed = {.data = (uintptr_t)sums, .type = job->spec.type};

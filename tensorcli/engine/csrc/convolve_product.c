@@ -1,10 +1,11 @@
-/* Convolution as a matrix product: each result's window is a row, read in place, and the weights are packed in panels. */
+/* Convolution as a matrix product: each result's window is a row, read in place, and the weights are packed in panels.
+ */
 #include "convolve.h"
 
 enum {
     CELL_BYTES = 192 * KIB,
-    CELL_POSITIONS = 1024, /* so that a panel's sums stay in cache too */
-    FEWEST_POSITIONS = 192,        /* so that packing a panel costs little beside using it */
+    CELL_POSITIONS = 1024,  /* so that a panel's sums stay in cache too */
+    FEWEST_POSITIONS = 192, /* so that packing a panel costs little beside using it */
     PANEL_BYTES = 12 * KIB,
     LANEWISE_BYTES = 512, /* of each position's channels, in one task */
     WANTED_TASKS = 16,
@@ -28,7 +29,8 @@ static void stage_for_product(struct worker *worker, const struct convolving *jo
         if (!i--) break;
         const struct tc_window_axis *window = &windowing->window[i];
         int64_t step = window->kernel == 1 ? window->stride : 1;
-        spans[i] = (struct span){cell->first_taps[i], (cell->results.axis[i].length - 1) * (window->stride / step) + reach(window), step};
+        spans[i] = (struct span){cell->first_taps[i],
+                                 (cell->results.axis[i].length - 1) * (window->stride / step) + reach(window), step};
         pitch[i] = items * job->size, stored_pitch[i] = items * stored_size;
     }
     char *staged = take(worker, items * stored_size);
@@ -37,12 +39,14 @@ static void stage_for_product(struct worker *worker, const struct convolving *jo
     const char *values = prepared(worker, job, staged, items);
 
     int64_t positions = 1, padded = round_up(element_count(&cell->results), PRODUCT_ROWS);
-    int64_t *starts = take(worker, padded * sizeof *starts), *offsets = take(worker, job->in_channels.length * job->taps * sizeof *offsets);
+    int64_t *starts = take(worker, padded * sizeof *starts),
+            *offsets = take(worker, job->in_channels.length * job->taps * sizeof *offsets);
     starts[0] = offsets[0] = 0;
     product->depth = 1;
     spread_offsets(offsets, &product->depth, job->in_channels.length, channel_pitch * job->size);
     for (int i = 0; i < rank; i++) {
-        spread_offsets(starts, &positions, cell->results.axis[i].length, windowing->window[i].stride / spans[i].step * pitch[i]);
+        spread_offsets(starts, &positions, cell->results.axis[i].length,
+                       windowing->window[i].stride / spans[i].step * pitch[i]);
         spread_offsets(offsets, &product->depth, windowing->window[i].kernel, windowing->window[i].dilation * pitch[i]);
     }
     for (; positions < padded; padded--) starts[padded - 1] = 0;
@@ -60,7 +64,8 @@ static void product_task(const void *data, int64_t task, struct worker *worker) 
     if (job->is_lanewise) stage_for_product(worker, job, &cell, first, end - first, &whole);
     else stage_for_product(worker, job, &cell, group * job->in_channels.length, job->in_channels.length, &whole);
 
-    int64_t widest = kernels->panel_vectors * kernels->vector_bytes, part_depth = even_part(whole.depth, most(PANEL_BYTES / widest, 96));
+    int64_t widest = kernels->panel_vectors * kernels->vector_bytes,
+            part_depth = even_part(whole.depth, most(PANEL_BYTES / widest, 96));
     void *panel = take(worker, part_depth * widest), *bias = take(worker, widest);
     whole.sums = take(worker, round_up(whole.row_count, PRODUCT_ROWS) * widest), whole.panel = panel;
     for (; first < end; first += widest / size, whole.values += job->is_lanewise ? widest : 0) {
@@ -84,7 +89,8 @@ static void product_task(const void *data, int64_t task, struct worker *worker) 
         box.rank = cell.results.rank + 1;
         box.axis[cell.results.rank] = (struct axis){channels, {[TO] = job->out_channels.stride[RESULT], [FROM] = size}};
         for (int64_t i = cell.results.rank, stride = width; i--; stride *= box.axis[i].length)
-            box.axis[i] = (struct axis){cell.results.axis[i].length, {[TO] = cell.results.axis[i].stride[RESULT], [FROM] = stride}};
+            box.axis[i] = (struct axis){cell.results.axis[i].length,
+                                        {[TO] = cell.results.axis[i].stride[RESULT], [FROM] = stride}};
         write_sums(worker, job, cell.offset + channel * job->out_channels.stride[RESULT], &box, whole.sums);
     }
 }
@@ -93,12 +99,15 @@ int convolve_by_product(struct convolving *job, int threads) {
     struct windowing *windowing = &job->windowing;
     int64_t inputs_per_result = 1, panel = kernels->panel_vectors * kernels->vector_bytes / job->size;
     for (int i = 0; i < windowing->grid.axes.rank; i++) inputs_per_result *= least(windowing->window[i].stride, 4);
-    int64_t staged_channels = job->is_lanewise ? least(job->out_channels.length, LANEWISE_BYTES / job->size) : job->in_channels.length;
+    int64_t staged_channels =
+        job->is_lanewise ? least(job->out_channels.length, LANEWISE_BYTES / job->size) : job->in_channels.length;
     int64_t positions = clamp(CELL_BYTES / most(staged_channels * job->size, 1), FEWEST_POSITIONS * 2,
                               CELL_POSITIONS * inputs_per_result);
     cut_windows(windowing, positions, 1);
-    int64_t cells = cell_count(&windowing->grid), parts = ceil_div(most(WANTED_TASKS, 2 * threads), cells * job->spec.groups);
-    job->channels_per_task = round_up(job->is_lanewise ? staged_channels : ceil_div(job->out_channels.length, parts), panel);
+    int64_t cells = cell_count(&windowing->grid),
+            parts = ceil_div(most(WANTED_TASKS, 2 * threads), cells * job->spec.groups);
+    job->channels_per_task =
+        round_up(job->is_lanewise ? staged_channels : ceil_div(job->out_channels.length, parts), panel);
     job->tasks_per_cell = job->spec.groups * ceil_div(job->out_channels.length, job->channels_per_task);
     return run_tasks(product_task, job, cells * job->tasks_per_cell, threads);
 }

@@ -42,11 +42,13 @@ static const char *stage_planes(struct worker *worker, const struct convolving *
     plane = planes->channel_pitch = round_up(plane, line);
     for (int i = rank; i--; planes->channel_pitch *= planes->phases[i]) planes->phase_pitch[i] = planes->channel_pitch;
 
-    struct axis across = {groups * job->in_channels.length, {[TO] = planes->channel_pitch * stored_size, [FROM] = job->in_channels.stride[INPUT]}};
+    struct axis across = {groups * job->in_channels.length,
+                          {[TO] = planes->channel_pitch * stored_size, [FROM] = job->in_channels.stride[INPUT]}};
     char *staged = take(worker, across.length * across.stride[TO]);
     for (int64_t start = 0; start < planes->channel_pitch; start += plane) {
         for (int i = 0; i < rank; i++)
-            spans[i].first = cell->first_taps[i] + start / planes->phase_pitch[i] % planes->phases[i] * windowing->window[i].dilation;
+            spans[i].first = cell->first_taps[i] +
+                             start / planes->phase_pitch[i] % planes->phases[i] * windowing->window[i].dilation;
         stage_windows(windowing, first_group * job->in_channels.length * across.stride[FROM], spans, across, &ZERO,
                       staged + start * stored_size, stored_pitch);
     }
@@ -54,27 +56,32 @@ static const char *stage_planes(struct worker *worker, const struct convolving *
 }
 
 /* The order of the taps depends on the kernel alone, so that every cell rounds alike. */
-static void list_chains(struct worker *worker, const struct convolving *job, const struct planes *planes, struct stencil *stencil) {
+static void list_chains(struct worker *worker, const struct convolving *job, const struct planes *planes,
+                        struct stencil *stencil) {
     const struct windowing *windowing = &job->windowing;
     struct chain *chains = take(worker, job->in_channels.length * job->taps * sizeof *chains);
     int64_t count = job->in_channels.length, weight_stride = job->taps * job->size;
     for (int64_t channel = 0; channel < count; channel++)
-        chains[channel] = (struct chain){channel * planes->channel_pitch * job->size, channel * weight_stride, 1, false};
+        chains[channel] =
+            (struct chain){channel * planes->channel_pitch * job->size, channel * weight_stride, 1, false};
 
     for (int i = 0, chained = chained_axis(windowing); i < windowing->grid.axes.rank; i++) {
         const struct tc_window_axis *window = &windowing->window[i];
-        int64_t phases = planes->phases[i], link_stride = phases * window->dilation / window->stride * planes->pitch[i] * job->size;
+        int64_t phases = planes->phases[i],
+                link_stride = phases * window->dilation / window->stride * planes->pitch[i] * job->size;
         int64_t longest = i == chained ? even_part(ceil_div(window->kernel, phases), LONGEST_CHAIN) : 1, each = 0;
         weight_stride /= window->kernel;
         if (i == chained) stencil->link_stride = link_stride, stencil->weight_stride = phases * weight_stride;
-        for (int64_t phase = 0; phase < phases; phase++) each += ceil_div(ceil_div(window->kernel - phase, phases), longest);
+        for (int64_t phase = 0; phase < phases; phase++)
+            each += ceil_div(ceil_div(window->kernel - phase, phases), longest);
         for (int64_t parent = count; parent--;) {
             struct chain base = chains[parent], *next = chains + parent * each;
             for (int64_t phase = 0; phase < phases; phase++)
                 for (int64_t link = 0, links = ceil_div(window->kernel - phase, phases); link < links; link += longest)
-                    *next++ = (struct chain){base.value + phase * planes->phase_pitch[i] * job->size + link * link_stride,
-                                             base.weight + (phase + link * phases) * weight_stride,
-                                             base.length * least(longest, links - link), false};
+                    *next++ =
+                        (struct chain){base.value + phase * planes->phase_pitch[i] * job->size + link * link_stride,
+                                       base.weight + (phase + link * phases) * weight_stride,
+                                       base.length * least(longest, links - link), false};
         }
         count *= each;
     }
@@ -84,16 +91,19 @@ static void list_chains(struct worker *worker, const struct convolving *job, con
 }
 
 /* Covers `box` with blocks that take `extents` of its axes; the last along each axis overlaps the one before. */
-static void list_blocks(struct worker *worker, const struct axes *box, const int64_t extents[], struct stencil *stencil) {
+static void list_blocks(struct worker *worker, const struct axes *box, const int64_t extents[],
+                        struct stencil *stencil) {
     stencil->count = 1;
     for (int i = 0; i < box->rank; i++) stencil->count *= ceil_div(box->axis[i].length, extents[i]);
     for (int track = TO; track <= FROM; track++) {
         int64_t *list = take(worker, stencil->count * sizeof *list), listed = 1;
         list[0] = 0;
         for (int i = 0; i < box->rank; i++) {
-            int64_t length = box->axis[i].length, stride = box->axis[i].stride[track], steps = ceil_div(length, extents[i]);
+            int64_t length = box->axis[i].length, stride = box->axis[i].stride[track],
+                    steps = ceil_div(length, extents[i]);
             spread_offsets(list, &listed, steps, extents[i] * stride);
-            for (int64_t last = steps - 1; last < listed; last += steps) list[last] -= (steps * extents[i] - length) * stride;
+            for (int64_t last = steps - 1; last < listed; last += steps)
+                list[last] -= (steps * extents[i] - length) * stride;
         }
         *(track == TO ? &stencil->targets : &stencil->starts) = list;
     }
@@ -102,11 +112,13 @@ static void list_blocks(struct worker *worker, const struct axes *box, const int
 /* Blocks go down the chained axis where there is room, or else along the rows. If rows are too short for either,
  * a plane is taken as one long line, whose sums that straddle rows are dropped afterwards. Returns 0 if the sums go
  * straight to the results; or else the bytes of a channel's sums, which are laid out like its input. */
-static int64_t plan_blocks(struct worker *worker, const struct convolving *job, const struct axes *results, struct stencil *stencil) {
+static int64_t plan_blocks(struct worker *worker, const struct convolving *job, const struct axes *results,
+                           struct stencil *stencil) {
     struct axes box = *results;
     int last = box.rank - 1, chained = chained_axis(&job->windowing);
     int64_t lanes = kernels->vector_bytes / job->size, extents[TC_MAX_RANK], line = 1;
-    for (int i = 0; i <= last; i++) extents[i] = 1, line += (box.axis[i].length - 1) * box.axis[i].stride[FROM] / job->size;
+    for (int i = 0; i <= last; i++)
+        extents[i] = 1, line += (box.axis[i].length - 1) * box.axis[i].stride[FROM] / job->size;
     int64_t row = last < 0 ? 0 : box.axis[last].length;
     bool is_tall = chained >= 0 && box.axis[chained].length >= STENCIL_VECTORS && row >= lanes;
     bool is_wide = !is_tall && row >= STENCIL_VECTORS * lanes;
@@ -126,8 +138,10 @@ static int64_t plan_blocks(struct worker *worker, const struct convolving *job, 
 
 static void stencil_task(const void *data, int64_t task, struct worker *worker) {
     const struct convolving *job = data;
-    int64_t cells = cell_count(&job->windowing.grid), first = task / cells * job->channels_per_task, per_group = job->out_channels.length;
-    int64_t channels = least(job->channels_per_task, job->spec.groups * per_group - first), channel_stride = job->out_channels.stride[RESULT];
+    int64_t cells = cell_count(&job->windowing.grid), first = task / cells * job->channels_per_task,
+            per_group = job->out_channels.length;
+    int64_t channels = least(job->channels_per_task, job->spec.groups * per_group - first),
+            channel_stride = job->out_channels.stride[RESULT];
     struct window_cell cell;
     struct planes planes;
     struct stencil stencil = {0};
@@ -136,7 +150,8 @@ static void stencil_task(const void *data, int64_t task, struct worker *worker) 
     for (int i = 0; i < cell.results.rank; i++) cell.results.axis[i].stride[FROM] = planes.pitch[i] * job->size;
     list_chains(worker, job, &planes, &stencil);
 
-    int64_t spare_bytes = plan_blocks(worker, job, &cell.results, &stencil), offset = cell.offset + first * channel_stride;
+    int64_t spare_bytes = plan_blocks(worker, job, &cell.results, &stencil),
+            offset = cell.offset + first * channel_stride;
     char *sums = spare_bytes ? take(worker, channels * spare_bytes) : address(job->to, offset);
     for (int64_t channel = 0; channel < channels; channel++) {
         stencil.values = values + channel / per_group * job->in_channels.length * planes.channel_pitch * job->size;
@@ -159,7 +174,8 @@ int convolve_by_stencil(struct convolving *job, int threads) {
     cut_windows(windowing, CELL_BYTES, groups * per_group);
     int chained = chained_axis(windowing);
     if (chained >= 0)
-        windowing->grid.extent[chained] = least(round_up(windowing->grid.extent[chained], STENCIL_VECTORS), windowing->grid.axes.axis[chained].length);
+        windowing->grid.extent[chained] = least(round_up(windowing->grid.extent[chained], STENCIL_VECTORS),
+                                                windowing->grid.axes.axis[chained].length);
     int64_t cell_bytes = per_group;
     for (int i = 0; i < windowing->grid.axes.rank; i++)
         cell_bytes *= (windowing->grid.extent[i] - 1) * windowing->window[i].stride + reach(&windowing->window[i]);

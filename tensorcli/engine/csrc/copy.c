@@ -29,7 +29,8 @@ void copy_box(void *to, const void *from, struct axes *axes, int size) {
     int rows = axes->rank - 1;
     for (int i = 0; i < axes->rank; i++) {
         int64_t stride = llabs(axes->axis[i].stride[FROM]);
-        if (stride && stride < llabs(axes->axis[rows].stride[FROM]) && stride < llabs(plane.columns.stride[FROM])) rows = i;
+        if (stride && stride < llabs(axes->axis[rows].stride[FROM]) && stride < llabs(plane.columns.stride[FROM]))
+            rows = i;
     }
     plane.rows = remove_axis(axes, rows);
     copy_planes(to, from, axes->axis, axes->rank, &plane);
@@ -100,13 +101,14 @@ void *place_for_dense(struct worker *worker, const struct tc_array *array, int64
     return is_direct ? address(array, offset) : take(worker, element_count(axes) * SIZE_OF(type));
 }
 
-void write_dense(struct worker *worker, const struct tc_array *array, int64_t offset, const struct axes *axes, int track,
-                 const void *values, enum tc_type type, bool refuse_overflow) {
+void write_dense(struct worker *worker, const struct tc_array *array, int64_t offset, const struct axes *axes,
+                 int track, const void *values, enum tc_type type, bool refuse_overflow) {
     void *target = address(array, offset);
     if (values == target) return;
     if (type != array->type || type == TC_BOOL) {
         void *converted = place_for_dense(worker, array, offset, axes, track, array->type);
-        if (!convert(converted, array->type, values, type, element_count(axes), refuse_overflow)) fail(worker, TC_MISFIT);
+        if (!convert(converted, array->type, values, type, element_count(axes), refuse_overflow))
+            fail(worker, TC_MISFIT);
         if ((values = converted) == target) return;
     }
     struct axes paired;

@@ -18,13 +18,15 @@ static void cut_cells(struct elementwise *job) {
     axes->rank = 0;
     for (int i = 0; i < job->array[0]->rank; i++) {
         struct axis axis = {.length = job->array[0]->shape[i]};
-        for (int track = 0; track < TRACKS && job->array[track]; track++) axis.stride[track] = job->array[track]->strides[i];
+        for (int track = 0; track < TRACKS && job->array[track]; track++)
+            axis.stride[track] = job->array[track]->strides[i];
         push_axis(axes, axis);
     }
     sort_axes(axes, 0);
     int fastest = axes->rank - 1;
     for (int i = 0; i < axes->rank; i++)
-        if (axes->axis[i].stride[1] && llabs(axes->axis[i].stride[1]) < llabs(axes->axis[fastest].stride[1])) fastest = i;
+        if (axes->axis[i].stride[1] && llabs(axes->axis[i].stride[1]) < llabs(axes->axis[fastest].stride[1]))
+            fastest = i;
     int64_t across = fastest == axes->rank - 1 ? 1 : least(TRANSPOSED_SIDE, axes->axis[fastest].length);
     fill_cells(&job->grid, CELL_ELEMENTS / most(across, 1));
     if (across > 1) job->grid.extent[fastest] = most(job->grid.extent[fastest], across);
@@ -47,7 +49,8 @@ static int run(struct elementwise *job, int threads) {
     return run_tasks(run_cells, job, ceil_div(job->cells, CELLS_PER_TASK), threads);
 }
 
-static void convert_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[TRACKS], const struct axes *cell) {
+static void convert_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[TRACKS],
+                         const struct axes *cell) {
     const struct tc_array *from = job->array[FROM];
     const void *values = densify(worker, from, offset[FROM], cell, FROM, from->type);
     write_dense(worker, job->array[TO], offset[TO], cell, TO, values, from->type, true);
@@ -72,7 +75,8 @@ static void shorten_to_pattern(struct axes *pattern) {
     }
 }
 
-static void contrast_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[TRACKS], const struct axes *cell) {
+static void contrast_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[TRACKS],
+                          const struct axes *cell) {
     const struct tc_array *to = job->array[TO], *x = job->array[FROM];
     enum tc_type type = to->type == x->type && kernels->typed[x->type]->contrast ? x->type : TC_F64;
     struct axes pattern = *cell;
@@ -83,7 +87,8 @@ static void contrast_cell(struct worker *worker, const struct elementwise *job, 
     const char *values = densify(worker, x, offset[FROM], cell, FROM, type);
     char *results = place_for_dense(worker, to, offset[TO], cell, TO, type);
     for (int64_t done = 0; done < count; done += period)
-        kernels->typed[type]->contrast(results + done * size, values + done * size, means, factors, least(period, count - done));
+        kernels->typed[type]->contrast(results + done * size, values + done * size, means, factors,
+                                       least(period, count - done));
     write_dense(worker, to, offset[TO], cell, TO, results, type, job->refuse_overflow);
 }
 

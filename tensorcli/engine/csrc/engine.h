@@ -11,7 +11,8 @@
 #include "api.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
+#define UNROLLED_BY_4_FOR _Pragma("GCC unroll 4") for
 
 enum { KIB = 1024, MIB = 1024 * KIB, WIDEST_VECTOR = 64 };
 
@@ -34,7 +35,7 @@ INLINE int64_t in_streams(uint64_t step, uint64_t count) {
 }
 
 /* Macros, so that they are constant expressions for a constant type. */
-#define SIZE_OF(type) \
+#define SIZE_OF(type)                                                                                                  \
     ((type) <= TC_U8 ? 1 : (type) <= TC_U16 || (type) == TC_F16 ? 2 : (type) <= TC_U32 || (type) == TC_F32 ? 4 : 8)
 #define IS_FLOAT(type) ((type) >= TC_F16)
 #define IS_SIGNED(type) ((type) == TC_I8 || (type) == TC_I16 || (type) == TC_I32 || (type) == TC_I64)

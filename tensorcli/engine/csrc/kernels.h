@@ -1,4 +1,5 @@
-/* The table of one instruction set's kernels. The files in kernels/ fill it; the rest of the engine calls through it. */
+/* The table of one instruction set's kernels. The files in kernels/ fill it; the rest of the engine calls through it.
+ */
 #pragma once
 
 #include "reducer.h"

@@ -26,7 +26,8 @@ static void on_bus_error(int number, siginfo_t *info, void *context) {
         if (address < start || address >= end || end != guards[slot].end) continue;
         start -= start % page_size;
         guards[slot].tripped = true;
-        if (mmap((void *)start, end - start, PROT_READ, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0) != MAP_FAILED) return;
+        if (mmap((void *)start, end - start, PROT_READ, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0) != MAP_FAILED)
+            return;
     }
     sigaction(number, &previous, NULL);
     raise(number);

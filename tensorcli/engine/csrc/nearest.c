@@ -43,7 +43,8 @@ struct shortlists {
     struct candidate *candidates;
 };
 
-static const char *dense_rows(struct worker *worker, const struct tc_array *array, int64_t first, int64_t count, enum tc_type type) {
+static const char *dense_rows(struct worker *worker, const struct tc_array *array, int64_t first, int64_t count,
+                              enum tc_type type) {
     struct axes axes;
     axes.rank = 2;
     axes.axis[0] = (struct axis){count, {array->strides[0]}};
@@ -62,12 +63,17 @@ static struct operand row_operand(struct worker *worker, const struct search *se
 }
 
 /* Offers a query `count` rows' exact scores, and returns the score that later ones must reach. */
-static double offer_exactly(struct worker *worker, const struct search *search, int64_t query, int64_t first_row, int64_t count) {
+static double offer_exactly(struct worker *worker, const struct search *search, int64_t query, int64_t first_row,
+                            int64_t count) {
     int before = mark(worker);
     double *scores = take(worker, count * sizeof *scores);
     if (count) {
-        struct tile tile = {count, search->depth, 1, row_operand(worker, search, search->queries, query, 1),
-                            row_operand(worker, search, search->corpus, first_row, count), .skip_nan = false};
+        struct tile tile = {count,
+                            search->depth,
+                            1,
+                            row_operand(worker, search, search->queries, query, 1),
+                            row_operand(worker, search, search->corpus, first_row, count),
+                            .skip_nan = false};
         struct state state;
         take_state(worker, &search->cosine, count, &state);
         measure_deep_tile(worker, &search->cosine, &tile, &state);
@@ -77,7 +83,8 @@ static double offer_exactly(struct worker *worker, const struct search *search, 
     while (atomic_exchange_explicit(lock, true, memory_order_acquire)) sched_yield();
     double to_reach = score_to_reach(search->ranking, query);
     for (int64_t row = 0; row < count; row++)
-        if (!(scores[row] < to_reach)) offer_row(search->ranking, query, scores[row], search->first_index + first_row + row);
+        if (!(scores[row] < to_reach))
+            offer_row(search->ranking, query, scores[row], search->first_index + first_row + row);
     to_reach = score_to_reach(search->ranking, query);
     atomic_store_explicit(lock, false, memory_order_release);
     release(worker, before);
@@ -89,7 +96,8 @@ static void raise_threshold(const struct shortlists *lists, int64_t query, int64
 }
 
 static void settle(const struct shortlists *lists, int64_t query, int64_t row, int64_t count) {
-    double to_reach = offer_exactly(lists->worker, lists->search, lists->first_query + query, lists->first_row + row, count);
+    double to_reach =
+        offer_exactly(lists->worker, lists->search, lists->first_query + query, lists->first_row + row, count);
     if (to_reach >= -1) raise_threshold(lists, query, (int64_t)(to_reach * LENGTH * LENGTH) - lists->search->margin);
 }
 
@@ -115,7 +123,8 @@ static void prune(const struct shortlists *lists, int64_t query, int64_t tolerat
     struct candidate *candidates = lists->candidates + query * search->capacity;
     int32_t count = lists->counts[query], kept = 0;
     if (count >= search->ranking->k)
-        raise_threshold(lists, query, kth_estimate(candidates, count, search->ranking->k, search->margin) - 2 * search->margin);
+        raise_threshold(lists, query,
+                        kth_estimate(candidates, count, search->ranking->k, search->margin) - 2 * search->margin);
     for (int32_t i = 0; i < count; i++) {
         candidates[kept] = candidates[i];
         kept += candidates[i].estimate >= lists->thresholds[query];
@@ -150,7 +159,8 @@ static void pack_queries(const struct shortlists *lists, int64_t queries, int64_
         int64_t row = lists->first_query + query, first = query / panel_lanes * panel_lanes;
         int64_t width = least(panel_lanes, round_up(queries - first, kernels->vector_bytes / 4));
         const char *values = dense_rows(lists->worker, search->queries, row, 1, TC_F32);
-        bool has_estimates = round_row(lists->worker, search, search->queries, row, values, (int16_t *)rounded) == ROUNDED;
+        bool has_estimates =
+            round_row(lists->worker, search, search->queries, row, values, (int16_t *)rounded) == ROUNDED;
         for (int64_t pair = 0; pair < search->pairs; pair++)
             memcpy(&panels[first * search->pairs + pair * width + query - first], &rounded[pair], 4);
         lists->counts[query] = has_estimates ? 0 : -1;
@@ -159,8 +169,8 @@ static void pack_queries(const struct shortlists *lists, int64_t queries, int64_
     }
 }
 
-static void shortlist_rows(const struct shortlists *lists, const struct product *product, const enum rounding *roundings,
-                           int64_t first_query, int64_t queries, int64_t first_row) {
+static void shortlist_rows(const struct shortlists *lists, const struct product *product,
+                           const enum rounding *roundings, int64_t first_query, int64_t queries, int64_t first_row) {
     const int32_t *sums = product->sums, *thresholds = lists->thresholds + first_query;
     int64_t width = product->vectors * kernels->vector_bytes / 4, capacity = lists->search->capacity;
     for (int64_t row = 0;; row++) {
@@ -168,10 +178,12 @@ static void shortlist_rows(const struct shortlists *lists, const struct product 
         if (row == product->row_count) return;
         if (roundings[row] != ROUNDED) continue;
         uint64_t reaching = 0;
-        for (int64_t lane = 0; lane < queries; lane++) reaching |= (uint64_t)(sums[row * width + lane] >= thresholds[lane]) << lane;
+        for (int64_t lane = 0; lane < queries; lane++)
+            reaching |= (uint64_t)(sums[row * width + lane] >= thresholds[lane]) << lane;
         for (; reaching; reaching &= reaching - 1) {
             int64_t lane = __builtin_ctzll(reaching), query = first_query + lane;
-            lists->candidates[query * capacity + lists->counts[query]] = (struct candidate){sums[row * width + lane], first_row + row};
+            lists->candidates[query * capacity + lists->counts[query]] =
+                (struct candidate){sums[row * width + lane], first_row + row};
             if (++lists->counts[query] == capacity) prune(lists, query, (capacity + lists->search->ranking->k) / 2);
         }
     }
@@ -180,7 +192,8 @@ static void shortlist_rows(const struct shortlists *lists, const struct product 
 static void search_by_estimates(struct shortlists *lists, int64_t queries, int64_t rows) {
     const struct search *search = lists->search;
     struct worker *worker = lists->worker;
-    int64_t lanes = kernels->vector_bytes / 4, panel_lanes = kernels->panel_vectors * lanes, padded = round_up(queries, lanes);
+    int64_t lanes = kernels->vector_bytes / 4, panel_lanes = kernels->panel_vectors * lanes,
+            padded = round_up(queries, lanes);
     int64_t pitch = (ceil_div(search->pairs * 4 + 2, WIDEST_VECTOR) | 1) * WIDEST_VECTOR;
     lists->thresholds = take(worker, padded * sizeof(int32_t));
     lists->counts = take(worker, padded * sizeof(int32_t));
@@ -195,22 +208,28 @@ static void search_by_estimates(struct shortlists *lists, int64_t queries, int64
     int64_t *offsets = take(worker, search->pairs * sizeof *offsets);
     for (int64_t row = 0; row < search->chunk_rows; row++) starts[row] = row * pitch;
     for (int64_t pair = 0; pair < search->pairs; pair++) offsets[pair] = 4 * pair;
-    struct product product = {rounded, starts, .depth = search->pairs, offsets, .sums = take(worker, search->chunk_rows * panel_lanes * 4),
+    struct product product = {rounded,
+                              starts,
+                              .depth = search->pairs,
+                              offsets,
+                              .sums = take(worker, search->chunk_rows * panel_lanes * 4),
                               .initial = memset(take(worker, panel_lanes * 4), 0, panel_lanes * 4)};
 
     for (int64_t top = 0, before = mark(worker); top < rows; top += search->chunk_rows, release(worker, before)) {
         product.row_count = least(search->chunk_rows, rows - top);
         const char *values = dense_rows(worker, search->corpus, lists->first_row + top, product.row_count, TC_F32);
         for (int64_t row = 0; row < product.row_count; row++) {
-            roundings[row] = round_row(worker, search, search->corpus, lists->first_row + top + row, values + row * search->depth * 4,
-                                       (int16_t *)(rounded + row * pitch));
+            roundings[row] = round_row(worker, search, search->corpus, lists->first_row + top + row,
+                                       values + row * search->depth * 4, (int16_t *)(rounded + row * pitch));
             /* A threshold means that k rows with numbers for scores are known, so a NaN cannot be among the best. */
             for (int64_t query = 0; roundings[row] != ROUNDED && query < queries; query++)
-                if (lists->counts[query] >= 0 && (roundings[row] == OUT_OF_RANGE || lists->thresholds[query] == INT32_MIN))
+                if (lists->counts[query] >= 0 &&
+                    (roundings[row] == OUT_OF_RANGE || lists->thresholds[query] == INT32_MIN))
                     settle(lists, query, top + row, 1);
         }
         for (int64_t first = 0; first < queries; first += panel_lanes) {
-            product.panel = panels + first * search->pairs, product.vectors = least(panel_lanes, padded - first) / lanes;
+            product.panel = panels + first * search->pairs,
+            product.vectors = least(panel_lanes, padded - first) / lanes;
             kernels->multiply(PRODUCT_I16_PAIRS, &product);
             shortlist_rows(lists, &product, roundings, first, least(panel_lanes, queries - first), top);
         }
@@ -224,7 +243,8 @@ static void search_by_estimates(struct shortlists *lists, int64_t queries, int64
 static void search_task(const void *job, int64_t task, struct worker *worker) {
     const struct search *search = job;
     int64_t row_tasks = ceil_div(search->corpus->shape[0], search->rows_per_task);
-    struct shortlists lists = {search, worker, task / row_tasks * search->queries_per_task, .first_row = task % row_tasks * search->rows_per_task};
+    struct shortlists lists = {search, worker, task / row_tasks * search->queries_per_task,
+                               .first_row = task % row_tasks * search->rows_per_task};
     int64_t queries = least(search->queries_per_task, search->queries->shape[0] - lists.first_query);
     int64_t rows = least(search->rows_per_task, search->corpus->shape[0] - lists.first_row);
     bool can_estimate = search->depth && search->depth <= MAX_ROUNDED_DEPTH && 2 * search->ranking->k < rows;
@@ -238,23 +258,28 @@ int tc_rank_rows(const struct tc_ranking *ranking, const struct tc_reduction *co
                  const struct tc_array *corpus, int64_t first_index, int threads) {
     enum { TASKS_PER_THREAD = 4, SMALLEST_TASK = 1 << 18, MOST_ROWS = 1 << 30 };
     atomic_bool locks[LOCKS] = {0};
-    int64_t depth = corpus->shape[1], rows = corpus->shape[0], panel_lanes = kernels->panel_vectors * kernels->vector_bytes / 4;
+    int64_t depth = corpus->shape[1], rows = corpus->shape[0],
+            panel_lanes = kernels->panel_vectors * kernels->vector_bytes / 4;
     if (!rows || !ranking->queries || !ranking->k) return TC_OK;
-    struct search search = {ranking, .queries = queries, corpus, first_index, depth, ceil_div(depth, 2), .locks = locks};
+    struct search search = {ranking, .queries = queries, corpus,        first_index,
+                            depth,   ceil_div(depth, 2), .locks = locks};
     build_reducer(&search.cosine, cosine);
     /* Rounding moves each vector by at most sqrt(depth) / 2; the rest is for the float32 arithmetic before it. */
     search.margin = LENGTH * sqrt(depth) + 20 * depth + 4096;
     search.capacity = 2 * ranking->k + 32;
-    search.chunk_rows = clamp(CHUNK_BYTES / most(4 * depth, 1) / PRODUCT_ROWS * PRODUCT_ROWS, PRODUCT_ROWS, MAX_CHUNK_ROWS);
+    search.chunk_rows =
+        clamp(CHUNK_BYTES / most(4 * depth, 1) / PRODUCT_ROWS * PRODUCT_ROWS, PRODUCT_ROWS, MAX_CHUNK_ROWS);
 
     /* The cuts may depend on the thread count here, as they cannot change which rows are best. */
     int64_t room = least(PANELS_BYTES / most(4 * search.pairs, 64), CANDIDATES_BYTES / (search.capacity * 8));
     int64_t wanted_tasks = threads > 1 ? TASKS_PER_THREAD * threads : 1;
     room = least(room, most(ceil_div(ranking->queries, wanted_tasks), 256));
-    search.queries_per_task = room < panel_lanes ? most(room, DIRECT_QUERIES + 1) : round_up(even_part(ranking->queries, room), panel_lanes);
+    search.queries_per_task =
+        room < panel_lanes ? most(room, DIRECT_QUERIES + 1) : round_up(even_part(ranking->queries, room), panel_lanes);
     int64_t query_tasks = ceil_div(ranking->queries, search.queries_per_task);
     int64_t fewest_rows = most(SMALLEST_TASK / most(depth * least(ranking->queries, 8), 1), 64 * ranking->k);
-    search.rows_per_task = even_part(rows, clamp(ceil_div(rows, ceil_div(wanted_tasks, query_tasks)), fewest_rows, MOST_ROWS));
+    search.rows_per_task =
+        even_part(rows, clamp(ceil_div(rows, ceil_div(wanted_tasks, query_tasks)), fewest_rows, MOST_ROWS));
     search.rows_per_task = least(search.rows_per_task, MOST_ROWS);
     return run_tasks(search_task, &search, query_tasks * ceil_div(rows, search.rows_per_task), threads);
 }

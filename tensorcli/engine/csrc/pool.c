@@ -15,7 +15,8 @@ bool has_whole_windows(const struct windowing *windowing, const struct window_ce
 }
 
 /* How many positions count in each window; NULL if all of them do. */
-static const double *window_sizes(struct worker *worker, const struct windowing *windowing, const struct window_cell *cell) {
+static const double *window_sizes(struct worker *worker, const struct windowing *windowing,
+                                  const struct window_cell *cell) {
     const struct axes *results = &cell->results;
     const int64_t *first_taps = cell->first_taps;
     if (has_whole_windows(windowing, cell)) return NULL;

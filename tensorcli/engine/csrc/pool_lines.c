@@ -18,7 +18,8 @@ bool suits_lines(const struct pooling *job) {
     for (int i = 0; i < last; i++) rows *= windowing->window[i].kernel;
     const struct tc_window_axis *window = &windowing->window[last];
     return rows <= MAX_ROWS && window->kernel <= MAX_KERNEL && most(reach(window), window->stride) <= MAX_REACH &&
-           window->stride <= 2 * window->kernel && windowing->grid.axes.axis[last].stride[INPUT] == SIZE_OF(windowing->x->type) &&
+           window->stride <= 2 * window->kernel &&
+           windowing->grid.axes.axis[last].stride[INPUT] == SIZE_OF(windowing->x->type) &&
            windowing->block_length[last] * statistic->lane_size >= 2 * kernels->vector_bytes;
 }
 
@@ -30,7 +31,8 @@ struct walk {
 };
 
 /* Goes through the results along `axis`. Windows that keep the same taps have the same rows, and go in one call. */
-static void walk_axis(struct walk *walk, int axis, const char *values, char *out, const int64_t *row_offsets, int64_t rows) {
+static void walk_axis(struct walk *walk, int axis, const char *values, char *out, const int64_t *row_offsets,
+                      int64_t rows) {
     const struct windowing *windowing = &walk->job->windowing;
     const struct tc_window_axis *window = &windowing->window[axis];
     int64_t stride = windowing->grid.axes.axis[axis].stride[INPUT], length = walk->cell->results.axis[axis].length;
@@ -39,7 +41,9 @@ static void walk_axis(struct walk *walk, int axis, const char *values, char *out
     for (int64_t step = 0, count; step < length; step += count) {
         int64_t first = walk->cell->first_taps[axis] + step * window->stride;
         struct span taps = taps_within(window, first, start, end);
-        count = is_innermost && taps.count == window->kernel ? least(length - step, (end - first - reach(window)) / window->stride + 1) : 1;
+        count = is_innermost && taps.count == window->kernel
+                    ? least(length - step, (end - first - reach(window)) / window->stride + 1)
+                    : 1;
         memcpy(offsets, row_offsets, rows * sizeof *offsets);
         int64_t listed = rows;
         spread_offsets(offsets, &listed, taps.count, window->dilation * stride);
@@ -50,7 +54,8 @@ static void walk_axis(struct walk *walk, int axis, const char *values, char *out
             continue;
         }
         struct lines *lines = &walk->lines;
-        lines->values = first_row, lines->row_offsets = offsets, lines->rows = listed, lines->count = count, lines->out = target;
+        lines->values = first_row, lines->row_offsets = offsets, lines->rows = listed, lines->count = count,
+        lines->out = target;
         fold_for(walk->job)->lines(lines);
     }
 }
@@ -60,29 +65,40 @@ static void plan_prefetch(const struct windowing *windowing, struct lines *lines
     int down = windowing->grid.axes.rank - 2;
     const struct tc_window_axis *window = &windowing->window[down];
     int64_t row_stride = windowing->grid.axes.axis[down].stride[INPUT];
-    bool rows_touch = window->dilation == 1 && row_stride <= lines->width * SIZE_OF(windowing->x->type) + 2 * WIDEST_VECTOR;
+    bool rows_touch =
+        window->dilation == 1 && row_stride <= lines->width * SIZE_OF(windowing->x->type) + 2 * WIDEST_VECTOR;
     lines->prefetched_rows = rows_touch ? least(window->kernel, window->stride) : 1;
-    lines->prefetch_offset = lines->line_stride * ceil_div(PREFETCH_BYTES, most(llabs(lines->line_stride), 1)) - (lines->prefetched_rows - 1) * row_stride;
-    for (int i = 0; i <= down; i++) lines->prefetch_offset += (reach(&windowing->window[i]) - 1) * windowing->grid.axes.axis[i].stride[INPUT];
+    lines->prefetch_offset = lines->line_stride * ceil_div(PREFETCH_BYTES, most(llabs(lines->line_stride), 1)) -
+                             (lines->prefetched_rows - 1) * row_stride;
+    for (int i = 0; i <= down; i++)
+        lines->prefetch_offset += (reach(&windowing->window[i]) - 1) * windowing->grid.axes.axis[i].stride[INPUT];
 }
 
-bool pool_by_lines(struct worker *worker, const struct pooling *job, const struct window_cell *cell, struct state *out) {
+bool pool_by_lines(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
+                   struct state *out) {
     const struct windowing *windowing = &job->windowing;
     const struct fold *fold = fold_for(job);
     const struct axes *results = &cell->results;
     int last = results->rank - 1;
     const struct tc_window_axis *window = &windowing->window[last];
-    int64_t lane_size = SIZE_OF(fold->lanes->type), lanes = kernels->vector_bytes / lane_size, count = results->axis[last].length;
+    int64_t lane_size = SIZE_OF(fold->lanes->type), lanes = kernels->vector_bytes / lane_size,
+            count = results->axis[last].length;
 
     /* The part of a row that the cell needs, widened within the block to a whole vector. */
     int64_t first = cell->first_taps[last] - window->block_start, needed = (count - 1) * window->stride + reach(window);
     int64_t start = clamp(first, 0, windowing->block_length[last] - lanes);
     int64_t width = clamp(first + needed - start, lanes, windowing->block_length[last] - start);
     int64_t line_stride = windowing->grid.axes.axis[last - 1].stride[INPUT] * windowing->window[last - 1].stride;
-    struct walk walk = {job, cell, .lines = {
-        .line_stride = line_stride, .width = width, .lead = clamp(start - first, -width, needed), .results = count,
-        .kernel = window->kernel, .stride = window->stride, .dilation = window->dilation,
-    }};
+    struct walk walk = {job, cell,
+                        .lines = {
+                            .line_stride = line_stride,
+                            .width = width,
+                            .lead = clamp(start - first, -width, needed),
+                            .results = count,
+                            .kernel = window->kernel,
+                            .stride = window->stride,
+                            .dilation = window->dilation,
+                        }};
     plan_prefetch(windowing, &walk.lines);
 
     /* Whatever the rows do not fill is padding. A fold over no rows leaves the identity there. */
@@ -100,7 +116,8 @@ bool pool_by_lines(struct worker *worker, const struct pooling *job, const struc
     bool is_copy = (spec->ops[0] == TC_MAX || spec->ops[0] == TC_MIN) && job->to->type == fold->lanes->type;
     bool is_scaling = IS_SHORT_FLOAT(spec->type) && job->to->type == TC_F32 && !spec->refuse_overflow &&
                       (spec->ops[0] == TC_SUM || (spec->ops[0] == TC_MEAN && has_whole_windows(windowing, cell)));
-    bool is_final = (is_copy || is_scaling) && count >= lanes && results->axis[last].stride[RESULT] == SIZE_OF(job->to->type);
+    bool is_final =
+        (is_copy || is_scaling) && count >= lanes && results->axis[last].stride[RESULT] == SIZE_OF(job->to->type);
     if (is_final && is_scaling) walk.lines.scale = spec->ops[0] == TC_MEAN ? 1.0 / spec->group_size : 1;
     if (!is_final) take_state(worker, &job->reducer, element_count(results), out);
     for (int64_t i = last, dense = lane_size; i >= 0; dense *= results->axis[i--].length)

@@ -13,7 +13,9 @@ struct pass {
     int64_t kernel, stride, dilation, inner, count;
 };
 
-static int64_t steps_out(struct pass pass) { return (pass.count / pass.inner - (pass.kernel - 1) * pass.dilation - 1) / pass.stride + 1; }
+static int64_t steps_out(struct pass pass) {
+    return (pass.count / pass.inner - (pass.kernel - 1) * pass.dilation - 1) / pass.stride + 1;
+}
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
@@ -21,11 +23,16 @@ static void measure_pass(struct worker *worker, const struct reducer *reducer, s
                          const char *end, const struct state *out) {
     enum tc_type type = reducer->spec->type;
     int64_t size = SIZE_OF(type), step = pass.inner * size, steps = steps_out(pass);
-    struct tile tile = {steps, pass.kernel, pass.inner, {values, end, pass.stride * step, pass.dilation * step, type}, .skip_nan = false};
+    struct tile tile = {steps,
+                        pass.kernel,
+                        pass.inner,
+                        {values, end, pass.stride * step, pass.dilation * step, type},
+                        .skip_nan = false};
     bool has_short_rows = pass.inner == 1 && (pass.kernel <= SHORT_ROW || pass.dilation > 1);
     if (pass.stride == 1 || has_short_rows) tile.slabs = 1, tile.width = steps * pass.inner;
     if (pass.stride > 1 && has_short_rows) {
-        struct axes taps = {2, {{pass.kernel, {steps * size, pass.dilation * size}}, {steps, {size, pass.stride * size}}}};
+        struct axes taps = {2,
+                            {{pass.kernel, {steps * size, pass.dilation * size}}, {steps, {size, pass.stride * size}}}};
         void *transposed = take(worker, pass.kernel * steps * size);
         copy_box(transposed, values, &taps, size);
         tile.x = scratch_operand(transposed, type, &tile);
@@ -50,13 +57,16 @@ static const struct state *slide(const struct reducer *reducer, const struct sta
 }
 
 /* Copies a box of states; the strides count states. */
-static void copy_states(const struct reducer *reducer, const struct state *to, const struct state *from, const struct axes *box) {
+static void copy_states(const struct reducer *reducer, const struct state *to, const struct state *from,
+                        const struct axes *box) {
     for (int place = 0; place < reducer->statistic_count; place++)
-        for (int field = 0, size = reducer->statistics[place].lane_size; field < reducer->statistics[place].fields; field++) {
+        for (int field = 0, size = reducer->statistics[place].lane_size; field < reducer->statistics[place].fields;
+             field++) {
             struct axes bytes;
             bytes.rank = box->rank;
             for (int i = 0; i < box->rank; i++)
-                bytes.axis[i] = (struct axis){box->axis[i].length, {box->axis[i].stride[TO] * size, box->axis[i].stride[FROM] * size}};
+                bytes.axis[i] = (struct axis){box->axis[i].length,
+                                              {box->axis[i].stride[TO] * size, box->axis[i].stride[FROM] * size}};
             copy_box(to->of[place].field[field], from->of[place].field[field], &bytes, size);
         }
 }
@@ -100,13 +110,15 @@ static uint64_t padding_for(enum tc_op op, const struct tc_array *x) {
 }
 
 /* The cell's input, dense and native; in place if it lies that way. */
-static const char *cell_values(struct worker *worker, const struct pooling *job, const struct span spans[], const char **end) {
+static const char *cell_values(struct worker *worker, const struct pooling *job, const struct span spans[],
+                               const char **end) {
     const struct windowing *windowing = &job->windowing;
     const struct tc_array *x = windowing->x;
     int64_t strides[TC_MAX_RANK], size = SIZE_OF(x->type), bytes = size, offset = 0;
     bool is_in_place = !x->swapped;
     for (int i = windowing->grid.axes.rank; i--; bytes *= spans[i].count) {
-        int64_t first = spans[i].first - windowing->window[i].block_start, stride = windowing->grid.axes.axis[i].stride[INPUT];
+        int64_t first = spans[i].first - windowing->window[i].block_start,
+                stride = windowing->grid.axes.axis[i].stride[INPUT];
         is_in_place &= first >= 0 && first + (spans[i].count - 1) * spans[i].step < windowing->block_length[i] &&
                        (spans[i].count == 1 || stride * spans[i].step == bytes);
         offset += first * stride;
@@ -120,7 +132,8 @@ static const char *cell_values(struct worker *worker, const struct pooling *job,
     return *end = staged + bytes + SLACK, staged;
 }
 
-void pool_by_passes(struct worker *worker, const struct pooling *job, const struct window_cell *cell, struct state *out) {
+void pool_by_passes(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
+                    struct state *out) {
     const struct reducer *reducer = &job->reducer;
     struct axes live;
     int64_t count = 1;
@@ -132,7 +145,8 @@ void pool_by_passes(struct worker *worker, const struct pooling *job, const stru
     for (int64_t i = rank, dense = 1, pitch = 1; i--; count *= spans[i].count) {
         const struct tc_window_axis *window = &job->windowing.window[i];
         int64_t step = window->kernel == 1 ? window->stride : common_divisor(window->stride, window->dilation);
-        int64_t stride = window->stride / step, dilation = most(window->dilation / step, 1), length = cell->results.axis[i].length;
+        int64_t stride = window->stride / step, dilation = most(window->dilation / step, 1),
+                length = cell->results.axis[i].length;
         int64_t positions = (length - 1) * stride + (window->kernel - 1) * dilation + 1;
         if (length == 1) stride = least(stride, positions);
         if (common_divisor(stride, dilation) > 1) stride = 1;

@@ -11,7 +11,8 @@ struct buffer {
 static void read_task(const void *job, int64_t task, struct worker *worker) {
     const struct buffer *buffer = job;
     int64_t start = task * READ_TASK_BYTES;
-    *(uint64_t *)take(worker, 8) = kernels->read_memory(buffer->data + start, least(READ_TASK_BYTES, buffer->size - start));
+    *(uint64_t *)take(worker, 8) =
+        kernels->read_memory(buffer->data + start, least(READ_TASK_BYTES, buffer->size - start));
 }
 
 int tc_read_memory(const void *data, int64_t size, int threads) {

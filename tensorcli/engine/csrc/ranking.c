@@ -26,7 +26,8 @@ static void set_entry(const struct tc_ranking *ranking, int64_t place, struct en
 static void replace_root(const struct tc_ranking *ranking, int64_t root, int64_t size, struct entry entry) {
     int64_t hole = 0;
     for (int64_t child; (child = 2 * hole + 1) < size; hole = child) {
-        if (child + 1 < size && is_better(entry_at(ranking, root + child), entry_at(ranking, root + child + 1))) child++;
+        if (child + 1 < size && is_better(entry_at(ranking, root + child), entry_at(ranking, root + child + 1)))
+            child++;
         if (!is_better(entry, entry_at(ranking, root + child))) break;
         set_entry(ranking, root + hole, entry_at(ranking, root + child));
     }
@@ -35,7 +36,8 @@ static void replace_root(const struct tc_ranking *ranking, int64_t root, int64_t
 
 void offer_row(const struct tc_ranking *ranking, int64_t query, double score, int64_t index) {
     struct entry entry = {score, index};
-    if (is_better(entry, entry_at(ranking, query * ranking->k))) replace_root(ranking, query * ranking->k, ranking->k, entry);
+    if (is_better(entry, entry_at(ranking, query * ranking->k)))
+        replace_root(ranking, query * ranking->k, ranking->k, entry);
 }
 
 double score_to_reach(const struct tc_ranking *ranking, int64_t query) {
@@ -53,7 +55,8 @@ enum { QUERIES_PER_SORT = 64 };
 static void sort_task(const void *job, int64_t task, struct worker *worker) {
     (void)worker;
     const struct tc_ranking *ranking = job;
-    for (int64_t query = task * QUERIES_PER_SORT; query < least((task + 1) * QUERIES_PER_SORT, ranking->queries); query++)
+    for (int64_t query = task * QUERIES_PER_SORT; query < least((task + 1) * QUERIES_PER_SORT, ranking->queries);
+         query++)
         for (int64_t root = query * ranking->k, last = ranking->k - 1; last > 0; last--) {
             struct entry moved = entry_at(ranking, root + last);
             set_entry(ranking, root + last, entry_at(ranking, root));

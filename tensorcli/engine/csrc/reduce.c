@@ -6,11 +6,11 @@
 enum { X, Y, INDEX }; /* tracks */
 
 enum {
-    MAX_GROUPS = 2048,            /* per tile: its state stays in the first-level cache */
-    STAGED_BYTES = 32 * KIB,      /* a tile that is copied, or is dense and read more than once */
-    STREAMED_BYTES = 256 * KIB,   /* a tile that is read once, or whose rows lie far apart */
-    SHORT_ROW = 4,                /* rows up to this long are transposed */
-    SMALL_TILE = 1024,            /* elements: fewer do not pay for a tile's fixed cost */
+    MAX_GROUPS = 2048,          /* per tile: its state stays in the first-level cache */
+    STAGED_BYTES = 32 * KIB,    /* a tile that is copied, or is dense and read more than once */
+    STREAMED_BYTES = 256 * KIB, /* a tile that is read once, or whose rows lie far apart */
+    SHORT_ROW = 4,              /* rows up to this long are transposed */
+    SMALL_TILE = 1024,          /* elements: fewer do not pay for a tile's fixed cost */
     TASK_BYTES = 128 * KIB,
     WANTED_TASKS = 128,
     INPUT_PER_PARTIAL_BYTE = 128,
@@ -46,7 +46,8 @@ static void deliver(struct worker *worker, const struct destination *to, const s
         return copy_state(to->reducer, &packed, state, count);
     }
     for (int op = 0; op < spec->op_count; op++)
-        finish_state(worker, to->reducer, state, op, NULL, (char *)to->results[op] + first * SIZE_OF(spec->result_types[op]), count);
+        finish_state(worker, to->reducer, state, op, NULL,
+                     (char *)to->results[op] + first * SIZE_OF(spec->result_types[op]), count);
 }
 
 static void load_state(const struct destination *shape, const void *packed, int64_t first, int64_t count,
@@ -139,8 +140,9 @@ static void measure_cell(struct worker *worker, const struct reduction *job, con
             for (int i = 0; i < parts[part]->rank; i++) push_axis(&order, parts[part]->axis[i]);
     }
     for (int track = X; track <= Y && job->array[track]; track++)
-        *(track == X ? &tile.x : &tile.y) = job->is_staged ? staged_operand(worker, job, track, offset[track], &order, &tile)
-                                                           : operand_in_place(job, track, offset[track]);
+        *(track == X ? &tile.x : &tile.y) = job->is_staged
+                                                ? staged_operand(worker, job, track, offset[track], &order, &tile)
+                                                : operand_in_place(job, track, offset[track]);
     bool is_one_stretch = !job->is_staged && tile.x.depth_stride == tile.width * SIZE_OF(tile.x.type);
     if (is_one_stretch && reducer->passes > 1) tile.next = groups * tile.depth * SIZE_OF(tile.x.type);
     measure_tile(worker, reducer, &tile, &(struct numbering){offset[INDEX], &reduced, INDEX}, out);
@@ -167,7 +169,8 @@ static void reduce_task(const void *data, int64_t task, struct worker *worker) {
     const struct reducer *reducer = to.reducer;
     int64_t split = task / ceil_div(job->group_cells, job->cells_per_task);
     int64_t first_cell = task % ceil_div(job->group_cells, job->cells_per_task) * job->cells_per_task;
-    int64_t first_depth = job->depth_cells * split / job->splits, end_depth = job->depth_cells * (split + 1) / job->splits;
+    int64_t first_depth = job->depth_cells * split / job->splits,
+            end_depth = job->depth_cells * (split + 1) / job->splits;
     if (job->splits > 1) to.state = job->partials + split * to.groups * reducer->bytes_per_group;
 
     struct state total, next;
@@ -279,7 +282,8 @@ static void cut_staged(struct reduction *job, int64_t size) {
     if (!job->depth_is_fastest && depth >= WANTED_DEPTH) budget *= 4;
     fill_cells(&job->kept, least(MAX_GROUPS, budget / most(run, least(depth, WANTED_DEPTH))));
     job->depth_is_fastest &= depth >= LONG_ROW || (run == depth && depth > SHORT_ROW);
-    fill_cells(&job->reduced, least(budget / cell_size(&job->kept), depth_limit(reducer, job->depth_is_fastest ? 16 : 1)));
+    fill_cells(&job->reduced,
+               least(budget / cell_size(&job->kept), depth_limit(reducer, job->depth_is_fastest ? 16 : 1)));
 }
 
 static void cut_tasks(struct reduction *job, int64_t size) {
@@ -312,7 +316,8 @@ int tc_reduce(const struct tc_reduction *spec, const struct tc_block *block, con
 
     void *partials[WANTED_TASKS];
     if (!(job.partials = malloc(job.splits * groups * reducer.bytes_per_group))) return TC_OUT_OF_MEMORY;
-    for (int split = 0; split < job.splits; split++) partials[split] = job.partials + split * groups * reducer.bytes_per_group;
+    for (int split = 0; split < job.splits; split++)
+        partials[split] = job.partials + split * groups * reducer.bytes_per_group;
     int status = run_tasks(reduce_task, &job, tasks, threads);
     if (status == TC_OK) status = merge_packed(&(struct merging){to, partials, job.splits}, threads);
     free(job.partials);

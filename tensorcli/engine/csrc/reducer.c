@@ -62,7 +62,8 @@ static int require(struct reducer *reducer, enum subject subject, enum statistic
         [STATISTIC_EXTREME_INDEX] = EXTREME_FIELDS,
     };
     int lane_size = kind == STATISTIC_PLAIN ? SIZE_OF(kernel->lanes->type) : 8;
-    reducer->statistics[reducer->statistic_count] = (struct statistic){subject, kind, fold, reducer->spec->type, fields[kind], lane_size};
+    reducer->statistics[reducer->statistic_count] =
+        (struct statistic){subject, kind, fold, reducer->spec->type, fields[kind], lane_size};
     reducer->bytes_per_group += fields[kind] * lane_size;
     reducer->passes += kind > STATISTIC_MOMENTS ? 2 : 1;
     return reducer->statistic_count++;
@@ -78,7 +79,8 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *spec) {
         enum subject subject = op == TC_MISMATCHES ? OF_MISMATCHES : op > TC_MISMATCHES ? OF_ERRORS : OF_DATA;
         reducer->compares |= subject != OF_DATA;
         reducer->needs_indices |= gives_index;
-        reducer->of_op[place] = require(reducer, subject, gives_index ? STATISTIC_EXTREME_INDEX : kind_for(spec, fold), fold);
+        reducer->of_op[place] =
+            require(reducer, subject, gives_index ? STATISTIC_EXTREME_INDEX : kind_for(spec, fold), fold);
         if (op == TC_PROD && !IS_FLOAT(spec->type))
             reducer->wrapped_product = require(reducer, subject, STATISTIC_PLAIN, FOLD_WRAPPED_PRODUCT);
         if (reducer->skip_nan && kernels->ops[op].is_nan_when_all_skipped)
@@ -118,13 +120,15 @@ void view_packed_state(const struct reducer *reducer, const void *packed, int64_
 void advance_state(const struct reducer *reducer, const struct state *state, int64_t first, struct state *advanced) {
     for (int place = 0; place < reducer->statistic_count; place++)
         for (int field = 0; field < reducer->statistics[place].fields; field++)
-            advanced->of[place].field[field] = (char *)state->of[place].field[field] + first * reducer->statistics[place].lane_size;
+            advanced->of[place].field[field] =
+                (char *)state->of[place].field[field] + first * reducer->statistics[place].lane_size;
 }
 
 void copy_state(const struct reducer *reducer, const struct state *to, const struct state *from, int64_t groups) {
     for (int place = 0; place < reducer->statistic_count; place++)
         for (int field = 0; field < reducer->statistics[place].fields; field++)
-            memcpy(to->of[place].field[field], from->of[place].field[field], groups * reducer->statistics[place].lane_size);
+            memcpy(to->of[place].field[field], from->of[place].field[field],
+                   groups * reducer->statistics[place].lane_size);
 }
 
 /* A comparison's tile is one dense group. Its mismatches come as one element, their count. */
@@ -149,13 +153,15 @@ void measure_tile(struct worker *worker, const struct reducer *reducer, const st
     if (reducer->compares) compare_operands(worker, reducer->spec, subjects);
     for (int place = 0, with_subjects = mark(worker); place < reducer->statistic_count; place++) {
         const struct statistic *statistic = &reducer->statistics[place];
-        kernels->statistics[statistic->kind].measure(worker, statistic, &subjects[statistic->subject], numbering, &out->of[place]);
+        kernels->statistics[statistic->kind].measure(worker, statistic, &subjects[statistic->subject], numbering,
+                                                     &out->of[place]);
         release(worker, with_subjects);
     }
     release(worker, before);
 }
 
-void measure_deep_tile(struct worker *worker, const struct reducer *reducer, const struct tile *tile, const struct state *out) {
+void measure_deep_tile(struct worker *worker, const struct reducer *reducer, const struct tile *tile,
+                       const struct state *out) {
     int before = mark(worker);
     int64_t limit = depth_limit(reducer, tile->width == 1 ? 16 : 1);
     struct tile part = *tile;
@@ -190,8 +196,10 @@ void finish_state(struct worker *worker, const struct reducer *reducer, const st
         int64_t count = least(CACHED_GROUPS, groups - first);
         struct state part;
         advance_state(reducer, state, first, &part);
-        struct values values = kernels->finish((struct finishing){worker, reducer, &part, op, count, group_sizes ? group_sizes + first : NULL});
-        if (!convert((char *)results + first * SIZE_OF(type), type, values.data, values.type, count, spec->refuse_overflow))
+        struct values values = kernels->finish(
+            (struct finishing){worker, reducer, &part, op, count, group_sizes ? group_sizes + first : NULL});
+        if (!convert((char *)results + first * SIZE_OF(type), type, values.data, values.type, count,
+                     spec->refuse_overflow))
             fail(worker, TC_MISFIT + op);
     }
 }

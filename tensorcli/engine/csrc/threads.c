@@ -98,10 +98,8 @@ static void claim_tasks(struct batch *batch, int seat, struct worker *worker) {
 }
 
 static __attribute__((noinline)) void claim_until_failure(struct batch *batch, int seat, struct worker *worker) {
-    if (_setjmp(worker->exit))
-        batch->status = worker->status;
-    else
-        claim_tasks(batch, seat, worker);
+    if (_setjmp(worker->exit)) batch->status = worker->status;
+    else claim_tasks(batch, seat, worker);
 }
 
 static void work(struct batch *batch, int seat) {

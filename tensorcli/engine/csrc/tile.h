@@ -31,8 +31,8 @@ struct lanes {
 };
 
 enum fold_name {
-    FOLD_SUM,             /* float64 data: sum, rounding error. 64-bit integers: low halves, high halves */
-    FOLD_ABSOLUTE_SUM,    /* as FOLD_SUM */
+    FOLD_SUM,          /* float64 data: sum, rounding error. 64-bit integers: low halves, high halves */
+    FOLD_ABSOLUTE_SUM, /* as FOLD_SUM */
     FOLD_SQUARES,
     FOLD_PAIR,            /* x.x, y.y, x.y */
     FOLD_DEVIATIONS,      /* the sums of x - pivot and of its square */
@@ -41,11 +41,11 @@ enum fold_name {
     FOLD_WRAPPED_PRODUCT, /* modulo 2^64 */
     FOLD_MAX,
     FOLD_MIN,
-    FOLD_MAGNITUDE,       /* the largest absolute value, NaNs left out */
-    FOLD_POSITION,        /* of the first NaN or first element equal to the pivot; infinity if there is none */
-    FOLD_ALL,             /* every bit set, or none */
+    FOLD_MAGNITUDE, /* the largest absolute value, NaNs left out */
+    FOLD_POSITION,  /* of the first NaN or first element equal to the pivot; infinity if there is none */
+    FOLD_ALL,       /* every bit set, or none */
     FOLD_ANY,
-    FOLD_NUMBERS,         /* how many are not NaN */
+    FOLD_NUMBERS, /* how many are not NaN */
     FOLD_INFINITIES,
     FOLDS
 };

@@ -1,7 +1,8 @@
 #include "windows.h"
 
 static bool is_plain(const struct tc_window_axis *window, int64_t results, int64_t block_length) {
-    return window->kernel == 1 && window->stride == 1 && window->first_tap == window->block_start && results == block_length;
+    return window->kernel == 1 && window->stride == 1 && window->first_tap == window->block_start &&
+           results == block_length;
 }
 
 int set_up_windowing(struct windowing *windowing, const struct tc_windows *windows, const struct tc_array *to,
@@ -32,7 +33,9 @@ int set_up_windowing(struct windowing *windowing, const struct tc_windows *windo
     return before_skipped;
 }
 
-static double needed(const struct tc_halo_axis *axis, int64_t extent) { return (double)(extent - 1) * axis->stride + axis->span; }
+static double needed(const struct tc_halo_axis *axis, int64_t extent) {
+    return (double)(extent - 1) * axis->stride + axis->span;
+}
 
 /* Halves, each time, the axis whose halving adds the least to the total read; of equals, the slowest. */
 void tc_fit_windows(const struct tc_halo_axis *axes, int rank, double budget, double tolerated, int64_t *extents) {
@@ -58,7 +61,8 @@ void cut_windows(struct windowing *windowing, int64_t budget, int64_t bytes_per_
     const struct axes *axes = &windowing->grid.axes;
     for (int i = 0; i < axes->rank; i++) {
         int64_t overhead = BYTES_LOST_PER_RUN / most(llabs(axes->axis[i].stride[INPUT]), 1);
-        halos[i] = (struct tc_halo_axis){axes->axis[i].length, windowing->window[i].stride, reach(&windowing->window[i]), overhead};
+        halos[i] = (struct tc_halo_axis){axes->axis[i].length, windowing->window[i].stride,
+                                         reach(&windowing->window[i]), overhead};
     }
     double positions = (double)budget / most(bytes_per_position, 1);
     tc_fit_windows(halos, axes->rank, positions, positions * TOLERATED_MULTIPLE, windowing->grid.extent);
@@ -71,7 +75,8 @@ void locate_windows(const struct windowing *windowing, int64_t number, struct wi
     cell->offset = offset[RESULT];
     for (int i = grid->axes.rank; i--;) {
         int64_t cells = ceil_div(grid->axes.axis[i].length, grid->extent[i]);
-        cell->first_taps[i] = windowing->window[i].first_tap + number % cells * grid->extent[i] * windowing->window[i].stride;
+        cell->first_taps[i] =
+            windowing->window[i].first_tap + number % cells * grid->extent[i] * windowing->window[i].stride;
         number /= cells;
     }
 }
@@ -85,7 +90,8 @@ struct span taps_within(const struct tc_window_axis *window, int64_t first, int6
 
 void spread_offsets(int64_t *offsets, int64_t *count, int64_t steps, int64_t stride) {
     for (int64_t i = *count; i--;)
-        for (int64_t step = 0, offset = offsets[i]; step < steps; step++, offset += stride) offsets[i * steps + step] = offset;
+        for (int64_t step = 0, offset = offsets[i]; step < steps; step++, offset += stride)
+            offsets[i * steps + step] = offset;
     *count *= steps;
 }
 
@@ -144,8 +150,8 @@ static void stage_axes(struct staging *staging, int axis, char *to, const char *
     }
 }
 
-void stage_windows(const struct windowing *windowing, int64_t input_offset, const struct span spans[], struct axis extra,
-                   const void *constant, char *to, const int64_t to_strides[]) {
+void stage_windows(const struct windowing *windowing, int64_t input_offset, const struct span spans[],
+                   struct axis extra, const void *constant, char *to, const int64_t to_strides[]) {
     struct staging staging;
     staging.windowing = windowing, staging.spans = spans, staging.to_strides = to_strides, staging.constant = constant;
     staging.box.rank = windowing->grid.axes.rank + 1;

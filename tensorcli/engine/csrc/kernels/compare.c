@@ -6,7 +6,8 @@
 static bool is_wide_integer(enum tc_type type) { return type == TC_I64 || type == TC_U64; }
 
 /* What rounding a 64-bit integer to float64 lost. Their difference restores the difference of two close values. */
-static void add_residuals(double *residuals, const struct operand *operand, const double *rounded, int64_t count, double sign) {
+static void add_residuals(double *residuals, const struct operand *operand, const double *rounded, int64_t count,
+                          double sign) {
     bool is_signed = operand->type == TC_I64;
     for (int64_t i = 0; i < count; i += F64_LANES) {
         vec exact = {0};
@@ -32,7 +33,8 @@ int64_t EXPORTED(compare)(double *x, double *y, double *errors, const struct til
 
     i64v matches = {0};
     for (int64_t i = 0; i < count; i += F64_LANES) {
-        f64v a = lanes_at(x, i), b = lanes_at(y, i), error = absolute_f64(has_residuals ? a - b + lanes_at(errors, i) : a - b);
+        f64v a = lanes_at(x, i), b = lanes_at(y, i),
+             error = absolute_f64(has_residuals ? a - b + lanes_at(errors, i) : a - b);
         i64v is_match = (i64v)(error <= atol + rtol * absolute_f64(b));
         if (__builtin_expect(any_bit(~(vec)is_finite(error)), 0)) {
             i64v is_same_special = ((i64v)(a == b) & ~is_finite(a)) | (i64v)((a != a) & (b != b));
@@ -45,6 +47,6 @@ int64_t EXPORTED(compare)(double *x, double *y, double *errors, const struct til
         set_lanes(errors, i, error);
     }
     int64_t mismatches = round_up(count, F64_LANES);
-    UNROLLED for (int lane = 0; lane < F64_LANES; lane++) mismatches -= matches[lane];
+    UNROLLED_FOR (int lane = 0; lane < F64_LANES; lane++) mismatches -= matches[lane];
     return mismatches;
 }

@@ -9,8 +9,8 @@ enum { PANEL_VECTORS = VECTOR_REGISTERS / 8 };
 
 #define TYPED(type) EXPORTED(PASTE(typed, type))
 
-extern const struct typed_kernels TYPED(TC_BOOL), TYPED(TC_I8), TYPED(TC_U8), TYPED(TC_I16), TYPED(TC_U16), TYPED(TC_I32),
-    TYPED(TC_U32), TYPED(TC_I64), TYPED(TC_U64), TYPED(TC_F16), TYPED(TC_F32), TYPED(TC_F64);
+extern const struct typed_kernels TYPED(TC_BOOL), TYPED(TC_I8), TYPED(TC_U8), TYPED(TC_I16), TYPED(TC_U16),
+    TYPED(TC_I32), TYPED(TC_U32), TYPED(TC_I64), TYPED(TC_U64), TYPED(TC_F16), TYPED(TC_F32), TYPED(TC_F64);
 extern const struct statistic_methods EXPORTED(statistics)[STATISTIC_KINDS];
 extern const struct op_methods EXPORTED(ops)[TC_OPS];
 

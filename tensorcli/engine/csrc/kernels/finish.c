@@ -3,7 +3,9 @@
 #include "exports.h"
 #include "vector_math.h"
 
-static const struct statistic *statistic_at(const struct finishing *job, int place) { return &job->reducer->statistics[place]; }
+static const struct statistic *statistic_at(const struct finishing *job, int place) {
+    return &job->reducer->statistics[place];
+}
 static int own_place(const struct finishing *job) { return job->reducer->of_op[job->op]; }
 static const struct lanes *own_lanes(const struct finishing *job) { return &job->state->of[own_place(job)]; }
 static double *new_doubles(const struct finishing *job) { return take(job->worker, job->count * sizeof(double)); }
@@ -11,7 +13,8 @@ static struct values doubles(const double *data) { return (struct values){data, 
 
 static struct values plain_values(const struct finishing *job, int place, int field) {
     const struct statistic *statistic = statistic_at(job, place);
-    return (struct values){job->state->of[place].field[field], kernels->typed[statistic->type]->folds[statistic->fold]->lanes->type};
+    return (struct values){job->state->of[place].field[field],
+                           kernels->typed[statistic->type]->folds[statistic->fold]->lanes->type};
 }
 
 static const double *as_doubles(const struct finishing *job, struct values values) {
@@ -46,8 +49,10 @@ static struct totals totals_of(const struct finishing *job, int place, int which
     double *values = new_doubles(job);
     for (int64_t i = 0; i < job->count; i += F64_LANES) {
         vec low = (vec)lanes_at(fields[0], i), high = (vec)lanes_at(fields[1], i);
-        set_lanes(values, i, kind == STATISTIC_PRECISE ? corrected_sum(fields, i)
-                                                       : integer_to_f64(high + (low >> 63), true) * 0x1p64 + integer_to_f64(low, true));
+        set_lanes(values, i,
+                  kind == STATISTIC_PRECISE
+                      ? corrected_sum(fields, i)
+                      : integer_to_f64(high + (low >> 63), true) * 0x1p64 + integer_to_f64(low, true));
     }
     return (struct totals){values, kind == STATISTIC_PRECISE && which < 2 ? fields[PRECISE_UNIT] : NULL};
 }
@@ -88,38 +93,45 @@ static struct values finish_mean(const struct finishing *job) {
     /* The reciprocal is exact for a power of two, and its rounding is far below a float32's. */
     bool multiplies = !(spec->group_size & (spec->group_size - 1)) || spec->result_types[job->op] == TC_F32;
     if (multiplies && !job->group_sizes && !totals.units)
-        for (int64_t i = 0, count = job->count; i < count; i += F64_LANES) set_lanes(out, i, lanes_at(totals.values, i) * (1 / size));
+        for (int64_t i = 0, count = job->count; i < count; i += F64_LANES)
+            set_lanes(out, i, lanes_at(totals.values, i) * (1 / size));
     else
         for (int64_t i = 0; i < job->count; i += F64_LANES)
-            set_lanes(out, i, lanes_at(totals.values, i) / (job->group_sizes ? lanes_at(job->group_sizes, i) : all_f64(size)) * unit_at(totals, i));
+            set_lanes(out, i,
+                      lanes_at(totals.values, i) / (job->group_sizes ? lanes_at(job->group_sizes, i) : all_f64(size)) *
+                          unit_at(totals, i));
     return doubles(out);
 }
 
 static struct values finish_l2(const struct finishing *job) {
     struct totals totals = own_totals(job);
     double *out = new_doubles(job);
-    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, square_root(lanes_at(totals.values, i)) * unit_at(totals, i));
+    for (int64_t i = 0; i < job->count; i += F64_LANES)
+        set_lanes(out, i, square_root(lanes_at(totals.values, i)) * unit_at(totals, i));
     return doubles(out);
 }
 
 static struct values finish_rmse(const struct finishing *job) {
     struct totals totals = own_totals(job);
     double *out = new_doubles(job), size = most(job->reducer->spec->group_size, 1);
-    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, square_root(lanes_at(totals.values, i) / size) * unit_at(totals, i));
+    for (int64_t i = 0; i < job->count; i += F64_LANES)
+        set_lanes(out, i, square_root(lanes_at(totals.values, i) / size) * unit_at(totals, i));
     return doubles(out);
 }
 
 /* With nothing to compare, the maximum is -inf and the error none. */
 static struct values finish_max_error(const struct finishing *job) {
     double *out = new_doubles(job);
-    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, larger_f64((f64v){0}, lanes_at(own_lanes(job)->field[0], i)));
+    for (int64_t i = 0; i < job->count; i += F64_LANES)
+        set_lanes(out, i, larger_f64((f64v){0}, lanes_at(own_lanes(job)->field[0], i)));
     return doubles(out);
 }
 
 static struct values finish_log_sum(const struct finishing *job) {
     struct totals totals = own_totals(job);
     double *out = new_doubles(job);
-    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, logarithm(lanes_at(totals.values, i), unit_at(totals, i)));
+    for (int64_t i = 0; i < job->count; i += F64_LANES)
+        set_lanes(out, i, logarithm(lanes_at(totals.values, i), unit_at(totals, i)));
     return doubles(out);
 }
 
@@ -164,7 +176,9 @@ static struct values finish_prod(const struct finishing *job) {
 }
 
 static struct values finish_extreme(const struct finishing *job) { return plain_values(job, own_place(job), 0); }
-static struct values finish_index(const struct finishing *job) { return (struct values){own_lanes(job)->field[EXTREME_INDEX], TC_I64}; }
+static struct values finish_index(const struct finishing *job) {
+    return (struct values){own_lanes(job)->field[EXTREME_INDEX], TC_I64};
+}
 
 static struct values finish_truth(const struct finishing *job) {
     struct values masks = plain_values(job, own_place(job), 0);
@@ -172,7 +186,8 @@ static struct values finish_truth(const struct finishing *job) {
     first_bytes.rank = 1, first_bytes.axis[0] = (struct axis){job->count, {[TO] = 1, [FROM] = SIZE_OF(masks.type)}};
     void *out = take(job->worker, job->count);
     copy_box(out, masks.data, &first_bytes, 1);
-    for (int64_t i = 0; i < job->count; i += VECTOR_BYTES) store((char *)out + i, (vec)((u8v)load((char *)out + i) & 1));
+    for (int64_t i = 0; i < job->count; i += VECTOR_BYTES)
+        store((char *)out + i, (vec)((u8v)load((char *)out + i) & 1));
     return (struct values){out, job->reducer->spec->result_types[job->op] == TC_BOOL ? TC_BOOL : TC_U8};
 }
 
@@ -184,7 +199,8 @@ static struct values finish_nan_count(const struct finishing *job) {
 }
 
 static struct values finish_cosine(const struct finishing *job) {
-    struct totals xx = totals_of(job, own_place(job), 0), yy = totals_of(job, own_place(job), 1), xy = totals_of(job, own_place(job), 2);
+    struct totals xx = totals_of(job, own_place(job), 0), yy = totals_of(job, own_place(job), 1),
+                  xy = totals_of(job, own_place(job), 2);
     double *out = new_doubles(job), root_eps = sqrt(job->reducer->spec->eps);
     for (int64_t i = 0; i < job->count; i += F64_LANES) {
         f64v x = lanes_at(xx.values, i), y = lanes_at(yy.values, i), dot = lanes_at(xy.values, i);
@@ -241,7 +257,8 @@ struct values EXPORTED(finish)(struct finishing job) {
     double *out = new_doubles(&job);
     for (int64_t i = 0; i < job.count; i += F64_LANES) {
         f64v value = lanes_at(in, i) * spec->coeff;
-        set_lanes(out, i, minds_skipped ? choose_f64((i64v)(lanes_at(job.group_sizes, i) == 0), all_f64(NAN), value) : value);
+        set_lanes(out, i,
+                  minds_skipped ? choose_f64((i64v)(lanes_at(job.group_sizes, i) == 0), all_f64(NAN), value) : value);
     }
     return doubles(out);
 }

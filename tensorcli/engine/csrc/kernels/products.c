@@ -5,7 +5,8 @@ INLINE int item_size(enum product_type type) { return type == PRODUCT_F64 ? 8 : 
 
 INLINE vec multiply_add(enum product_type type, vec a, vec b, vec c) {
     if (type == PRODUCT_I16_PAIRS) return multiply_add_i16_pairs(a, b, c);
-    return type == PRODUCT_F32 ? (vec)multiply_add_f32((f32v)a, (f32v)b, (f32v)c) : (vec)multiply_add_f64((f64v)a, (f64v)b, (f64v)c);
+    return type == PRODUCT_F32 ? (vec)multiply_add_f32((f32v)a, (f32v)b, (f32v)c)
+                               : (vec)multiply_add_f64((f64v)a, (f64v)b, (f64v)c);
 }
 
 INLINE vec add(enum product_type type, vec a, vec b) {
@@ -15,7 +16,9 @@ INLINE vec add(enum product_type type, vec a, vec b) {
 
 /* A float lane is broadcast as a float, which takes a load and nothing more. */
 INLINE vec broadcast_item(enum product_type type, const void *item) {
-    return type == PRODUCT_F64 ? (vec)all_f64(*(const any_f64 *)item) : type == PRODUCT_F32 ? (vec)all_f32(*(const any_f32 *)item) : broadcast(item, 4);
+    return type == PRODUCT_F64   ? (vec)all_f64(*(const any_f64 *)item)
+           : type == PRODUCT_F32 ? (vec)all_f32(*(const any_f32 *)item)
+                                 : broadcast(item, 4);
 }
 
 /* Each call sums from zero and adds once, so a long sum that comes in parts is rounded less. */
@@ -23,27 +26,30 @@ INLINE void multiply_rows(enum product_type type, const struct product product, 
     for (int64_t first = 0; first < product.row_count; first += PRODUCT_ROWS) {
         vec sums[PRODUCT_ROWS][PANEL_VECTORS];
         const char *rows[PRODUCT_ROWS];
-        UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
+        UNROLLED_FOR (int row = 0; row < PRODUCT_ROWS; row++) {
             rows[row] = product.values + product.starts[first + row];
-            UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = (vec){0};
+            UNROLLED_FOR (int v = 0; v < vectors; v++) sums[row][v] = (vec){0};
         }
         const vec *panel = product.panel;
-        for (const int64_t *offset = product.offsets; offset < product.offsets + product.depth; offset++, panel += vectors)
-            UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
+        for (const int64_t *offset = product.offsets; offset < product.offsets + product.depth;
+             offset++, panel += vectors)
+            UNROLLED_FOR (int row = 0; row < PRODUCT_ROWS; row++) {
                 const char *at = rows[row] + *offset;
-                UNROLLED for (int v = 0; v < vectors; v++)
-                    sums[row][v] = multiply_add(type, is_lanewise ? load(at + v * VECTOR_BYTES) : broadcast_item(type, at), panel[v], sums[row][v]);
+                UNROLLED_FOR (int v = 0; v < vectors; v++)
+                    sums[row][v] =
+                        multiply_add(type, is_lanewise ? load(at + v * VECTOR_BYTES) : broadcast_item(type, at),
+                                     panel[v], sums[row][v]);
             }
-        UNROLLED for (int row = 0; row < PRODUCT_ROWS; row++) {
+        UNROLLED_FOR (int row = 0; row < PRODUCT_ROWS; row++) {
             vec *out = (vec *)product.sums + (first + row) * vectors;
             const vec *before = product.initial ? product.initial : out;
-            UNROLLED for (int v = 0; v < vectors; v++) out[v] = add(type, sums[row][v], before[v]);
+            UNROLLED_FOR (int v = 0; v < vectors; v++) out[v] = add(type, sums[row][v], before[v]);
         }
     }
 }
 
 INLINE void multiply_as(enum product_type type, const struct product *product) {
-    UNROLLED for (int vectors = 1; vectors <= PANEL_VECTORS; vectors++) {
+    UNROLLED_FOR (int vectors = 1; vectors <= PANEL_VECTORS; vectors++) {
         if (product->vectors != vectors) continue;
         if (type != PRODUCT_I16_PAIRS && product->is_lanewise) multiply_rows(type, *product, vectors, true);
         else multiply_rows(type, *product, vectors, false);
@@ -59,11 +65,13 @@ void EXPORTED(multiply)(enum product_type type, const struct product *product) {
 INLINE void add_chain(enum product_type type, vec sums[], const char *values, int64_t step, const char *weights,
                       int64_t weight_stride, int length) {
     vec weight[LONGEST_CHAIN];
-    UNROLLED for (int link = 0; link < length; link++) weight[link] = broadcast_item(type, weights + link * weight_stride);
-    UNROLLED for (int row = 0; row < STENCIL_VECTORS + length - 1; row++, values += step) {
+    UNROLLED_FOR (int link = 0; link < length; link++)
+        weight[link] = broadcast_item(type, weights + link * weight_stride);
+    UNROLLED_FOR (int row = 0; row < STENCIL_VECTORS + length - 1; row++, values += step) {
         vec value = in_register(load(values));
-        UNROLLED for (int link = 0; link < length; link++)
-            if (row >= link && row - link < STENCIL_VECTORS) sums[row - link] = multiply_add(type, value, weight[link], sums[row - link]);
+        UNROLLED_FOR (int link = 0; link < length; link++)
+            if (row >= link && row - link < STENCIL_VECTORS)
+                sums[row - link] = multiply_add(type, value, weight[link], sums[row - link]);
     }
 }
 
@@ -73,7 +81,7 @@ INLINE void apply_stencil_as(enum product_type type, const struct stencil job) {
         volatile vec earlier[STENCIL_VECTORS];
         bool has_earlier = false;
         char *target = job.sums + job.targets[block];
-        UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = broadcast_item(type, job.initial);
+        UNROLLED_FOR (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = broadcast_item(type, job.initial);
         for (const struct chain *chain = job.chains; chain < job.chains + job.chain_count; chain++) {
             const char *values = job.values + job.starts[block] + chain->value, *weights = job.weights + chain->weight;
             switch (job.step == job.link_stride ? chain->length : 1) {
@@ -85,13 +93,15 @@ INLINE void apply_stencil_as(enum product_type type, const struct stencil job) {
             case 7: add_chain(type, sums, values, job.step, weights, job.weight_stride, 7); break;
             default:
                 for (int link = 0; link < chain->length; link++)
-                    add_chain(type, sums, values + link * job.link_stride, job.step, weights + link * job.weight_stride, 0, 1);
+                    add_chain(type, sums, values + link * job.link_stride, job.step, weights + link * job.weight_stride,
+                              0, 1);
             }
             if (__builtin_expect(!chain->ends_part, 1)) continue;
-            UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++) earlier[v] = has_earlier ? add(type, earlier[v], sums[v]) : sums[v], sums[v] = (vec){0};
+            UNROLLED_FOR (int v = 0; v < STENCIL_VECTORS; v++)
+                earlier[v] = has_earlier ? add(type, earlier[v], sums[v]) : sums[v], sums[v] = (vec){0};
             has_earlier = true;
         }
-        UNROLLED for (int v = 0; v < STENCIL_VECTORS; v++, target += job.target_step) {
+        UNROLLED_FOR (int v = 0; v < STENCIL_VECTORS; v++, target += job.target_step) {
             __builtin_prefetch((const void *)((uintptr_t)target + 256), 1);
             store(target, has_earlier ? add(type, earlier[v], sums[v]) : sums[v]);
         }
@@ -109,20 +119,25 @@ float EXPORTED(quantize)(int16_t *restrict to, const void *restrict row, int64_t
     f32v chains[CHAINS] = {0};
     int64_t i = 0;
     for (; i + CHAINS * F32_LANES <= count; i += CHAINS * F32_LANES)
-        UNROLLED for (int chain = 0; chain < CHAINS; chain++) {
+        UNROLLED_FOR (int chain = 0; chain < CHAINS; chain++) {
             f32v x = (f32v)load(values + i + chain * F32_LANES);
             chains[chain] = multiply_add_f32(x, x, chains[chain]);
         }
     f32v lanes = (chains[0] + chains[1]) + (chains[2] + chains[3]);
-    for (; i + F32_LANES <= count; i += F32_LANES) lanes = multiply_add_f32((f32v)load(values + i), (f32v)load(values + i), lanes);
-    UNROLLED for (int distance = VECTOR_BYTES / 2; distance >= 4; distance /= 2) lanes += (f32v)upper_bytes((vec)lanes, distance);
+    for (; i + F32_LANES <= count; i += F32_LANES)
+        lanes = multiply_add_f32((f32v)load(values + i), (f32v)load(values + i), lanes);
+    UNROLLED_FOR (int distance = VECTOR_BYTES / 2; distance >= 4; distance /= 2)
+        lanes += (f32v)upper_bytes((vec)lanes, distance);
     float squares = lanes[0];
     for (; i < count; i++) squares += values[i] * values[i];
 
     /* Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits. */
     float scale = squares > 0 ? length / sqrtf(squares) : 0;
     for (i = 0; i < count; i++) {
-        union { float value; uint32_t bits; } shifted = {values[i] * scale + 0x1.8p23f};
+        union {
+            float value;
+            uint32_t bits;
+        } shifted = {values[i] * scale + 0x1.8p23f};
         to[i] = (int16_t)shifted.bits;
     }
     to[count] = 0;

@@ -37,10 +37,10 @@ typedef __m256i x86_integers;
 
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#define INDEPENDENT
+#define INDEPENDENT_FOR for
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a)){__VA_ARGS__})
-#define INDEPENDENT _Pragma("GCC ivdep") /* no iteration of the loop touches what another writes */
+#define INDEPENDENT_FOR _Pragma("GCC ivdep") for /* no iteration of the loop touches what another writes */
 #endif
 
 #define VECTOR __attribute__((vector_size(VECTOR_BYTES)))
@@ -100,7 +100,9 @@ INLINE void store_first_lane(void *to, vec value, int size) {
 }
 
 INLINE vec choose(vec mask, vec if_set, vec if_clear) { return (if_set & mask) | (if_clear & ~mask); }
-INLINE f64v choose_f64(i64v mask, f64v if_set, f64v if_clear) { return (f64v)choose((vec)mask, (vec)if_set, (vec)if_clear); }
+INLINE f64v choose_f64(i64v mask, f64v if_set, f64v if_clear) {
+    return (f64v)choose((vec)mask, (vec)if_set, (vec)if_clear);
+}
 
 /* A mask of the first `bytes` bytes. */
 INLINE vec leading_mask(int bytes) {
@@ -113,7 +115,8 @@ INLINE vec upper_bytes(vec value, int distance) {
     if (distance < 8) return value >> (8 * distance);
 #if VECTOR_BYTES == 64
     if (distance == 32) return SHUFFLE(value, value, 4, 5, 6, 7, 0, 1, 2, 3);
-    return distance == 16 ? SHUFFLE(value, value, 2, 3, 0, 1, 6, 7, 4, 5) : SHUFFLE(value, value, 1, 0, 3, 2, 5, 4, 7, 6);
+    return distance == 16 ? SHUFFLE(value, value, 2, 3, 0, 1, 6, 7, 4, 5)
+                          : SHUFFLE(value, value, 1, 0, 3, 2, 5, 4, 7, 6);
 #elif VECTOR_BYTES == 32
     return distance == 16 ? SHUFFLE(value, value, 2, 3, 0, 1) : SHUFFLE(value, value, 1, 0, 3, 2);
 #else
@@ -162,7 +165,8 @@ typedef __m256i blocks;
 
 INLINE blocks load_blocks(const char *from, int64_t stride) {
     if (__builtin_constant_p(stride) && stride == 16) return _mm256_loadu_si256((const void *)from);
-    return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128((const void *)from)), _mm_loadu_si128((const void *)(from + stride)), 1);
+    return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128((const void *)from)),
+                                   _mm_loadu_si128((const void *)(from + stride)), 1);
 }
 
 INLINE void store_blocks(char *to, int64_t stride, blocks value) {
@@ -190,7 +194,8 @@ INLINE blocks zip(blocks a, blocks b, int size, bool upper) {
         return (vec)(upper ? SHUFFLE((u8v)a, (u8v)b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)
                            : SHUFFLE((u8v)a, (u8v)b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
     if (size == 2)
-        return (vec)(upper ? SHUFFLE((u16v)a, (u16v)b, 4, 12, 5, 13, 6, 14, 7, 15) : SHUFFLE((u16v)a, (u16v)b, 0, 8, 1, 9, 2, 10, 3, 11));
+        return (vec)(upper ? SHUFFLE((u16v)a, (u16v)b, 4, 12, 5, 13, 6, 14, 7, 15)
+                           : SHUFFLE((u16v)a, (u16v)b, 0, 8, 1, 9, 2, 10, 3, 11));
     if (size == 4) return (vec)(upper ? SHUFFLE((u32v)a, (u32v)b, 2, 6, 3, 7) : SHUFFLE((u32v)a, (u32v)b, 0, 4, 1, 5));
     return upper ? SHUFFLE(a, b, 1, 3) : SHUFFLE(a, b, 0, 2);
 #endif
@@ -214,8 +219,11 @@ INLINE vec load_leading(const void *from, int bytes) {
 /* Doubles the size of the lanes in the lower half. */
 INLINE vec widen(vec value, int size, bool is_signed) {
 #ifdef ISA_NEON
-    if (size == 1) return is_signed ? (vec)vmovl_s8(vget_low_s8((int8x16_t)value)) : (vec)vmovl_u8(vget_low_u8((uint8x16_t)value));
-    if (size == 2) return is_signed ? (vec)vmovl_s16(vget_low_s16((int16x8_t)value)) : (vec)vmovl_u16(vget_low_u16((uint16x8_t)value));
+    if (size == 1)
+        return is_signed ? (vec)vmovl_s8(vget_low_s8((int8x16_t)value)) : (vec)vmovl_u8(vget_low_u8((uint8x16_t)value));
+    if (size == 2)
+        return is_signed ? (vec)vmovl_s16(vget_low_s16((int16x8_t)value))
+                         : (vec)vmovl_u16(vget_low_u16((uint16x8_t)value));
     return is_signed ? (vec)vmovl_s32(vget_low_s32((int32x4_t)value)) : (vec)vmovl_u32(vget_low_u32((uint32x4_t)value));
 #else
     vec signs = size == 1 ? (vec)((i8v)value < 0) : size == 2 ? (vec)((i16v)value >> 15) : (vec)((i32v)value >> 31);
@@ -230,13 +238,16 @@ INLINE vec load_widened(const void *from, int size, int lane_size, bool is_signe
 #ifdef X86
     if (lane_size == 4 && size == 1)
         return (vec)(is_signed ? X86(cvtepi8_epi32)(load_quarter(from)) : X86(cvtepu8_epi32)(load_quarter(from)));
-    if (lane_size == 4) return (vec)(is_signed ? X86(cvtepi16_epi32)(load_half(from)) : X86(cvtepu16_epi32)(load_half(from)));
-    if (size == 1) return (vec)(is_signed ? X86(cvtepi8_epi64)(load_eighth(from)) : X86(cvtepu8_epi64)(load_eighth(from)));
-    if (size == 2) return (vec)(is_signed ? X86(cvtepi16_epi64)(load_quarter(from)) : X86(cvtepu16_epi64)(load_quarter(from)));
+    if (lane_size == 4)
+        return (vec)(is_signed ? X86(cvtepi16_epi32)(load_half(from)) : X86(cvtepu16_epi32)(load_half(from)));
+    if (size == 1)
+        return (vec)(is_signed ? X86(cvtepi8_epi64)(load_eighth(from)) : X86(cvtepu8_epi64)(load_eighth(from)));
+    if (size == 2)
+        return (vec)(is_signed ? X86(cvtepi16_epi64)(load_quarter(from)) : X86(cvtepu16_epi64)(load_quarter(from)));
     return (vec)(is_signed ? X86(cvtepi32_epi64)(load_half(from)) : X86(cvtepu32_epi64)(load_half(from)));
 #else
     vec value = load_leading(from, VECTOR_BYTES * size / lane_size);
-    UNROLLED for (; size < lane_size; size *= 2) value = widen(value, size, is_signed);
+    UNROLLED_FOR (; size < lane_size; size *= 2) value = widen(value, size, is_signed);
     return value;
 #endif
 }
@@ -299,13 +310,15 @@ INLINE void store_as_f32(void *to, f64v value) {
 INLINE void store_rounded(void *to, f64v value, int size) {
 #ifdef X86
     __auto_type integers = X86(cvtpd_epi32)(value);
-    UNROLLED for (int i = 0; i < F64_LANES / 4; i++) {
-        __m128i packed = _mm_shuffle_epi8(((const __m128i *)&integers)[i], _mm_cvtsi64_si128(size == 1 ? 0x0c080400 : 0x0d0c090805040100));
+    UNROLLED_FOR (int i = 0; i < F64_LANES / 4; i++) {
+        __m128i packed = _mm_shuffle_epi8(((const __m128i *)&integers)[i],
+                                          _mm_cvtsi64_si128(size == 1 ? 0x0c080400 : 0x0d0c090805040100));
         if (size == 1) ((any_u32 *)to)[i] = _mm_cvtsi128_si32(packed);
         else ((any_u64 *)to)[i] = _mm_cvtsi128_si64(packed);
     }
 #else
-    UNROLLED for (int i = 0; i < F64_LANES; i++) store_first_lane((char *)to + i * size, (vec){((vec)(value + 0x1.8p52))[i]}, size);
+    UNROLLED_FOR (int i = 0; i < F64_LANES; i++)
+        store_first_lane((char *)to + i * size, (vec){((vec)(value + 0x1.8p52))[i]}, size);
 #endif
 }
 
@@ -346,7 +359,8 @@ INLINE vec multiply_add_i16_pairs(vec a, vec b, vec c) {
     int16x8_t p = (int16x8_t)a, q = (int16x8_t)b;
     u32v products = (u32v)vpaddq_s32(vmull_s16(vget_low_s16(p), vget_low_s16(q)), vmull_high_s16(p, q));
 #else
-    u32v products = (u32v)(((i32v)((u32v)a << 16) >> 16) * ((i32v)((u32v)b << 16) >> 16)) + (u32v)(((i32v)a >> 16) * ((i32v)b >> 16));
+    u32v products = (u32v)(((i32v)((u32v)a << 16) >> 16) * ((i32v)((u32v)b << 16) >> 16)) +
+                    (u32v)(((i32v)a >> 16) * ((i32v)b >> 16));
 #endif
     return (vec)((u32v)c + products);
 }

@@ -55,7 +55,8 @@ static void measure_wide_integer(struct worker *worker, const struct statistic *
     struct lanes sums = folded(worker, statistic, statistic->fold, tile, NULL);
     widen_lanes(out->field[0], TC_I64, statistic, statistic->fold, sums.field[0], count);
     for (int64_t i = 0; i < count; i += F64_LANES) {
-        i64v low = (i64v)lanes_at(out->field[0], i), high = sums.field[1] ? (i64v)lanes_at(sums.field[1], i) : (i64v){0};
+        i64v low = (i64v)lanes_at(out->field[0], i),
+             high = sums.field[1] ? (i64v)lanes_at(sums.field[1], i) : (i64v){0};
         set_wide_sum(out, i, (vec)low, (vec)(low < 0), (vec)high << 32, (vec)(high >> 32));
     }
 }
@@ -64,8 +65,8 @@ static void merge_wide_integer(const struct statistic *statistic, const struct l
                                const struct lanes *b, int64_t count) {
     (void)statistic;
     for (int64_t i = 0; i < count; i += F64_LANES)
-        set_wide_sum(out, i, (vec)lanes_at(a->field[0], i), (vec)lanes_at(a->field[1], i), (vec)lanes_at(b->field[0], i),
-                     (vec)lanes_at(b->field[1], i));
+        set_wide_sum(out, i, (vec)lanes_at(a->field[0], i), (vec)lanes_at(a->field[1], i),
+                     (vec)lanes_at(b->field[0], i), (vec)lanes_at(b->field[1], i));
 }
 
 /* ---- Units ----
@@ -101,8 +102,10 @@ static bool rescale(struct worker *worker, const struct tile *tile, struct opera
     double *copy = take(worker, group_count(tile) * tile->depth * sizeof *copy), *next = copy;
     for (int64_t slab = 0; slab < tile->slabs; slab++)
         for (int64_t row = 0; row < tile->depth; row++) {
-            const any_f64 *x = (const void *)(operand->data + slab * operand->slab_stride + row * operand->depth_stride);
-            for (int64_t column = 0; column < tile->width; column++) *next++ = x[column] / units[slab * tile->width + column];
+            const any_f64 *x =
+                (const void *)(operand->data + slab * operand->slab_stride + row * operand->depth_stride);
+            for (int64_t column = 0; column < tile->width; column++)
+                *next++ = x[column] / units[slab * tile->width + column];
         }
     *operand = scratch_operand(copy, TC_F64, tile);
     return true;
@@ -113,7 +116,8 @@ struct ratios {
     f64v a, b;
 };
 
-INLINE struct ratios merge_units(int field, const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t i) {
+INLINE struct ratios merge_units(int field, const struct lanes *out, const struct lanes *a, const struct lanes *b,
+                                 int64_t i) {
     f64v of_a = lanes_at(a->field[field], i), of_b = lanes_at(b->field[field], i), unit = larger_f64(of_a, of_b);
     f64v inverse = (f64v)((0x7feull << 52) - (vec)unit);
     set_lanes(out->field[field], i, unit);
@@ -124,8 +128,10 @@ INLINE struct ratios merge_units(int field, const struct lanes *out, const struc
  * product might underflow. */
 INLINE void merge_sums(int field, const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t i,
                        struct ratios first, struct ratios second, f64v extra) {
-    f64v p = lanes_at(a->field[field], i) * first.a * second.a, q = lanes_at(b->field[field], i) * first.b * second.b + extra;
-    f64v errors = lanes_at(a->field[field + 1], i) * first.a * second.a + lanes_at(b->field[field + 1], i) * first.b * second.b;
+    f64v p = lanes_at(a->field[field], i) * first.a * second.a,
+         q = lanes_at(b->field[field], i) * first.b * second.b + extra;
+    f64v errors =
+        lanes_at(a->field[field + 1], i) * first.a * second.a + lanes_at(b->field[field + 1], i) * first.b * second.b;
     f64v sum = p + q;
     set_lanes(out->field[field], i, sum);
     set_lanes(out->field[field + 1], i, errors + rounding_error_f64(p, q, sum));
@@ -138,18 +144,20 @@ static void measure_precise(struct worker *worker, const struct statistic *stati
     (void)numbering;
     int64_t count = group_count(tile);
     bool is_pair = statistic->fold == FOLD_PAIR, is_square = is_pair || statistic->fold == FOLD_SQUARES;
-    struct lanes sums = is_pair ? (struct lanes){{out->field[PAIR_XX], out->field[PAIR_YY], out->field[PAIR_XY]}} : *out;
+    struct lanes sums =
+        is_pair ? (struct lanes){{out->field[PAIR_XX], out->field[PAIR_YY], out->field[PAIR_XY]}} : *out;
     fold_tile(worker, statistic->fold, tile, NULL, &sums);
-    for (int field = 0; is_square && field < statistic->fields; field += PRECISE_FIELDS) fill(out->field[field + PRECISE_ERROR], 0, count);
+    for (int field = 0; is_square && field < statistic->fields; field += PRECISE_FIELDS)
+        fill(out->field[field + PRECISE_ERROR], 0, count);
 
     struct tile scaled = *tile;
     bool is_scaled = false;
     for (int operand = 0; operand <= is_pair; operand++) {
         void *const *fields = out->field + operand * PRECISE_FIELDS;
-        if (statistic->type != TC_F64 || is_within(fields[PRECISE_SUM], count, is_square ? 1 / SAFE_SQUARE : 0, SAFE_SQUARE))
+        if (statistic->type != TC_F64 ||
+            is_within(fields[PRECISE_SUM], count, is_square ? 1 / SAFE_SQUARE : 0, SAFE_SQUARE))
             fill(fields[PRECISE_UNIT], 1, count);
-        else
-            is_scaled |= rescale(worker, tile, operand ? &scaled.y : &scaled.x, fields[PRECISE_UNIT]);
+        else is_scaled |= rescale(worker, tile, operand ? &scaled.y : &scaled.x, fields[PRECISE_UNIT]);
     }
     if (is_scaled) fold_tile(worker, statistic->fold, &scaled, NULL, &sums);
 }
@@ -167,7 +175,8 @@ static void merge_precise(const struct statistic *statistic, const struct lanes 
             merge_sums(PAIR_XY, &out, &a, &b, i, x, y, nothing);
         }
         /* A ratio can underflow to zero, and an infinity has the largest unit, so the two never meet. */
-        merge_sums(PRECISE_SUM, &out, &a, &b, i, x, statistic->fold == FOLD_SQUARES || statistic->fold == FOLD_PAIR ? x : ones, nothing);
+        merge_sums(PRECISE_SUM, &out, &a, &b, i, x,
+                   statistic->fold == FOLD_SQUARES || statistic->fold == FOLD_PAIR ? x : ones, nothing);
     }
 }
 
@@ -207,9 +216,9 @@ static void measure_moments(struct worker *worker, const struct statistic *stati
     (void)numbering;
     int64_t count = group_count(tile);
     if (tile->skip_nan)
-        widen_lanes(out->field[MOMENTS_COUNT], TC_F64, statistic, FOLD_NUMBERS, folded(worker, statistic, FOLD_NUMBERS, tile, NULL).field[0], count);
-    else
-        fill(out->field[MOMENTS_COUNT], tile->depth, count);
+        widen_lanes(out->field[MOMENTS_COUNT], TC_F64, statistic, FOLD_NUMBERS,
+                    folded(worker, statistic, FOLD_NUMBERS, tile, NULL).field[0], count);
+    else fill(out->field[MOMENTS_COUNT], tile->depth, count);
     fill(out->field[MOMENTS_ERROR], 0, count);
     measure_spread(worker, tile, out);
 
@@ -284,7 +293,11 @@ static void merge_exponentials(const struct statistic *statistic, const struct l
 
 static void make_keys(const struct statistic *statistic, void *keys, const void *extremes, int64_t count) {
     enum tc_type type = statistic->type;
-    widen_lanes(keys, IS_FLOAT(type) ? TC_F64 : type == TC_U64 ? TC_U64 : TC_I64, statistic, statistic->fold, extremes, count);
+    widen_lanes(keys,
+                IS_FLOAT(type)   ? TC_F64
+                : type == TC_U64 ? TC_U64
+                                 : TC_I64,
+                statistic, statistic->fold, extremes, count);
     for (int64_t i = 0; i < count; i += F64_LANES) {
         f64v value = lanes_at(keys, i);
         vec key = (vec)value, negative = (vec)((i64v)key < 0);
@@ -328,7 +341,8 @@ static void merge_extreme_index(const struct statistic *statistic, const struct 
     for (int64_t i = 0; i < count; i += F64_LANES) {
         f64v key_a = lanes_at(a.field[EXTREME_KEY], i), index_a = lanes_at(a.field[EXTREME_INDEX], i);
         f64v key_b = lanes_at(b.field[EXTREME_KEY], i), index_b = lanes_at(b.field[EXTREME_INDEX], i);
-        i64v b_wins = (i64v)((i64v)key_b > (i64v)key_a) | (i64v)(((vec)key_b == (vec)key_a) & ((vec)index_b < (vec)index_a));
+        i64v b_wins =
+            (i64v)((i64v)key_b > (i64v)key_a) | (i64v)(((vec)key_b == (vec)key_a) & ((vec)index_b < (vec)index_a));
         set_lanes(out.field[EXTREME_KEY], i, choose_f64(b_wins, key_b, key_a));
         set_lanes(out.field[EXTREME_INDEX], i, choose_f64(b_wins, index_b, index_a));
     }

@@ -19,9 +19,9 @@ INLINE void copy_item(char *restrict to, const char *restrict from, int size) {
  * number; so n rounds turn rows of 2^n items into columns, or columns of 2^n into rows. */
 INLINE void riffle(blocks list[], int count, int rounds, int size) {
     blocks zipped[16];
-    UNROLLED for (int round = 0; round < rounds; round++) {
-        UNROLLED for (int i = 0; i < count; i++) zipped[i] = zip(list[i / 2], list[i / 2 + count / 2], size, i % 2);
-        UNROLLED for (int i = 0; i < count; i++) list[i] = zipped[i];
+    UNROLLED_FOR (int round = 0; round < rounds; round++) {
+        UNROLLED_FOR (int i = 0; i < count; i++) zipped[i] = zip(list[i / 2], list[i / 2 + count / 2], size, i % 2);
+        UNROLLED_FOR (int i = 0; i < count; i++) list[i] = zipped[i];
     }
 }
 
@@ -32,12 +32,15 @@ INLINE void transpose(char *to, const char *from, struct axis rows, struct axis 
     for (int64_t top = 0; top < rows.length; top += line)
         for (int64_t next_column = 0; next_column < columns.length; next_column += side * BLOCKS)
             for (int64_t next_row = top; next_row < least(top + line, rows.length); next_row += side) {
-                int64_t row = least(next_row, rows.length - side), column = least(next_column, columns.length - side * BLOCKS);
+                int64_t row = least(next_row, rows.length - side),
+                        column = least(next_column, columns.length - side * BLOCKS);
                 blocks list[16];
-                UNROLLED for (int i = 0; i < side; i++)
-                    list[i] = load_blocks(from + (column + i) * columns.stride[FROM] + row * size, side * columns.stride[FROM]);
+                UNROLLED_FOR (int i = 0; i < side; i++)
+                    list[i] = load_blocks(from + (column + i) * columns.stride[FROM] + row * size,
+                                          side * columns.stride[FROM]);
                 riffle(list, side, __builtin_ctz(side), size);
-                UNROLLED for (int i = 0; i < side; i++) store_blocks(to + (row + i) * rows.stride[TO] + column * size, 16, list[i]);
+                UNROLLED_FOR (int i = 0; i < side; i++)
+                    store_blocks(to + (row + i) * rows.stride[TO] + column * size, 16, list[i]);
             }
 }
 
@@ -52,9 +55,11 @@ INLINE void deinterleave(char *to, int64_t stride, const char *from, int64_t cou
         int64_t first = least((kept > 1 ? in_streams(step, pieces) : step) * items, count - items);
         blocks list[16];
         __builtin_prefetch((const void *)((uintptr_t)from + first * ways * size + 512));
-        UNROLLED for (int i = 0; i < ways * each; i++) list[i] = load_blocks(from + first * ways * size + 16 * i, 16 * ways * each);
+        UNROLLED_FOR (int i = 0; i < ways * each; i++)
+            list[i] = load_blocks(from + first * ways * size + 16 * i, 16 * ways * each);
         riffle(list, ways * each, __builtin_ctz(items / BLOCKS), size);
-        UNROLLED for (int i = 0; i < kept * each; i++) store_blocks(to + i / each * stride + first * size + i % each * 16, 16 * each, list[i]);
+        UNROLLED_FOR (int i = 0; i < kept * each; i++)
+            store_blocks(to + i / each * stride + first * size + i % each * 16, 16 * each, list[i]);
     }
 }
 
@@ -64,9 +69,9 @@ INLINE void interleave(char *to, const char *from, int64_t stride, int64_t count
     for (int64_t next = 0; next < count; next += items) {
         int64_t first = least(next, count - items);
         blocks list[16];
-        UNROLLED for (int i = 0; i < ways; i++) list[i] = load_blocks(from + i * stride + first * size, 16);
+        UNROLLED_FOR (int i = 0; i < ways; i++) list[i] = load_blocks(from + i * stride + first * size, 16);
         riffle(list, ways, __builtin_ctz(ways), size);
-        UNROLLED for (int i = 0; i < ways; i++) store_blocks(to + first * ways * size + 16 * i, 16 * ways, list[i]);
+        UNROLLED_FOR (int i = 0; i < ways; i++) store_blocks(to + first * ways * size + 16 * i, 16 * ways, list[i]);
     }
 }
 
@@ -84,13 +89,14 @@ INLINE void thin_out(char *to, const char *from, struct axis rows, int64_t count
 INLINE void fill_rows(char *to, const char *from, struct axis rows, int64_t bytes, int size) {
     for (int64_t row = 0; row < rows.length; row++) {
         vec value = broadcast(from + row * rows.stride[FROM], size);
-        for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) store(to + row * rows.stride[TO] + least(at, bytes - VECTOR_BYTES), value);
+        for (int64_t at = 0; at < bytes; at += VECTOR_BYTES)
+            store(to + row * rows.stride[TO] + least(at, bytes - VECTOR_BYTES), value);
     }
 }
 
 INLINE void copy_items(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     for (int64_t row = 0; row < rows.length; row++, to += rows.stride[TO], from += rows.stride[FROM])
-        _Pragma("GCC unroll 4") for (int64_t i = 0; i < columns.length; i++)
+        UNROLLED_BY_4_FOR (int64_t i = 0; i < columns.length; i++)
             copy_item(to + i * columns.stride[TO], from + i * columns.stride[FROM], size);
 }
 
@@ -98,7 +104,8 @@ INLINE void copy_items(char *to, const char *from, struct axis rows, struct axis
 INLINE bool copy_grouped(char *to, const char *from, struct axis rows, struct axis columns, int ways, int size) {
     bool transposes = rows.stride[FROM] == size;
     if (columns.stride[FROM] == ways * size && columns.length > items_per_piece(ways, size)) {
-        if (transposes && rows.length == ways) deinterleave(to, rows.stride[TO], from, columns.length, ways, ways, size);
+        if (transposes && rows.length == ways)
+            deinterleave(to, rows.stride[TO], from, columns.length, ways, ways, size);
         else thin_out(to, from, rows, columns.length, ways, size);
         return true;
     }
@@ -110,11 +117,14 @@ INLINE bool copy_grouped(char *to, const char *from, struct axis rows, struct ax
 
 INLINE void copy_sized(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     bool fills_rows = columns.stride[TO] == size, transposes = fills_rows && rows.stride[FROM] == size;
-    if (fills_rows && (copy_grouped(to, from, rows, columns, 2, size) || copy_grouped(to, from, rows, columns, 3, size) ||
-                       copy_grouped(to, from, rows, columns, 4, size)))
+    if (fills_rows &&
+        (copy_grouped(to, from, rows, columns, 2, size) || copy_grouped(to, from, rows, columns, 3, size) ||
+         copy_grouped(to, from, rows, columns, 4, size)))
         return;
-    if (fills_rows && !columns.stride[FROM] && columns.length * size >= VECTOR_BYTES) fill_rows(to, from, rows, columns.length * size, size);
-    else if (transposes && rows.length * size >= 16 && columns.length * size >= 16 * BLOCKS) transpose(to, from, rows, columns, size);
+    if (fills_rows && !columns.stride[FROM] && columns.length * size >= VECTOR_BYTES)
+        fill_rows(to, from, rows, columns.length * size, size);
+    else if (transposes && rows.length * size >= 16 && columns.length * size >= 16 * BLOCKS)
+        transpose(to, from, rows, columns, size);
     else if (columns.length < least(8, rows.length)) copy_items(to, from, columns, rows, size);
     else copy_items(to, from, rows, columns, size);
 }
@@ -124,7 +134,8 @@ INLINE void copy_runs(char *to, const char *from, struct axis rows, struct axis 
     int64_t ahead = size <= 2 * STREAM_PIECE_BYTES ? columns.stride[FROM] : STREAM_PIECE_BYTES;
     for (int64_t row = 0; row < rows.length; row++)
         for (int64_t step = 0; step < columns.length; step++) {
-            int64_t column = piece == VECTOR_BYTES && size <= 2 * STREAM_PIECE_BYTES ? in_streams(step, columns.length) : step;
+            int64_t column =
+                piece == VECTOR_BYTES && size <= 2 * STREAM_PIECE_BYTES ? in_streams(step, columns.length) : step;
             char *run_to = to + row * rows.stride[TO] + column * columns.stride[TO];
             const char *run_from = from + row * rows.stride[FROM] + column * columns.stride[FROM];
             copy_item(run_to, run_from, piece);
@@ -134,7 +145,7 @@ INLINE void copy_runs(char *to, const char *from, struct axis rows, struct axis 
                     copy_item(run_to + at, run_from + at, piece);
                 }
             else if (piece == 16)
-                UNROLLED for (int at = 16; at < VECTOR_BYTES - 16; at += 16)
+                UNROLLED_FOR (int at = 16; at < VECTOR_BYTES - 16; at += 16)
                     if (at < size - piece) copy_item(run_to + at, run_from + at, piece);
             copy_item(run_to + size - piece, run_from + size - piece, piece);
         }
@@ -155,7 +166,13 @@ void EXPORTED(copy_plane)(char *to, const char *from, const struct plane *plane)
 }
 
 void EXPORTED(swap_bytes)(void *to, const void *from, int64_t count, int size) {
-    if (size == 2) INDEPENDENT for (int64_t i = 0; i < count; i++) ((any_u16 *)to)[i] = __builtin_bswap16(((const any_u16 *)from)[i]);
-    if (size == 4) INDEPENDENT for (int64_t i = 0; i < count; i++) ((any_u32 *)to)[i] = __builtin_bswap32(((const any_u32 *)from)[i]);
-    if (size == 8) INDEPENDENT for (int64_t i = 0; i < count; i++) ((any_u64 *)to)[i] = __builtin_bswap64(((const any_u64 *)from)[i]);
+    if (size == 2)
+        INDEPENDENT_FOR (int64_t i = 0; i < count; i++)
+            ((any_u16 *)to)[i] = __builtin_bswap16(((const any_u16 *)from)[i]);
+    if (size == 4)
+        INDEPENDENT_FOR (int64_t i = 0; i < count; i++)
+            ((any_u32 *)to)[i] = __builtin_bswap32(((const any_u32 *)from)[i]);
+    if (size == 8)
+        INDEPENDENT_FOR (int64_t i = 0; i < count; i++)
+            ((any_u64 *)to)[i] = __builtin_bswap64(((const any_u64 *)from)[i]);
 }

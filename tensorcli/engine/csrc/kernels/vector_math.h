@@ -46,7 +46,7 @@ INLINE f32v decay_f32(f32v x) {
                                     : (x - n * 0x1.62e4p-1f) + n * (float)(0x1.62e4p-1 - M_LN2);
     /* Terms in pairs make a shorter chain than Horner's. */
     f32v series = multiply_add_f32(all_f32(C[5]), r, all_f32(C[4]));
-    UNROLLED for (int term = 2; term >= 0; term -= 2)
+    UNROLLED_FOR (int term = 2; term >= 0; term -= 2)
         series = multiply_add_f32(series, r * r, multiply_add_f32(all_f32(C[term + 1]), r, all_f32(C[term])));
     return (f32v)((u32v)series + ((u32v)shifted << 23));
 }
@@ -55,13 +55,14 @@ INLINE f32v decay_f32(f32v x) {
 #define LN2_LOW 0x1.a39ef35793c76p-33
 
 INLINE f64v decay_f64(f64v x) {
-    static const double TAYLOR[] = {1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320, 1. / 5040,
-                                    1. / 720,       1. / 120,      1. / 24,      1. / 6,      0.5,        1, 1};
+    static const double TAYLOR[] = {
+        1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320, 1. / 5040, 1. / 720,
+        1. / 120,       1. / 24,       1. / 6,       0.5,         1,          1};
     x = larger_f64(x, all_f64(-200));
     f64v shifted = multiply_add_f64(x, all_f64(M_LOG2E), all_f64(INTEGER_SHIFT)), n = shifted - INTEGER_SHIFT;
     f64v r = multiply_add_f64(n, all_f64(-LN2_LOW), multiply_add_f64(n, all_f64(-LN2_HIGH), x));
     f64v series = all_f64(TAYLOR[0]);
-    UNROLLED for (int term = 1; term < 13; term += 2)
+    UNROLLED_FOR (int term = 1; term < 13; term += 2)
         series = multiply_add_f64(series, r * r, multiply_add_f64(all_f64(TAYLOR[term]), r, all_f64(TAYLOR[term + 1])));
     return (f64v)((vec)series + ((vec)shifted << 52));
 }
@@ -77,7 +78,7 @@ INLINE f64v split_exponent(f64v x, vec *exponent) {
 /* x 2^exponent for x near 1, in three steps that each stay in range. */
 INLINE f64v join_exponent(f64v x, vec exponent) {
     i64v left = (i64v)exponent;
-    UNROLLED for (int step = 0; step < 3; step++) {
+    UNROLLED_FOR (int step = 0; step < 3; step++) {
         vec part = extreme(extreme((vec)left, (vec)((i64v){0} - 900), TC_I64, true), (vec){0} + 900, TC_I64, false);
         x *= (f64v)((part + 1023) << 52);
         left -= (i64v)part;
@@ -94,7 +95,7 @@ INLINE f64v logarithm(f64v x, f64v unit) {
     f64v n = small_to_f64(exponent - (vec)is_high);
     /* log m = 2 atanh s, and |s| < 0.172. */
     f64v s = (mantissa - 1) / (mantissa + 1), square = s * s, series = all_f64(2. / 21);
-    UNROLLED for (int odd = 19; odd > 1; odd -= 2) series = multiply_add_f64(series, square, all_f64(2. / odd));
+    UNROLLED_FOR (int odd = 19; odd > 1; odd -= 2) series = multiply_add_f64(series, square, all_f64(2. / odd));
     f64v result = n * LN2_HIGH + (2 * s + multiply_add_f64(s * square, series, n * LN2_LOW));
     result = choose_f64((i64v)(x > 0), result, choose_f64((i64v)(x == 0), all_f64(-INFINITY), all_f64(NAN)));
     return choose_f64((i64v)(x == INFINITY), x, result);

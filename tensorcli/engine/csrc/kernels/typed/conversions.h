@@ -66,7 +66,8 @@ INLINE element nearest_element(double value) {
 }
 
 INLINE bool fits(double value) {
-    if (FLOATING) return !((fabs(value) >= (SIZE == 2 ? 65520 : 0x1.ffffffp127)) & (fabs(value) < INFINITY)) || SIZE == 8;
+    if (FLOATING)
+        return !((fabs(value) >= (SIZE == 2 ? 65520 : 0x1.ffffffp127)) & (fabs(value) < INFINITY)) || SIZE == 8;
     return (rint(value) >= LOWEST) & (rint(value) <= HIGHEST_F64);
 }
 
@@ -86,7 +87,9 @@ static bool from_64_bits(void *restrict to, const void *restrict from, int64_t c
         uint64_t bits = ((const any_u64 *)from)[i];
         bool is_negative = is_signed && (int64_t)bits < 0;
         misfits += is_negative ? (int64_t)bits < lowest : bits > highest;
-        ((element *)to)[i] = TYPE == TC_F16 ? to_half((int64_t)bits) : is_negative ? (element)(int64_t)bits : (element)bits;
+        ((element *)to)[i] = TYPE == TC_F16 ? to_half((int64_t)bits)
+                             : is_negative  ? (element)(int64_t)bits
+                                            : (element)bits;
     }
     return !misfits;
 }

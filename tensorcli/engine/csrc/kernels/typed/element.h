@@ -30,7 +30,9 @@ INLINE vec load_integers(const void *from, int lane_size) {
     return TYPE == TC_BOOL ? extreme(value, (vec)((u8v){0} + 1), TC_U8, false) : value;
 }
 
-INLINE vec load_compared(const void *from) { return TYPE == TC_F16 ? (vec)load_f16_as_f32(from) : load_integers(from, SIZE); }
+INLINE vec load_compared(const void *from) {
+    return TYPE == TC_F16 ? (vec)load_f16_as_f32(from) : load_integers(from, SIZE);
+}
 
 INLINE f64v load_f64(const void *from) {
     if (TYPE == TC_F64) return (f64v)load(from);

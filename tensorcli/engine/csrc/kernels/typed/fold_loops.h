@@ -54,14 +54,16 @@ INLINE const char *readable(const char *at, const char *end, char spare[2 * VECT
     return spare + VECTOR_BYTES - (end - at);
 }
 
-INLINE accumulator step_near_end(const struct rule *rule, accumulator total, struct sample sample, const struct tile *tile) {
+INLINE accumulator step_near_end(const struct rule *rule, accumulator total, struct sample sample,
+                                 const struct tile *tile) {
     char spare[2][2 * VECTOR_BYTES];
     sample.x = readable(sample.x, tile->x.end, spare[0]);
     if (rule->has_y) sample.y = readable(sample.y, tile->y.end, spare[1]);
     return rule->step(total, sample);
 }
 
-INLINE struct sample moved(const struct rule *rule, struct sample sample, int64_t x_bytes, int64_t y_bytes, int positions) {
+INLINE struct sample moved(const struct rule *rule, struct sample sample, int64_t x_bytes, int64_t y_bytes,
+                           int positions) {
     sample.x += x_bytes;
     if (rule->has_y) sample.y += y_bytes;
     sample.position = add_to_positions(rule, sample.position, positions);
@@ -74,7 +76,7 @@ INLINE struct sample along_row(const struct rule *rule, struct sample sample, in
 
 /* Asks for the lines that lie `distance` past those of the next CHAINS vectors. A prefetch never faults. */
 INLINE void prefetch(const struct rule *rule, struct sample sample, int64_t distance) {
-    UNROLLED for (int line = 0; line < CHAINS * lane_count(rule) * SIZE; line += 64) {
+    UNROLLED_FOR (int line = 0; line < CHAINS * lane_count(rule) * SIZE; line += 64) {
         __builtin_prefetch((const void *)((uintptr_t)sample.x + distance + line));
         if (rule->has_y) __builtin_prefetch((const void *)((uintptr_t)sample.y + distance + line));
     }
@@ -86,9 +88,10 @@ INLINE accumulator combine_chains(const struct rule *rule, const accumulator cha
 
 /* Leaves the combination of all lanes in the first. */
 INLINE accumulator combine_lanes(const struct rule *rule, accumulator total) {
-    UNROLLED for (int round = 1; round <= __builtin_ctz(lane_count(rule)); round++) {
+    UNROLLED_FOR (int round = 1; round <= __builtin_ctz(lane_count(rule)); round++) {
         accumulator upper = total;
-        UNROLLED for (int f = 0; f < rule->shape.fields; f++) upper.field[f] = upper_bytes(total.field[f], VECTOR_BYTES >> round);
+        UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++)
+            upper.field[f] = upper_bytes(total.field[f], VECTOR_BYTES >> round);
         total = rule->combine(total, upper);
     }
     return total;
@@ -104,12 +107,14 @@ INLINE accumulator fold_row(const struct rule *rule, const struct tile *tile, st
         if (!rule->has_pivot && !rule->is_decided && !rule->has_y && left * SIZE >= CHAINS * STREAM_BYTES) {
             int64_t quarter = left / (CHAINS * lanes) * lanes;
             for (int64_t at = 0; at < quarter; at += lanes)
-                UNROLLED for (int i = 0; i < CHAINS; i++) chains[i] = rule->step(chains[i], along_row(rule, sample, i * quarter + at));
+                UNROLLED_FOR (int i = 0; i < CHAINS; i++)
+                    chains[i] = rule->step(chains[i], along_row(rule, sample, i * quarter + at));
             left -= CHAINS * quarter, sample = along_row(rule, sample, CHAINS * quarter);
         }
         for (; left >= CHAINS * lanes; left -= CHAINS * lanes, sample = along_row(rule, sample, CHAINS * lanes)) {
             prefetch(rule, sample, rule->has_pivot && tile->next ? tile->next : PREFETCH_BYTES);
-            UNROLLED for (int i = 0; i < CHAINS; i++) chains[i] = rule->step(chains[i], along_row(rule, sample, i * lanes));
+            UNROLLED_FOR (int i = 0; i < CHAINS; i++)
+                chains[i] = rule->step(chains[i], along_row(rule, sample, i * lanes));
             if (rule->is_decided && rule->is_decided(combine_chains(rule, chains))) return combine_chains(rule, chains);
         }
         total = combine_chains(rule, chains);
@@ -118,7 +123,8 @@ INLINE accumulator fold_row(const struct rule *rule, const struct tile *tile, st
     if (left) {
         accumulator stepped = step_near_end(rule, total, sample, tile);
         vec in_row = leading_mask(left * lane_size(rule));
-        UNROLLED for (int f = 0; f < rule->shape.fields; f++) total.field[f] = choose(in_row, stepped.field[f], total.field[f]);
+        UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++)
+            total.field[f] = choose(in_row, stepped.field[f], total.field[f]);
     }
     return total;
 }
@@ -128,26 +134,28 @@ INLINE struct sample slab_start(const struct rule *rule, const struct tile *tile
     return moved(rule, first, slab * tile->x.slab_stride, slab * tile->y.slab_stride, 0);
 }
 
-INLINE void fold_rows(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out, bool skip_nan) {
+INLINE void fold_rows(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out,
+                      bool skip_nan) {
     for (int64_t step = 0; step < tile.slabs; step++) {
         int64_t row = rule->has_pivot || tile.depth * SIZE > LONG_ROW_BYTES ? step : in_streams(step, tile.slabs);
         struct sample sample = slab_start(rule, &tile, row, skip_nan);
         sample.position = first_positions(rule);
         if (rule->has_pivot) sample.pivot = broadcast(pivots + row * lane_size(rule), lane_size(rule));
         accumulator total = combine_lanes(rule, fold_row(rule, &tile, sample));
-        UNROLLED for (int f = 0; f < rule->shape.fields; f++)
+        UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++)
             store_first_lane((char *)out.field[f] + row * lane_size(rule), total.field[f], lane_size(rule));
     }
 }
 
 INLINE accumulator load_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset) {
     accumulator loaded = {0};
-    UNROLLED for (int f = 0; f < rule->shape.fields; f++) loaded.field[f] = load((const char *)lanes->field[f] + offset);
+    UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++)
+        loaded.field[f] = load((const char *)lanes->field[f] + offset);
     return loaded;
 }
 
 INLINE void store_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset, accumulator value) {
-    UNROLLED for (int f = 0; f < rule->shape.fields; f++) store((char *)lanes->field[f] + offset, value.field[f]);
+    UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++) store((char *)lanes->field[f] + offset, value.field[f]);
 }
 
 /* Some rows of one slab, and the lanes that they go into. */
@@ -160,18 +168,18 @@ struct strip {
 };
 
 /* Takes `vectors` adjacent vectors of a strip, from `column` on. A lone vector may overhang the operand's end. */
-INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct strip strip, int64_t column, int vectors,
-                       accumulator totals[]) {
+INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct strip strip, int64_t column,
+                       int vectors, accumulator totals[]) {
     struct sample sample = moved(rule, strip.sample, column * SIZE, column * SIZE, 0);
     vec pivot[CHAINS] = {0};
-    UNROLLED for (int i = 0; i < vectors; i++) {
+    UNROLLED_FOR (int i = 0; i < vectors; i++) {
         int64_t offset = strip.offset + column * lane_size(rule) + i * VECTOR_BYTES;
         totals[i] = strip.is_first ? rule->start() : load_accumulator(rule, strip.out, offset);
         if (rule->has_pivot) pivot[i] = load(strip.pivots + offset);
     }
     for (; strip.rows; strip.rows--, sample = moved(rule, sample, tile->x.depth_stride, tile->y.depth_stride, 1)) {
         if (vectors > 1) prefetch(rule, sample, strip.prefetch_distance);
-        UNROLLED for (int i = 0; i < vectors; i++) {
+        UNROLLED_FOR (int i = 0; i < vectors; i++) {
             struct sample one = moved(rule, sample, i * lane_count(rule) * SIZE, i * lane_count(rule) * SIZE, 0);
             one.pivot = pivot[i], one.position = sample.position;
             totals[i] = vectors > 1 ? rule->step(totals[i], one) : step_near_end(rule, totals[i], one, tile);
@@ -187,7 +195,7 @@ INLINE void fold_across(const struct rule *rule, const struct tile *tile, struct
     if (tile->width % lanes) fold_strip(rule, tile, strip, last_column, 1, &last);
     for (; column + CHAINS * lanes <= tile->width; column += CHAINS * lanes) {
         fold_strip(rule, tile, strip, column, CHAINS, totals);
-        UNROLLED for (int i = 0; i < CHAINS; i++)
+        UNROLLED_FOR (int i = 0; i < CHAINS; i++)
             store_accumulator(rule, strip.out, strip.offset + (column + i * lanes) * lane_size(rule), totals[i]);
     }
     for (; column + lanes <= tile->width; column += lanes) {
@@ -200,28 +208,34 @@ INLINE void fold_across(const struct rule *rule, const struct tile *tile, struct
 /* Goes down a few rows at a time. Long rows are streams by themselves; short ones are taken from several slabs side by
  * side, or from several parts of one. A slab narrower than a vector spills into the next one's lanes, and must come
  * before it. */
-INLINE void fold_columns(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out, bool skip_nan) {
+INLINE void fold_columns(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out,
+                         bool skip_nan) {
     int64_t row_bytes = tile.width * SIZE, stride = llabs(tile.x.depth_stride);
-    int64_t height = stride > STREAM_PIECE_BYTES / 2 ? STRIP_ROWS : most(STRIP_ROWS / 2, STREAM_PIECE_BYTES / row_bytes);
+    int64_t height =
+        stride > STREAM_PIECE_BYTES / 2 ? STRIP_ROWS : most(STRIP_ROWS / 2, STREAM_PIECE_BYTES / row_bytes);
     int64_t strips = most(ceil_div(tile.depth, height), 1), side_by_side = tile.width < lane_count(rule) ? 1 : STREAMS;
     struct strip strip = {.pivots = pivots, .out = &out};
-    strip.prefetch_distance = rule->has_pivot && tile.next ? tile.next
+    strip.prefetch_distance = rule->has_pivot && tile.next  ? tile.next
                               : row_bytes >= LONG_ROW_BYTES ? 256
                               : strips > 1                  ? height * tile.x.depth_stride
-                                                            : tile.x.slab_stride * most(1, 512 / most(llabs(tile.x.slab_stride), 1));
+                                           : tile.x.slab_stride * most(1, 512 / most(llabs(tile.x.slab_stride), 1));
     for (int64_t first = 0; first < tile.slabs; first += side_by_side)
         for (int64_t step = 0; step < strips; step++)
             for (int64_t turn = first; turn < least(first + side_by_side, tile.slabs); turn++) {
                 int64_t slab = side_by_side > 1 ? in_streams(turn, tile.slabs) : turn;
-                int64_t top = height * (tile.slabs < STREAMS && row_bytes < LONG_ROW_BYTES ? in_streams(step, strips) : step);
-                strip.sample = moved(rule, slab_start(rule, &tile, slab, skip_nan), top * tile.x.depth_stride, top * tile.y.depth_stride, top);
+                int64_t top =
+                    height * (tile.slabs < STREAMS && row_bytes < LONG_ROW_BYTES ? in_streams(step, strips) : step);
+                strip.sample = moved(rule, slab_start(rule, &tile, slab, skip_nan), top * tile.x.depth_stride,
+                                     top * tile.y.depth_stride, top);
                 strip.rows = least(height, tile.depth - top), strip.is_first = step == 0;
                 strip.offset = slab * tile.width * lane_size(rule);
                 fold_across(rule, &tile, strip);
             }
 }
 
-INLINE void fold_combine(const struct rule *rule, const struct lanes out, const struct lanes a, const struct lanes b, int64_t count) {
+INLINE void fold_combine(const struct rule *rule, const struct lanes out, const struct lanes a, const struct lanes b,
+                         int64_t count) {
     for (int64_t offset = 0; offset < count * lane_size(rule); offset += VECTOR_BYTES)
-        store_accumulator(rule, &out, offset, rule->combine(load_accumulator(rule, &a, offset), load_accumulator(rule, &b, offset)));
+        store_accumulator(rule, &out, offset,
+                          rule->combine(load_accumulator(rule, &a, offset), load_accumulator(rule, &b, offset)));
 }

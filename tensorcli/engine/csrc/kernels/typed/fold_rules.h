@@ -16,7 +16,7 @@ INLINE f64v load_number(struct sample sample, double neutral) {
 }
 
 INLINE accumulator add_f64(accumulator a, accumulator b) {
-    UNROLLED for (int f = 0; f < 3; f++) a.field[f] = (vec)((f64v)a.field[f] + (f64v)b.field[f]);
+    UNROLLED_FOR (int f = 0; f < 3; f++) a.field[f] = (vec)((f64v)a.field[f] + (f64v)b.field[f]);
     return a;
 }
 
@@ -52,10 +52,13 @@ INLINE accumulator add_sample(accumulator total, struct sample sample, bool abso
 }
 
 INLINE accumulator step_sum(accumulator total, struct sample sample) { return add_sample(total, sample, false); }
-INLINE accumulator step_absolute_sum(accumulator total, struct sample sample) { return add_sample(total, sample, true); }
+INLINE accumulator step_absolute_sum(accumulator total, struct sample sample) {
+    return add_sample(total, sample, true);
+}
 
 static const struct rule SUM = {{SUM_TYPE, SUM_FIELDS}, zeros, step_sum, combine_sums, .minds_nan = true};
-static const struct rule ABSOLUTE_SUM = {{SUM_TYPE, SUM_FIELDS}, zeros, step_absolute_sum, combine_sums, .minds_nan = true};
+static const struct rule ABSOLUTE_SUM = {
+    {SUM_TYPE, SUM_FIELDS}, zeros, step_absolute_sum, combine_sums, .minds_nan = true};
 
 /* ---- Sums of products ---- */
 
@@ -68,19 +71,22 @@ INLINE accumulator step_squares(accumulator total, struct sample sample) {
 
 INLINE accumulator step_pair(accumulator total, struct sample sample) {
     f64v x = load_f64(sample.x), y = load_f64(sample.y);
-    return (accumulator){{add_product(total.field[0], x, x), add_product(total.field[1], y, y), add_product(total.field[2], x, y)}};
+    return (accumulator){
+        {add_product(total.field[0], x, x), add_product(total.field[1], y, y), add_product(total.field[2], x, y)}};
 }
 
 INLINE accumulator step_deviations(accumulator total, struct sample sample) {
     f64v x = load_f64(sample.x), pivot = (f64v)sample.pivot, deviation = or_if_skipped(x - pivot, x, 0, sample);
     /* Subtracting before rounding keeps the low bits of an integer that float64 cannot hold. */
-    if (!FLOATING && SIZE == 8) deviation = (high_half_f64(load(sample.x), SIGNED) - pivot) + low_half_f64(load(sample.x));
+    if (!FLOATING && SIZE == 8)
+        deviation = (high_half_f64(load(sample.x), SIGNED) - pivot) + low_half_f64(load(sample.x));
     return (accumulator){{(vec)((f64v)total.field[0] + deviation), add_product(total.field[1], deviation, deviation)}};
 }
 
 static const struct rule SQUARES = {{TC_F64, 1}, zeros, step_squares, add_f64, .minds_nan = true};
 static const struct rule PAIR = {{TC_F64, 3}, zeros, step_pair, add_f64, .has_y = true};
-static const struct rule DEVIATIONS = {{TC_F64, 2}, zeros, step_deviations, add_f64, .has_pivot = true, .minds_nan = true};
+static const struct rule DEVIATIONS = {{TC_F64, 2},      zeros, step_deviations, add_f64, .has_pivot = true,
+                                       .minds_nan = true};
 
 /* ---- Exponentials ---- */
 
@@ -106,7 +112,8 @@ INLINE accumulator combine_exponentials(accumulator a, accumulator b) {
 }
 
 #define EXPONENTIALS_TYPE (IS_SHORT_FLOAT(TYPE) ? TC_F32 : TC_F64)
-static const struct rule EXPONENTIALS = {{EXPONENTIALS_TYPE, 2}, zeros, step_exponentials, combine_exponentials, .has_pivot = true};
+static const struct rule EXPONENTIALS = {
+    {EXPONENTIALS_TYPE, 2}, zeros, step_exponentials, combine_exponentials, .has_pivot = true};
 
 /* ---- Products ---- */
 
@@ -132,12 +139,15 @@ INLINE accumulator step_wrapped_product(accumulator total, struct sample sample)
 }
 
 static const struct rule PRODUCT = {{TC_F64, 2}, start_product, step_product, combine_products, .minds_nan = true};
-static const struct rule WRAPPED_PRODUCT = {{TC_U64, 1}, start_wrapped_product, step_wrapped_product, .combine = combine_wrapped_products};
+static const struct rule WRAPPED_PRODUCT = {
+    {TC_U64, 1}, start_wrapped_product, step_wrapped_product, .combine = combine_wrapped_products};
 
 /* ---- Extremes ---- */
 
 INLINE accumulator start_extreme(bool larger) {
-    if (FLOATING) return single(SIZE == 8 ? (vec)all_f64(larger ? -INFINITY : INFINITY) : (vec)all_f32(larger ? -INFINITY : INFINITY));
+    if (FLOATING)
+        return single(SIZE == 8 ? (vec)all_f64(larger ? -INFINITY : INFINITY)
+                                : (vec)all_f32(larger ? -INFINITY : INFINITY));
     element loser = larger ? (element)LOWEST : (element)HIGHEST;
     return single(broadcast(&loser, SIZE));
 }
@@ -173,7 +183,9 @@ static const struct rule MAGNITUDE = {{TC_F64, 1}, zeros, step_magnitude, .combi
 INLINE vec nowhere(void) { return SIZE == 8 ? (vec)all_f64(INFINITY) : (vec)all_f32(INFINITY); }
 INLINE accumulator start_position(void) { return single(nowhere()); }
 INLINE bool has_position(accumulator total) { return any_bit(total.field[0] ^ nowhere()); }
-INLINE accumulator combine_positions(accumulator a, accumulator b) { return single(extreme(b.field[0], a.field[0], POSITION_TYPE, false)); }
+INLINE accumulator combine_positions(accumulator a, accumulator b) {
+    return single(extreme(b.field[0], a.field[0], POSITION_TYPE, false));
+}
 
 /* Lanes that do not match become NaN, which `extreme` passes over. */
 INLINE accumulator step_position(accumulator total, struct sample sample) {
@@ -184,8 +196,8 @@ INLINE accumulator step_position(accumulator total, struct sample sample) {
     return combine_positions(total, single(sample.position | ~matches));
 }
 
-static const struct rule POSITION = {{POSITION_TYPE, 1}, start_position, step_position, combine_positions, has_position,
-                                     .has_pivot = true, .minds_nan = true};
+static const struct rule POSITION = {{POSITION_TYPE, 1}, start_position,    step_position,    combine_positions,
+                                     has_position,       .has_pivot = true, .minds_nan = true};
 
 /* ---- Truth ---- */
 
@@ -193,7 +205,10 @@ static const struct rule POSITION = {{POSITION_TYPE, 1}, start_position, step_po
 
 INLINE vec is_true(vec x) {
     if (FLOATING) return SIZE == 8 ? (vec)((f64v)x != 0) : (vec)((f32v)x != 0);
-    return SIZE == 1 ? (vec)((u8v)x != 0) : SIZE == 2 ? (vec)((u16v)x != 0) : SIZE == 4 ? (vec)((u32v)x != 0) : (vec)(x != 0);
+    return SIZE == 1   ? (vec)((u8v)x != 0)
+           : SIZE == 2 ? (vec)((u16v)x != 0)
+           : SIZE == 4 ? (vec)((u32v)x != 0)
+                       : (vec)(x != 0);
 }
 
 INLINE accumulator start_all(void) { return single(~(vec){0}); }
@@ -216,11 +231,15 @@ static const struct rule ANY = {{TRUTH_TYPE, 1}, zeros, step_any, combine_any, h
 
 #define COUNT_TYPE (SIZE == 8 ? TC_U64 : TC_U32)
 
-INLINE accumulator combine_counts(accumulator a, accumulator b) { return single(add_integers(a.field[0], b.field[0], SIZE_OF(COUNT_TYPE))); }
+INLINE accumulator combine_counts(accumulator a, accumulator b) {
+    return single(add_integers(a.field[0], b.field[0], SIZE_OF(COUNT_TYPE)));
+}
 INLINE accumulator count_set(accumulator total, vec mask) {
     return single(SIZE == 8 ? total.field[0] - mask : (vec)((u32v)total.field[0] - (u32v)mask));
 }
-INLINE accumulator step_numbers(accumulator total, struct sample sample) { return count_set(total, ~is_nan(load_compared(sample.x))); }
+INLINE accumulator step_numbers(accumulator total, struct sample sample) {
+    return count_set(total, ~is_nan(load_compared(sample.x)));
+}
 INLINE accumulator step_infinities(accumulator total, struct sample sample) {
     vec x = load_compared(sample.x);
     return count_set(total, SIZE == 8 ? (vec)(x << 1 == EXPONENT_BITS << 1) : (vec)((u32v)x << 1 == 0xff000000));

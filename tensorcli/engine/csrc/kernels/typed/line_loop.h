@@ -3,22 +3,27 @@
 
 #include "fold_loops.h"
 
-INLINE void fold_down(const struct rule *rule, const struct lines *job, const char *values, char *to, int64_t column, int vectors) {
+INLINE void fold_down(const struct rule *rule, const struct lines *job, const char *values, char *to, int64_t column,
+                      int vectors) {
     accumulator totals[CHAINS];
-    UNROLLED for (int i = 0; i < vectors; i++) totals[i] = rule->start();
+    UNROLLED_FOR (int i = 0; i < vectors; i++) totals[i] = rule->start();
     for (int64_t row = 0; row < job->rows; row++) {
         struct sample sample = {.x = values + job->row_offsets[row] + column * SIZE};
-        UNROLLED for (int i = 0; i < vectors; i++) totals[i] = rule->step(totals[i], along_row(rule, sample, i * lane_count(rule)));
+        UNROLLED_FOR (int i = 0; i < vectors; i++)
+            totals[i] = rule->step(totals[i], along_row(rule, sample, i * lane_count(rule)));
     }
-    UNROLLED for (int i = 0; i < vectors; i++) store(to + column * lane_size(rule) + i * VECTOR_BYTES, totals[i].field[0]);
+    UNROLLED_FOR (int i = 0; i < vectors; i++)
+        store(to + column * lane_size(rule) + i * VECTOR_BYTES, totals[i].field[0]);
 }
 
 /* Gives the windows that start at each lane of `vectors` vectors. */
-INLINE void fold_along(const struct rule *rule, const struct lines *job, const char *folded, int vectors, accumulator totals[]) {
-    UNROLLED for (int i = 0; i < vectors; i++) totals[i] = (accumulator){{load(folded + i * VECTOR_BYTES)}};
+INLINE void fold_along(const struct rule *rule, const struct lines *job, const char *folded, int vectors,
+                       accumulator totals[]) {
+    UNROLLED_FOR (int i = 0; i < vectors; i++) totals[i] = (accumulator){{load(folded + i * VECTOR_BYTES)}};
     for (int64_t tap = 1; tap < job->kernel; tap++) {
         folded += job->dilation * lane_size(rule);
-        UNROLLED for (int i = 0; i < vectors; i++) totals[i] = rule->combine(totals[i], (accumulator){{load(folded + i * VECTOR_BYTES)}});
+        UNROLLED_FOR (int i = 0; i < vectors; i++)
+            totals[i] = rule->combine(totals[i], (accumulator){{load(folded + i * VECTOR_BYTES)}});
     }
 }
 
@@ -26,27 +31,32 @@ INLINE void store_results(const struct rule *rule, const struct lines *job, cons
                           int vectors, int stride, bool narrows) {
     accumulator totals[CHAINS];
     fold_along(rule, job, folded + first * stride * lane_size(rule), vectors * stride, totals);
-    UNROLLED for (int i = 0; i < vectors; i++, first += lane_count(rule)) {
-        vec lanes = stride == 1 ? totals[i].field[0] : even_lanes(totals[2 * i].field[0], totals[2 * i + 1].field[0], lane_size(rule));
+    UNROLLED_FOR (int i = 0; i < vectors; i++, first += lane_count(rule)) {
+        vec lanes = stride == 1 ? totals[i].field[0]
+                                : even_lanes(totals[2 * i].field[0], totals[2 * i + 1].field[0], lane_size(rule));
         if (narrows) store_as_f32(to + first * 4, (f64v)lanes * job->scale);
         else store(to + first * lane_size(rule), lanes);
     }
 }
 
-INLINE void slide_along(const struct rule *rule, const struct lines *job, const char *folded, char *to, int64_t count, int stride,
-                        bool narrows) {
+INLINE void slide_along(const struct rule *rule, const struct lines *job, const char *folded, char *to, int64_t count,
+                        int stride, bool narrows) {
     const int lanes = lane_count(rule), vectors = CHAINS / stride;
     int64_t first = 0;
-    for (; first + vectors * lanes <= count; first += vectors * lanes) store_results(rule, job, folded, to, first, vectors, stride, narrows);
-    for (; first < count; first += lanes) store_results(rule, job, folded, to, least(first, most(count - lanes, 0)), 1, stride, narrows);
+    for (; first + vectors * lanes <= count; first += vectors * lanes)
+        store_results(rule, job, folded, to, first, vectors, stride, narrows);
+    for (; first < count; first += lanes)
+        store_results(rule, job, folded, to, least(first, most(count - lanes, 0)), 1, stride, narrows);
 }
 
 /* Strides past 2 leave few results, which are picked out one by one. */
 INLINE void finish_line(const struct rule *rule, const struct lines *job, const char *folded, char *to, bool narrows) {
     const int size = narrows ? 4 : lane_size(rule);
     if (job->stride == 2) return slide_along(rule, job, folded, to, job->results, 2, narrows);
-    slide_along(rule, job, folded, job->stride == 1 ? to : job->buffers[2], (job->results - 1) * job->stride + 1, 1, narrows);
-    for (int64_t i = 0; job->stride > 1 && i < job->results; i++) memcpy(to + i * size, job->buffers[2] + i * job->stride * size, size);
+    slide_along(rule, job, folded, job->stride == 1 ? to : job->buffers[2], (job->results - 1) * job->stride + 1, 1,
+                narrows);
+    for (int64_t i = 0; job->stride > 1 && i < job->results; i++)
+        memcpy(to + i * size, job->buffers[2] + i * job->stride * size, size);
 }
 
 /* Each line is slid along one turn late, as a load that straddles two recent stores would stall. */
@@ -63,7 +73,8 @@ INLINE void fold_lines(const struct rule *rule, const struct lines job) {
                     prefetch(rule, (struct sample){.x = values}, ahead);
                 fold_down(rule, &job, values, folded, column, CHAINS);
             }
-            for (; column < job.width; column += lanes) fold_down(rule, &job, values, folded, least(column, job.width - lanes), 1);
+            for (; column < job.width; column += lanes)
+                fold_down(rule, &job, values, folded, least(column, job.width - lanes), 1);
         }
         if (!line) continue;
         const char *folded = job.buffers[(line - 1) % 2];

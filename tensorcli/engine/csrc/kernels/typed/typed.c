@@ -5,20 +5,21 @@
 #include "line_loop.h"
 
 /* Gives a rule its own copy of each loop, and a second one that skips NaNs if that matters to it. */
-#define INSTANTIATE(RULE, POOLS)                                                                                  \
-    static void rows_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {             \
-        if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_rows(&RULE, *tile, pivots, *out, true);          \
-        else fold_rows(&RULE, *tile, pivots, *out, false);                                                      \
-    }                                                                                                           \
-    static void columns_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {          \
-        if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_columns(&RULE, *tile, pivots, *out, true);       \
-        else fold_columns(&RULE, *tile, pivots, *out, false);                                                   \
-    }                                                                                                           \
+#define INSTANTIATE(RULE, POOLS)                                                                                       \
+    static void rows_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {                    \
+        if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_rows(&RULE, *tile, pivots, *out, true);                 \
+        else fold_rows(&RULE, *tile, pivots, *out, false);                                                             \
+    }                                                                                                                  \
+    static void columns_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {                 \
+        if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_columns(&RULE, *tile, pivots, *out, true);              \
+        else fold_columns(&RULE, *tile, pivots, *out, false);                                                          \
+    }                                                                                                                  \
     static void combine_##RULE(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count) { \
-        fold_combine(&RULE, *out, *a, *b, count);                                                               \
-    }                                                                                                           \
-    static void lines_##RULE(const struct lines *lines) { fold_lines(&RULE, *lines); } \
-    static const struct fold fold_##RULE = {&RULE.shape, rows_##RULE, columns_##RULE, combine_##RULE, POOLS ? lines_##RULE : NULL}
+        fold_combine(&RULE, *out, *a, *b, count);                                                                      \
+    }                                                                                                                  \
+    static void lines_##RULE(const struct lines *lines) { fold_lines(&RULE, *lines); }                                 \
+    static const struct fold fold_##RULE = {&RULE.shape, rows_##RULE, columns_##RULE, combine_##RULE,                  \
+                                            POOLS ? lines_##RULE : NULL}
 
 INSTANTIATE(SUM, SIZE < 8);
 INSTANTIATE(ABSOLUTE_SUM, false);
@@ -41,7 +42,8 @@ INSTANTIATE(INFINITIES, false);
 static void contrast(void *restrict to, const void *restrict x, const void *means, const void *factors, int64_t count) {
     int64_t i = 0;
     for (; !FLOATING && SIZE <= 2 && i + F64_LANES <= count; i += F64_LANES) {
-        f64v mean = lanes_at(means, i), stretched = (load_f64((const element *)x + i) - mean) * lanes_at(factors, i) + mean;
+        f64v mean = lanes_at(means, i),
+             stretched = (load_f64((const element *)x + i) - mean) * lanes_at(factors, i) + mean;
         store_rounded((element *)to + i, smaller_f64(larger_f64(stretched, all_f64(LOWEST)), all_f64(HIGHEST)), SIZE);
     }
     for (; i < count; i++) {
@@ -52,24 +54,25 @@ static void contrast(void *restrict to, const void *restrict x, const void *mean
 }
 
 const struct typed_kernels TYPED(TYPE) = {
-    .folds = {
-        [FOLD_SUM] = &fold_SUM,
-        [FOLD_ABSOLUTE_SUM] = FLOATING || SIGNED ? &fold_ABSOLUTE_SUM : &fold_SUM,
-        [FOLD_SQUARES] = &fold_SQUARES,
-        [FOLD_PAIR] = &fold_PAIR,
-        [FOLD_DEVIATIONS] = &fold_DEVIATIONS,
-        [FOLD_EXPONENTIALS] = &fold_EXPONENTIALS,
-        [FOLD_PRODUCT] = &fold_PRODUCT,
-        [FOLD_WRAPPED_PRODUCT] = FLOATING ? NULL : &fold_WRAPPED_PRODUCT,
-        [FOLD_MAX] = &fold_MAX,
-        [FOLD_MIN] = &fold_MIN,
-        [FOLD_MAGNITUDE] = TYPE == TC_F64 ? &fold_MAGNITUDE : NULL,
-        [FOLD_POSITION] = &fold_POSITION,
-        [FOLD_ALL] = &fold_ALL,
-        [FOLD_ANY] = &fold_ANY,
-        [FOLD_NUMBERS] = FLOATING ? &fold_NUMBERS : NULL,
-        [FOLD_INFINITIES] = FLOATING ? &fold_INFINITIES : NULL,
-    },
+    .folds =
+        {
+            [FOLD_SUM] = &fold_SUM,
+            [FOLD_ABSOLUTE_SUM] = FLOATING || SIGNED ? &fold_ABSOLUTE_SUM : &fold_SUM,
+            [FOLD_SQUARES] = &fold_SQUARES,
+            [FOLD_PAIR] = &fold_PAIR,
+            [FOLD_DEVIATIONS] = &fold_DEVIATIONS,
+            [FOLD_EXPONENTIALS] = &fold_EXPONENTIALS,
+            [FOLD_PRODUCT] = &fold_PRODUCT,
+            [FOLD_WRAPPED_PRODUCT] = FLOATING ? NULL : &fold_WRAPPED_PRODUCT,
+            [FOLD_MAX] = &fold_MAX,
+            [FOLD_MIN] = &fold_MIN,
+            [FOLD_MAGNITUDE] = TYPE == TC_F64 ? &fold_MAGNITUDE : NULL,
+            [FOLD_POSITION] = &fold_POSITION,
+            [FOLD_ALL] = &fold_ALL,
+            [FOLD_ANY] = &fold_ANY,
+            [FOLD_NUMBERS] = FLOATING ? &fold_NUMBERS : NULL,
+            [FOLD_INFINITIES] = FLOATING ? &fold_INFINITIES : NULL,
+        },
     .to_f32 = SIZE <= 2 ? to_f32 : NULL,
     .to_f64 = to_f64,
     .to_i64 = FLOATING ? NULL : to_i64,
