@@ -45,8 +45,14 @@ def main() -> int:
     import numpy  # noqa: F401
 
     from tensorcli.cli.program import FAILED, run
+    from tensorcli.formats.read.hdf5 import watchdog
     from tensorcli.report.text import complain, prepare_streams
 
+    def give_up(message: str) -> None:
+        complain(message)
+        os._exit(FAILED)
+
+    watchdog.enable(give_up)
     gc.freeze()
     gc.enable()
     prepare_streams()

@@ -14,6 +14,11 @@ class Origin(NamedTuple):
     member: str | None
 
 
+def member_path(name: str | None) -> str:
+    """A name within an HDF5 file, without the slashes and dots that change nothing."""
+    return "/".join(part for part in (name or "").split("/") if part not in ("", "."))
+
+
 class Source(ABC):
     """An array that is read box by box. Making one reads metadata only.
 

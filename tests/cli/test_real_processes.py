@@ -162,3 +162,20 @@ def test_resident_memory_stays_within_the_budget() -> None:
     assert peak_mebibytes("convert big.npy --slice 0,:1024 --dtype uint8") < limit
     with open("big.npy", "rb") as file:
         assert peak_mebibytes("reduce sum - --axes 1", stdin=file) < limit
+
+
+def test_a_heap_that_hangs_libhdf5() -> None:
+    data = bytearray(Path("named.h5").read_bytes())
+    # The first object of the heap that holds the dimension labels becomes free space of no size.
+    first = data.index(b"GCOL") + 16
+    data[first : first + 16] = bytes(16)
+    Path("bad.h5").write_bytes(data)
+    impatient = "from tensorcli.formats.read.hdf5 import watchdog; watchdog.PATIENCE_SECONDS = 0.2"
+    ended = finish(start("reduce sum bad.h5", setup=impatient))
+    assert ended.status == 2 and ended.err.startswith("tensorcli: bad.h5")
+
+
+def test_a_crash_in_libhdf5_names_the_file() -> None:
+    crashing = "import ctypes, h5py; h5py.h5a.exists = lambda *_: ctypes.string_at(0)"
+    ended = finish(start("reduce sum named.h5:grid/t", setup=crashing))
+    assert ended.status == 2 and "named.h5:grid/t: it is damaged" in ended.err

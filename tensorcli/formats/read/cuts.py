@@ -44,7 +44,7 @@ def merged(runs: Iterable[Sequence[int]]) -> Sequence[int]:
     return kept[0] if len(kept) == 1 else Positions(kept)
 
 
-def _runs(cuts: Sequence[int]) -> list[Sequence[int]]:
+def runs_of(cuts: Sequence[int]) -> list[Sequence[int]]:
     return cuts.runs if isinstance(cuts, Positions) else [cuts]
 
 
@@ -64,7 +64,7 @@ def _moved(run: Sequence[int], sign: int, by: int) -> Sequence[int]:
 
 def placed(parts: Iterable[tuple[int, Sequence[int]]], length: int) -> Sequence[int]:
     """The cuts of an axis on which parts start at rising positions, each with cuts of its own."""
-    runs = (_moved(run, 1, start) for start, cuts in parts for run in _runs(cuts))
+    runs = (_moved(run, 1, start) for start, cuts in parts for run in runs_of(cuts))
     return merged(chain([_only(0)], runs, [_only(length)]))
 
 
@@ -73,13 +73,13 @@ def taken(cuts: Sequence[int], span: range) -> Sequence[int]:
     if not span:
         return _only(0)
     if span.step < 0:
-        return merged(_moved(run, -1, len(span))[::-1] for run in reversed(_runs(taken(cuts, span[::-1]))))
+        return merged(_moved(run, -1, len(span))[::-1] for run in reversed(runs_of(taken(cuts, span[::-1]))))
 
     def members_before(position: int) -> int:
         return -((span.start - position) // span.step)
 
     runs: list[Sequence[int]] = [_only(0)]
-    for run in _runs(cuts):
+    for run in runs_of(cuts):
         run = run[bisect_right(run, span[0]) : bisect_left(run, span[-1] + 1)]
         if not run:
             continue

@@ -21,7 +21,7 @@ class _PipeFeed:
     def __init__(self, label: str, pipe: BufferedReader, size: int, owned: bool) -> None:
         self._label, self._pipe, self._size, self._owned = label, pipe, size, owned
         self._left = size
-        self._started = False
+        self._started = self._ended = False
 
     def __reduce__(self) -> NoReturn:
         raise TensorError(f"{self._label}: another process cannot read this stream. Save it to a file first")
@@ -44,6 +44,18 @@ class _PipeFeed:
                 raise truncated(self._label, self._size, present)
             self._left -= count
             yield buffer[:count]
+        self._refuse_another_array()
+
+    def _refuse_another_array(self) -> None:
+        """After `cat *.npy`, a result for the first array would pass for that of all."""
+        if self._ended:
+            return
+        self._ended = True
+        with contextlib.suppress(OSError):
+            if self._pipe.read(len(npy.MAGIC)) == npy.MAGIC:
+                raise TensorError(
+                    f"{self._label} holds more than one array. Name the files, and join them with --concat or --stack"
+                )
 
     def close(self) -> None:
         """Reads to the array's end so that its writer finishes cleanly, unless this job is failing anyway."""
@@ -52,7 +64,7 @@ class _PipeFeed:
                 for _ in self._rest():
                     pass
         finally:
-            self._started, self._left = True, 0
+            self._started, self._ended, self._left = True, True, 0
             if self._owned:
                 self._pipe.close()
 

@@ -2,7 +2,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from formats.read.reading import assert_reads_as, assert_refused, assert_same, load, save_hdf5
+from formats.read.reading import assert_reads_as, assert_refused, assert_same, load, numbered, save_hdf5
 
 from tensorcli.formats.read import list_arrays, open_source
 
@@ -113,3 +113,20 @@ def test_dimensions_and_coordinates(tmp_path):
     assert load(f"{path}:height") == 2
     assert load(f"{path}:ends").tolist() == [1, 2, 3]
     assert_refused(f"{path}:time", "no array named")
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("f4", None), ("i2", 7), ("i2", False), ("i1", 9)])
+def test_short_variables_are_padded(tmp_path, dtype, fill):
+    path = tmp_path / "a.nc"
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("time", None)
+        file.createDimension("x", 3)
+        file.createVariable("time", "f8", "time")[:2] = [1, 2]
+        file.createVariable("short", dtype, ("time", "x"), fill_value=fill, chunksizes=(2, 2))[:3] = numbered((3, 3))
+        file.createVariable("unwritten", dtype, ("time", "x"), fill_value=fill)
+        file.createGroup("inner").createVariable("long", "f4", "time")[:6] = 1
+    with netCDF4.Dataset(path) as file:
+        for name, variable in file.variables.items():
+            assert len(variable) == 6
+            np.testing.assert_array_equal(load(f"{path}:{name}"), variable[:].astype("f8").filled(np.nan))
+            assert_reads_as(open_source(f"{path}:{name}", raw=True), variable[:].data)

@@ -106,3 +106,11 @@ def test_fifo_is_drained_so_that_its_writer_finishes(tmp_path):
             source.close()
         assert written.result() > array.nbytes
     assert_same(first, array[:1])
+
+
+@pytest.mark.parametrize("selection", [(), (0,)])
+def test_a_second_array_is_not_ignored(piped, selection):
+    source = sliced(piped(npy_bytes(ARRAY) * 2), selection)
+    with pytest.raises(TensorError, match="more than one array"):
+        values(source)
+        source.close()

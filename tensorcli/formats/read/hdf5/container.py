@@ -10,10 +10,10 @@ import h5py
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.catalog import Entry, no_such_array, only_name, type_name
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf
+from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, unlimited
 from tensorcli.formats.read.hdf5.datasets import check_numeric, shown_type, stored_source
 from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays, library_errors
-from tensorcli.formats.source import Origin, Source
+from tensorcli.formats.source import Origin, Source, member_path
 
 
 class Hdf5File:
@@ -22,7 +22,7 @@ class Hdf5File:
         self._navigator = Navigator()
 
     def source(self, name: str | None) -> Source:
-        name = _tidy(name)
+        name = member_path(name)
         with closing(self._navigator), library_errors(self._label(name)):
             node = self._find(name)
             if holds_arrays(node.item):
@@ -31,7 +31,7 @@ class Hdf5File:
             return self._source(name, node)
 
     def entries(self, name: str | None) -> list[Entry]:
-        name = _tidy(name)
+        name = member_path(name)
         with closing(self._navigator), library_errors(self._label(name)):
             return [self._entry(*member) for member in self._members(self._find(name), name)]
 
@@ -89,6 +89,7 @@ class Hdf5File:
             source.origins = tuple(dict.fromkeys((Origin(self._file.path, f"/{name}"), *source.origins)))
             if matlab_class:
                 return matlab.as_shown(source, node.item, matlab_class)
+            source = unlimited.padded(source, node)
             source.dims = dimensions.names(node, len(source.shape))
             return source if self._raw else netcdf.decoded(source, node)
 
@@ -103,12 +104,8 @@ class Hdf5File:
             source = self._source(name, node)
         except TensorError as error:
             return entry.refused(label, error)
-        nbytes = entry.nbytes if prod(source.shape) else 0
+        nbytes = prod(source.shape) * node.item.dtype.base.itemsize
         return entry._replace(shape=source.shape, dims=source.dims, nbytes=nbytes, source=source)
-
-
-def _tidy(name: str | None) -> str:
-    return "/".join(part for part in (name or "").split("/") if part not in ("", "."))
 
 
 def _described(name: str, label: str, dataset: h5py.Dataset) -> Entry:

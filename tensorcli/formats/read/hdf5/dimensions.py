@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorcli.arrays import Dims
 from tensorcli.formats.read.hdf5.links import Node, address, text
+from tensorcli.formats.read.hdf5.watchdog import brief
 
 # NetCDF's prefix for a variable that has a dimension's name without being its coordinate.
 NAME_CLASH_PREFIX = "_nc4_non_coord_"
@@ -19,7 +20,11 @@ _DESCRIBED_BY = ("coordinates", "bounds", "climatology", "grid_mapping")
 
 def attribute(item: Any, name: str) -> Any:
     # Asking first is several times faster than h5py's `get`, which raises inside.
-    return item.attrs[name] if h5py.h5a.exists(item.id, name.encode()) else None
+    if not h5py.h5a.exists(item.id, name.encode()):
+        return None
+    # libhdf5 loops forever over a damaged heap of variable-length values.
+    with brief():
+        return item.attrs[name]
 
 
 def _is_scale(item: Any) -> bool:

@@ -15,6 +15,7 @@ import h5py
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.hdf5.watchdog import watching
 
 # libhdf5's own limit on the links in one path.
 _MAX_HOPS = 16
@@ -25,7 +26,8 @@ _MAX_OPEN = 16
 def library_errors(label: str) -> Iterator[None]:
     """h5py reports a damaged file through any of these."""
     try:
-        yield
+        with watching(label):
+            yield
     except TensorError:
         raise
     except (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
@@ -69,6 +71,8 @@ class OpenFile:
             self.root = open_root(file)
         # Names of dimension scales by address: libhdf5 searches the whole file for each.
         self.scale_names: dict[Any, str] = {}
+        # Lengths of unlimited dimensions by address: finding one opens all its variables.
+        self.dimension_lengths: dict[Any, int] = {}
 
     @cached_property
     def marked_netcdf(self) -> bool:

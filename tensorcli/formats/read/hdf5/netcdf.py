@@ -13,8 +13,10 @@ from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.read.views import View, copy_exactly
 from tensorcli.formats.source import Source
 
-# The NC_FILL_* constants of netcdf.h. Bytes have too few values to spare one.
+# The NC_FILL_* constants of netcdf.h.
 _DEFAULT_FILLS = {
+    "int8": -127,
+    "uint8": 255,
     "int16": -32767,
     "uint16": 65535,
     "int32": -2147483647,
@@ -152,11 +154,18 @@ def _packing(dataset: h5py.Dataset, packed_type: DType) -> tuple[Any, Any, DType
 
 
 def _default_fill(node: Node, stored_type: DType, packed_type: DType) -> list[Any]:
-    fill = _DEFAULT_FILLS.get(stored_type.name)
-    return [stored_type.type(fill).view(packed_type)] if fill is not None and _is_netcdf(node) else []
+    # Bytes have too few values to spare one.
+    fill = _DEFAULT_FILLS.get(stored_type.name) if stored_type.itemsize > 1 else None
+    return [stored_type.type(fill).view(packed_type)] if fill is not None and is_netcdf(node) else []
 
 
-def _is_netcdf(node: Node) -> bool:
+def fill_value(dataset: h5py.Dataset, stored_type: DType) -> Any:
+    """What a cell that was never written holds."""
+    given = _numbers(dataset, "_FillValue")
+    return given.astype(stored_type)[0] if given.size else _DEFAULT_FILLS.get(stored_type.name, dataset.fillvalue)
+
+
+def is_netcdf(node: Node) -> bool:
     """Files from before netCDF 4.4.1 have no mark of their own, but their dimensions do."""
     return node.owner.marked_netcdf or any(
         attribute(scale, "_Netcdf4Dimid") is not None or is_placeholder(scale) for scale in scales(node).values()
