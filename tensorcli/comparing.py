@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from math import prod
 from typing import Any, Literal, NamedTuple
@@ -13,7 +13,7 @@ from tensorcli import jobs, options
 from tensorcli.arrays import Shape
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
-from tensorcli.formats.source import Source
+from tensorcli.formats.source import Source, member_path
 from tensorcli.run.executor import Executor
 from tensorcli.run.monitor import Monitor
 
@@ -68,12 +68,12 @@ def natural_order(name: str) -> tuple[list[Any], str]:
 def _side(item: jobs.Input, reading: jobs.Reading, role: str) -> Source | dict[str, _Member]:
     """One array, or a container's arrays by their names within it."""
     if isinstance(item, Mapping):
-        return {str(name): _member(value, reading, f"{name} in {role}") for name, value in item.items()}
+        return {name: _member(value, reading, f"{name} in {role}") for name, value in _leaves(item)}
     if not isinstance(item, str | os.PathLike):
         return jobs.open_input(item, reading, role)
     spec = os.fspath(item)
     path, name = read.split_spec(spec)
-    group = "/".join(part for part in (name or reading.dataset or "").split("/") if part not in ("", "."))
+    group = member_path(name or reading.dataset)
     entries = jobs.list_input(spec, reading)
     if len(entries) == 1 and entries[0].name in (None, group):
         return entries[0].opened(spec)
@@ -81,6 +81,15 @@ def _side(item: jobs.Input, reading: jobs.Reading, role: str) -> Source | dict[s
         str(entry.name).removeprefix(f"{group}/"): entry.source or TensorError(f"{path}:{entry.name}: {entry.problem}")
         for entry in entries
     }
+
+
+def _leaves(mapping: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, jobs.Input]]:
+    """Nested mappings are named as an HDF5 file's groups are."""
+    for name, value in mapping.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{name}/")
+        else:
+            yield f"{prefix}{name}", value
 
 
 def _member(item: jobs.Input, reading: jobs.Reading, role: str) -> _Member:
@@ -170,7 +179,6 @@ def compare(
     `dataset`, `slice`, `raw`, and `concat` or `stack`, with which `a` is a sequence of inputs.
     """
     how = jobs.Reading(**reading)
-    first = list(a) if how.joins and isinstance(a, list | tuple) else [a]
-    pairs = prepare_pairs(first, b, how, rtol=rtol, atol=atol, memory=memory)
+    pairs = prepare_pairs(jobs.data_items(a, how), b, how, rtol=rtol, atol=atol, memory=memory)
     with closing(jobs.open_executor(threads, scheduler)) as executor:
         return Comparisons(run_pair(pair, executor, Monitor()) for pair in pairs)

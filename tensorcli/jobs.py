@@ -1,7 +1,7 @@
 """From a command's inputs and options to a plan and its sources, for both the command line and the API."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -58,6 +58,15 @@ def list_input(spec: str, reading: Reading) -> list[read.Entry]:
     return read.list_arrays(spec, dataset=reading.dataset, raw=reading.raw)
 
 
+def data_items(data: Input, reading: Reading) -> list[Input]:
+    """The inputs that a Python caller's `data` stands for. A list is one array, unless it is joined or names files."""
+    if isinstance(data, list | tuple | Iterator) and reading.joins:
+        return list(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
+        return list(data)
+    return [data]
+
+
 def open_data(items: Sequence[Input], reading: Reading) -> Source:
     """The one input, or all of them joined."""
     if reading.stack and reading.concat is not None:
@@ -112,7 +121,10 @@ def prepare(
 
 def factor_input(factor: Input) -> Input:
     """A contrast factor given as text is a number if it reads as one, and otherwise a file."""
-    if isinstance(factor, str) and options.as_number(factor) is not None:
+    if not isinstance(factor, str):
+        return factor
+    # With a decimal comma it is still meant as a number.
+    if options.as_number(factor.replace(",", ".")) is not None:
         return options.number(factor, "--factor")
     return factor
 

@@ -56,7 +56,7 @@ def show(comparisons: Comparisons, title: str) -> None:
         return [comparison.name, status, *_figures(comparison)]
 
     headers = ["array", "", "differ", "max err", "at", "RMSE", "cosine"]
-    table = tables.table(headers, map(cells, comparisons), left=(0, 4), ruled=False)
+    table = tables.named_rows(headers, map(cells, comparisons), left=(0, 4), ruled=False)
     tables.show(title, table, notes=[f"{each.name}: {each.detail}" for each in comparisons if each.status == "shape"])
 
 

@@ -79,8 +79,8 @@ def _show_tables(records: Sequence[dict[str, Any]], files: Sequence[str]) -> Non
             values = [record[stat].item() for stat in _STATS]
             stats.append([name, *map(_brief, values)])
     headers = ["array", "shape", "type", "size", "storage"][: 5 if any(map(_storage, records)) else 4]
-    parts = [tables.table(headers, (row[: len(headers)] for row in rows), left=(0, 1, 2, 4))] if rows else []
+    parts = [tables.named_rows(headers, (row[: len(headers)] for row in rows), left=(0, 1, 2, 4))] if rows else []
     if stats:
-        parts.append(tables.table(["array", *_STATS.values()], stats))
+        parts.append(tables.named_rows(["array", *_STATS.values()], stats))
     title = files[0] if len(files) == 1 and not (records and records[0]["name"] is None) else ""
     tables.show(title, *parts, notes=problems if rows else ["No arrays."])

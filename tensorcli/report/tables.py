@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from rich import box
-from rich.console import Console
+from rich.cells import cell_len
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -12,6 +13,8 @@ from tensorcli.report.text import printable
 Cell = str | Text
 # What a column takes beyond its text: two spaces and a rule.
 COLUMN_MARGIN = 3
+# Between the columns of a table without rules.
+_GAP = 2
 
 
 class _Console(Console):
@@ -43,7 +46,37 @@ def table(
     return made
 
 
-def show(title: str, *parts: Table, notes: Iterable[Cell] = (), stderr: bool = False) -> None:
+def named_rows(
+    headers: Sequence[str], rows: Iterable[Sequence[Cell]], left: Collection[int] = (0,), ruled: bool = True
+) -> RenderableType:
+    """A `table` whose first column holds names. Where it is too wide, each long name gets a line to itself."""
+    body = [[styled(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    lines = [[styled(header, "bold") for header in headers], *body]
+    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*lines, strict=True)]
+    screen, gaps = console().width, _GAP * (len(widths) - 1)
+    if sum(widths) + (COLUMN_MARGIN * len(widths) + 1 if ruled else gaps) <= screen:
+        return table(headers, body, left, ruled)
+    room = max(screen - gaps - sum(widths[1:]), len(headers[0]))
+    widths[0] = max(line[0].cell_len for line in lines if line[0].cell_len <= room)
+    words = [place for place in range(1, len(widths)) if place in left]
+    for _ in range(sum(widths) + gaps - screen if words else 0):
+        widths[max(words, key=widths.__getitem__)] -= 1
+    if sum(widths) + gaps > screen or any(widths[place] < len(headers[place]) for place in words):
+        return table(headers, body, left, ruled)
+    parts: list[RenderableType] = []
+    for name, *cells in lines:
+        if name.cell_len > widths[0]:
+            parts.append(name)
+            name = Text()
+        line = Table.grid(padding=(0, _GAP, 0, 0))
+        for place, width in enumerate(widths):
+            line.add_column(width=width, justify="left" if place in left else "right", overflow="fold")
+        line.add_row(name, *cells)
+        parts.append(line)
+    return Group(*parts)
+
+
+def show(title: str, *parts: RenderableType, notes: Iterable[Cell] = (), stderr: bool = False) -> None:
     screen = console(stderr)
     if title:
         screen.print(styled(title, "bold"))

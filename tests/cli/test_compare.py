@@ -83,3 +83,17 @@ def test_from_python() -> None:
         compare({"x": cube}, cube)
     with pytest.raises(TypeError, match="dtype"):
         compare(cube, cube, dtype="f4")
+
+
+def test_nested_mappings_pair_with_groups() -> None:
+    assert compare({"grid": {"t": np.load("a.npy")}}, "named.h5")
+    with h5py.File("named.h5") as file:
+        assert compare(file, "named.h5")
+
+
+@pytest.mark.parametrize("line", ["compare x.h5 x.h5", "info x.h5 --stats"])
+def test_long_names_stay_whole(line: str) -> None:
+    name = "model/encoder/layers.10/self_attention/query_projection/weight"
+    dump("x.h5", {name: np.ones((20, 30)), "bias": [1]})
+    lines = succeeds(line, terminal=True).out.splitlines()
+    assert name in lines and max(map(len, lines)) <= 80

@@ -143,3 +143,11 @@ def test_random_options_give_a_result_or_a_message(job: str, seed: int) -> None:
             words += [option[:-1]] if option.endswith("=") else [option, value]
         ended = tensorcli(job, *words, terminal=draw.random() < 0.1)
         assert ended.status in (0, job.startswith("compare")) or ended.err.startswith("tensorcli: "), words
+
+
+def test_an_output_without_its_flag() -> None:
+    assert "write -o new.h5" in refusal("convert a.npy new.h5")
+
+
+def test_a_decimal_comma() -> None:
+    assert "such as 1.5" in refusal("contrast a.npy --factor 1,5")

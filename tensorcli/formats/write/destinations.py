@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensorcli.errors import TensorError, did_you_mean
-from tensorcli.formats.source import Origin
+from tensorcli.formats.source import Origin, member_path
 from tensorcli.formats.write.files import explaining_failures, status_of
 
 STDOUT = "-"
@@ -98,8 +98,7 @@ def _locate(file: str, member: str, name: str) -> Destination:
             f"or give - for a .npy stream.{did_you_mean(extension, _FORMATS)}"
         )
     if format_name == "hdf5":
-        parts = [part for part in member.split("/") if part not in ("", ".")]
-        return Destination(format_name, file, real_path, "/" + "/".join(parts or [name]), status)
+        return Destination(format_name, file, real_path, "/" + (member_path(member) or name), status)
     return Destination(format_name, file, real_path, name if format_name == "npz" else None, status)
 
 
@@ -131,6 +130,8 @@ def _check_distinct(template: str, jobs: Sequence[Job], planned: Sequence[dict[s
                 if other_number != number:
                     first, second = (_describe(jobs[at]) for at in (other_number, number))
                     fix = "run them apart, with different outputs" if "{stem}" in template else "put {stem} in the name"
+                    if destination.format == "stream":
+                        fix = "a stream holds one array, so join the inputs with --stack or --concat"
                     raise TensorError(f"{destination}: the results of {first} and {second} would both go here; {fix}")
                 if destination.format != "npz":
                     raise TensorError(
