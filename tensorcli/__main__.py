@@ -1,5 +1,6 @@
 """The process around the command line: what must happen before NumPy loads, signals, and the exit."""
 
+import atexit
 import gc
 import os
 import signal
@@ -41,6 +42,9 @@ def main() -> int:
     _on_stop_signals(lambda number, _frame: os._exit(128 + number))
     # No job uses BLAS, and starting its threads takes longer than a small job does.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    # Registered first, so it runs last. Taking the interpreter apart afterwards would only cost time.
+    outcome: list[int] = []
+    atexit.register(lambda: outcome and os._exit(outcome[0]))
     gc.disable()
     import numpy  # noqa: F401
 
@@ -68,9 +72,8 @@ def main() -> int:
     _on_stop_signals(signal.SIG_IGN)
     # What stdout still holds is part of a result that could not be delivered, and flushing it could block or fail.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    # Spares the interpreter a search for cycles on its way out.
-    gc.freeze()
-    return interruption.status or status
+    outcome.append(interruption.status or status)
+    return outcome[0]
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from tensorcli.arrays import Array
+from tensorcli.arrays import Array, Box, box_shape, index
 from tensorcli.engine.core import Misfit
-from tensorcli.jobs import Input, Reading, factor_input, open_executor, prepare
+from tensorcli.jobs import Input, Reading, data_items, factor_input, open_executor, prepare
 from tensorcli.options import Axes, Axis, Integers
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import block_count
@@ -41,9 +41,47 @@ class Common(TypedDict, total=False):
     scheduler: str | None
 
 
+class _Shortcut(NamedTuple):
+    """A plan of one block over plain arrays, ready to run again."""
+
+    plan: Plan
+    tile: Box
+    # What the block takes of each input, unless that is the whole of each.
+    indices: list[Any] | None
+    is_small: bool
+
+    def run(self, inputs: Sequence[Array], threads: int | None) -> list[Array]:
+        if self.indices:
+            inputs = [array[taken] for array, taken in zip(inputs, self.indices, strict=True)]
+        out = list(map(new_result, self.plan.results))
+        self.plan.compute(
+            self.tile, 0, inputs, None, out, 1 if self.is_small and threads is None else thread_count(threads)
+        )
+        return out
+
+
+# Counting the CPUs takes longer than sharing so little work among them could save.
+_SMALL_BYTES, _SMALL_FLOPS = 2**15, 2**18
 _MAX_REMEMBERED = 512
-# Plans of one block over plain arrays, by everything that went into them. Planning costs more than a small job.
-_remembered: dict[Any, Plan] = {}
+# By everything that went into the plan. Planning costs more than a small job.
+_remembered: dict[Any, _Shortcut] = {}
+
+
+def _is_constant(value: Any) -> bool:
+    """Some objects, such as PyTorch's tensors, keep their hash when their value changes."""
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return value is None or isinstance(value, str | int | float | range | type | np.dtype | np.generic)
+
+
+def _remember(key: Any, plan: Plan, inputs: Sequence[Array]) -> None:
+    if len(_remembered) >= _MAX_REMEMBERED:
+        _remembered.clear()
+    tile = plan.tiles.cell(0)
+    boxes = plan.reads(tile, 0)
+    is_whole = all(box_shape(box) == array.shape for box, array in zip(boxes, inputs, strict=True))
+    is_small = plan.working_bytes <= _SMALL_BYTES and plan.flops <= _SMALL_FLOPS
+    _remembered[key] = _Shortcut(plan, tile, None if is_whole else list(map(index, boxes)), is_small)
 
 
 def _run(
@@ -54,21 +92,19 @@ def _run(
     try:
         layouts = [(item.shape, item.strides, item.dtype) for item in inputs if type(item) is np.ndarray]
         key: Any = (command, *layouts, *settings.values(), *common.items()) if len(layouts) == len(inputs) else None
-        plan = _remembered.get(key)
+        shortcut = _remembered.get(key)
     except TypeError:
-        key = plan = None
-    if plan:
-        out = list(map(new_result, plan.results))
+        key = shortcut = None
+    if shortcut:
         try:
-            plan.compute(plan.tiles.cell(0), 0, inputs, None, out, thread_count(threads))
-            return out
+            return shortcut.run(inputs, threads)
         except Misfit:
             pass  # The full route names the cause.
 
     if unknown := common.keys() - Common.__optional_keys__:
         raise TypeError(f"{command}() got an unexpected keyword argument {min(unknown)!r}")
     reading = Reading(**{name: value for name, value in common.items() if name in Reading._fields})  # type: ignore[arg-type]
-    items = list(data) if reading.joins and isinstance(data, list | tuple) else [data]
+    items = data_items(data, reading)
     plan, sources = prepare(
         command, items, others, settings, reading, dtype=common.get("dtype"), memory=common.get("memory")
     )
@@ -77,27 +113,22 @@ def _run(
         results = executor.arrays(plan, sources, Monitor())
     finally:
         executor.close()
-    if key and common.keys() <= {"dtype", "memory"} and _takes_inputs_whole(plan, inputs):
-        if len(_remembered) >= _MAX_REMEMBERED:
-            _remembered.clear()
-        _remembered[key] = plan
+    if key and common.keys() <= {"dtype", "memory"} and _is_constant(key) and block_count(plan) == 1 and not plan.first:
+        _remember(key, plan, inputs)
     return list(results.values())
-
-
-def _takes_inputs_whole(plan: Plan, inputs: Sequence[Array]) -> bool:
-    if block_count(plan) != 1 or plan.first:
-        return False
-    return all(
-        tuple(map(len, box)) == array.shape
-        for box, array in zip(plan.reads(plan.tiles.cell(0), 0), inputs, strict=True)
-    )
 
 
 @cache
 def _named_results(op: str | tuple[str, ...]) -> Any:
     from tensorcli.ops.reductions import op_names
 
-    return namedtuple("Results", op_names(op))
+    # Pickle cannot find a class made here by its name, and multiprocessing returns results through pickle.
+    members = {"__slots__": (), "__reduce__": lambda self: (_named, (op, *self))}
+    return type("Results", (namedtuple("Results", op_names(op)),), members)
+
+
+def _named(op: str | tuple[str, ...], *arrays: Array) -> Any:
+    return _named_results(op)(*arrays)
 
 
 def reduce(
@@ -121,7 +152,10 @@ def reduce(
     """
     if axis is not None and axes is not None:
         raise TypeError("reduce() takes axes or axis, not both")
-    op = op if isinstance(op, str) else tuple(op)
+    if not isinstance(op, str):
+        if not isinstance(op, Sequence):
+            raise TypeError(f'reduce() takes the data and then names, as in reduce(x, "sum"), not {type(op).__name__}')
+        op = tuple(op)
     settings = {
         "op": op,
         "axes": axes if axis is None else axis,
@@ -134,7 +168,7 @@ def reduce(
         "skip_nan": skip_nan,
     }
     results = _run("reduce", data, {}, settings, common)
-    return results[0] if len(results) == 1 else _named_results(op)(*results)
+    return results[0] if len(results) == 1 else _named(op, *results)
 
 
 def convert(data: Input, **common: Unpack[Common]) -> Array:

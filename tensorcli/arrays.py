@@ -72,7 +72,3 @@ def empty_in_order(shape: Shape, dtype: DType, order: Sequence[int]) -> Array:
     if tuple(order) == _C_ORDER[: len(order)]:
         return np.empty(shape, dtype)
     return in_order(np.empty(prod(shape), dtype), shape, order)
-
-
-def broadcast(arrays: Sequence[Array], shape: Shape) -> list[Array]:
-    return [array if array.shape == shape else np.broadcast_to(array, shape) for array in arrays]

@@ -10,4 +10,6 @@ def convert(to: Array, values: Array, threads: int) -> None:
 
 
 def contrast(to: Array, values: Array, mean: Array, factor: Array, refuse_overflow: bool, threads: int) -> None:
-    check(lib.tc_contrast(*map(describe, (to, values, mean, factor)), refuse_overflow, threads))
+    """The mean and the factor broadcast against the values."""
+    arrays = describe(to), describe(values), describe(mean, to.shape), describe(factor, to.shape)
+    check(lib.tc_contrast(*arrays, refuse_overflow, threads))

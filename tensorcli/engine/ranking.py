@@ -31,5 +31,5 @@ class Ranking(NamedTuple):
         check(lib.tc_sort_ranking(self._struct(), threads))
 
     def _struct(self) -> Any:
-        pointers = ffi.cast("double *", self.scores.ctypes.data), ffi.cast("int64_t *", self.indices.ctypes.data)
+        pointers = ffi.from_buffer("double[]", self.scores), ffi.from_buffer("int64_t[]", self.indices)
         return ffi.new("struct tc_ranking *", (*self.indices.shape, *pointers))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorcli.arrays import Array, DType
 from tensorcli.engine._native import ffi, lib
-from tensorcli.engine.core import check, describe, type_code
+from tensorcli.engine.core import address, check, describe, type_code
 
 _BLOCK = ffi.typeof("struct tc_block *")
 
@@ -65,7 +65,7 @@ class Reduction(NamedTuple):
 def _destination(state: Array | None, results: Sequence[Array] | None) -> tuple[Any, Any]:
     if results is None:
         return ffi.from_buffer(state, require_writable=True), ffi.NULL
-    return ffi.NULL, [result.ctypes.data for result in results]
+    return ffi.NULL, list(map(address, results))
 
 
 @lru_cache(maxsize=256)

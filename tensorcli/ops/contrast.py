@@ -1,20 +1,19 @@
 """`contrast`: each channel's mean, then one pass that moves every value towards it or away."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
 
 from tensorcli import options
-from tensorcli.arrays import Array, Box, DType, broadcast, empty_in_order
+from tensorcli.arrays import Array, Box, DType, empty_in_order
 from tensorcli.engine import elementwise
 from tensorcli.engine.reduction import Reduction
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 from tensorcli.ops.convert import ElementwisePlan, elementwise_fields
-from tensorcli.ops.reduce import plan_groups
+from tensorcli.ops.reduce import axis_bits, plan_groups
 from tensorcli.run.grid import Layout, choose_extents, layout_of, tile_bytes, widest_gap
 from tensorcli.run.plan import State
 
@@ -22,20 +21,20 @@ from tensorcli.run.plan import State
 _CACHED_BYTES = 8 * 2**20
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ContrastPlan(ElementwisePlan):
     """The means come from `first`; or, without it, each tile holds whole groups and takes its own."""
 
     mean: Reduction
     axes: tuple[int, ...]
+    reduced_bits: int
     refuse_overflow: bool
 
     def _means(self, values: Array, threads: int) -> Array:
-        order = self.tiles.order
-        shape = tuple(1 if axis in self.axes else length for axis, length in enumerate(values.shape))
-        means = empty_in_order(shape, self.mean.result_types[0], order)
-        reduced = sum(1 << place for place, axis in enumerate(order) if axis in self.axes)
-        self.mean.update([values.transpose(order)], reduced, (0, ()), means.size, None, [means], threads)
+        order, shape = self.tiles.order, list(values.shape)
+        for axis in self.axes:
+            shape[axis] = 1
+        means = empty_in_order(tuple(shape), self.mean.result_types[0], order)
+        self.mean.update([values.transpose(order)], self.reduced_bits, (0, ()), means.size, None, [means], threads)
         return means
 
     def compute(
@@ -43,11 +42,9 @@ class ContrastPlan(ElementwisePlan):
     ) -> State:
         assert out
         values, factor = inputs[:2]
-        if out[0].dtype.kind != "f" and not np.isfinite(factor).all():
+        if out[0].dtype.kind != "f" and not (np.isfinite(factor).all() if factor.ndim else isfinite(factor)):
             raise TensorError(f"--factor holds a NaN or an infinity, which gives no {out[0].dtype} result")
         means = inputs[2] if self.first else self._means(values, threads)
-        factor = factor.reshape(()) if factor.size == 1 else factor
-        means, factor = broadcast([means, factor], values.shape)
         elementwise.contrast(out[0], values, means, factor, self.refuse_overflow, threads)
 
     def facts(self) -> dict[str, Any]:
@@ -112,6 +109,7 @@ def plan_contrast(
         source_shapes=(shape, factor.shape, *(result.shape for result in (first.results if first else ()))),
         mean=mean,
         axes=axes,
+        reduced_bits=axis_bits(axes, layout.order),
         refuse_overflow=dtype is not None,
         **elementwise_fields(source, layout, extents, "contrast", result_type),
     )

@@ -1,7 +1,6 @@
 """`conv`, and the plan that `filter` shares with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -21,7 +20,6 @@ from tensorcli.run.plan import State
 _NO_WINDOW = engine.WindowAxis(1, 1, 1, 0, 0, 1, 0, 1)
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ConvPlan(HaloPlan):
     """Along the channel axis a window is a group of input channels. A filter has no such axis."""
 
@@ -50,7 +48,7 @@ class ConvPlan(HaloPlan):
         return (data, (channels, *weights[1:]), (channels,))[: 2 + self.has_bias]
 
     def _for_engine(self, values: Array, threads: int) -> Array:
-        if values.dtype == self.arithmetic and values.flags.c_contiguous:
+        if values.dtype == self.arithmetic and values.flags.c_contiguous and values.flags.aligned:
             return values
         dense = np.empty(values.shape, self.arithmetic)
         try:
@@ -67,7 +65,7 @@ class ConvPlan(HaloPlan):
         to, values, axes = out[0].transpose(order), inputs[0].transpose(order), self.engine_axes(groups)
         weights = np.flip(inputs[1]) if self.flip else inputs[1]
         if self.channel_axis is None:
-            to, values, weights, axes = to[None], values[None], weights[None, None], [_NO_WINDOW, *axes]
+            to, values, weights, axes = to[None], values[None], weights[None, None], (_NO_WINDOW, *axes)
         taps = [2 + self.axes.index(axis) for axis in order if axis in self.axes]
         engine.convolve(
             to,
@@ -79,6 +77,7 @@ class ConvPlan(HaloPlan):
             groups=1 if self.channel_axis is None else len(groups[self.channel_axis]),
             border=self.border,
             refuse_overflow=self.refuse_overflow,
+            skips_zeros=self.channel_axis is None,
             threads=threads,
         )
 

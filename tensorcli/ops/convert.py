@@ -1,7 +1,6 @@
 """`convert`, and the plan that every op with one result for each element shares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -13,7 +12,6 @@ from tensorcli.run.grid import Grid, Layout, broadcast_box, choose_extents, cut,
 from tensorcli.run.plan import Plan, State
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ElementwisePlan(Plan):
     source_shapes: tuple[Shape, ...]
 

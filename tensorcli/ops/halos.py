@@ -1,7 +1,7 @@
 """The plan that window ops share: tiles of the result, each read with the halo of input around it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -17,7 +17,6 @@ from tensorcli.run.plan import Plan
 _BYTES_LOST_PER_RUN = 2**16
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class HaloPlan(Plan):
     # One for each axis of the input.
     windows: tuple[Window, ...]
@@ -29,16 +28,9 @@ class HaloPlan(Plan):
     def input_box(self, tile: Box) -> Box:
         return tuple(window.needed(span, self.border) for window, span in zip(self.windows, tile, strict=True))
 
-    def engine_axes(self, tile: Box) -> list[WindowAxis]:
+    def engine_axes(self, tile: Box) -> tuple[WindowAxis, ...]:
         """In storage order."""
-        axes = []
-        for axis in self.tiles.order:
-            window, span = self.windows[axis], tile[axis]
-            length, kernel, stride, dilation, before, after, _ = window
-            counted = (-before, length + after) if self.counts_padding else (0, length)
-            start = window.needed(span, self.border).start
-            axes.append(WindowAxis(kernel, stride, dilation, span.start * stride - before, start, length, *counted))
-        return axes
+        return _engine_axes(self.windows, self.tiles.order, self.border, self.counts_padding, tile)
 
     def window_facts(self) -> dict[str, Any]:
         slid = {axis: self.windows[axis] for axis in self.axes}
@@ -49,6 +41,19 @@ class HaloPlan(Plan):
             "dilation": [window.dilation for window in slid.values()],
             "pad": [[window.before, window.after] for window in slid.values()],
         }
+
+
+@lru_cache(maxsize=64)
+def _engine_axes(
+    windows: tuple[Window, ...], order: tuple[int, ...], border: str, counts_padding: bool, tile: Box
+) -> tuple[WindowAxis, ...]:
+    axes = []
+    for axis in order:
+        length, kernel, stride, dilation, before, after, _ = windows[axis]
+        counted = (-before, length + after) if counts_padding else (0, length)
+        start = windows[axis].needed(tile[axis], border).start
+        axes.append(WindowAxis(kernel, stride, dilation, tile[axis].start * stride - before, start, length, *counted))
+    return tuple(axes)
 
 
 def _on_results(positions: Sequence[int], window: Window) -> Sequence[int]:

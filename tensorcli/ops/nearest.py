@@ -1,7 +1,6 @@
 """`nearest`: each query's best rows of a corpus by cosine, exactly."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ _BYTES_PER_HIT = 32
 _MAX_TILE_QUERIES = 2048
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class NearestPlan(MergingPlan):
     """A tile is a run of queries, and its blocks are runs of the corpus's rows."""
 
@@ -76,7 +74,9 @@ def _row_cuts(source: Source, memory: int, max_rows: int) -> Sequence[int]:
 def plan_nearest(
     corpus: Source, queries: Source, *, top_k: int | str | None = None, dtype: DType | None, memory: int
 ) -> NearestPlan:
-    if len(corpus.shape) != 2 or len(queries.shape) not in (1, 2) or queries.shape[-1] != corpus.shape[1]:
+    if len(corpus.shape) != 2:
+        raise TensorError(f"{corpus.label}: the corpus needs two axes, rows and features, but has shape {corpus.shape}")
+    if len(queries.shape) not in (1, 2) or queries.shape[-1] != corpus.shape[1]:
         raise TensorError(
             f"nearest takes rows of one length, but {queries.label} has shape {queries.shape} "
             f"and {corpus.label} has shape {corpus.shape}"

@@ -1,7 +1,6 @@
 """`pool`: a reduction over each window."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -18,7 +17,6 @@ from tensorcli.ops.reductions import POOL_OPS, RESULT_TYPES
 from tensorcli.run.plan import Plan, State
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PoolPlan(HaloPlan):
     reduction: Reduction
 

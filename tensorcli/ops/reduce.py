@@ -1,14 +1,13 @@
 """`reduce`, and the plan that every op with a state for each group shares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from tensorcli import options
-from tensorcli.arrays import Array, Box, Dims, DType, Shape, box_shape, box_size, broadcast, whole
+from tensorcli.arrays import Array, Box, Dims, DType, Shape, box_size, whole
 from tensorcli.engine.reduction import Reduction
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result
@@ -21,7 +20,6 @@ from tensorcli.run.plan import MergingPlan, State
 _WANTED_DEPTH = 8
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ReducePlan(MergingPlan):
     reduction: Reduction
     axes: tuple[int, ...]
@@ -49,8 +47,8 @@ class ReducePlan(MergingPlan):
         self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
     ) -> State:
         order, first_index = self.blocks.order, 0
-        if len(inputs) > 1:
-            inputs = broadcast(inputs, box_shape(self._box(tile, block)))
+        if len(inputs) > 1 and inputs[0].shape != inputs[1].shape:
+            inputs = np.broadcast_arrays(*inputs)
         if block:
             box = self.blocks.cell(block)
             first_index = sum(box[axis].start * step for axis, step in zip(order, self.index_steps, strict=True))
@@ -70,6 +68,11 @@ class ReducePlan(MergingPlan):
             "group_size": self.reduction.group_size,
             "skip_nan": self.reduction.skip_nan,
         }
+
+
+def axis_bits(axes: Sequence[int], order: Sequence[int]) -> int:
+    """A bit for each of `axes`, at its place in storage order."""
+    return sum(1 << place for place, axis in enumerate(order) if axis in axes)
 
 
 def plan_groups(
@@ -124,7 +127,7 @@ def plan_groups(
         source_shapes=tuple(source.shape for source in sources),
         blocks=blocks,
         kept=tuple((axis, shown.index(axis)) for axis in kept),
-        reduced_bits=sum(1 << place for place, axis in enumerate(layout.order) if axis in axes),
+        reduced_bits=axis_bits(axes, layout.order),
         index_steps=tuple(
             prod(shape[later] for later in axes if later > axis) if axis in axes else 0 for axis in layout.order
         ),

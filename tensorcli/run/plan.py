@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, dataclass_transform
 
 from tensorcli.arrays import Array, Box
 from tensorcli.formats.sink import Result
@@ -13,8 +12,18 @@ from tensorcli.run.grid import Grid
 State = Any
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Plan(ABC):
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class _Frozen:
+    """Subclasses are frozen dataclasses, but for the milliseconds that making one adds to every command's start."""
+
+    def __init__(self, **fields: Any) -> None:
+        self.__dict__.update(fields)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("a plan cannot be changed")
+
+
+class Plan(_Frozen, ABC):
     """A job, cut up from its inputs' metadata alone. It holds no data and no source.
 
     The results are made tile by tile. Each tile takes the same number of blocks, in order; a block is one read of each

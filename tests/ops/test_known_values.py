@@ -60,6 +60,7 @@ KNOWN = {
     ),
     "a kernel longer than its axis": (lambda: tensorcli.filter(f4([1, 2]), np.ones(9)), f4([13, 14])),
     "an even kernel": (lambda: tensorcli.filter(RAMP[:3], [1, 10], border="zero"), f4([10, 21, 32])),
+    "a zero weight hides a NaN": (lambda: tensorcli.filter(f4([1, nan, 3]), [0, 2, 0]), f4([2, nan, 6])),
     "flipped": (lambda: tensorcli.filter(RAMP[:3], [1, 10], border="zero", flip=True), f4([12, 23, 30])),
     "no images to convolve": (lambda: conv(np.zeros((0, 2, 5)), np.ones((3, 2, 2))), np.zeros((0, 3, 4))),
     "contrast rounds to even": (lambda: contrast(GREY, 2), np.array([[[4] * 3, [26] * 3]], "u1")),

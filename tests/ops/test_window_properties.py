@@ -160,6 +160,7 @@ def test_filter_agrees_with_scipy(instruction_set, seed):
         kernel = rng.standard_normal(
             [min(pick(rng, [1, 2, 3, 4, 7, 13]), 3 * values.shape[axis]) for axis in axes]
         ).astype("f4")
+        kernel[rng.random(kernel.shape) < pick(rng, [0, 0.4])] = 0
         border, flip = pick(rng, ["reflect", "nearest", "zero"]), bool(rng.random() < 0.5)
         full = np.moveaxis(kernel.reshape(kernel.shape + (1,) * (rank - len(axes))), range(len(axes)), axes).astype(
             "f8"

@@ -23,7 +23,7 @@ enum { TC_MAX_RANK = 36, TC_MAX_OPS = 20 };
 
 /* Strides are in bytes and may be zero or negative; the data need not be aligned. Axes come slowest first. */
 struct tc_array {
-    uintptr_t data;
+    char *data;
     enum tc_type type;
     bool swapped;
     int rank;
@@ -88,10 +88,10 @@ struct tc_block {
 int64_t tc_state_bytes(const struct tc_reduction *, int64_t groups);
 /* Reduces x (with y for an op of two), after what `earlier` holds if that is given, into `state` or else `results`. */
 int tc_reduce(const struct tc_reduction *, const struct tc_block *, const struct tc_array *x, const struct tc_array *y,
-              const void *earlier, void *state, const uintptr_t *results, int threads);
+              const void *earlier, void *state, char *const *results, int threads);
 /* Merges `count` states, in order, into `state` (which may be one of them) or else `results`. */
 int tc_merge(const struct tc_reduction *, int64_t groups, void *const *states, int64_t count, void *state,
-             const uintptr_t *results, int threads);
+             char *const *results, int threads);
 
 /* ---- Elementwise ---- */
 
@@ -136,9 +136,10 @@ struct tc_convolution {
     enum tc_type type; /* TC_F32 or TC_F64: of the arithmetic, the weights and the bias */
     int channel_axis;  /* it has no window */
     int64_t groups;
-    uintptr_t weights; /* dense: output channel, input channel within its group, then taps in the order of x's axes */
-    uintptr_t bias;    /* one for each output channel, or 0 */
+    const char *weights; /* dense: output channel, input channel within its group, then taps in the order of x's axes */
+    const char *bias;    /* one for each output channel, or NULL */
     bool refuse_overflow;
+    bool skips_zeros; /* for one output channel only: a NaN under a zero weight does not reach the result */
 };
 
 int tc_convolve(const struct tc_convolution *, const struct tc_windows *, const struct tc_array *to,

@@ -2,7 +2,7 @@
 
 const char *prepared(struct worker *worker, const struct convolving *job, void *staged, int64_t count) {
     struct tc_array line = *job->windowing.x;
-    line.data = (uintptr_t)staged;
+    line.data = staged;
     struct axes axes;
     axes.rank = 1, axes.axis[0] = (struct axis){count, {SIZE_OF(line.type)}};
     return densify(worker, &line, 0, &axes, 0, job->spec.type);
@@ -12,7 +12,7 @@ void write_sums(struct worker *worker, const struct convolving *job, int64_t off
                 const void *sums) {
     if (job->to->type == job->spec.type) return copy_box(address(job->to, offset), sums, box, job->size);
     int before = mark(worker);
-    struct tc_array computed = {.data = (uintptr_t)sums, .type = job->spec.type};
+    struct tc_array computed = {.data = (char *)sums, .type = job->spec.type};
     sort_axes(box, TO);
     const void *values = densify(worker, &computed, 0, box, FROM, job->spec.type);
     write_dense(worker, job->to, offset, box, TO, values, job->spec.type, job->spec.refuse_overflow);

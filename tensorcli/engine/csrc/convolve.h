@@ -27,5 +27,5 @@ const char *prepared(struct worker *, const struct convolving *, void *staged, i
 void write_sums(struct worker *, const struct convolving *, int64_t offset, struct axes *box, const void *sums);
 
 INLINE const char *weights_of(const struct convolving *job, int64_t channel) {
-    return (const char *)job->spec.weights + channel * job->in_channels.length * job->taps * job->size;
+    return job->spec.weights + channel * job->in_channels.length * job->taps * job->size;
 }

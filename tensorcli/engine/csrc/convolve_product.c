@@ -73,7 +73,7 @@ static void product_task(const void *data, int64_t task, struct worker *worker) 
         whole.vectors = ceil_div(channels * size, kernels->vector_bytes);
         int64_t width = whole.vectors * kernels->vector_bytes;
         memset(bias, 0, width);
-        if (job->spec.bias) memcpy(bias, (const char *)job->spec.bias + channel * size, channels * size);
+        if (job->spec.bias) memcpy(bias, job->spec.bias + channel * size, channels * size);
         if (channels * size < width) memset(panel, 0, part_depth * width);
         for (int64_t top = 0; top == 0 || top < whole.depth; top += part_depth) {
             struct product part = whole;

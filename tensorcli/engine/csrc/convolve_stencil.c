@@ -55,6 +55,23 @@ static const char *stage_planes(struct worker *worker, const struct convolving *
     return prepared(worker, job, staged, across.length * planes->channel_pitch);
 }
 
+/* Gives the runs of non-zero weights in the chains, and their number. */
+static int64_t split_at_zeros(const struct convolving *job, const struct stencil *stencil, const struct chain *chains,
+                              int64_t count, struct chain *runs) {
+    int64_t found = 0;
+    for (const struct chain *chain = chains; chain < chains + count; chain++)
+        for (int link = 0, is_in_run = false; link < chain->length; link++) {
+            struct chain tap = {chain->value + link * stencil->link_stride,
+                                chain->weight + link * stencil->weight_stride, 1, false};
+            const char *at = job->spec.weights + tap.weight;
+            double weight = job->spec.type == TC_F32 ? *(const float *)at : *(const double *)at;
+            if (weight != 0 && is_in_run) runs[found - 1].length++;
+            else if (weight != 0) runs[found++] = tap;
+            is_in_run = weight != 0;
+        }
+    return found;
+}
+
 /* The order of the taps depends on the kernel alone, so that every cell rounds alike. */
 static void list_chains(struct worker *worker, const struct convolving *job, const struct planes *planes,
                         struct stencil *stencil) {
@@ -84,6 +101,11 @@ static void list_chains(struct worker *worker, const struct convolving *job, con
                                        base.length * least(longest, links - link), false};
         }
         count *= each;
+    }
+    if (job->spec.skips_zeros) {
+        struct chain *runs = take(worker, job->taps * sizeof *runs);
+        count = split_at_zeros(job, stencil, chains, count, runs);
+        chains = runs;
     }
     for (int64_t i = 0, taps = 0; i + 1 < count; i++)
         if ((chains[i].ends_part = (taps += chains[i].length) >= TAPS_PER_PART)) taps = 0;

@@ -25,7 +25,7 @@ void write_dense(struct worker *, const struct tc_array *array, int64_t offset, 
 void *place_for_dense(struct worker *, const struct tc_array *array, int64_t offset, const struct axes *, int track,
                       enum tc_type type);
 
-INLINE char *address(const struct tc_array *array, int64_t offset) { return (char *)array->data + offset; }
+INLINE char *address(const struct tc_array *array, int64_t offset) { return array->data + offset; }
 
 /* One past the array's highest byte. */
 const char *end_of(const struct tc_array *);

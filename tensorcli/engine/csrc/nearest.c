@@ -62,18 +62,26 @@ static struct operand row_operand(struct worker *worker, const struct search *se
     return (struct operand){data, data + SLACK, count > 1 ? row_bytes : 0, size, type};
 }
 
-/* Offers a query `count` rows' exact scores, and returns the score that later ones must reach. */
+static struct operand gathered_rows(struct worker *worker, const struct search *search, int64_t first,
+                                    const struct candidate *chosen, int64_t count) {
+    enum tc_type type = search->cosine.spec->type;
+    int64_t row_bytes = search->depth * SIZE_OF(type);
+    char *rows = take(worker, count * row_bytes);
+    for (int64_t i = 0, before = mark(worker); i < count; i++, release(worker, before))
+        memcpy(rows + i * row_bytes, dense_rows(worker, search->corpus, first + chosen[i].row, 1, type), row_bytes);
+    return scratch_operand(rows, type, &(struct tile){.slabs = count, .depth = search->depth, .width = 1});
+}
+
+/* Offers a query the exact scores of `count` rows, which are those `chosen` or else the next, counting from
+ * `first_row`. Returns the score that later ones must reach. */
 static double offer_exactly(struct worker *worker, const struct search *search, int64_t query, int64_t first_row,
-                            int64_t count) {
+                            const struct candidate *chosen, int64_t count) {
     int before = mark(worker);
     double *scores = take(worker, count * sizeof *scores);
     if (count) {
-        struct tile tile = {count,
-                            search->depth,
-                            1,
-                            row_operand(worker, search, search->queries, query, 1),
-                            row_operand(worker, search, search->corpus, first_row, count),
-                            .skip_nan = false};
+        struct tile tile = {count, search->depth, 1, .x = row_operand(worker, search, search->queries, query, 1)};
+        tile.y = chosen ? gathered_rows(worker, search, first_row, chosen, count)
+                        : row_operand(worker, search, search->corpus, first_row, count);
         struct state state;
         take_state(worker, &search->cosine, count, &state);
         measure_deep_tile(worker, &search->cosine, &tile, &state);
@@ -82,9 +90,10 @@ static double offer_exactly(struct worker *worker, const struct search *search, 
     atomic_bool *lock = &search->locks[query % LOCKS];
     while (atomic_exchange_explicit(lock, true, memory_order_acquire)) sched_yield();
     double to_reach = score_to_reach(search->ranking, query);
-    for (int64_t row = 0; row < count; row++)
-        if (!(scores[row] < to_reach))
-            offer_row(search->ranking, query, scores[row], search->first_index + first_row + row);
+    for (int64_t i = 0; i < count; i++)
+        if (!(scores[i] < to_reach))
+            offer_row(search->ranking, query, scores[i],
+                      search->first_index + first_row + (chosen ? chosen[i].row : i));
     to_reach = score_to_reach(search->ranking, query);
     atomic_store_explicit(lock, false, memory_order_release);
     release(worker, before);
@@ -95,9 +104,10 @@ static void raise_threshold(const struct shortlists *lists, int64_t query, int64
     lists->thresholds[query] = most(lists->thresholds[query], threshold);
 }
 
-static void settle(const struct shortlists *lists, int64_t query, int64_t row, int64_t count) {
+static void settle(const struct shortlists *lists, int64_t query, int64_t row, const struct candidate *chosen,
+                   int64_t count) {
     double to_reach =
-        offer_exactly(lists->worker, lists->search, lists->first_query + query, lists->first_row + row, count);
+        offer_exactly(lists->worker, lists->search, lists->first_query + query, lists->first_row + row, chosen, count);
     if (to_reach >= -1) raise_threshold(lists, query, (int64_t)(to_reach * LENGTH * LENGTH) - lists->search->margin);
 }
 
@@ -129,10 +139,9 @@ static void prune(const struct shortlists *lists, int64_t query, int64_t tolerat
         candidates[kept] = candidates[i];
         kept += candidates[i].estimate >= lists->thresholds[query];
     }
-    if (kept > tolerated)
-        while (kept)
-            if (candidates[--kept].estimate >= lists->thresholds[query]) settle(lists, query, candidates[kept].row, 1);
-    lists->counts[query] = kept;
+    lists->counts[query] = kept > tolerated ? 0 : kept;
+    for (int64_t done = 0; kept > tolerated && done < kept; done += search->chunk_rows)
+        settle(lists, query, 0, candidates + done, least(search->chunk_rows, kept - done));
 }
 
 enum rounding { ROUNDED, HAS_NAN, OUT_OF_RANGE };
@@ -165,7 +174,7 @@ static void pack_queries(const struct shortlists *lists, int64_t queries, int64_
             memcpy(&panels[first * search->pairs + pair * width + query - first], &rounded[pair], 4);
         lists->counts[query] = has_estimates ? 0 : -1;
         lists->thresholds[query] = has_estimates ? INT32_MIN : INT32_MAX;
-        settle(lists, query, 0, 0);
+        settle(lists, query, 0, NULL, 0);
     }
 }
 
@@ -225,7 +234,7 @@ static void search_by_estimates(struct shortlists *lists, int64_t queries, int64
             for (int64_t query = 0; roundings[row] != ROUNDED && query < queries; query++)
                 if (lists->counts[query] >= 0 &&
                     (roundings[row] == OUT_OF_RANGE || lists->thresholds[query] == INT32_MIN))
-                    settle(lists, query, top + row, 1);
+                    settle(lists, query, top + row, NULL, 1);
         }
         for (int64_t first = 0; first < queries; first += panel_lanes) {
             product.panel = panels + first * search->pairs,
@@ -234,7 +243,7 @@ static void search_by_estimates(struct shortlists *lists, int64_t queries, int64
             shortlist_rows(lists, &product, roundings, first, least(panel_lanes, queries - first), top);
         }
         for (int64_t query = 0; query < queries; query++)
-            if (lists->counts[query] < 0) settle(lists, query, top, product.row_count);
+            if (lists->counts[query] < 0) settle(lists, query, top, NULL, product.row_count);
     }
     for (int64_t query = 0; query < queries; query++)
         if (lists->counts[query] > 0) prune(lists, query, 0);
@@ -251,7 +260,7 @@ static void search_task(const void *job, int64_t task, struct worker *worker) {
     if (queries > DIRECT_QUERIES && can_estimate) return search_by_estimates(&lists, queries, rows);
     for (int64_t top = 0; top < rows; top += search->chunk_rows)
         for (int64_t query = lists.first_query; query < lists.first_query + queries; query++)
-            offer_exactly(worker, search, query, lists.first_row + top, least(search->chunk_rows, rows - top));
+            offer_exactly(worker, search, query, lists.first_row + top, NULL, least(search->chunk_rows, rows - top));
 }
 
 int tc_rank_rows(const struct tc_ranking *ranking, const struct tc_reduction *cosine, const struct tc_array *queries,
@@ -273,7 +282,8 @@ int tc_rank_rows(const struct tc_ranking *ranking, const struct tc_reduction *co
     /* The cuts may depend on the thread count here, as they cannot change which rows are best. */
     int64_t room = least(PANELS_BYTES / most(4 * search.pairs, 64), CANDIDATES_BYTES / (search.capacity * 8));
     int64_t wanted_tasks = threads > 1 ? TASKS_PER_THREAD * threads : 1;
-    room = least(room, most(ceil_div(ranking->queries, wanted_tasks), 256));
+    room =
+        least(room, most(ceil_div(ranking->queries, wanted_tasks), rows * depth < SMALLEST_TASK ? panel_lanes : 256));
     search.queries_per_task =
         room < panel_lanes ? most(room, DIRECT_QUERIES + 1) : round_up(even_part(ranking->queries, room), panel_lanes);
     int64_t query_tasks = ceil_div(ranking->queries, search.queries_per_task);

@@ -6,7 +6,7 @@
 #include "kernels.h"
 #include "pool.h"
 
-enum { LONGEST_MEASURED_SLIDE = 16, SHORT_ROW = 4 };
+enum { LONGEST_MEASURED_SLIDE = 16, LONG_STEP_BYTES = 256 };
 
 /* One axis's windows over a line of `count` items, in which a step along the axis is `inner` items. */
 struct pass {
@@ -28,15 +28,7 @@ static void measure_pass(struct worker *worker, const struct reducer *reducer, s
                         pass.inner,
                         {values, end, pass.stride * step, pass.dilation * step, type},
                         .skip_nan = false};
-    bool has_short_rows = pass.inner == 1 && (pass.kernel <= SHORT_ROW || pass.dilation > 1);
-    if (pass.stride == 1 || has_short_rows) tile.slabs = 1, tile.width = steps * pass.inner;
-    if (pass.stride > 1 && has_short_rows) {
-        struct axes taps = {2,
-                            {{pass.kernel, {steps * size, pass.dilation * size}}, {steps, {size, pass.stride * size}}}};
-        void *transposed = take(worker, pass.kernel * steps * size);
-        copy_box(transposed, values, &taps, size);
-        tile.x = scratch_operand(transposed, type, &tile);
-    }
+    if (pass.stride == 1) tile.slabs = 1, tile.width = steps * pass.inner;
     measure_deep_tile(worker, reducer, &tile, out);
 }
 
@@ -71,11 +63,25 @@ static void copy_states(const struct reducer *reducer, const struct state *to, c
         }
 }
 
+static void merge_steps(const struct reducer *reducer, struct pass pass, const struct state *in,
+                        const struct state *out) {
+    for (int64_t step = 0; step < steps_out(pass); step++) {
+        struct state total, first, tap;
+        advance_state(reducer, out, step * pass.inner, &total);
+        advance_state(reducer, in, step * pass.stride * pass.inner, &first);
+        for (int64_t i = 1; i < pass.kernel; i++) {
+            advance_state(reducer, &first, i * pass.dilation * pass.inner, &tap);
+            merge_states(reducer, &total, i == 1 ? &first : &total, &tap, pass.inner);
+        }
+    }
+}
+
 /* Taps that lie a whole number of strides apart read the same thinned-out line, along which they slide. */
 static void merge_pass(struct worker *worker, const struct reducer *reducer, struct pass pass, const struct state *in,
                        const struct state *out) {
     int64_t steps = steps_out(pass), count = steps * pass.inner, distance = pass.dilation * pass.inner;
     if (pass.stride == 1) return (void)slide(reducer, in, out, pass.kernel, distance, count);
+    if (pass.inner * reducer->statistics[0].lane_size >= LONG_STEP_BYTES) return merge_steps(reducer, pass, in, out);
     int before = mark(worker);
     struct state start, thinned, slid;
     take_state(worker, reducer, pass.count / pass.stride + pass.inner, &thinned);

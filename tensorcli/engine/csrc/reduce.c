@@ -9,7 +9,6 @@ enum {
     MAX_GROUPS = 2048,          /* per tile: its state stays in the first-level cache */
     STAGED_BYTES = 32 * KIB,    /* a tile that is copied, or is dense and read more than once */
     STREAMED_BYTES = 256 * KIB, /* a tile that is read once, or whose rows lie far apart */
-    SHORT_ROW = 4,              /* rows up to this long are transposed */
     SMALL_TILE = 1024,          /* elements: fewer do not pay for a tile's fixed cost */
     TASK_BYTES = 128 * KIB,
     WANTED_TASKS = 128,
@@ -21,7 +20,7 @@ struct destination {
     const struct reducer *reducer;
     int64_t groups;
     void *state;
-    const uintptr_t *results;
+    char *const *results;
 };
 
 struct reduction {
@@ -46,8 +45,8 @@ static void deliver(struct worker *worker, const struct destination *to, const s
         return copy_state(to->reducer, &packed, state, count);
     }
     for (int op = 0; op < spec->op_count; op++)
-        finish_state(worker, to->reducer, state, op, NULL,
-                     (char *)to->results[op] + first * SIZE_OF(spec->result_types[op]), count);
+        finish_state(worker, to->reducer, state, op, NULL, to->results[op] + first * SIZE_OF(spec->result_types[op]),
+                     count);
 }
 
 static void load_state(const struct destination *shape, const void *packed, int64_t first, int64_t count,
@@ -84,7 +83,7 @@ static int merge_packed(const struct merging *merging, int threads) {
 }
 
 int tc_merge(const struct tc_reduction *spec, int64_t groups, void *const *states, int64_t count, void *state,
-             const uintptr_t *results, int threads) {
+             char *const *results, int threads) {
     struct reducer reducer;
     build_reducer(&reducer, spec);
     return merge_packed(&(struct merging){{&reducer, groups, state, results}, states, count}, threads);
@@ -250,7 +249,7 @@ static void set_extent(struct grid *grid, int from_end, int64_t limit) {
     if (place >= 0) grid->extent[place] = even_part(grid->axes.axis[place].length, limit);
 }
 
-/* False if such tiles would be too short or too small to be quick. */
+/* False if such tiles would be too small to be quick. */
 static bool cut_in_place(struct reduction *job, int64_t size) {
     const struct reducer *reducer = job->destination.reducer;
     struct axis depth = from_the_end(&job->reduced.axes, 0);
@@ -268,7 +267,6 @@ static bool cut_in_place(struct reduction *job, int64_t size) {
     if (width == full_width)
         set_extent(&job->kept, !job->depth_is_fastest, least(max_groups, budget / cell_size(&job->reduced)) / width);
 
-    if (job->depth_is_fastest && depth.length <= SHORT_ROW) return false;
     return cell_size(&job->kept) * cell_size(&job->reduced) >= SMALL_TILE ||
            cell_count(&job->kept) * cell_count(&job->reduced) == 1;
 }
@@ -297,7 +295,7 @@ static void cut_tasks(struct reduction *job, int64_t size) {
 }
 
 int tc_reduce(const struct tc_reduction *spec, const struct tc_block *block, const struct tc_array *x,
-              const struct tc_array *y, const void *earlier, void *state, const uintptr_t *results, int threads) {
+              const struct tc_array *y, const void *earlier, void *state, char *const *results, int threads) {
     struct reducer reducer;
     build_reducer(&reducer, spec);
     int64_t groups = 1, depth = 1, size = SIZE_OF(spec->type) * (y ? 2 : 1);

@@ -1,5 +1,6 @@
 #include "tile.h"
 
+#include "copy.h"
 #include "kernels.h"
 
 struct lanes take_lanes(struct worker *worker, int fields, int64_t count, int lane_size) {
@@ -24,7 +25,7 @@ static bool rows_follow_each_other(const struct tile *tile, int size) {
 /* How many short rows (of RGB, say) to read as one, so that they fill whole vectors: a power of two. */
 static int64_t rows_to_join(const struct tile *tile, int64_t vector_lanes) {
     int64_t joined = 1, unrolled = 4 * vector_lanes;
-    while (joined * tile->width % unrolled && joined * tile->width < 4 * unrolled && joined * 8 <= tile->depth)
+    while (joined * tile->width % unrolled && joined * tile->width < 4 * unrolled && joined * 16 <= tile->depth)
         joined *= 2;
     return joined;
 }
@@ -82,13 +83,40 @@ static void fold_joined_rows(struct worker *worker, const struct fold *fold, boo
     release(worker, before);
 }
 
+/* A piece at a time, so that the copy stays in the nearest cache and folding it overlaps fetching the next. */
+static void fold_short_rows(struct worker *worker, const struct fold *fold, const struct tile *tile, const char *pivots,
+                            const struct lanes *out) {
+    int size = SIZE_OF(tile->x.type), lane_size = SIZE_OF(fold->lanes->type), before = mark(worker);
+    int64_t piece = round_up(2 * STREAM_PIECE_BYTES / (tile->depth * size), 2 * WIDEST_VECTOR / size), first = 0;
+    if (fold->tuples && !tile->skip_nan && tile->x.depth_stride == size && tile->x.slab_stride == tile->depth * size)
+        first = fold->tuples(tile->x.data, tile->slabs, out->field[0], tile->depth);
+    struct lanes buffers = take_lanes(worker, 2, tile->depth * piece, size);
+    struct tile columns = {1, tile->depth, piece, .skip_nan = tile->skip_nan};
+    columns.x = scratch_operand(buffers.field[0], tile->x.type, &columns);
+    columns.y = scratch_operand(buffers.field[1], tile->x.type, &columns);
+    for (; first < tile->slabs; first += piece) {
+        columns.width = least(piece, tile->slabs - first);
+        for (int which = 0; which < (tile->y.data ? 2 : 1); which++) {
+            const struct operand *rows = which ? &tile->y : &tile->x;
+            struct plane plane = {size,
+                                  {tile->depth, {[TO] = piece * size, [FROM] = rows->depth_stride}},
+                                  {columns.width, {[TO] = size, [FROM] = rows->slab_stride}}};
+            kernels->copy_plane(buffers.field[which], rows->data + first * rows->slab_stride, &plane);
+        }
+        struct lanes part = advanced(out, fold->lanes->fields, first * lane_size);
+        fold->columns(&columns, pivots ? pivots + first * lane_size : NULL, &part);
+    }
+    release(worker, before);
+}
+
 void fold_tile(struct worker *worker, enum fold_name name, const struct tile *tile, const void *pivots,
                const struct lanes *out) {
     enum tc_type type = tile->x.type;
     const struct fold *fold = kernels->typed[type]->folds[name];
     bool is_dense = rows_follow_each_other(tile, SIZE_OF(type));
     int64_t joined = is_dense ? rows_to_join(tile, kernels->vector_bytes / SIZE_OF(fold->lanes->type)) : 1;
-    if (is_dense && tile->width == 1) fold->rows(tile, pivots, out);
+    if (tile->width == 1 && tile->depth && tile->depth <= SHORT_ROW) fold_short_rows(worker, fold, tile, pivots, out);
+    else if (is_dense && tile->width == 1) fold->rows(tile, pivots, out);
     else if (joined > 1) fold_joined_rows(worker, fold, name == FOLD_POSITION, tile, joined, pivots, out);
     else fold->columns(tile, pivots, out);
 }

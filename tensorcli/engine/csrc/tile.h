@@ -24,6 +24,8 @@ INLINE int64_t group_count(const struct tile *tile) { return tile->slabs * tile-
 
 /* Integer lanes hold the sum of this many 16-bit values, and float32 lanes hold positions this far exactly. */
 enum { MAX_DEPTH = 32768, MAX_FIELDS = 8 };
+/* Rows up to this long are quicker to transpose than to fold one by one. */
+enum { SHORT_ROW = 8 };
 
 /* Arrays with one lane for each group. */
 struct lanes {
@@ -75,7 +77,10 @@ struct fold {
     void (*rows)(const struct tile *, const void *pivots, const struct lanes *out); /* adjacent along the depth */
     void (*columns)(const struct tile *, const void *pivots, const struct lanes *out);
     void (*combine)(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count);
-    void (*lines)(const struct lines *); /* only for the folds that pooling uses */
+    /* Quicker routes that only the commonest folds have, all of one field. */
+    void (*lines)(const struct lines *);
+    /* Folds most of `count` dense rows, or none if they are not 2 to 4 long, and returns how many. NaNs count. */
+    int64_t (*tuples)(const char *values, int64_t count, void *out, int64_t depth);
 };
 
 /* Runs a fold over a tile by whichever loop fills the vectors. */

@@ -330,7 +330,17 @@ static void measure_extreme_index(struct worker *worker, const struct statistic 
     void *found = folded(worker, statistic, FOLD_POSITION, tile, pivots).field[0];
     double *positions = take(worker, count * sizeof *positions);
     widen_lanes(positions, TC_F64, statistic, FOLD_POSITION, found, count);
-    for (int64_t i = 0; i < count; i++) indices[i] = positions[i] < INFINITY ? index_at(numbering, positions[i]) : -1;
+    if (numbering->axes->rank > 1) {
+        for (int64_t i = 0; i < count; i++)
+            indices[i] = positions[i] < INFINITY ? index_at(numbering, positions[i]) : -1;
+        return;
+    }
+    uint64_t first = numbering->first, step = index_at(numbering, 1) - first;
+    for (int64_t i = 0; i < count; i += F64_LANES) {
+        f64v position = lanes_at(positions, i);
+        set_lanes(indices, i,
+                  (f64v)((first + ((vec)(position + INTEGER_SHIFT) & 0xffffffff) * step) | ~(vec)is_finite(position)));
+    }
 }
 
 /* Compared as unsigned, the index -1 loses every tie. */

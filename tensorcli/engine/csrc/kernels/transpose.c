@@ -1,6 +1,7 @@
 /* Copies between any two layouts of a plane, with vector paths for the ones that occur often. */
 #include "copy.h"
 #include "exports.h"
+#include "riffle.h"
 
 typedef uint8_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
 
@@ -12,16 +13,6 @@ INLINE void copy_item(char *restrict to, const char *restrict from, int size) {
     case 8: *(any_u64 *)to = *(const any_u64 *)from; break;
     case 16: *(bytes16 *)to = *(const bytes16 *)from; break;
     default: store(to, load(from));
-    }
-}
-
-/* Zips the two halves of a list, `rounds` times. Each round doubles every item's place, modulo one less than their
- * number; so n rounds turn rows of 2^n items into columns, or columns of 2^n into rows. */
-INLINE void riffle(blocks list[], int count, int rounds, int size) {
-    blocks zipped[16];
-    UNROLLED_FOR (int round = 0; round < rounds; round++) {
-        UNROLLED_FOR (int i = 0; i < count; i++) zipped[i] = zip(list[i / 2], list[i / 2 + count / 2], size, i % 2);
-        UNROLLED_FOR (int i = 0; i < count; i++) list[i] = zipped[i];
     }
 }
 
@@ -44,26 +35,7 @@ INLINE void transpose(char *to, const char *from, struct axis rows, struct axis 
             }
 }
 
-/* A riffle takes an even number of blocks. */
-INLINE int blocks_per_way(int ways) { return 1 + ways % 2; }
-INLINE int items_per_piece(int ways, int size) { return BLOCKS * blocks_per_way(ways) * 16 / size; }
-
-/* Splits `count` groups of `ways` items into rows, and keeps the first `kept` of those. */
-INLINE void deinterleave(char *to, int64_t stride, const char *from, int64_t count, int ways, int kept, int size) {
-    const int each = blocks_per_way(ways), items = items_per_piece(ways, size);
-    for (int64_t step = 0, pieces = ceil_div(count, items); step < pieces; step++) {
-        int64_t first = least((kept > 1 ? in_streams(step, pieces) : step) * items, count - items);
-        blocks list[16];
-        __builtin_prefetch((const void *)((uintptr_t)from + first * ways * size + 512));
-        UNROLLED_FOR (int i = 0; i < ways * each; i++)
-            list[i] = load_blocks(from + first * ways * size + 16 * i, 16 * ways * each);
-        riffle(list, ways * each, __builtin_ctz(items / BLOCKS), size);
-        UNROLLED_FOR (int i = 0; i < kept * each; i++)
-            store_blocks(to + i / each * stride + first * size + i % each * 16, 16 * each, list[i]);
-    }
-}
-
-/* The reverse, for 2 or 4 ways. */
+/* The reverse of `deinterleave`, for 2 or 4 ways. */
 INLINE void interleave(char *to, const char *from, int64_t stride, int64_t count, int ways, int size) {
     const int items = items_per_piece(ways, size);
     for (int64_t next = 0; next < count; next += items) {
@@ -103,23 +75,24 @@ INLINE void copy_items(char *to, const char *from, struct axis rows, struct axis
 /* False unless one side has its items in groups of `ways`. */
 INLINE bool copy_grouped(char *to, const char *from, struct axis rows, struct axis columns, int ways, int size) {
     bool transposes = rows.stride[FROM] == size;
-    if (columns.stride[FROM] == ways * size && columns.length > items_per_piece(ways, size)) {
-        if (transposes && rows.length == ways)
-            deinterleave(to, rows.stride[TO], from, columns.length, ways, ways, size);
-        else thin_out(to, from, rows, columns.length, ways, size);
-        return true;
-    }
-    bool interleaves = ways != 3 && transposes && columns.length == ways && rows.stride[TO] == ways * size &&
-                       rows.length >= items_per_piece(ways, size);
-    if (interleaves) interleave(to, from, columns.stride[FROM], rows.length, ways, size);
-    return interleaves;
+    bool is_spaced = columns.stride[FROM] == ways * size && columns.length > items_per_piece(ways, size);
+    bool is_packed = transposes && columns.length == ways && rows.stride[TO] == ways * size &&
+                     rows.length >= items_per_piece(ways, size);
+    if (is_spaced && transposes && rows.length == ways)
+        deinterleave(to, rows.stride[TO], from, columns.length, ways, ways, size);
+    else if (is_spaced && ways <= 4) thin_out(to, from, rows, columns.length, ways, size);
+    else if (is_packed && (ways == 2 || ways == 4)) interleave(to, from, columns.stride[FROM], rows.length, ways, size);
+    else return false;
+    return true;
 }
 
 INLINE void copy_sized(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     bool fills_rows = columns.stride[TO] == size, transposes = fills_rows && rows.stride[FROM] == size;
     if (fills_rows &&
         (copy_grouped(to, from, rows, columns, 2, size) || copy_grouped(to, from, rows, columns, 3, size) ||
-         copy_grouped(to, from, rows, columns, 4, size)))
+         copy_grouped(to, from, rows, columns, 4, size) || copy_grouped(to, from, rows, columns, 5, size) ||
+         copy_grouped(to, from, rows, columns, 6, size) || copy_grouped(to, from, rows, columns, 7, size) ||
+         copy_grouped(to, from, rows, columns, 8, size)))
         return;
     if (fills_rows && !columns.stride[FROM] && columns.length * size >= VECTOR_BYTES)
         fill_rows(to, from, rows, columns.length * size, size);

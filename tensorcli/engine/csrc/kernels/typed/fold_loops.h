@@ -2,6 +2,7 @@
 #pragma once
 
 #include "element.h"
+#include "kernels/riffle.h"
 #include "tile.h"
 
 typedef struct {
@@ -231,6 +232,29 @@ INLINE void fold_columns(const struct rule *rule, const struct tile tile, const 
                 strip.offset = slab * tile.width * lane_size(rule);
                 fold_across(rule, &tile, strip);
             }
+}
+
+/* Transposes and folds in one loop, step for step as `fold_columns` would. Returns how many rows it took. */
+INLINE int64_t fold_tuples_of(const struct rule *rule, const char *values, int64_t count, char *out, int depth) {
+    const int lanes = lane_count(rule), rows = most(items_per_piece(depth, SIZE), lanes);
+    int64_t done = 0;
+    for (; done + rows <= count; done += rows) {
+        _Alignas(VECTOR_BYTES) char columns[4][WIDEST_VECTOR];
+        deinterleave(columns[0], WIDEST_VECTOR, values + done * depth * SIZE, rows, depth, depth, SIZE);
+        UNROLLED_FOR (int row = 0; row < rows; row += lanes) {
+            accumulator total = rule->start();
+            UNROLLED_FOR (int i = 0; i < depth; i++)
+                total = rule->step(total, (struct sample){.x = columns[i] + row * SIZE});
+            store(out + (done + row) * lane_size(rule), total.field[0]);
+        }
+    }
+    return done;
+}
+
+INLINE int64_t fold_tuples(const struct rule *rule, const char *values, int64_t count, void *out, int64_t depth) {
+    if (depth == 2) return fold_tuples_of(rule, values, count, out, 2);
+    if (depth == 3) return fold_tuples_of(rule, values, count, out, 3);
+    return depth == 4 ? fold_tuples_of(rule, values, count, out, 4) : 0;
 }
 
 INLINE void fold_combine(const struct rule *rule, const struct lanes out, const struct lanes a, const struct lanes b,

@@ -5,7 +5,7 @@
 #include "line_loop.h"
 
 /* Gives a rule its own copy of each loop, and a second one that skips NaNs if that matters to it. */
-#define INSTANTIATE(RULE, POOLS)                                                                                       \
+#define INSTANTIATE(RULE, IS_COMMON)                                                                                   \
     static void rows_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {                    \
         if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_rows(&RULE, *tile, pivots, *out, true);                 \
         else fold_rows(&RULE, *tile, pivots, *out, false);                                                             \
@@ -18,8 +18,15 @@
         fold_combine(&RULE, *out, *a, *b, count);                                                                      \
     }                                                                                                                  \
     static void lines_##RULE(const struct lines *lines) { fold_lines(&RULE, *lines); }                                 \
-    static const struct fold fold_##RULE = {&RULE.shape, rows_##RULE, columns_##RULE, combine_##RULE,                  \
-                                            POOLS ? lines_##RULE : NULL}
+    static int64_t tuples_##RULE(const char *values, int64_t count, void *out, int64_t depth) {                        \
+        return fold_tuples(&RULE, values, count, out, depth);                                                          \
+    }                                                                                                                  \
+    static const struct fold fold_##RULE = {&RULE.shape,                                                               \
+                                            rows_##RULE,                                                               \
+                                            columns_##RULE,                                                            \
+                                            combine_##RULE,                                                            \
+                                            IS_COMMON ? lines_##RULE : NULL,                                           \
+                                            IS_COMMON ? tuples_##RULE : NULL}
 
 INSTANTIATE(SUM, SIZE < 8);
 INSTANTIATE(ABSOLUTE_SUM, false);
