@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+from typing import NoReturn
 
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -37,14 +38,11 @@ class _Interruption:
             sys.__unraisablehook__(lost)
 
 
-def main() -> int:
+def main() -> NoReturn:
     # There is nothing to clean up yet, and an exception inside an extension's import comes out as something else.
     _on_stop_signals(lambda number, _frame: os._exit(128 + number))
     # No job uses BLAS, and starting its threads takes longer than a small job does.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
-    # Registered first, so it runs last. Taking the interpreter apart afterwards would only cost time.
-    outcome: list[int] = []
-    atexit.register(lambda: outcome and os._exit(outcome[0]))
     gc.disable()
     import numpy  # noqa: F401
 
@@ -72,9 +70,11 @@ def main() -> int:
     _on_stop_signals(signal.SIG_IGN)
     # What stdout still holds is part of a result that could not be delivered, and flushing it could block or fail.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    outcome.append(interruption.status or status)
-    return outcome[0]
+    # Taking the interpreter apart would only cost time, but what others registered for the exit must still run.
+    atexit._run_exitfuncs()
+    sys.stderr.flush()
+    os._exit(interruption.status or status)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -132,6 +132,8 @@ def cut(layout: Layout, extents: Sequence[int]) -> Cuts:
 
 
 def _cut_axis(allowed: Sequence[int], seams: Sequence[int], extent: int, smallest_piece: int) -> list[int]:
+    if not seams and isinstance(allowed, range) and allowed.step == 1:
+        return [*range(0, allowed[-1], extent), allowed[-1]]
     cuts = [0]
     while (start := cuts[-1]) < allowed[-1]:
         stop = allowed[max(bisect_right(allowed, start + extent) - 1, bisect_right(allowed, start))]

@@ -36,6 +36,9 @@ def every_job(x):
         for op in ("max", "avg"):
             for kernel, stride in ((1, 1), (2, 1), (2, 2), (3, 2), (7, 5)):
                 yield tensorcli.pool(x, op, min(kernel, x.shape[axis]), axes=axis, stride=stride)
+    for op in ("min", "sum"):
+        for stride in (1, 2, 3):
+            yield tensorcli.pool(x, op, (3, 3), stride=stride, pad=1)
     yield tensorcli.filter(x, x[:1, :2, :3])
     yield tensorcli.conv(x, x)
     yield from tensorcli.nearest(x[-1], x.reshape(-1, x.shape[2]), 2)
@@ -45,7 +48,7 @@ def every_job(x):
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_nothing_is_read_outside_an_array(dtype, instruction_set):
     rng = np.random.default_rng(0)
-    for shape in [(1, 1, 1), (2, 3, 5), (3, 67, 3), (9, 5, 71), (2, 40, 2), (1, 3, 1025)]:
+    for shape in [(1, 1, 1), (2, 3, 5), (3, 67, 3), (9, 5, 71), (2, 40, 2), (1, 3, 1025), (5, 37, 4), (2, 70, 7)]:
         values = rng.integers(0, 2, shape).astype(dtype)
         wanted = list(every_job(values))
         for at_end in (False, True):

@@ -22,12 +22,17 @@ static const double *window_sizes(struct worker *worker, const struct windowing 
     if (has_whole_windows(windowing, cell)) return NULL;
     double *sizes = take(worker, element_count(results) * sizeof *sizes);
     sizes[0] = 1;
-    for (int64_t i = results->rank, inner = 1; i--; inner *= results->axis[i].length)
+    for (int64_t i = results->rank, inner = 1; i--; inner *= results->axis[i].length) {
+        const struct tc_window_axis *window = &windowing->window[i];
+        const double *whole = NULL;
         for (int64_t step = results->axis[i].length; step--;) {
-            const struct tc_window_axis *window = &windowing->window[i];
-            double taps = counted_taps(window, first_taps[i] + step * window->stride);
-            for (int64_t j = 0; j < inner; j++) sizes[step * inner + j] = sizes[j] * taps;
+            double taps = counted_taps(window, first_taps[i] + step * window->stride), *part = sizes + step * inner;
+            if (whole && taps == window->kernel && inner > 1) memcpy(part, whole, inner * sizeof *part);
+            else
+                for (int64_t j = 0; j < inner; j++) part[j] = sizes[j] * taps;
+            if (taps == window->kernel) whole = part;
         }
+    }
     return sizes;
 }
 

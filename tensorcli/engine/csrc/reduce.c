@@ -2,25 +2,17 @@
  * order of the cuts, so the bits do not depend on the number of threads. */
 #include "copy.h"
 #include "kernels.h"
+#include "states.h"
 
 enum { X, Y, INDEX }; /* tracks */
 
 enum {
-    MAX_GROUPS = 2048,          /* per tile: its state stays in the first-level cache */
     STAGED_BYTES = 32 * KIB,    /* a tile that is copied, or is dense and read more than once */
     STREAMED_BYTES = 256 * KIB, /* a tile that is read once, or whose rows lie far apart */
     SMALL_TILE = 1024,          /* elements: fewer do not pay for a tile's fixed cost */
     TASK_BYTES = 128 * KIB,
     WANTED_TASKS = 128,
     INPUT_PER_PARTIAL_BYTE = 128,
-};
-
-/* Where finished groups go: into a packed state, or as results. */
-struct destination {
-    const struct reducer *reducer;
-    int64_t groups;
-    void *state;
-    char *const *results;
 };
 
 struct reduction {
@@ -35,65 +27,6 @@ struct reduction {
     int64_t group_cells, depth_cells, cells_per_task, splits;
     char *partials;
 };
-
-static void deliver(struct worker *worker, const struct destination *to, const struct state *state, int64_t first,
-                    int64_t count) {
-    const struct tc_reduction *spec = to->reducer->spec;
-    if (to->state) {
-        struct state packed;
-        view_packed_state(to->reducer, to->state, to->groups, first, &packed);
-        return copy_state(to->reducer, &packed, state, count);
-    }
-    for (int op = 0; op < spec->op_count; op++)
-        finish_state(worker, to->reducer, state, op, NULL, to->results[op] + first * SIZE_OF(spec->result_types[op]),
-                     count);
-}
-
-static void load_state(const struct destination *shape, const void *packed, int64_t first, int64_t count,
-                       const struct state *state) {
-    struct state view;
-    view_packed_state(shape->reducer, packed, shape->groups, first, &view);
-    copy_state(shape->reducer, state, &view, count);
-}
-
-/* ---- Merging packed states ---- */
-
-struct merging {
-    struct destination destination;
-    void *const *states;
-    int64_t count;
-};
-
-static void merge_task(const void *job, int64_t task, struct worker *worker) {
-    const struct merging *merging = job;
-    const struct destination *to = &merging->destination;
-    int64_t first = task * MAX_GROUPS, groups = least(MAX_GROUPS, to->groups - first);
-    struct state total, next;
-    take_state(worker, to->reducer, groups, &total);
-    take_state(worker, to->reducer, groups, &next);
-    for (int64_t i = 0; i < merging->count; i++) {
-        load_state(to, merging->states[i], first, groups, i ? &next : &total);
-        if (i) merge_states(to->reducer, &total, &total, &next, groups);
-    }
-    deliver(worker, to, &total, first, groups);
-}
-
-static int merge_packed(const struct merging *merging, int threads) {
-    return run_tasks(merge_task, merging, ceil_div(merging->destination.groups, MAX_GROUPS), threads);
-}
-
-int tc_merge(const struct tc_reduction *spec, int64_t groups, void *const *states, int64_t count, void *state,
-             char *const *results, int threads) {
-    struct reducer reducer;
-    build_reducer(&reducer, spec);
-    return merge_packed(&(struct merging){{&reducer, groups, state, results}, states, count}, threads);
-}
-
-int64_t tc_state_bytes(const struct tc_reduction *spec, int64_t groups) {
-    struct reducer reducer;
-    build_reducer(&reducer, spec);
-    return groups * reducer.bytes_per_group;
-}
 
 /* ---- Tiles ---- */
 
@@ -192,19 +125,6 @@ static void reduce_task(const void *data, int64_t task, struct worker *worker) {
     }
 }
 
-/* Groups with no elements have the state of a tile with no depth. */
-static void empty_task(const void *data, int64_t task, struct worker *worker) {
-    const struct destination *to = data;
-    int64_t first = task * MAX_GROUPS, groups = least(MAX_GROUPS, to->groups - first);
-    const char *nothing = take(worker, MAX_GROUPS * sizeof(double));
-    struct operand operand = {.data = nothing, .end = nothing + SLACK, .type = to->reducer->spec->type};
-    struct state state;
-    take_state(worker, to->reducer, groups, &state);
-    measure_tile(worker, to->reducer, &(struct tile){1, 0, groups, operand, operand, to->reducer->skip_nan, 0},
-                 &(struct numbering){.axes = &(struct axes){0}}, &state);
-    deliver(worker, to, &state, first, groups);
-}
-
 /* ---- Cutting ---- */
 
 static void sort_out_axes(struct reduction *job, const struct tc_block *block) {
@@ -256,7 +176,7 @@ static bool cut_in_place(struct reduction *job, int64_t size) {
     int64_t full_width = job->depth_is_fastest ? 1 : from_the_end(&job->kept.axes, 0).length;
     int64_t max_groups = MAX_GROUPS * 8 / clamp(reducer->bytes_per_group, 2, 8);
     int64_t width = full_width <= max_groups ? full_width : round_up(even_part(full_width, max_groups), WIDEST_VECTOR);
-    bool is_narrow = width < 16 && depth.stride[X] == width * SIZE_OF(reducer->spec->type);
+    bool is_narrow = width < 16 && depth.stride[X] == width * SIZE_OF(job->array[X]->type);
     int64_t budget = (is_narrow && reducer->passes > 1 ? STAGED_BYTES : STREAMED_BYTES) / size;
     int64_t wanted_depth = most(budget / width, reducer->passes > 1 ? 1 : 64);
 
@@ -301,8 +221,8 @@ int tc_reduce(const struct tc_reduction *spec, const struct tc_block *block, con
     int64_t groups = 1, depth = 1, size = SIZE_OF(spec->type) * (y ? 2 : 1);
     for (int i = 0; i < x->rank; i++) *(block->reduced_axes >> i & 1 ? &depth : &groups) *= x->shape[i];
     struct destination to = {&reducer, groups, state, results};
-    if (!depth && earlier) return merge_packed(&(struct merging){to, (void *[]){(void *)earlier}, 1}, threads);
-    if (!depth || !groups) return run_tasks(empty_task, &to, ceil_div(groups, MAX_GROUPS), threads);
+    if (!depth && earlier) return merge_packed(&to, (void *[]){(void *)earlier}, 1, threads);
+    if (!depth || !groups) return deliver_empty_groups(&to, threads);
 
     struct reduction job = {.destination = to, .array = {x, y}, .earlier = earlier};
     sort_out_axes(&job, block);
@@ -317,7 +237,7 @@ int tc_reduce(const struct tc_reduction *spec, const struct tc_block *block, con
     for (int split = 0; split < job.splits; split++)
         partials[split] = job.partials + split * groups * reducer.bytes_per_group;
     int status = run_tasks(reduce_task, &job, tasks, threads);
-    if (status == TC_OK) status = merge_packed(&(struct merging){to, partials, job.splits}, threads);
+    if (status == TC_OK) status = merge_packed(&to, partials, job.splits, threads);
     free(job.partials);
     return status;
 }

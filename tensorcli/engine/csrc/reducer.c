@@ -72,6 +72,10 @@ static int require(struct reducer *reducer, enum subject subject, enum statistic
 void build_reducer(struct reducer *reducer, const struct tc_reduction *spec) {
     *reducer = (struct reducer){
         .spec = spec, .skip_nan = spec->skip_nan && IS_FLOAT(spec->type), .numbers = -1, .wrapped_product = -1};
+    /* The first pass over a tile waits for memory, and this one has the most arithmetic to do meanwhile. */
+    for (int place = 0; place < spec->op_count; place++)
+        if (FOLD_OF_OP[spec->ops[place]] == FOLD_DEVIATIONS)
+            require(reducer, OF_DATA, STATISTIC_MOMENTS, FOLD_DEVIATIONS);
     for (int place = 0; place < spec->op_count; place++) {
         enum tc_op op = spec->ops[place];
         enum fold_name fold = FOLD_OF_OP[op];

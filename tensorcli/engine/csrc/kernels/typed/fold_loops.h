@@ -179,7 +179,7 @@ INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct 
         if (rule->has_pivot) pivot[i] = load(strip.pivots + offset);
     }
     for (; strip.rows; strip.rows--, sample = moved(rule, sample, tile->x.depth_stride, tile->y.depth_stride, 1)) {
-        if (vectors > 1) prefetch(rule, sample, strip.prefetch_distance);
+        prefetch(rule, sample, strip.prefetch_distance);
         UNROLLED_FOR (int i = 0; i < vectors; i++) {
             struct sample one = moved(rule, sample, i * lane_count(rule) * SIZE, i * lane_count(rule) * SIZE, 0);
             one.pivot = pivot[i], one.position = sample.position;
@@ -188,22 +188,23 @@ INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct 
     }
 }
 
-/* The last vector ends where the strip does. It overlaps the one before, so it is taken first and stored last. */
-INLINE void fold_across(const struct rule *rule, const struct tile *tile, struct strip strip) {
-    const int lanes = lane_count(rule);
-    int64_t column = 0, last_column = most(tile->width - lanes, 0);
-    accumulator totals[CHAINS], last = {0};
-    if (tile->width % lanes) fold_strip(rule, tile, strip, last_column, 1, &last);
-    for (; column + CHAINS * lanes <= tile->width; column += CHAINS * lanes) {
-        fold_strip(rule, tile, strip, column, CHAINS, totals);
-        UNROLLED_FOR (int i = 0; i < CHAINS; i++)
-            store_accumulator(rule, strip.out, strip.offset + (column + i * lanes) * lane_size(rule), totals[i]);
+INLINE void store_strip(const struct rule *rule, struct strip strip, int64_t column, int vectors,
+                        const accumulator totals[]) {
+    UNROLLED_FOR (int i = 0; i < vectors; i++)
+        store_accumulator(rule, strip.out, strip.offset + column * lane_size(rule) + i * VECTOR_BYTES, totals[i]);
+}
+
+/* The last vectors end where the strip does. They overlap those before, so they are taken first and stored last. */
+INLINE void fold_across(const struct rule *rule, const struct tile *tile, struct strip strip, int vectors) {
+    const int step = vectors * lane_count(rule);
+    int64_t last_column = most(tile->width - step, 0);
+    accumulator totals[CHAINS], last[CHAINS] = {0};
+    if (tile->width % step) fold_strip(rule, tile, strip, last_column, vectors, last);
+    for (int64_t column = 0; column + step <= tile->width; column += step) {
+        fold_strip(rule, tile, strip, column, vectors, totals);
+        store_strip(rule, strip, column, vectors, totals);
     }
-    for (; column + lanes <= tile->width; column += lanes) {
-        fold_strip(rule, tile, strip, column, 1, totals);
-        store_accumulator(rule, strip.out, strip.offset + column * lane_size(rule), totals[0]);
-    }
-    if (tile->width % lanes) store_accumulator(rule, strip.out, strip.offset + last_column * lane_size(rule), last);
+    if (tile->width % step) store_strip(rule, strip, last_column, vectors, last);
 }
 
 /* Goes down a few rows at a time. Long rows are streams by themselves; short ones are taken from several slabs side by
@@ -230,7 +231,8 @@ INLINE void fold_columns(const struct rule *rule, const struct tile tile, const 
                                      top * tile.y.depth_stride, top);
                 strip.rows = least(height, tile.depth - top), strip.is_first = step == 0;
                 strip.offset = slab * tile.width * lane_size(rule);
-                fold_across(rule, &tile, strip);
+                if (tile.width >= CHAINS * lane_count(rule)) fold_across(rule, &tile, strip, CHAINS);
+                else fold_across(rule, &tile, strip, 1);
             }
 }
 

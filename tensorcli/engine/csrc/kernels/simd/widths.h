@@ -1,0 +1,123 @@
+/* Loads that widen and stores that narrow. Each touches just the bytes of its lanes. */
+#pragma once
+
+#include "blocks.h"
+
+#if defined(ISA_AVX512)
+INLINE __m256i load_half(const void *from) { return _mm256_loadu_si256(from); }
+INLINE __m128i load_quarter(const void *from) { return _mm_loadu_si128(from); }
+INLINE __m128i load_eighth(const void *from) { return _mm_cvtsi64_si128(*(const any_u64 *)from); }
+#elif defined(ISA_AVX2)
+INLINE __m128i load_half(const void *from) { return _mm_loadu_si128(from); }
+INLINE __m128i load_quarter(const void *from) { return _mm_cvtsi64_si128(*(const any_u64 *)from); }
+INLINE __m128i load_eighth(const void *from) { return _mm_cvtsi32_si128(*(const any_u32 *)from); }
+#else
+INLINE vec load_leading(const void *from, int bytes) {
+    return (vec){bytes == 8 ? *(const any_u64 *)from : bytes == 4 ? *(const any_u32 *)from : *(const any_u16 *)from};
+}
+
+/* Doubles the size of the lanes in the lower half. */
+INLINE vec widen(vec value, int size, bool is_signed) {
+#ifdef ISA_NEON
+    if (size == 1)
+        return is_signed ? (vec)vmovl_s8(vget_low_s8((int8x16_t)value)) : (vec)vmovl_u8(vget_low_u8((uint8x16_t)value));
+    if (size == 2)
+        return is_signed ? (vec)vmovl_s16(vget_low_s16((int16x8_t)value))
+                         : (vec)vmovl_u16(vget_low_u16((uint16x8_t)value));
+    return is_signed ? (vec)vmovl_s32(vget_low_s32((int32x4_t)value)) : (vec)vmovl_u32(vget_low_u32((uint32x4_t)value));
+#else
+    vec signs = size == 1 ? (vec)((i8v)value < 0) : size == 2 ? (vec)((i16v)value >> 15) : (vec)((i32v)value >> 31);
+    return zip(value, is_signed ? signs : (vec){0}, size, false);
+#endif
+}
+#endif
+
+/* Integers of `size` bytes as lanes of `lane_size` bytes, 4 or 8. */
+INLINE vec load_widened(const void *from, int size, int lane_size, bool is_signed) {
+    if (size >= lane_size) return load(from);
+#ifdef X86
+    if (lane_size == 4 && size == 1)
+        return (vec)(is_signed ? X86(cvtepi8_epi32)(load_quarter(from)) : X86(cvtepu8_epi32)(load_quarter(from)));
+    if (lane_size == 4)
+        return (vec)(is_signed ? X86(cvtepi16_epi32)(load_half(from)) : X86(cvtepu16_epi32)(load_half(from)));
+    if (size == 1)
+        return (vec)(is_signed ? X86(cvtepi8_epi64)(load_eighth(from)) : X86(cvtepu8_epi64)(load_eighth(from)));
+    if (size == 2)
+        return (vec)(is_signed ? X86(cvtepi16_epi64)(load_quarter(from)) : X86(cvtepu16_epi64)(load_quarter(from)));
+    return (vec)(is_signed ? X86(cvtepi32_epi64)(load_half(from)) : X86(cvtepu32_epi64)(load_half(from)));
+#else
+    vec value = load_leading(from, VECTOR_BYTES * size / lane_size);
+    UNROLLED_FOR (; size < lane_size; size *= 2) value = widen(value, size, is_signed);
+    return value;
+#endif
+}
+
+#ifndef X86
+INLINE f32v halves_to_f32(vec halves) {
+#ifdef ISA_NEON
+    return (f32v)vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16((uint16x8_t)halves)));
+#else
+    /* Shifted into place, a finite half is a float that is too small by the difference of the exponent biases. */
+    u32v bits = (u32v)widen(halves, 2, false), magnitude = (bits & 0x7fff) << 13;
+    u32v special = (u32v)((bits & 0x7c00) == 0x7c00) & 0x7f800000;
+    return (f32v)((u32v)((f32v)magnitude * 0x1p112f) | special | (bits & 0x8000) << 16);
+#endif
+}
+
+INLINE f64v lower_to_f64(f32v value) {
+#ifdef ISA_NEON
+    return (f64v)vcvt_f64_f32(vget_low_f32((float32x4_t)value));
+#else
+    return (f64v){value[0], value[1]};
+#endif
+}
+#endif
+
+INLINE f32v load_f16_as_f32(const void *from) {
+#ifdef X86
+    return (f32v)X86(cvtph_ps)(load_half(from));
+#else
+    return halves_to_f32(load_leading(from, 8));
+#endif
+}
+
+INLINE f64v load_f16_as_f64(const void *from) {
+#if defined(ISA_AVX512)
+    return (f64v)_mm512_cvtps_pd(_mm256_cvtph_ps(load_quarter(from)));
+#elif defined(ISA_AVX2)
+    return (f64v)_mm256_cvtps_pd(_mm_cvtph_ps(load_quarter(from)));
+#else
+    return lower_to_f64(halves_to_f32(load_leading(from, 4)));
+#endif
+}
+
+INLINE f64v load_f32_as_f64(const void *from) {
+#if defined(ISA_AVX512)
+    return (f64v)_mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif defined(ISA_AVX2)
+    return (f64v)_mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    return lower_to_f64((f32v)load_leading(from, 8));
+#endif
+}
+
+INLINE void store_as_f32(void *to, f64v value) {
+    typedef float half_vector __attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
+    *(half_vector *)to = __builtin_convertvector(value, half_vector);
+}
+
+/* Stores lanes that are within the range of integers of `size` bytes, 1 or 2, rounded half to even. */
+INLINE void store_rounded(void *to, f64v value, int size) {
+#ifdef X86
+    __auto_type integers = X86(cvtpd_epi32)(value);
+    UNROLLED_FOR (int i = 0; i < F64_LANES / 4; i++) {
+        __m128i packed = _mm_shuffle_epi8(((const __m128i *)&integers)[i],
+                                          _mm_cvtsi64_si128(size == 1 ? 0x0c080400 : 0x0d0c090805040100));
+        if (size == 1) ((any_u32 *)to)[i] = _mm_cvtsi128_si32(packed);
+        else ((any_u64 *)to)[i] = _mm_cvtsi128_si64(packed);
+    }
+#else
+    UNROLLED_FOR (int i = 0; i < F64_LANES; i++)
+        store_first_lane((char *)to + i * size, (vec){((vec)(value + 0x1.8p52))[i]}, size);
+#endif
+}
