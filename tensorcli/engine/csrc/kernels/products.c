@@ -1,8 +1,6 @@
 /* The multiply-add loops behind convolution and the nearest-row search. kernels.h says what each computes. */
 #include "exports.h"
 
-INLINE int item_size(enum product_type type) { return type == PRODUCT_F64 ? 8 : 4; }
-
 INLINE vec multiply_add(enum product_type type, vec a, vec b, vec c) {
     if (type == PRODUCT_I16_PAIRS) return multiply_add_i16_pairs(a, b, c);
     return type == PRODUCT_F32 ? (vec)multiply_add_f32((f32v)a, (f32v)b, (f32v)c)
