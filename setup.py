@@ -20,14 +20,15 @@ TYPES = ["BOOL", "I8", "U8", "I16", "U16", "I32", "U32", "I64", "U64", "F16", "F
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 # For checking builds only; see tools/check-engine.
-EMULATE_AVX512 = "TENSORCLI_EMULATE_AVX512" in os.environ
-FLAGS += os.environ.get("TENSORCLI_CFLAGS", "").split() + ["-DEMULATE_AVX512"] * EMULATE_AVX512
+AVX512_MODE = os.environ.get("TENSORCLI_AVX512", "")
+FLAGS += os.environ.get("TENSORCLI_CFLAGS", "").split() + ["-DEMULATE_AVX512"] * (AVX512_MODE == "emulate")
 
 
 def instruction_sets() -> dict[str, list[str]]:
     platform = sysconfig.get_platform()
     if platform.endswith("x86_64"):
-        return {"baseline": [], "avx2": AVX2, "avx512": AVX2 if EMULATE_AVX512 else AVX512}
+        widest = {"": {"avx512": AVX512}, "emulate": {"avx512": AVX2}, "omit": {}}[AVX512_MODE]
+        return {"baseline": [], "avx2": AVX2, **widest}
     if platform.endswith(("aarch64", "arm64")):
         return {"baseline": [], "neon": []}
     return {"baseline": []}

@@ -17,11 +17,13 @@ static struct instruction_set usable_set(int index) {
     /* Every CPU with AVX2 and FMA has F16C, which older compilers cannot ask about. */
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         sets[1] = (struct instruction_set){"avx2", &kernels_avx2};
+#ifdef HAS_AVX512
 #ifndef EMULATE_AVX512
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
 #endif
             sets[2] = (struct instruction_set){"avx512", &kernels_avx512};
+#endif
     }
 #endif
 #ifdef HAS_NEON
