@@ -134,7 +134,8 @@ def test_ten_thousand_files_with_few_descriptors() -> None:
     for number in range(10_000):
         os.link("a.npy", f"many/{number}.npy")
     setup = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))"
-    assert finish(start("reduce sum many/*.npy --stack", setup=setup)) == (0, "2.76e+06\n", "")
+    ended = finish(start("reduce sum many/*.npy --stack", setup=setup))
+    assert (ended.status, float(ended.out), ended.err) == (0, 2_760_000, "")
     ended = finish(start("reduce sum many/*.npy", setup=setup))
     assert (ended.status, ended.out.count("\t276.0\n")) == (0, 10_000)
 
