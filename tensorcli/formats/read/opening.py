@@ -3,6 +3,8 @@
 import os
 import stat
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BufferedReader
 from typing import Protocol, cast
 
@@ -38,23 +40,15 @@ class _Pipe:
 def open_source(spec: str, *, dataset: str | None = None, raw: bool = False) -> Source:
     """The array that `spec` names; failing that `dataset`; failing that the file's only numeric array."""
     path, name = split_spec(spec)
-    container, file = _open(path, name, raw)
-    try:
+    with _opened(path, name, raw) as container:
         return container.source(name or dataset)
-    finally:
-        if file:
-            file.close()
 
 
 def list_arrays(spec: str, *, dataset: str | None = None, raw: bool = False) -> list[Entry]:
     """Every array in the file, or the array or group that `spec` names, or failing that `dataset`."""
     path, name = split_spec(spec)
-    container, file = _open(path, name, raw)
-    try:
+    with _opened(path, name, raw) as container:
         return container.entries(name or dataset)
-    finally:
-        if file:
-            file.close()
 
 
 def split_spec(spec: str) -> tuple[str, str | None]:
@@ -66,6 +60,16 @@ def split_spec(spec: str) -> tuple[str, str | None]:
         end = spec.rfind(":", 0, end)
     path, colon, name = spec.rpartition(":")
     return (path, name or None) if colon and path and "://" not in spec else (spec, None)
+
+
+@contextmanager
+def _opened(path: str, name: str | None, raw: bool) -> Iterator[_Container]:
+    container, file = _open(path, name, raw)
+    try:
+        yield container
+    finally:
+        if file:
+            file.close()
 
 
 def _open(path: str, name: str | None, raw: bool) -> tuple[_Container, InputFile | None]:
