@@ -1,4 +1,4 @@
-"""The process around the command line: what must happen before NumPy loads, signals, and the exit."""
+"""The process around the command line: what must happen before any library loads, signals, and the exit."""
 
 import atexit
 import gc
@@ -7,6 +7,9 @@ import signal
 import sys
 from typing import NoReturn
 
+from tensorcli.errors import TensorError
+
+_OBJECTS_PER_COLLECTION = 100_000
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -43,24 +46,25 @@ def main() -> NoReturn:
     _on_stop_signals(lambda number, _frame: os._exit(128 + number))
     # No job uses BLAS, and starting its threads takes longer than a small job does.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
-    gc.disable()
-    import numpy  # noqa: F401
-
+    # Imports make many objects and no garbage.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     from tensorcli.cli.program import FAILED, run
-    from tensorcli.formats.read.hdf5 import watchdog
     from tensorcli.report.text import complain, prepare_streams
 
     def give_up(message: str) -> None:
         complain(message)
         os._exit(FAILED)
 
-    watchdog.enable(give_up)
-    gc.freeze()
-    gc.enable()
     prepare_streams()
     interruption = _Interruption()
     try:
+        from tensorcli.formats.read.hdf5 import watchdog
+
+        watchdog.enable(give_up)
         status = run(sys.argv[1:])
+    except TensorError as error:
+        complain(str(error))
+        status = FAILED
     except (Exception, KeyboardInterrupt) as error:
         if sys.flags.dev_mode:
             raise

@@ -1,22 +1,22 @@
 """The commands as functions. Each takes arrays or `"FILE"` / `"FILE:NAME"`, and returns new arrays."""
 
 from collections import namedtuple
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from functools import cache
-from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, box_shape, index
-from tensorcli.engine.core import Misfit
+from tensorcli.arrays import Array
+from tensorcli.engine.strided import Strided
 from tensorcli.jobs import Input, Reading, data_items, factor_input, open_executor, prepare
 from tensorcli.options import Axes, Axis, Integers
-from tensorcli.run.cpus import thread_count
-from tensorcli.run.executor import block_count
+from tensorcli.run.executor import ArraySink
 from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan
-from tensorcli.run.results import new_result
+from tensorcli.run.results import result_maker
+from tensorcli.shortcuts import remember, remembered, without_lists
 
 if TYPE_CHECKING:
     from tensorcli.ops.geometry import Pad
@@ -41,81 +41,52 @@ class Common(TypedDict, total=False):
     scheduler: str | None
 
 
-class _Shortcut(NamedTuple):
-    """A plan of one block over plain arrays, ready to run again."""
-
-    plan: Plan
-    tile: Box
-    # What the block takes of each input, unless that is the whole of each.
-    indices: list[Any] | None
-    is_small: bool
-
-    def run(self, inputs: Sequence[Array], threads: int | None) -> list[Array]:
-        if self.indices:
-            inputs = [array[taken] for array, taken in zip(inputs, self.indices, strict=True)]
-        out = list(map(new_result, self.plan.results))
-        self.plan.compute(
-            self.tile, 0, inputs, None, out, 1 if self.is_small and threads is None else thread_count(threads)
-        )
-        return out
+# A shortcut knows nothing of reading or of clusters.
+_SHORTCUT_OPTIONS = {"dtype", "memory", "threads"}
+_OTHER_INPUTS = {
+    "conv": ("weights", "bias"),
+    "filter": ("kernel",),
+    "contrast": ("factor",),
+    "cosine": ("second input",),
+    "nearest": ("queries",),
+}
 
 
-# Counting the CPUs takes longer than sharing so little work among them could save.
-_SMALL_BYTES, _SMALL_FLOPS = 2**15, 2**18
-_MAX_REMEMBERED = 512
-# By everything that went into the plan. Planning costs more than a small job.
-_remembered: dict[Any, _Shortcut] = {}
-
-
-def _is_constant(value: Any) -> bool:
-    """Some objects, such as PyTorch's tensors, keep their hash when their value changes."""
-    if isinstance(value, tuple):
-        return all(map(_is_constant, value))
-    return value is None or isinstance(value, str | int | float | range | type | np.dtype | np.generic)
-
-
-def _remember(key: Any, plan: Plan, inputs: Sequence[Array]) -> None:
-    if len(_remembered) >= _MAX_REMEMBERED:
-        _remembered.clear()
-    tile = plan.tiles.cell(0)
-    boxes = plan.reads(tile, 0)
-    is_whole = all(box_shape(box) == array.shape for box, array in zip(boxes, inputs, strict=True))
-    is_small = plan.working_bytes <= _SMALL_BYTES and plan.flops <= _SMALL_FLOPS
-    _remembered[key] = _Shortcut(plan, tile, None if is_whole else list(map(index, boxes)), is_small)
-
-
-def _run(
-    command: str, data: Input, others: Mapping[str, Input], settings: dict[str, Any], common: Common
-) -> list[Array]:
-    threads = common.pop("threads", None)
-    inputs = (data, *others.values())
+def _run(command: str, inputs: tuple[Input, ...], settings: dict[str, Any], common: Common) -> list[Array]:
+    """The data comes first among the inputs. On a small array, the lookup is a good part of the time."""
+    key = [command, *settings.values(), *common.items()]
     try:
-        layouts = [(item.shape, item.strides, item.dtype) for item in inputs if type(item) is np.ndarray]
-        key: Any = (command, *layouts, *settings.values(), *common.items()) if len(layouts) == len(inputs) else None
-        shortcut = _remembered.get(key)
+        for item in inputs:
+            key += type(item), item.shape, item.strides, item.dtype
+        shortcut = remembered.get(tuple(key))
+    except AttributeError:
+        shortcut = None
     except TypeError:
-        key = shortcut = None
-    if shortcut:
-        try:
-            return shortcut.run(inputs, threads)
-        except Misfit:
-            pass  # The full route names the cause.
+        with suppress(TypeError):
+            shortcut = None
+            shortcut = remembered.get(without_lists(key))
+    if shortcut and (results := shortcut.run(inputs)):
+        return results
+    plan, results = _plan_and_run(command, inputs, settings, common)
+    if common.keys() <= _SHORTCUT_OPTIONS:
+        remember(without_lists(key), plan, inputs, common.get("threads"))
+    return results
 
+
+def _plan_and_run(
+    command: str, inputs: tuple[Input, ...], settings: dict[str, Any], common: Common
+) -> tuple[Plan, list[Array]]:
     if unknown := common.keys() - Common.__optional_keys__:
         raise TypeError(f"{command}() got an unexpected keyword argument {min(unknown)!r}")
     reading = Reading(**{name: value for name, value in common.items() if name in Reading._fields})  # type: ignore[arg-type]
-    items = data_items(data, reading)
+    items, others = data_items(inputs[0], reading), dict(zip(_OTHER_INPUTS.get(command, ()), inputs[1:], strict=False))
     plan, sources = prepare(
         command, items, others, settings, reading, dtype=common.get("dtype"), memory=common.get("memory")
     )
-    executor = open_executor(threads, common.get("scheduler"))
-    try:
-        results = executor.arrays(plan, sources, Monitor())
-    finally:
-        executor.close()
-    if key and common.keys() <= {"dtype", "memory"} and _is_constant(key) and block_count(plan) == 1 and not plan.first:
-        _remember(key, plan, inputs)
-    return list(results.values())
+    results = [result_maker(result)() for result in plan.results]
+    with closing(open_executor(common.get("threads"), common.get("scheduler"))) as executor:
+        executor.run(plan, sources, ArraySink(plan.results, list(map(Strided.of, results))), Monitor())
+    return plan, results
 
 
 @cache
@@ -167,13 +138,13 @@ def reduce(
         "ddof": ddof,
         "skip_nan": skip_nan,
     }
-    results = _run("reduce", data, {}, settings, common)
-    return results[0] if len(results) == 1 else _named(op, *results)
+    results = _run("reduce", (data,), settings, common)
+    return results[0] if len(results) == 1 else _named_results(op)._make(results)
 
 
 def convert(data: Input, **common: Unpack[Common]) -> Array:
     """Reads an array into memory, after any joining, slicing and change of type."""
-    return _run("convert", data, {}, {}, common)[0]
+    return _run("convert", (data,), {}, common)[0]
 
 
 def pool(
@@ -202,7 +173,7 @@ def pool(
         "count_pad": count_pad,
         "global_pool": global_pool,
     }
-    return _run("pool", data, {}, settings, common)[0]
+    return _run("pool", (data,), settings, common)[0]
 
 
 def conv(
@@ -218,9 +189,9 @@ def conv(
     **common: Unpack[Common],
 ) -> Array:
     """A network's convolution layer: data (N, C, *S) or (N, *S, C), and weights (M, C / groups, *K)."""
-    others = {"weights": weights} if bias is None else {"weights": weights, "bias": bias}
+    inputs = (data, weights) if bias is None else (data, weights, bias)
     settings = {"stride": stride, "dilation": dilation, "pad": pad, "groups": groups, "channels_last": channels_last}
-    return _run("conv", data, others, settings, common)[0]
+    return _run("conv", inputs, settings, common)[0]
 
 
 def filter(
@@ -233,23 +204,23 @@ def filter(
     **common: Unpack[Common],
 ) -> Array:
     """Correlates the last axes, or `axes`, with a plain kernel and keeps the shape. `flip` makes it a convolution."""
-    return _run("filter", data, {"kernel": kernel}, {"axes": axes, "border": border, "flip": flip}, common)[0]
+    return _run("filter", (data, kernel), {"axes": axes, "border": border, "flip": flip}, common)[0]
 
 
 def contrast(
     data: Input, factor: Input, *, per_image: bool = False, channel_axis: Axis | None = None, **common: Unpack[Common]
 ) -> Array:
     """Multiplies each value's distance from its channel's mean by `factor`, a number or an array."""
-    factor = np.array(factor) if isinstance(factor, float) and isfinite(factor) else factor_input(factor)
+    factor = np.array(factor) if isinstance(factor, float | int) else factor_input(factor)
     settings = {"per_image": per_image, "channel_axis": channel_axis}
-    return _run("contrast", data, {"factor": factor}, settings, common)[0]
+    return _run("contrast", (data, factor), settings, common)[0]
 
 
 def cosine(a: Input, b: Input, axis: Axis | None = None, *, eps: float = 0.0, **common: Unpack[Common]) -> Array:
     """The cosine similarity of two arrays that broadcast, along `axis`: by default 1, or 0 for vectors."""
-    return _run("cosine", a, {"second input": b}, {"axis": axis, "eps": eps}, common)[0]
+    return _run("cosine", (a, b), {"axis": axis, "eps": eps}, common)[0]
 
 
 def nearest(queries: Input, corpus: Input, top_k: int = 10, **common: Unpack[Common]) -> Neighbours:
     """For each query, the `top_k` rows of `corpus` with the highest cosine similarity, best first."""
-    return Neighbours(*_run("nearest", corpus, {"queries": queries}, {"top_k": top_k}, common))
+    return Neighbours(*_run("nearest", (corpus, queries), {"top_k": top_k}, common))

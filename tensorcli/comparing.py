@@ -7,10 +7,9 @@ from contextlib import closing
 from math import prod
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from tensorcli import jobs, options
-from tensorcli.arrays import Shape
+from tensorcli.arrays import Shape, position_of
+from tensorcli.engine.numbers import as_numbers
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Source, member_path
@@ -153,12 +152,12 @@ def run_pair(pair: Pair, executor: Executor, monitor: Monitor) -> Comparison:
     if pair.job is None:
         return pair.known
     try:
-        found = {name: array.item() for name, array in executor.arrays(*pair.job, monitor).items()}
+        found = {name: as_numbers(array)[0] for name, array in executor.arrays(*pair.job, monitor).items()}
     except TensorError as error:
         return pair.known._replace(status="unreadable", detail=str(error))
     shape = pair.job.sources[0].shape
     located = prod(shape) and found["max_error"] != 0
-    found["worst_index"] = tuple(map(int, np.unravel_index(found["worst_index"], shape))) if located else None
+    found["worst_index"] = position_of(found["worst_index"], shape) if located else None
     return pair.known._replace(status="different" if found["mismatches"] else "equal", **found)
 
 

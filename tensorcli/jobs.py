@@ -1,14 +1,15 @@
 """From a command's inputs and options to a plan and its sources, for both the command line and the API."""
 
 import os
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tensorcli import options
+from tensorcli.arrays import FLOAT64
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Source
@@ -46,11 +47,9 @@ def open_input(item: Input, reading: Reading, role: str) -> Source:
         return item
     if isinstance(item, str | os.PathLike):
         return read.open_source(os.fspath(item), dataset=reading.dataset, raw=reading.raw)
-    try:
-        array = np.asanyarray(item)
-    except ValueError as error:
-        raise TensorError(f"{role} is not an array: {error}") from error
-    return read.ArraySource(array, role)
+    if isinstance(item, float):
+        return read.MemorySource(Strided.over(struct.pack("d", item), (), FLOAT64), role)
+    return read.array_source(item, role)
 
 
 def list_input(spec: str, reading: Reading) -> list[read.Entry]:

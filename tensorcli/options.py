@@ -7,9 +7,7 @@ from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import Any
 
-import numpy as np
-
-from tensorcli.arrays import TYPES, Dims, DType, element_type
+from tensorcli.arrays import BY_NAME, Dims, DType, element_type
 from tensorcli.errors import TensorError, did_you_mean
 
 Axis = int | str
@@ -33,7 +31,10 @@ def _unbracketed(text: str) -> str:
 def items(value: Any, names: Iterable[str | None] = ()) -> list[Any]:
     """The members of `0,2`, `0 2`, `(0, 2)`, `3x3`, a sequence, or one value alone. Any of `names` is kept whole."""
     if not isinstance(value, str):
-        return list(value) if np.iterable(value) else [value]
+        try:
+            return list(value)
+        except TypeError:
+            return [value]
     if value in names:
         return [value]
     members: list[str] = []
@@ -127,7 +128,6 @@ def axis(value: Axis, dims: Dims, label: str) -> int:
 def dtype(value: Any) -> DType | None:
     if value is None:
         return None
-    names = [dtype.name for dtype in TYPES]
     if isinstance(value, str):
         value = value.strip().lower().removeprefix("np.").removeprefix("numpy.")
         # NumPy counts bytes in `u8` and `i8`, where most other programs count bits.
@@ -137,10 +137,14 @@ def dtype(value: Any) -> DType | None:
         short = re.fullmatch(r"(u|i|f|fp)(16|32|64)", value)
         if short:
             value = {"u": "uint", "i": "int"}.get(short[1], "float") + short[2]
+        if value in BY_NAME:
+            return BY_NAME[value]
+    import numpy as np
+
     try:
         parsed = np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
-        parsed = np.dtype(choice(value, names, "--dtype"))
+        return BY_NAME[choice(value, BY_NAME, "--dtype")]
     return element_type(parsed, "--dtype")
 
 

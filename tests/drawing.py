@@ -4,8 +4,7 @@ from math import prod
 
 import numpy as np
 
-from tensorcli.arrays import TYPES
-
+TYPES = [np.dtype(name) for name in ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8")]
 LENGTHS = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100, 129, 257, 1000, 2049, 5000, 40000]
 
 

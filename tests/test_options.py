@@ -39,7 +39,7 @@ def op(value: Any) -> str:
         (coeff, ["-1.5", "\N{EN DASH}15e-1", np.float32(-1.5)], -1.5),
         (op, ["LogSumExp", "log-sum-exp", " log_sum_exp"], "log_sum_exp"),
         (op, ["ASum"], "l1"),
-        (options.dtype, ["float32", "F32", "fp32", "f4", "np.float32", ">f4", np.float32], np.float32),
+        (options.dtype, ["float32", "F32", "fp32", "f4", "np.float32", ">f4", np.float32], "float32"),
         (options.memory, ["1.5G", "1536m", "1.5 GiB", "1.5gb", "1610612736", 3 << 29], 3 << 29),
         (options.selection, ["..., 1:-1:2, 0", "[...,1 : -1 : 2,0,]", np.s_[..., 1:-1:2, 0]], np.s_[..., 1:-1:2, 0]),
         (options.selection, ["None, ::-1"], np.s_[None, ::-1]),

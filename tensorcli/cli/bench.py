@@ -9,9 +9,10 @@ from math import prod
 from typing import Any
 
 from tensorcli import jobs
-from tensorcli.arrays import Array, Box
+from tensorcli.arrays import Box
 from tensorcli.cli.session import Session
 from tensorcli.engine.core import instruction_set
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Sink
 from tensorcli.report.timing import bench_figures, show_bench
 from tensorcli.run.monitor import Monitor
@@ -21,7 +22,7 @@ _WANTED_SECONDS, _FEWEST, _MOST = 2.0, 3, 30
 
 
 class _Discard(Sink):
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         pass
 
 

@@ -1,18 +1,13 @@
-"""The compiled module, the choice of kernels, and how arrays and failures cross into C."""
+"""The compiled module's choice of kernels, and how types and failures cross between it and Python."""
 
 import os
-from collections.abc import Sequence
 from itertools import count, takewhile
-from typing import Any
 
-from tensorcli.arrays import TYPES, Array, DType, Shape
+from tensorcli.arrays import TYPES, DType
 from tensorcli.engine._native import ffi, lib
 from tensorcli.errors import TensorError
 
-# The engine's code for each type, and whether its bytes are swapped.
-_FORMATS = {dtype.newbyteorder(): (code, dtype.itemsize > 1) for code, dtype in enumerate(TYPES)}
-_FORMATS |= {dtype: (code, False) for code, dtype in enumerate(TYPES)}
-_ARRAY, _POINTER = ffi.typeof("struct tc_array *"), ffi.typeof("char *")
+_TYPE_CODES = {dtype.name: code for code, dtype in enumerate(TYPES)}
 
 # Those that this CPU can run, best last.
 INSTRUCTION_SETS = tuple(ffi.string(name).decode() for name in takewhile(bool, map(lib.tc_instruction_set, count())))
@@ -39,27 +34,12 @@ def use_instruction_set(name: str) -> None:
 
 
 def type_code(dtype: DType) -> int:
-    return _FORMATS[dtype][0]
+    return _TYPE_CODES[dtype.name]
 
 
-def address(array: Array) -> Any:
-    """A `char *` to the first element. The first way is several times quicker, but takes dense arrays only."""
-    return ffi.from_buffer(array) if array.flags.c_contiguous else ffi.cast(_POINTER, array.ctypes.data)
-
-
-def describe(array: Array, shape: Shape | None = None) -> Any:
-    """A `struct tc_array`, which does not keep the array alive; broadcast to `shape` if that is given."""
-    code, swapped = _FORMATS[array.dtype]
-    strides: Sequence[int] = array.strides
-    if shape is None or shape == array.shape:
-        shape = array.shape
-    else:
-        own = [stride if length > 1 else 0 for stride, length in zip(strides, array.shape, strict=True)]
-        strides = ([0] * len(shape) + own)[array.ndim :]
-    return ffi.new(_ARRAY, (address(array), code, swapped, len(shape), shape, strides))
-
-
-def check(status: int) -> None:
+def check(status: int, if_unusable: str = "") -> None:
+    if status == lib.TC_UNUSABLE:
+        raise TensorError(if_unusable)
     if status:
         raise MemoryError if status == lib.TC_OUT_OF_MEMORY else Misfit(status - lib.TC_MISFIT)
 

@@ -1,15 +1,33 @@
 """Ops in the engine that give one value for each element. Their arrays share a shape and may have any layouts."""
 
-from tensorcli.arrays import Array
+from collections.abc import Sequence
+
+from tensorcli.arrays import DType
 from tensorcli.engine._native import lib
-from tensorcli.engine.core import check, describe
+from tensorcli.engine.call import Call
+from tensorcli.engine.reduction import Reduction, as_struct
+from tensorcli.engine.strided import Strided
 
 
-def convert(to: Array, values: Array, threads: int) -> None:
-    check(lib.tc_convert(describe(to), describe(values), threads))
+def conversion(to: Strided, values: Strided) -> Call:
+    return Call(lib.TC_CONVERT, [values], [to])
 
 
-def contrast(to: Array, values: Array, mean: Array, factor: Array, refuse_overflow: bool, threads: int) -> None:
-    """The mean and the factor broadcast against the values."""
-    arrays = describe(to), describe(values), describe(mean, to.shape), describe(factor, to.shape)
-    check(lib.tc_contrast(*arrays, refuse_overflow, threads))
+def copy(to: Strided, values: Strided, threads: int = 1) -> Strided:
+    """Returns `to`, which is in native byte order."""
+    conversion(to, values).run(threads)
+    return to
+
+
+def in_c_order(values: Strided, dtype: DType) -> Strided:
+    """The values along one axis, copied only if they lie otherwise."""
+    if values.dtype != dtype or not values.is_dense():
+        values = copy(Strided.empty(values.shape, dtype), values)
+    return values.flat()
+
+
+def contrast(to: Strided, inputs: Sequence[Strided], mean: Reduction, reduced_axes: int, refuse_overflow: bool) -> Call:
+    """The inputs are the values, the factors, and the means; without those, `mean` takes them over `reduced_axes`."""
+    means = {} if len(inputs) > 2 else {"reduction": as_struct(mean), "reduced_axes": reduced_axes}
+    unusable = f"--factor holds a NaN or an infinity, which gives no {to.dtype} result"
+    return Call(lib.TC_CONTRAST, inputs, [to], if_unusable=unusable, refuse_overflow=refuse_overflow, **means)

@@ -1,35 +1,29 @@
-"""The search for nearest rows in the engine."""
+"""The search for nearest rows in the engine. The results are indices and scores, best first."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from tensorcli.arrays import Array
-from tensorcli.engine._native import ffi, lib
-from tensorcli.engine.core import check, describe
+from tensorcli.engine._native import lib
+from tensorcli.engine.call import Call, State
 from tensorcli.engine.reduction import Reduction, as_struct
+from tensorcli.engine.strided import Strided
 
 
-class Ranking(NamedTuple):
-    """Each query's best rows so far, in no useful order until `sort`."""
+def _sizes(queries: int, top_k: int) -> dict[str, Any]:
+    return {"groups": queries, "top_k": top_k, "state_bytes": queries * top_k * lib.TC_RANKED_ROW_BYTES}
 
-    indices: Array
-    scores: Array
 
-    @classmethod
-    def empty(cls, queries: int, k: int) -> "Ranking":
-        return cls(np.full((queries, k), -1, np.int64), np.zeros((queries, k)))
+def rank(
+    cosine: Reduction,
+    corpus: Strided,
+    queries: Strided,
+    first_index: int,
+    top_k: int,
+    results: Sequence[Strided] | None,
+) -> Call:
+    sizes = _sizes(queries.shape[0], top_k)
+    return Call(lib.TC_RANK, [corpus, queries], results, reduction=as_struct(cosine), first_index=first_index, **sizes)
 
-    def offer(self, cosine: Reduction, queries: Array, corpus: Array, first_index: int, threads: int) -> None:
-        arrays = describe(queries), describe(corpus)
-        check(lib.tc_rank_rows(self._struct(), as_struct(cosine), *arrays, first_index, threads))
 
-    def absorb(self, other: "Ranking") -> None:
-        lib.tc_merge_rankings(self._struct(), other._struct())
-
-    def sort(self, threads: int) -> None:
-        check(lib.tc_sort_ranking(self._struct(), threads))
-
-    def _struct(self) -> Any:
-        pointers = ffi.from_buffer("double[]", self.scores), ffi.from_buffer("int64_t[]", self.indices)
-        return ffi.new("struct tc_ranking *", (*self.indices.shape, *pointers))
+def merge(states: Sequence[State], queries: int, top_k: int, results: Sequence[Strided] | None) -> Call:
+    return Call(lib.TC_MERGE_RANKINGS, states, results, **_sizes(queries, top_k))

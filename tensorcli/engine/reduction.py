@@ -1,16 +1,14 @@
-"""Reductions in the engine. A state is an opaque array of bytes; results are dense, in the order of the kept axes."""
+"""Reductions in the engine. Results are dense, in the order of the kept axes."""
 
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tensorcli.arrays import Array, DType
+from tensorcli.arrays import DType
 from tensorcli.engine._native import ffi, lib
-from tensorcli.engine.core import address, check, describe, type_code
-
-_BLOCK = ffi.typeof("struct tc_block *")
+from tensorcli.engine.call import Call, State
+from tensorcli.engine.core import type_code
+from tensorcli.engine.strided import Strided
 
 
 class Reduction(NamedTuple):
@@ -31,41 +29,33 @@ class Reduction(NamedTuple):
 
     def update(
         self,
-        operands: Sequence[Array],
+        operands: Sequence[Strided],
         reduced_axes: int,
         numbering: tuple[int, Sequence[int]],
         groups: int,
-        state: Array | None,
-        results: Sequence[Array] | None,
-        threads: int,
-    ) -> Array | None:
-        """Takes one block, whose axes come slowest first, into `state`; or finishes into `results` if given.
+        results: Sequence[Strided] | None,
+    ) -> Call:
+        """Takes one block, whose axes come slowest first.
 
         `reduced_axes` has a bit for each axis. `numbering` is the first element's index for argmax, and each axis's
         step.
         """
-        earlier = ffi.NULL if state is None else ffi.from_buffer(state)
-        if results is None and state is None:
-            state = np.empty(self.state_bytes(groups), np.uint8)
-        x, y = describe(operands[0]), describe(operands[1]) if len(operands) > 1 else ffi.NULL
-        block = ffi.new(_BLOCK, (reduced_axes, *numbering))
-        check(lib.tc_reduce(as_struct(self), block, x, y, earlier, *_destination(state, results), threads))
-        return state if results is None else None
+        fields = {"reduced_axes": reduced_axes, "first_index": numbering[0], "index_steps": numbering[1]}
+        return self._call(lib.TC_REDUCE, operands, groups, results, fields)
 
-    def merge(
-        self, states: Sequence[Array], groups: int, results: Sequence[Array] | None, threads: int
-    ) -> Array | None:
-        """Merges states in the order given into a new one; or finishes into `results` if given."""
-        merged = np.empty_like(states[0]) if results is None else None
-        buffers = [ffi.from_buffer(state) for state in states]
-        check(lib.tc_merge(as_struct(self), groups, buffers, len(buffers), *_destination(merged, results), threads))
-        return merged
+    def merge(self, states: Sequence[State], groups: int, results: Sequence[Strided] | None) -> Call:
+        return self._call(lib.TC_MERGE, states, groups, results, {})
 
-
-def _destination(state: Array | None, results: Sequence[Array] | None) -> tuple[Any, Any]:
-    if results is None:
-        return ffi.from_buffer(state, require_writable=True), ffi.NULL
-    return ffi.NULL, list(map(address, results))
+    def _call(
+        self,
+        action: int,
+        inputs: Sequence[Strided],
+        groups: int,
+        results: Sequence[Strided] | None,
+        fields: dict[str, Any],
+    ) -> Call:
+        size = 0 if results else self.state_bytes(groups)
+        return Call(action, inputs, results, state_bytes=size, reduction=as_struct(self), groups=groups, **fields)
 
 
 @lru_cache(maxsize=256)

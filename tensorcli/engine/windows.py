@@ -1,13 +1,14 @@
 """Pooling and convolution in the engine. Arrays come with their axes slowest first."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tensorcli.arrays import Array
+from tensorcli.arrays import DType
 from tensorcli.engine._native import ffi, lib
-from tensorcli.engine.core import address, check, describe, type_code
+from tensorcli.engine.call import Call
+from tensorcli.engine.core import type_code
 from tensorcli.engine.reduction import Reduction, as_struct
+from tensorcli.engine.strided import Strided
 
 BORDERS = {"reflect": lib.TC_REFLECT, "nearest": lib.TC_NEAREST, "zero": lib.TC_CONSTANT}
 
@@ -41,39 +42,37 @@ def fit_windows(axes: Sequence[HaloAxis], budget: float) -> list[int]:
     return list(extents)
 
 
-@lru_cache(maxsize=64)
 def _windows(axes: tuple[WindowAxis, ...], border: str) -> Any:
     return ffi.new("struct tc_windows *", (BORDERS[border], list(axes)))
 
 
-def pool(to: Array, values: Array, reduction: Reduction, axes: tuple[WindowAxis, ...], threads: int) -> None:
-    check(lib.tc_pool(as_struct(reduction), _windows(axes, "zero"), describe(to), describe(values), threads))
+def pool(to: Strided, values: Strided, reduction: Reduction, axes: tuple[WindowAxis, ...]) -> Call:
+    """The reduction has one op, and the kernel's size as its group size."""
+    return Call(lib.TC_POOL, [values], [to], reduction=as_struct(reduction), windows=_windows(axes, "zero"))
 
 
 def convolve(
-    to: Array,
-    values: Array,
-    weights: Array,
-    bias: Array | None,
+    to: Strided,
+    inputs: Sequence[Strided],
     axes: tuple[WindowAxis, ...],
     *,
+    arithmetic: DType,
     channel_axis: int,
     groups: int,
     border: str,
     refuse_overflow: bool,
     skips_zeros: bool,
-    threads: int,
-) -> None:
-    """The weights and bias are dense and of the arithmetic's type, float32 or float64."""
-    bias_address = ffi.NULL if bias is None else address(bias)
-    fields = (
-        type_code(weights.dtype),
-        channel_axis,
-        groups,
-        address(weights),
-        bias_address,
-        refuse_overflow,
-        skips_zeros,
+) -> Call:
+    """The inputs are the values, the weights, and perhaps a bias."""
+    return Call(
+        lib.TC_CONVOLVE,
+        inputs,
+        [to],
+        if_unusable=f"a weight is too large for {arithmetic}; use --dtype float64",
+        windows=_windows(axes, border),
+        arithmetic=type_code(arithmetic),
+        channel_axis=channel_axis,
+        groups=groups,
+        refuse_overflow=refuse_overflow,
+        skips_zeros=skips_zeros,
     )
-    spec = ffi.new("struct tc_convolution *", fields)
-    check(lib.tc_convolve(spec, _windows(axes, border), describe(to), describe(values), threads))

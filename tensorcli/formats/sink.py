@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from tensorcli.arrays import Array, Box, Cuts, Dims, DType, Shape
+from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
+from tensorcli.engine.strided import Strided
 
 
 class Result(NamedTuple):
@@ -23,7 +24,7 @@ class Sink(ABC):
     """Takes the tiles of one plan's results. Nothing shows under an output's name before `commit`."""
 
     @abstractmethod
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         """Takes one tile, with any strides. The caller may reuse `values` afterwards. Results' tiles interleave."""
 
     def commit(self) -> None:  # noqa: B027

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tensorcli.arrays import Array, Box, Cuts, Dims, DType, Shape
+from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
+from tensorcli.engine.strided import Strided
 
 
 class Origin(NamedTuple):
@@ -48,7 +49,7 @@ class Source(ABC):
         self.storage = ""
 
     @abstractmethod
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         """The values in `box`, with any strides and in either byte order, valid until the next read.
 
         It holds about the box's own size in memory, mapped pages included, and at most twice that plus one chunk

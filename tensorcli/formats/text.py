@@ -2,26 +2,25 @@
 
 from collections.abc import Iterator
 
-import numpy as np
+from tensorcli.engine.numbers import as_numbers, shortest_decimals
+from tensorcli.engine.strided import Strided
 
-from tensorcli.arrays import Array
-
-# Text takes far more memory than the values it stands for.
-PIECE_SIZE = 1 << 15
+_PIECE_SIZE = 1 << 15
 
 
-def format_numbers(values: Array) -> list[str]:
+def format_numbers(values: Strided) -> list[str]:
     """Each value, in C order, with the fewest digits that identify it within its own type.
 
     Bools are 0 and 1, and the non-finite values are nan, inf and -inf.
     """
-    flat = values.reshape(-1)
-    if flat.dtype.kind == "b":
-        flat = flat.astype(np.uint8)
-    if flat.dtype.kind == "f" and flat.itemsize < 8:
-        # As Python floats these would show the digits of a float64.
-        return list(map(str, flat))
-    return list(map(repr, flat.tolist()))
+    if values.dtype.kind == "f" and values.dtype.itemsize < 8:
+        return [f"{number:.9}" for number in shortest_decimals(values)]
+    return list(map(repr, as_numbers(values)))
+
+
+def pieces_of(flat: Strided) -> Iterator[Strided]:
+    """Text takes far more memory than the values it stands for, so it is made a piece at a time."""
+    return (flat.part((range(flat.size)[at : at + _PIECE_SIZE],)) for at in range(0, flat.size, _PIECE_SIZE))
 
 
 class TextRows:
@@ -32,11 +31,11 @@ class TextRows:
         self._separator = separator
         self._column = 0
 
-    def format(self, values: Array) -> Iterator[str]:
+    def format(self, values: Strided) -> Iterator[str]:
         """The text for the next values, a flat array, in pieces of bounded size."""
-        return (self._piece(values[at : at + PIECE_SIZE]) for at in range(0, values.size, PIECE_SIZE))
+        return map(self._piece, pieces_of(values))
 
-    def _piece(self, values: Array) -> str:
+    def _piece(self, values: Strided) -> str:
         pieces = [self._separator] * (2 * values.size)
         pieces[::2] = format_numbers(values)
         row_ends = range(2 * (self._row_length - self._column) - 1, len(pieces), 2 * self._row_length)

@@ -2,16 +2,14 @@
 
 from math import prod
 
-import numpy as np
-
 from tensorcli import options
-from tensorcli.arrays import DType
+from tensorcli.arrays import FLOAT64, INT64, DType
 from tensorcli.engine.reduction import Reduction
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 from tensorcli.ops.reduce import ReducePlan, plan_groups
 
-_RESULT_TYPES = {"mismatches": "i8", "max_error": "f8", "worst_index": "i8", "rmse": "f8", "cosine": "f8"}
+_RESULT_TYPES = {"mismatches": INT64, "max_error": FLOAT64, "worst_index": INT64, "rmse": FLOAT64, "cosine": FLOAT64}
 
 
 def plan_compare(
@@ -28,8 +26,8 @@ def plan_compare(
         raise TensorError(f"the shapes of {a.label}, {a.shape}, and {b.label}, {b.shape}, differ")
     reduction = Reduction(
         tuple(_RESULT_TYPES),
-        np.dtype(np.float64),
-        tuple(map(np.dtype, _RESULT_TYPES.values())),
+        FLOAT64,
+        tuple(_RESULT_TYPES.values()),
         prod(a.shape),
         refuse_overflow=False,
         rtol=0.0 if rtol is None else options.number(rtol, "--rtol", lowest=0),

@@ -1,21 +1,20 @@
 """`contrast`: each channel's mean, then one pass that moves every value towards it or away."""
 
 from collections.abc import Sequence
-from math import isfinite, prod
+from math import prod
 from typing import Any
 
-import numpy as np
-
 from tensorcli import options
-from tensorcli.arrays import Array, Box, DType, empty_in_order
+from tensorcli.arrays import FLOAT64, Box, DType
 from tensorcli.engine import elementwise
+from tensorcli.engine.call import Call
 from tensorcli.engine.reduction import Reduction
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 from tensorcli.ops.convert import ElementwisePlan, elementwise_fields
 from tensorcli.ops.reduce import axis_bits, plan_groups
 from tensorcli.run.grid import Layout, choose_extents, layout_of, tile_bytes, widest_gap
-from tensorcli.run.plan import State
 
 # A tile this small is still in the cache for its second pass.
 _CACHED_BYTES = 8 * 2**20
@@ -29,23 +28,10 @@ class ContrastPlan(ElementwisePlan):
     reduced_bits: int
     refuse_overflow: bool
 
-    def _means(self, values: Array, threads: int) -> Array:
-        order, shape = self.tiles.order, list(values.shape)
-        for axis in self.axes:
-            shape[axis] = 1
-        means = empty_in_order(tuple(shape), self.mean.result_types[0], order)
-        self.mean.update([values.transpose(order)], self.reduced_bits, (0, ()), means.size, None, [means], threads)
-        return means
-
-    def compute(
-        self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
-    ) -> State:
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         assert out
-        values, factor = inputs[:2]
-        if out[0].dtype.kind != "f" and not (np.isfinite(factor).all() if factor.ndim else isfinite(factor)):
-            raise TensorError(f"--factor holds a NaN or an infinity, which gives no {out[0].dtype} result")
-        means = inputs[2] if self.first else self._means(values, threads)
-        elementwise.contrast(out[0], values, means, factor, self.refuse_overflow, threads)
+        to, *operands = (each.broadcast(out[0].shape).transpose(self.tiles.order) for each in (*out, *inputs))
+        return elementwise.contrast(to, operands, self.mean, self.reduced_bits, self.refuse_overflow)
 
     def facts(self) -> dict[str, Any]:
         return {"kernel": f"contrast of {self.mean.dtype}", "axes": list(self.axes), "passes": 2 if self.first else 1}
@@ -88,7 +74,7 @@ def plan_contrast(
     _check_factor(source, factor)
     shape, result_type, every = source.shape, source.dtype if dtype is None else dtype, range(len(source.shape))
     group_size = prod(shape[axis] for axis in axes)
-    mean = Reduction(("mean",), source.dtype, (np.dtype(np.float64),), group_size, False, skip_nan=source.marks_missing)
+    mean = Reduction(("mean",), source.dtype, (FLOAT64,), group_size, False, skip_nan=source.marks_missing)
 
     sources = [source] if prod(factor.shape) == 1 else [source, factor]
     layout = layout_of(sources, shape, memory)

@@ -4,18 +4,15 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from tensorcli import options
-from tensorcli.arrays import Array, Box, DType, Shape, whole
-from tensorcli.engine import elementwise
+from tensorcli.arrays import FLOAT32, FLOAT64, Box, DType, Shape, whole
 from tensorcli.engine import windows as engine
-from tensorcli.engine.core import Misfit
+from tensorcli.engine.call import Call
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Pad, Window, place_windows
 from tensorcli.ops.halos import HaloPlan, halo_fields
-from tensorcli.run.plan import State
 
 _NO_WINDOW = engine.WindowAxis(1, 1, 1, 0, 0, 1, 0, 1)
 
@@ -47,38 +44,27 @@ class ConvPlan(HaloPlan):
         channels = tile[self.channel_axis]
         return (data, (channels, *weights[1:]), (channels,))[: 2 + self.has_bias]
 
-    def _for_engine(self, values: Array, threads: int) -> Array:
-        if values.dtype == self.arithmetic and values.flags.c_contiguous and values.flags.aligned:
-            return values
-        dense = np.empty(values.shape, self.arithmetic)
-        try:
-            elementwise.convert(dense, values, threads)
-        except Misfit:
-            raise TensorError(f"a weight is too large for {self.arithmetic}; use --dtype float64") from None
-        return dense
-
-    def compute(
-        self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
-    ) -> State:
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         assert out
         order, groups = self.tiles.order, self._in_groups(tile)
         to, values, axes = out[0].transpose(order), inputs[0].transpose(order), self.engine_axes(groups)
-        weights = np.flip(inputs[1]) if self.flip else inputs[1]
+        weights, *bias = inputs[1:]
+        if self.flip:
+            weights = weights.part(tuple(span[::-1] for span in whole(weights.shape)))
         if self.channel_axis is None:
-            to, values, weights, axes = to[None], values[None], weights[None, None], (_NO_WINDOW, *axes)
+            to, values = (each.with_unit_axes((1, *each.shape)) for each in (to, values))
+            weights, axes = weights.with_unit_axes((1, 1, *weights.shape)), (_NO_WINDOW, *axes)
         taps = [2 + self.axes.index(axis) for axis in order if axis in self.axes]
-        engine.convolve(
+        return engine.convolve(
             to,
-            values,
-            self._for_engine(weights.transpose(0, 1, *taps), threads),
-            self._for_engine(inputs[2], threads) if self.has_bias else None,
+            [values, weights.transpose([0, 1, *taps]), *bias],
             axes,
+            arithmetic=self.arithmetic,
             channel_axis=0 if self.channel_axis is None else order.index(self.channel_axis),
             groups=1 if self.channel_axis is None else len(groups[self.channel_axis]),
             border=self.border,
             refuse_overflow=self.refuse_overflow,
             skips_zeros=self.channel_axis is None,
-            threads=threads,
         )
 
     def facts(self) -> dict[str, Any]:
@@ -90,8 +76,8 @@ class ConvPlan(HaloPlan):
 
 def arithmetic_type(data: DType, result: DType | None) -> DType:
     """Float32 holds data up to 16-bit integers exactly. Asking for a float64 result asks for its digits too."""
-    is_wide = data.itemsize > (4 if data.kind == "f" else 2) or (result is not None and result == np.float64)
-    return np.dtype(np.float64 if is_wide else np.float32)
+    is_wide = data.itemsize > (4 if data.kind == "f" else 2) or result == FLOAT64
+    return FLOAT64 if is_wide else FLOAT32
 
 
 def _check_shapes(source: Source, weights: Source, bias: Source | None, groups: int, channels_last: bool) -> None:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from tensorcli.arrays import Array, Box, DType, Shape
+from tensorcli.arrays import Box, DType, Shape
 from tensorcli.engine import elementwise
+from tensorcli.engine.call import Call
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.run.grid import Grid, Layout, broadcast_box, choose_extents, cut, layout_of, tile_bytes
-from tensorcli.run.plan import Plan, State
+from tensorcli.run.plan import Plan
 
 
 class ElementwisePlan(Plan):
@@ -20,11 +22,9 @@ class ElementwisePlan(Plan):
 
 
 class ConvertPlan(ElementwisePlan):
-    def compute(
-        self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
-    ) -> State:
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         assert out
-        elementwise.convert(out[0], inputs[0], threads)
+        return elementwise.conversion(out[0], inputs[0])
 
     def facts(self) -> dict[str, Any]:
         return {"kernel": f"convert to {self.results[0].dtype}"}

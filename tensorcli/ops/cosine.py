@@ -2,19 +2,13 @@
 
 from itertools import zip_longest
 
-import numpy as np
-
 from tensorcli import options
-from tensorcli.arrays import DType
+from tensorcli.arrays import DType, promoted
 from tensorcli.engine.reduction import Reduction
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 from tensorcli.ops.reduce import ReducePlan, plan_groups
 from tensorcli.ops.reductions import float_type
-
-
-def common_type(a: Source, b: Source) -> DType:
-    return np.promote_types(a.dtype, b.dtype)
 
 
 def plan_cosine(
@@ -26,13 +20,13 @@ def plan_cosine(
     dtype: DType | None,
     memory: int,
 ) -> ReducePlan:
-    try:
-        shape = np.broadcast_shapes(a.shape, b.shape)
-    except ValueError:
-        raise TensorError(f"the shapes of {a.label}, {a.shape}, and {b.label}, {b.shape}, do not broadcast") from None
+    lengths = list(zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1))[::-1]
+    if any(first != second and 1 not in (first, second) for first, second in lengths):
+        raise TensorError(f"the shapes of {a.label}, {a.shape}, and {b.label}, {b.shape}, do not broadcast")
+    shape = tuple(second if first == 1 else first for first, second in lengths)
     dims = tuple(first or second for first, second in zip_longest(a.dims[::-1], b.dims[::-1]))[::-1]
     along = options.axis(int(len(shape) > 1) if axis is None else axis, dims, a.label)
-    common = common_type(a, b)
+    common = promoted(a.dtype, b.dtype)
     reduction = Reduction(
         ("cosine",),
         common,

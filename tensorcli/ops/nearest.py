@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tensorcli import options
-from tensorcli.arrays import Array, Box, DType
-from tensorcli.engine import elementwise
-from tensorcli.engine.ranking import Ranking
+from tensorcli.arrays import FLOAT64, INT64, Box, DType, box_size, promoted
+from tensorcli.engine import ranking
+from tensorcli.engine.call import Call, State
 from tensorcli.engine.reduction import Reduction
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
-from tensorcli.ops.cosine import common_type
 from tensorcli.ops.reductions import float_type
 from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, choose_extents, cut, layout_of, tile_bytes
-from tensorcli.run.plan import MergingPlan, State
+from tensorcli.run.plan import MergingPlan
 
 # An index and a score, in the ranking and again in the results.
 _BYTES_PER_HIT = 32
@@ -34,34 +32,19 @@ class NearestPlan(MergingPlan):
         columns = range(self.cosine.group_size)
         return (range(*self.row_cuts[block : block + 2]), columns), (*tile[:-1], columns)
 
-    def compute(
-        self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
-    ) -> State:
-        corpus, queries = inputs[0], np.atleast_2d(inputs[1])
-        ranking = Ranking.empty(len(queries), len(tile[-1])) if state is None else Ranking(*state)
-        ranking.offer(self.cosine, queries, corpus, self.row_cuts[block], threads)
-        return _deliver(ranking, out, threads)
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
+        corpus, queries = inputs
+        queries = queries.with_unit_axes((box_size(tile[:-1]), queries.shape[-1]))
+        return ranking.rank(self.cosine, corpus, queries, self.row_cuts[block], len(tile[-1]), out)
 
-    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Array] | None, threads: int) -> State:
-        ranking = Ranking.empty(*states[0][0].shape)
-        for state in states:
-            ranking.absorb(Ranking(*state))
-        return _deliver(ranking, out, threads)
+    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Strided] | None) -> Call:
+        return ranking.merge(states, box_size(tile[:-1]), len(tile[-1]), out)
 
     def facts(self) -> dict[str, Any]:
         return {
             "kernel": f"int16 estimates, then exact cosine of {self.cosine.dtype}",
             "top_k": self.results[0].shape[-1],
         }
-
-
-def _deliver(ranking: Ranking, out: Sequence[Array] | None, threads: int) -> State:
-    if out is None:
-        return tuple(ranking)
-    ranking.sort(threads)
-    for to, values in zip(out, ranking, strict=True):
-        elementwise.convert(to, values.reshape(to.shape), threads)
-    return None
 
 
 def _row_cuts(source: Source, memory: int, max_rows: int) -> Sequence[int]:
@@ -83,7 +66,7 @@ def plan_nearest(
         )
     rows, columns = corpus.shape
     k = min(10 if top_k is None else options.integer(top_k, "--top-k", highest=2**63), rows)
-    common, is_one_query = common_type(queries, corpus), len(queries.shape) == 1
+    common, is_one_query = promoted(queries.dtype, corpus.dtype), len(queries.shape) == 1
     room = min(tile_bytes(memory, [corpus]) // (_BYTES_PER_HIT * max(k, 1)), _MAX_TILE_QUERIES)
     cuts = (*([] if is_one_query else [_row_cuts(queries, memory // 2, room)]), (0, k) if k else (0,))
     tiles = Grid(cuts, tuple(range(len(cuts))))
@@ -92,13 +75,13 @@ def plan_nearest(
     block_rows = Grid((row_cuts,), (0,)).largest[0]
 
     shape, dims = (*queries.shape[:-1], k), (*queries.dims[:-1], None)
-    types = {"indices": np.dtype(np.int64), "scores": float_type(common) if dtype is None else dtype}
+    types = {"indices": INT64, "scores": float_type(common) if dtype is None else dtype}
     return NearestPlan(
         results=tuple(Result(name, shape, dtype, dims, tiles.cuts, tiles.order) for name, dtype in types.items()),
         tiles=tiles,
         blocks_per_tile=len(row_cuts) - 1,
         working_bytes=(block_rows + tile_queries) * columns * common.itemsize + tile_queries * k * _BYTES_PER_HIT,
         flops=2 * rows * columns * (1 if is_one_query else queries.shape[0]),
-        cosine=Reduction(("cosine",), common, (np.dtype(np.float64),), columns, refuse_overflow=False),
+        cosine=Reduction(("cosine",), common, (FLOAT64,), columns, refuse_overflow=False),
         row_cuts=row_cuts,
     )

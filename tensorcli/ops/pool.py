@@ -5,16 +5,18 @@ from math import prod
 from typing import Any
 
 from tensorcli import options
-from tensorcli.arrays import Array, Box, DType
+from tensorcli.arrays import Box, DType
 from tensorcli.engine import windows as engine
+from tensorcli.engine.call import Call
 from tensorcli.engine.reduction import Reduction
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Pad, pad_sizes, per_axis, place_windows, window_axes
 from tensorcli.ops.halos import HaloPlan, halo_fields
 from tensorcli.ops.reduce import plan_groups
 from tensorcli.ops.reductions import POOL_OPS, RESULT_TYPES
-from tensorcli.run.plan import Plan, State
+from tensorcli.run.plan import Plan
 
 
 class PoolPlan(HaloPlan):
@@ -23,14 +25,10 @@ class PoolPlan(HaloPlan):
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
         return (self.input_box(tile),)
 
-    def compute(
-        self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
-    ) -> State:
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         assert out
         order = self.tiles.order
-        engine.pool(
-            out[0].transpose(order), inputs[0].transpose(order), self.reduction, self.engine_axes(tile), threads
-        )
+        return engine.pool(out[0].transpose(order), inputs[0].transpose(order), self.reduction, self.engine_axes(tile))
 
     def facts(self) -> dict[str, Any]:
         return {

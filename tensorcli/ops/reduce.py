@@ -4,17 +4,26 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-import numpy as np
-
 from tensorcli import options
-from tensorcli.arrays import Array, Box, Dims, DType, Shape, box_size, whole
+from tensorcli.arrays import (
+    FLOAT64,
+    Box,
+    Dims,
+    DType,
+    Shape,
+    box_shape,
+    box_size,
+    whole,
+)
+from tensorcli.engine.call import Call, State
 from tensorcli.engine.reduction import Reduction
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.reductions import RESULT_TYPES, op_names
 from tensorcli.run.grid import Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
-from tensorcli.run.plan import MergingPlan, State
+from tensorcli.run.plan import MergingPlan
 
 # Each block loads and stores its tile's state, so it should hold several elements of each group.
 _WANTED_DEPTH = 8
@@ -43,21 +52,19 @@ class ReducePlan(MergingPlan):
         box = self._box(tile, block)
         return tuple(box if shape == self.shape else broadcast_box(box, shape) for shape in self.source_shapes)
 
-    def compute(
-        self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
-    ) -> State:
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         order, first_index = self.blocks.order, 0
-        if len(inputs) > 1 and inputs[0].shape != inputs[1].shape:
-            inputs = np.broadcast_arrays(*inputs)
+        if len(inputs) > 1:
+            inputs = [values.broadcast(box_shape(self._box(tile, block))) for values in inputs]
         if block:
             box = self.blocks.cell(block)
             first_index = sum(box[axis].start * step for axis, step in zip(order, self.index_steps, strict=True))
         operands = [values.transpose(order) for values in inputs]
         numbering = first_index, self.index_steps
-        return self.reduction.update(operands, self.reduced_bits, numbering, box_size(tile), state, out, threads)
+        return self.reduction.update(operands, self.reduced_bits, numbering, box_size(tile), out)
 
-    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Array] | None, threads: int) -> State:
-        return self.reduction.merge(states, box_size(tile), out, threads)
+    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Strided] | None) -> Call:
+        return self.reduction.merge(states, box_size(tile), out)
 
     def facts(self) -> dict[str, Any]:
         lengths = [(self.shape[axis], axis in self.axes) for axis in self.blocks.order if self.shape[axis] > 1]
@@ -174,7 +181,7 @@ def plan_reduce(
 
     types = [RESULT_TYPES[name](source.dtype) for name in ops]
     if coeff is not None:
-        types = [natural if natural.kind == "f" else np.dtype(np.float64) for natural in types]
+        types = [natural if natural.kind == "f" else FLOAT64 for natural in types]
     reduction = Reduction(
         ops,
         source.dtype,

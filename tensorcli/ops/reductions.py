@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from tensorcli import options
-from tensorcli.arrays import DType
+from tensorcli.arrays import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType
 from tensorcli.errors import TensorError
 
 
@@ -14,19 +12,19 @@ def same_type(dtype: DType) -> DType:
 
 
 def float_type(dtype: DType) -> DType:
-    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+    return FLOAT32 if dtype.kind == "f" and dtype.itemsize <= 4 else FLOAT64
 
 
 def total_type(dtype: DType) -> DType:
-    return float_type(dtype) if dtype.kind == "f" else np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+    return float_type(dtype) if dtype.kind == "f" else UINT64 if dtype.kind == "u" else INT64
 
 
 def truth_type(_: DType) -> DType:
-    return np.dtype(bool)
+    return BOOL
 
 
 def index_type(_: DType) -> DType:
-    return np.dtype(np.int64)
+    return INT64
 
 
 RESULT_TYPES: dict[str, Callable[[DType], DType]] = {

@@ -2,9 +2,7 @@
 
 from math import prod
 
-import numpy as np
-
-from tensorcli.arrays import DType
+from tensorcli.arrays import INT64, DType
 from tensorcli.engine.reduction import Reduction
 from tensorcli.formats.source import Source
 from tensorcli.ops.reduce import ReducePlan, plan_groups
@@ -15,7 +13,7 @@ def plan_stats(source: Source, *, dtype: DType | None, memory: int) -> ReducePla
     """Min, max, mean and std with NaNs left out; for floats, `nan_count` and `inf_count` too."""
     types = {op: RESULT_TYPES[op](source.dtype) for op in ("min", "max", "mean", "std")}
     if source.dtype.kind == "f":
-        types |= dict.fromkeys(("nan_count", "inf_count"), np.dtype(np.int64))
+        types |= dict.fromkeys(("nan_count", "inf_count"), INT64)
     reduction = Reduction(
         tuple(types), source.dtype, tuple(types.values()), prod(source.shape), refuse_overflow=False, skip_nan=True
     )

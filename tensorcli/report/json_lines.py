@@ -9,11 +9,10 @@ from math import isfinite
 from operator import mul
 from typing import Any
 
-import numpy as np
-
-from tensorcli.arrays import Array, DType, Shape
+from tensorcli.arrays import DType, Shape
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.formats.text import PIECE_SIZE, format_numbers
+from tensorcli.formats.text import format_numbers, pieces_of
 from tensorcli.report.presenter import Presenter
 from tensorcli.report.printing import Notation, printing_sink
 
@@ -27,14 +26,14 @@ def _strict(value: Any) -> Any:
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_strict, value))
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, Strided):
         # Through text, so that a float32 keeps its own few digits.
-        value = float(format_numbers(np.asarray(value))[0]) if value.dtype.kind == "f" else value.item()
+        value = {"f": float, "b": lambda text: text == "1"}.get(value.dtype.kind, int)(format_numbers(value)[0])
     return _NON_FINITE[str(value)] if isinstance(value, float) and not isfinite(value) else value
 
 
 def print_object(fields: Mapping[str, Any]) -> None:
-    """NumPy values among the fields are scalars."""
+    """Any arrays among the fields are scalars."""
     sys.stdout.write(json.dumps(_strict(fields)) + "\n")
 
 
@@ -54,9 +53,8 @@ class _NestedLists(Notation):
         self._spellings = _BOOLS if result.dtype.kind == "b" else _QUOTED
         self._written = 0
 
-    def text(self, values: Array) -> Iterator[str]:
-        for start in range(0, values.size, PIECE_SIZE):
-            numbers = format_numbers(values[start : start + PIECE_SIZE])
+    def text(self, values: Strided) -> Iterator[str]:
+        for numbers in map(format_numbers, pieces_of(values)):
             leads = [", "] * len(numbers)
             for depth, period in enumerate(accumulate(self._shape[:0:-1], mul), 1):
                 first = -self._written % period

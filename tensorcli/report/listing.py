@@ -4,9 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tensorcli.arrays import Array
+from tensorcli.engine.numbers import as_numbers
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.read import Entry, split_spec
 from tensorcli.formats.text import format_numbers
 from tensorcli.report.text import print_rows, shape_text, size_text
@@ -18,7 +17,7 @@ _FIELDS = ("input", "name", "shape", "dtype", "decoded_dtype", "dims", "chunks",
 class Listed(NamedTuple):
     spec: str
     entry: Entry
-    stats: dict[str, Array] | None = None
+    stats: dict[str, Strided] | None = None
 
     def fields(self, with_stats: bool) -> dict[str, Any]:
         source = self.entry.source
@@ -26,7 +25,7 @@ class Listed(NamedTuple):
         fields = {name: known[name] if name in known else getattr(self.entry, name) for name in _FIELDS}
         if with_stats:
             # Integers have neither NaNs nor infinities.
-            fields |= {name: self.stats and self.stats.get(name, np.array(0)) for name in _STATS}
+            fields |= {name: self.stats and self.stats.get(name, 0) for name in _STATS}
         return fields | {"problem": self.entry.problem}
 
 
@@ -44,11 +43,15 @@ def show_listing(listed: Sequence[Listed], files: Sequence[str], *, with_stats: 
 
 
 def _plain(value: Any) -> str:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, Strided):
         return format_numbers(value)[0]
     if isinstance(value, tuple):
         return ",".join(map(_plain, value)) if value.count(None) < len(value) else ""
     return "" if value is None else str(value)
+
+
+def _number(value: Strided | int) -> float:
+    return value if isinstance(value, int) else as_numbers(value)[0]
 
 
 def _brief(value: float) -> str:
@@ -76,7 +79,7 @@ def _show_tables(records: Sequence[dict[str, Any]], files: Sequence[str]) -> Non
         if record["problem"]:
             problems.append(tables.styled(f"Cannot use {name}: {record['problem']}", "yellow"))
         if record.get("min") is not None:
-            values = [record[stat].item() for stat in _STATS]
+            values = [_number(record[stat]) for stat in _STATS]
             stats.append([name, *map(_brief, values)])
     headers = ["array", "shape", "type", "size", "storage"][: 5 if any(map(_storage, records)) else 4]
     parts = [tables.named_rows(headers, (row[: len(headers)] for row in rows), left=(0, 1, 2, 4))] if rows else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tensorcli.arrays import Array
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.text import TextRows
 from tensorcli.report.presenter import Presenter
@@ -16,7 +16,7 @@ class _Lines(Notation):
         self._prefix = prefix
         self._at_line_start = True
 
-    def text(self, values: Array) -> Iterator[str]:
+    def text(self, values: Strided) -> Iterator[str]:
         for piece in self._rows.format(values):
             if self._prefix:
                 piece = self._prefix * self._at_line_start + piece[:-1].replace("\n", "\n" + self._prefix) + piece[-1]

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
 
-import numpy as np
 from rich.table import Table
 
-from tensorcli.arrays import Array, Box
+from tensorcli.arrays import Box, position_of
+from tensorcli.engine.elementwise import copy
+from tensorcli.engine.numbers import as_numbers
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.text import format_numbers
 from tensorcli.report import tables
@@ -30,12 +32,12 @@ def _with_gap(items: list[str], count: int) -> list[str]:
     return items if len(items) == count else [*items[:middle], _GAP, *items[middle:]]
 
 
-def _rounded(values: Array) -> list[str]:
-    return [f"{value:.6g}" for value in values.tolist()] if values.dtype.kind == "f" else _exact(values)
+def _rounded(values: Strided) -> list[str]:
+    return [f"{value:.6g}" for value in as_numbers(values)] if values.dtype.kind == "f" else _exact(values)
 
 
-def _exact(values: Array) -> list[str]:
-    return list(map(str, values.reshape(-1).tolist())) if values.dtype.kind == "b" else format_numbers(values)
+def _exact(values: Strided) -> list[str]:
+    return [str(bool(value)) for value in as_numbers(values)] if values.dtype.kind == "b" else format_numbers(values)
 
 
 def _width(column: Sequence[str]) -> int:
@@ -60,6 +62,10 @@ def _side_by_side(labels: list[str], columns: list[list[str]]) -> Iterator[Table
     yield _table([labels, *group])
 
 
+def _cell(values: Strided, position: Sequence[int]) -> Strided:
+    return values.part(tuple(range(at, at + 1) for at in position)).with_unit_axes(())
+
+
 class _Corners(Sink):
     """The last axis runs across, unless it is the only one, and all others run down."""
 
@@ -69,20 +75,21 @@ class _Corners(Sink):
         self._down = shape[:-1] if len(shape) > 1 else shape
         self._row_count, self._column_count = prod(self._down), shape[-1] if len(shape) > 1 else 1
         rows = _ends(self._row_count, _MAX_ROWS)
-        self._rows = [tuple(map(int, np.unravel_index(row, self._down))) for row in rows]
+        self._rows = [position_of(row, self._down) for row in rows]
         self._columns = _ends(self._column_count, _MAX_COLUMNS)
-        self.values = {result.name: np.empty((len(rows), len(self._columns)), result.dtype) for result in results}
+        held = len(rows), len(self._columns)
+        self.values = {result.name: Strided.empty(held, result.dtype) for result in results}
 
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         if len(box) < 2:
-            box, values = (*box, range(1)), values[..., None]
+            box, values = (*box, range(1)), values.with_unit_axes((*values.shape, 1))
         *down, across = box
-        places = [place for place, column in enumerate(self._columns) if column in across]
-        offsets = [self._columns[place] - across.start for place in places]
-        for place, row in enumerate(self._rows):
-            if all(at in span for at, span in zip(row, down, strict=True)):
-                within = tuple(at - span.start for at, span in zip(row, down, strict=True))
-                self.values[name][place, places] = values[within][offsets]
+        columns = [(place, column) for place, column in enumerate(self._columns) if column in across]
+        for row, position in enumerate(self._rows):
+            if all(at in span for at, span in zip(position, down, strict=True)):
+                for place, column in columns:
+                    within = [at - span.start for at, span in zip((*position, column), box, strict=True)]
+                    copy(_cell(self.values[name], (row, place)), _cell(values, within))
 
     def commit(self) -> None:
         self._on_commit(self)
@@ -103,11 +110,12 @@ class _Corners(Sink):
                 elided |= self._show_matrix(self._title(label, [result]), labels, self.values[result.name])
         tables.show("", notes=[_ELIDED] * elided)
 
-    def _show_matrix(self, title: str, labels: list[str], values: Array) -> bool:
+    def _show_matrix(self, title: str, labels: list[str], values: Strided) -> bool:
         """Returns whether columns were left out."""
+        cells = _rounded(values)
         held = [
-            [str(position), *_with_gap(_rounded(column), self._row_count)]
-            for position, column in zip(self._columns, values.T, strict=True)
+            [str(position), *_with_gap(cells[place :: len(self._columns)], self._row_count)]
+            for place, position in enumerate(self._columns)
         ]
         room = tables.console().width - _width(labels) - 1
         for count in range(len(held), 0, -1):

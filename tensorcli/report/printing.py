@@ -8,7 +8,9 @@ from functools import partial
 from math import prod
 from typing import IO
 
-from tensorcli.arrays import Array, Box
+from tensorcli.arrays import Box
+from tensorcli.engine.elementwise import in_c_order
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.run.executor import ArraySink
 
@@ -20,7 +22,7 @@ class Notation(ABC):
     """How one result is written down."""
 
     @abstractmethod
-    def text(self, values: Array) -> Iterable[str]:
+    def text(self, values: Strided) -> Iterable[str]:
         """For the next values in C order, a flat array."""
 
     def ending(self) -> str:
@@ -38,7 +40,7 @@ class _Held(ArraySink):
 
     def commit(self) -> None:
         for values, notation in zip(self.arrays.values(), self._notations, strict=True):
-            sys.stdout.write("".join(notation.text(values.reshape(-1))) + notation.ending())
+            sys.stdout.write("".join(notation.text(in_c_order(values, values.dtype))) + notation.ending())
 
 
 class _Streamed(Sink):
@@ -60,13 +62,13 @@ class _Streamed(Sink):
             }
             self._opened = opened.pop_all()
 
-    def _take(self, place: int, values: Array) -> None:
+    def _take(self, place: int, values: Strided) -> None:
         for text in self._notations[place].text(values):
             self._files[place].write(text)
             if not place:
                 self._line_open = not text.endswith("\n")
 
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         self._writers[name].write(name, box, values)
 
     def commit(self) -> None:

@@ -3,29 +3,30 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, box_shape, box_size, in_order, index
+from tensorcli.arrays import Box, box_shape, box_size
 from tensorcli.engine import elementwise
+from tensorcli.engine.call import State
 from tensorcli.engine.core import Misfit
+from tensorcli.engine.memory import new_bytes
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Source
 from tensorcli.run.monitor import Monitor
-from tensorcli.run.plan import Plan, State
-from tensorcli.run.results import new_result
+from tensorcli.run.plan import Plan
 
 
 class ArraySink(Sink):
-    """Gathers whole results in memory."""
+    """Gathers whole results in memory: in `arrays` if those are given, which are dense in the results' order."""
 
-    def __init__(self, results: Sequence[Result]) -> None:
-        self.arrays = {result.name: new_result(result) for result in results}
+    def __init__(self, results: Sequence[Result], arrays: Sequence[Strided] = ()) -> None:
+        arrays = arrays or [Strided.empty(result.shape, result.dtype, result.order) for result in results]
+        self.arrays = {result.name: array for result, array in zip(results, arrays, strict=True)}
 
-    def write(self, name: str, box: Box, values: Array) -> None:
-        if not np.may_share_memory(values, self.arrays[name]):
-            elementwise.convert(self.arrays[name][index(box)], values, threads=1)
+    def write(self, name: str, box: Box, values: Strided) -> None:
+        if values.owner is not self.arrays[name].owner:
+            elementwise.copy(self.arrays[name].part(box), values)
 
 
 class BlockRunner:
@@ -33,9 +34,9 @@ class BlockRunner:
 
     def __init__(self, plan: Plan, sources: Sequence[Source], threads: int, monitor: Monitor) -> None:
         self._plan, self._sources, self._threads, self._monitor = plan, sources, threads, monitor
-        self._held: dict[int, tuple[Box, Array]] = {}
+        self._held: dict[int, tuple[Box, Strided]] = {}
 
-    def run(self, tile: Box, blocks: range, out: Sequence[Array] | None) -> State:
+    def run(self, tile: Box, blocks: range, out: Sequence[Strided] | None) -> State | None:
         """The state of a run of the tile's blocks; or, if they are all its blocks, its results in `out`."""
         state = None
         for block in blocks:
@@ -45,9 +46,10 @@ class BlockRunner:
                     self._held[place] = box, self._sources[place].read(box, self._threads)
             self._monitor.lap("read")
             try:
-                state = self._plan.compute(
-                    tile, block, self._inputs(), state, out if block == blocks[-1] else None, self._threads
-                )
+                call = self._plan.call(tile, block, self._inputs(), out if block == blocks[-1] else None)
+                state = call.run(self._threads, state)
+                # It would keep the block mapped during the next read.
+                del call
             finally:
                 for source in self._sources:
                     source.verify()
@@ -55,7 +57,7 @@ class BlockRunner:
             self._monitor.advance(1)
         return state
 
-    def _inputs(self) -> list[Array]:
+    def _inputs(self) -> list[Strided]:
         return [self._held[place][1] for place in range(len(self._sources))]
 
 
@@ -75,7 +77,7 @@ class Executor:
             if plan.first:
                 gathered = ArraySink(plan.first.results)
                 self._fill(plan.first, sources[:1], gathered, monitor)
-                sources += [read.ArraySource(array, name) for name, array in gathered.arrays.items()]
+                sources += [read.MemorySource(array, name) for name, array in gathered.arrays.items()]
             self._fill(plan, sources, sink, monitor)
         except Misfit as misfit:
             raise misfit_error(plan, sources[0].label, misfit) from None
@@ -83,7 +85,7 @@ class Executor:
             for source in sources:
                 source.close()
 
-    def arrays(self, plan: Plan, sources: Sequence[Source], monitor: Monitor) -> dict[str, Array]:
+    def arrays(self, plan: Plan, sources: Sequence[Source], monitor: Monitor) -> dict[str, Strided]:
         sink = ArraySink(plan.results)
         self.run(plan, sources, sink, monitor)
         return sink.arrays
@@ -100,7 +102,7 @@ class Executor:
 
     def _fill(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
         runner = BlockRunner(plan, sources, self.threads, monitor)
-        spare: dict[str, Array] = {}
+        spare: dict[str, memoryview] = {}
         for number in range(plan.tiles.count):
             tile = plan.tiles.cell(number)
             out = [_tile_buffer(result, tile, sink, spare) for result in plan.results]
@@ -119,16 +121,14 @@ def misfit_error(plan: Plan, label: str, misfit: Misfit) -> TensorError:
     return TensorError(f"{label}: a value of {result.name} does not fit {result.dtype}; use --dtype float64")
 
 
-def _tile_buffer(result: Result, tile: Box, sink: Sink, spare: dict[str, Array]) -> Array:
+def _tile_buffer(result: Result, tile: Box, sink: Sink, spare: dict[str, memoryview]) -> Strided:
     """The tile's own place in a result in memory if that is dense; else a buffer, reused to spare its page faults."""
-    if isinstance(sink, ArraySink):
-        view = sink.arrays[result.name][index(tile)]
-        if view.transpose(result.order).flags.c_contiguous:
-            return view
-    size = box_size(tile)
-    if result.name not in spare or spare[result.name].size < size:
-        spare[result.name] = np.empty(size, result.dtype)
-    return in_order(spare[result.name][:size], box_shape(tile), result.order)
+    if isinstance(sink, ArraySink) and (view := sink.arrays[result.name].part(tile)).is_dense(result.order):
+        return view
+    size = box_size(tile) * result.dtype.itemsize
+    if result.name not in spare or len(spare[result.name]) < size:
+        spare[result.name] = new_bytes(size)
+    return Strided.over(spare[result.name], box_shape(tile), result.dtype, result.order)
 
 
 def _reads_forward(plan: Plan, place: int, source: Source) -> bool:

@@ -4,12 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, dataclass_transform
 
-from tensorcli.arrays import Array, Box
+from tensorcli.arrays import Box
+from tensorcli.engine.call import Call, State
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result
 from tensorcli.run.grid import Grid
-
-# What a tile has gathered from its blocks so far: NumPy arrays only, so that it can travel between machines.
-State = Any
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -46,10 +45,8 @@ class Plan(_Frozen, ABC):
         """What the block needs of each source."""
 
     @abstractmethod
-    def compute(
-        self, tile: Box, block: int, inputs: Sequence[Array], state: State, out: Sequence[Array] | None, threads: int
-    ) -> State:
-        """Takes a block into `state`, which is None at first and may be changed in place.
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
+        """The work of taking a block into the tile's state, on views of `inputs` and then `out`, in their order.
 
         The tile's last block comes with `out` to fill instead: an array for each result, dense in the result's order.
         """
@@ -63,5 +60,5 @@ class MergingPlan(Plan):
     """A plan whose tiles can have several blocks, which may be taken in separate runs."""
 
     @abstractmethod
-    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Array] | None, threads: int) -> State:
+    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Strided] | None) -> Call:
         """Joins the states of consecutive runs of blocks into a new state, or into `out` if they are all the tile's."""

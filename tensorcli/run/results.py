@@ -1,25 +1,22 @@
-"""Memory for results. Having the system clear fresh pages can take longer than computing what goes in them, so the
-memory of a large result that has been dropped serves the next one of its size."""
+"""NumPy arrays for the API's results. Having the system clear fresh pages can take longer than computing what goes in
+them, so the memory of a large result that has been dropped serves the next one of its size."""
 
 import mmap
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from math import prod
 
 import numpy as np
 
-from tensorcli.arrays import Array, empty_in_order, in_order
+from tensorcli.arrays import Array, dense_strides
+from tensorcli.engine.memory import HUGE_PAGE, LARGE_BYTES, advise, new_pages
 from tensorcli.formats.sink import Result
 
-_HUGE_PAGE = 2**21
-_SMALLEST_KEPT, _LARGEST_KEPT = 2**22, 2**30
+_LARGEST_KEPT = 2**30
 # Appending and popping are atomic, which matters as a lease can end on any thread at any time.
 _spares: deque[mmap.mmap] = deque(maxlen=2)
-
-
-def _advise(pages: mmap.mmap, advice: str) -> None:
-    with suppress(AttributeError, OSError):
-        pages.madvise(getattr(mmap, advice))
 
 
 class _Lease:
@@ -29,7 +26,7 @@ class _Lease:
         self._pages = pages
         self.__array_interface__ = np.frombuffer(pages, np.uint8).__array_interface__
 
-    def __del__(self, advise=_advise, spares=_spares) -> None:  # type: ignore[no-untyped-def]
+    def __del__(self, advise=advise, spares=_spares) -> None:  # type: ignore[no-untyped-def]
         # The system may take spare pages back whenever it is short of memory.
         advise(self._pages, "MADV_FREE")
         spares.append(self._pages)
@@ -42,18 +39,15 @@ def _pages_for(size: int) -> mmap.mmap:
             if len(spare := _spares.popleft()) == size:
                 return spare
             del spare
-    try:
-        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    except OSError as error:
-        raise MemoryError(f"cannot allocate {size:,} bytes for a result") from error
-    _advise(pages, "MADV_HUGEPAGE")
-    return pages
+    return new_pages(size)
 
 
-def new_result(result: Result) -> Array:
-    """An uninitialised array, dense in the result's order."""
-    size = prod(result.shape) * result.dtype.itemsize
-    if not _SMALLEST_KEPT <= size <= _LARGEST_KEPT:
-        return empty_in_order(result.shape, result.dtype, result.order)
-    flat = np.asarray(_Lease(_pages_for(size + -size % _HUGE_PAGE)))
-    return in_order(flat[:size].view(result.dtype), result.shape, result.order)
+def result_maker(result: Result) -> Callable[[], Array]:
+    """A function that gives an uninitialised array, dense in the result's order."""
+    shape, dtype = result.shape, np.dtype(result.dtype)
+    size, strides = prod(shape) * dtype.itemsize, dense_strides(shape, dtype.itemsize, result.order)
+    if LARGE_BYTES <= size <= _LARGEST_KEPT:
+        return lambda: np.ndarray(shape, dtype, np.asarray(_Lease(_pages_for(size + -size % HUGE_PAGE))), 0, strides)
+    if strides == dense_strides(shape, dtype.itemsize) or not size:
+        return partial(np.empty, shape, dtype)
+    return lambda: np.ndarray(shape, dtype, None, 0, strides)

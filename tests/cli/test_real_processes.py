@@ -140,11 +140,28 @@ def test_ten_thousand_files_with_few_descriptors() -> None:
     assert (ended.status, ended.out.count("\t276.0\n")) == (0, 10_000)
 
 
-def test_a_plain_job_loads_no_heavy_library() -> None:
+@pytest.mark.parametrize(
+    "line",
+    [
+        "reduce mean,std a.npy --axes 0 -o out.npz",
+        "reduce max a.npy a.npy --stack --slice ::-1 --dtype float16 --json",
+        "pool avg a.npy --kernel 2,2 -o out.npy",
+        "filter a.npy a.npy --flip -o -",
+        "contrast a.npy --factor 1.5 --channel-axis 0",
+        "cosine a.npy a.npy -o out.csv",
+        "compare a.npy a.npy",
+        "info a.npy --stats",
+    ],
+)
+def test_a_job_on_npy_files_loads_no_heavy_library(line: str) -> None:
     setup = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
-    loaded = set(finish(start("reduce sum a.npy", setup=setup)).err.split())
-    assert "tensorcli.cli.commands.reduce" in loaded
-    assert not loaded & {"rich", "h5py", "json", "PIL", "imagecodecs", "distributed", "tensorcli.cli.commands.pool"}
+    ended = finish(start(line, setup=setup, stdout=subprocess.DEVNULL))
+    loaded = set(ended.err.split())
+    assert ended.status == 0, ended.err
+    assert {name for name in loaded if name.startswith("tensorcli.cli.commands.")} == {
+        f"tensorcli.cli.commands.{line.split()[0]}"
+    }
+    assert not loaded & {"numpy", "rich", "h5py", "PIL", "imagecodecs", "distributed"}
 
 
 def peak_mebibytes(line: str, **options: object) -> float:

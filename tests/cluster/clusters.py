@@ -71,4 +71,4 @@ def job_of(op, data, *, axes=None, memory="1M", **reading):
 
 
 def bits(executor, job, on_progress=None):
-    return [values.tobytes() for values in executor.arrays(*job, Monitor(on_progress)).values()]
+    return [values.numpy().tobytes() for values in executor.arrays(*job, Monitor(on_progress)).values()]

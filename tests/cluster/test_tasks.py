@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from tensorcli.formats.read import ArraySource
+from tensorcli.formats.read import array_source
 from tensorcli.ops.convert import plan_convert
 from tensorcli.ops.reduce import plan_reduce
 from tensorcli.run.cluster import task_count
@@ -14,7 +14,7 @@ from tensorcli.run.cluster.tasks import FAN_IN, tasks_of
 
 def stored(*shape):
     """A source of any size that is planned as a file is."""
-    source = ArraySource(np.broadcast_to(np.float32(0), shape), "x")
+    source = array_source(np.broadcast_to(np.float32(0), shape), "x")
     source.in_memory, source.order = False, tuple(range(len(shape)))
     return source
 

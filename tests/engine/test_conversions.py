@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from drawing import TYPES
 
 import tensorcli
-from tensorcli.arrays import TYPES
 
 EDGES = [
     0,

@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from drawing import same_bits
+from drawing import TYPES, same_bits
 from oracles import OPS
 
 import tensorcli
-from tensorcli.arrays import TYPES
 
 
 def between_guard_pages(values, at_end):

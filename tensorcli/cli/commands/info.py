@@ -1,11 +1,11 @@
 from typing import Any
 
 from tensorcli import jobs
-from tensorcli.arrays import Array
 from tensorcli.cli import specs
 from tensorcli.cli.parsing import with_examples
 from tensorcli.cli.session import JOB_FAILURES, Session
 from tensorcli.cli.shared import common_options, flag, input_argument, sorted_out
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.source import Source
 from tensorcli.report.listing import Listed, show_listing
 
@@ -45,7 +45,7 @@ def command(inputs: tuple[str, ...], stats: bool, **given: Any) -> int:
         return session.conclude(len(files))
 
 
-def _statistics(session: Session, source: Source) -> dict[str, Array] | None:
+def _statistics(session: Session, source: Source) -> dict[str, Strided] | None:
     try:
         plan, sources = jobs.prepare("stats", [source], {}, {}, jobs.Reading(), memory=session.memory)
         return session.executor.arrays(plan, sources, session.monitor)

@@ -16,8 +16,9 @@ enum tc_type {
     TC_TYPES
 };
 
-/* TC_MISFIT + n: a value of the n-th result does not fit its type. */
-enum tc_status { TC_OK, TC_OUT_OF_MEMORY, TC_MISFIT };
+/* TC_UNUSABLE: a weight or a factor that the arithmetic cannot take. TC_MISFIT + n: a value of the n-th result does
+ * not fit its type. */
+enum tc_status { TC_OK, TC_OUT_OF_MEMORY, TC_UNUSABLE, TC_MISFIT };
 
 enum { TC_MAX_RANK = 36, TC_MAX_OPS = 20 };
 
@@ -78,29 +79,7 @@ struct tc_reduction {
     enum tc_type result_types[TC_MAX_OPS];
 };
 
-/* Groups are numbered in C order over the kept axes as given, in states and results alike. */
-struct tc_block {
-    uint64_t reduced_axes; /* one bit per axis */
-    /* For argmax and argmin: the index of the block's first element, and what a step along each axis adds. */
-    int64_t first_index, index_steps[TC_MAX_RANK];
-};
-
 int64_t tc_state_bytes(const struct tc_reduction *, int64_t groups);
-/* Reduces x (with y for an op of two), after what `earlier` holds if that is given, into `state` or else `results`. */
-int tc_reduce(const struct tc_reduction *, const struct tc_block *, const struct tc_array *x, const struct tc_array *y,
-              const void *earlier, void *state, char *const *results, int threads);
-/* Merges `count` states, in order, into `state` (which may be one of them) or else `results`. */
-int tc_merge(const struct tc_reduction *, int64_t groups, void *const *states, int64_t count, void *state,
-             char *const *results, int threads);
-
-/* ---- Elementwise ---- */
-
-/* Converts between arrays of one shape. A value that does not fit is a misfit. */
-int tc_convert(const struct tc_array *to, const struct tc_array *from, int threads);
-
-/* (x - mean) * factor + mean. Integers of x's own type are clamped; in any other type they must fit. */
-int tc_contrast(const struct tc_array *to, const struct tc_array *x, const struct tc_array *mean,
-                const struct tc_array *factor, bool refuse_overflow, int threads);
 
 /* ---- Windows ---- */
 
@@ -128,38 +107,53 @@ struct tc_halo_axis {
  * much overlap, anything up to `tolerated` will do. */
 void tc_fit_windows(const struct tc_halo_axis *, int rank, double budget, double tolerated, int64_t *extents);
 
-/* Pools with the reduction's one op, whose group size is the kernel's. */
-int tc_pool(const struct tc_reduction *, const struct tc_windows *, const struct tc_array *to, const struct tc_array *x,
-            int threads);
+/* ---- Calls ---- */
 
-struct tc_convolution {
-    enum tc_type type; /* TC_F32 or TC_F64: of the arithmetic, the weights and the bias */
-    int channel_axis;  /* it has no window */
-    int64_t groups;
-    const char *weights; /* dense: output channel, input channel within its group, then taps in the order of x's axes */
-    const char *bias;    /* one for each output channel, or NULL */
-    bool refuse_overflow;
-    bool skips_zeros; /* for one output channel only: a NaN under a zero weight does not reach the result */
+/* Each takes the inputs named here. Those with a state go on from `earlier` if that is given, and end in `state` if
+ * the call has no results. */
+enum tc_action {
+    TC_REDUCE,         /* x, and y for an op of two. Groups are numbered in C order over the kept axes as given */
+    TC_MERGE,          /* a reduction's states, in order */
+    TC_CONVERT,        /* x */
+    TC_CONTRAST,       /* x, factors, and means unless the call's reduction is to take them; all of x's shape */
+    TC_POOL,           /* x */
+    TC_CONVOLVE,       /* x; weights by output channel, input channel within its group, then x's axes; maybe a bias */
+    TC_RANK,           /* corpus, queries. The results are indices and scores, and the reduction gives a score */
+    TC_MERGE_RANKINGS, /* the states of rankings */
 };
 
-int tc_convolve(const struct tc_convolution *, const struct tc_windows *, const struct tc_array *to,
-                const struct tc_array *x, int threads);
+/* A ranking's state holds an index and a score for each of `groups` queries' best `top_k` rows. */
+enum { TC_RANKED_ROW_BYTES = 16, TC_MAX_ARRAYS = 28 };
 
-/* ---- Nearest rows ---- */
+/* Everything about one block's work. The fields that an action does not use are zero. */
+struct tc_call {
+    enum tc_action action;
+    int input_count, result_count;
+    const struct tc_array *arrays; /* the inputs, then the results */
+    const struct tc_reduction *reduction;
+    const struct tc_windows *windows;
+    bool refuse_overflow; /* for contrast and convolution, as in a reduction */
 
-/* For each query, the best `k` rows so far, in an order of the engine's own. It starts with every index -1. */
-struct tc_ranking {
-    int64_t queries, k;
-    double *scores;
-    int64_t *indices;
+    uint64_t reduced_axes; /* one bit per axis */
+    /* The index of the block's first element or row, and for argmax what a step along each axis adds to it. */
+    int64_t first_index, index_steps[TC_MAX_RANK];
+    int64_t groups; /* of a reduction or a convolution; for a ranking, the queries */
+    int64_t top_k;
+
+    enum tc_type arithmetic; /* of a convolution: TC_F32 or TC_F64 */
+    int channel_axis;        /* it has no window */
+    bool skips_zeros;        /* for one output channel only: a NaN under a zero weight does not reach the result */
 };
 
-/* Offers the rows of `corpus`, numbered from `first_index`. `cosine` says how a score is computed. */
-int tc_rank_rows(const struct tc_ranking *, const struct tc_reduction *cosine, const struct tc_array *queries,
-                 const struct tc_array *corpus, int64_t first_index, int threads);
-void tc_merge_rankings(const struct tc_ranking *into, const struct tc_ranking *other);
-/* Sorts each query's rows, best first. Nothing can be offered afterwards. */
-int tc_sort_ranking(const struct tc_ranking *, int threads);
+int tc_run(const struct tc_call *, const void *earlier, void *state, int threads);
+/* For a call whose arrays' `data` are offsets. Each counts from the pointer that lies `field` bytes into its object. */
+int tc_run_on_objects(const struct tc_call *, size_t field, const uintptr_t *objects, int threads);
+
+/* ---- Text ---- */
+
+/* For each float16 or float32, the decimal with the fewest digits that reads back as it, to within float64's rounding.
+ */
+void tc_shortest_decimals(double *to, const void *values, enum tc_type, int64_t count);
 
 /* ---- The machine's limits ---- */
 

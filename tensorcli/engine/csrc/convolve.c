@@ -1,5 +1,7 @@
 #include "convolve.h"
 
+#include "actions.h"
+
 const char *prepared(struct worker *worker, const struct convolving *job, void *staged, int64_t count) {
     struct tc_array line = *job->windowing.x;
     line.data = staged;
@@ -19,9 +21,9 @@ void write_sums(struct worker *worker, const struct convolving *job, int64_t off
     release(worker, before);
 }
 
-int tc_convolve(const struct tc_convolution *spec, const struct tc_windows *windows, const struct tc_array *to,
-                const struct tc_array *x, int threads) {
-    int axis = spec->channel_axis;
+static int convolve(const struct tc_call *call, const struct convolution *spec, int threads) {
+    const struct tc_array *x = call->arrays, *to = results_of(call);
+    int axis = call->channel_axis;
     struct convolving job = {
         .spec = *spec,
         .to = to,
@@ -30,7 +32,7 @@ int tc_convolve(const struct tc_convolution *spec, const struct tc_windows *wind
         .taps = 1,
         .size = SIZE_OF(spec->type),
     };
-    job.channel_place = set_up_windowing(&job.windowing, windows, to, x, axis);
+    job.channel_place = set_up_windowing(&job.windowing, call->windows, to, x, axis);
     for (int i = 0; i < job.windowing.grid.axes.rank; i++) job.taps *= job.windowing.window[i].kernel;
     bool is_channels_last = job.channel_place == job.windowing.grid.axes.rank;
     job.is_lanewise = is_channels_last && x->shape[axis] == spec->groups && to->shape[axis] == spec->groups &&
@@ -39,4 +41,32 @@ int tc_convolve(const struct tc_convolution *spec, const struct tc_windows *wind
     bool fills_vectors = job.out_channels.length * job.size * 4 >= kernels->vector_bytes * 3;
     bool is_deep = job.in_channels.length * job.taps >= 16 || is_channels_last;
     return fills_vectors && is_deep ? convolve_by_product(&job, threads) : convolve_by_stencil(&job, threads);
+}
+
+/* Points `values` at the array, dense and of `type`. If that takes a copy, the caller frees it. */
+static int as_dense(const struct tc_array *array, enum tc_type type, int threads, const char **values, void **copy) {
+    struct tc_array dense = *array;
+    dense.type = type, dense.swapped = false;
+    int64_t bytes = SIZE_OF(type);
+    bool is_ready = array->type == type && !array->swapped && (uintptr_t)array->data % bytes == 0;
+    for (int i = dense.rank; i--; bytes *= dense.shape[i]) {
+        is_ready &= dense.shape[i] == 1 || dense.strides[i] == bytes;
+        dense.strides[i] = bytes;
+    }
+    if (!is_ready && !(dense.data = *copy = malloc(bytes))) return TC_OUT_OF_MEMORY;
+    *values = dense.data;
+    int status = is_ready ? TC_OK : convert_array(&dense, array, threads);
+    return status == TC_MISFIT ? TC_UNUSABLE : status;
+}
+
+int run_convolve(const struct tc_call *call, int threads) {
+    struct convolution spec = {call->arithmetic, call->groups, NULL, NULL, call->refuse_overflow, call->skips_zeros};
+    void *weights = NULL, *bias = NULL;
+    int status = as_dense(call->arrays + 1, spec.type, threads, &spec.weights, &weights);
+    if (status == TC_OK && call->input_count > 2)
+        status = as_dense(call->arrays + 2, spec.type, threads, &spec.bias, &bias);
+    if (status == TC_OK) status = convolve(call, &spec, threads);
+    free(weights);
+    free(bias);
+    return status;
 }

@@ -5,8 +5,16 @@
 #include "kernels.h"
 #include "windows.h"
 
+/* The weights and the bias are dense and of the arithmetic's type. */
+struct convolution {
+    enum tc_type type;
+    int64_t groups;
+    const char *weights, *bias;
+    bool refuse_overflow, skips_zeros;
+};
+
 struct convolving {
-    struct tc_convolution spec;
+    struct convolution spec;
     struct windowing windowing;
     const struct tc_array *to;
     struct axis in_channels, out_channels; /* of one group, with their stride on their own track */

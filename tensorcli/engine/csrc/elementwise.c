@@ -1,4 +1,5 @@
 /* Ops that give one result for each element, over arrays of one shape and any layouts. */
+#include "actions.h"
 #include "copy.h"
 #include "kernels.h"
 
@@ -56,7 +57,7 @@ static void convert_cell(struct worker *worker, const struct elementwise *job, c
     write_dense(worker, job->array[TO], offset[TO], cell, TO, values, from->type, true);
 }
 
-int tc_convert(const struct tc_array *to, const struct tc_array *from, int threads) {
+int convert_array(const struct tc_array *to, const struct tc_array *from, int threads) {
     return run(&(struct elementwise){.array = {to, from}, .compute = convert_cell}, threads);
 }
 
@@ -75,6 +76,16 @@ static void shorten_to_pattern(struct axes *pattern) {
     }
 }
 
+static bool are_finite(const void *values, int64_t count) {
+    uint64_t carries = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, (const char *)values + 8 * i, sizeof bits);
+        carries |= (bits & INT64_MAX) + (1ull << 52); /* only an exponent of all ones reaches the top bit */
+    }
+    return carries <= INT64_MAX;
+}
+
 static void contrast_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[TRACKS],
                           const struct axes *cell) {
     const struct tc_array *to = job->array[TO], *x = job->array[FROM];
@@ -84,6 +95,7 @@ static void contrast_cell(struct worker *worker, const struct elementwise *job, 
     int64_t count = element_count(cell), period = element_count(&pattern), size = SIZE_OF(type);
     const void *means = densify(worker, job->array[MEAN], offset[MEAN], &pattern, MEAN, TC_F64);
     const void *factors = densify(worker, job->array[FACTOR], offset[FACTOR], &pattern, FACTOR, TC_F64);
+    if (!IS_FLOAT(to->type) && !are_finite(factors, period)) fail(worker, TC_UNUSABLE);
     const char *values = densify(worker, x, offset[FROM], cell, FROM, type);
     char *results = place_for_dense(worker, to, offset[TO], cell, TO, type);
     for (int64_t done = 0; done < count; done += period)
@@ -92,7 +104,29 @@ static void contrast_cell(struct worker *worker, const struct elementwise *job, 
     write_dense(worker, to, offset[TO], cell, TO, results, type, job->refuse_overflow);
 }
 
-int tc_contrast(const struct tc_array *to, const struct tc_array *x, const struct tc_array *mean,
-                const struct tc_array *factor, bool refuse_overflow, int threads) {
-    return run(&(struct elementwise){.array = {to, x, mean, factor}, refuse_overflow, contrast_cell}, threads);
+static int stretch(const struct tc_call *call, const struct tc_array *means, int threads) {
+    const struct tc_array *x = call->arrays, *factors = x + 1;
+    return run(
+        &(struct elementwise){.array = {results_of(call), x, means, factors}, call->refuse_overflow, contrast_cell},
+        threads);
+}
+
+/* (x - mean) * factor + mean. Integers of x's own type are clamped; in any other type they must fit. */
+int run_contrast(const struct tc_call *call, int threads) {
+    if (!call->reduction) return stretch(call, call->arrays + 2, threads);
+    struct tc_array arrays[] = {call->arrays[0], call->arrays[0]}, *means = &arrays[1];
+    int64_t bytes = sizeof(double);
+    for (int i = means->rank; i--;) {
+        bool is_reduced = call->reduced_axes >> i & 1;
+        means->strides[i] = is_reduced ? 0 : bytes;
+        bytes *= is_reduced ? 1 : means->shape[i];
+    }
+    means->type = TC_F64, means->swapped = false;
+    if (!(means->data = malloc(most(bytes, 1)))) return TC_OUT_OF_MEMORY;
+    struct tc_call averaging = *call;
+    averaging.arrays = arrays, averaging.input_count = 1;
+    int status = run_reduce(&averaging, NULL, NULL, threads);
+    if (status == TC_OK) status = stretch(call, means, threads);
+    free(means->data);
+    return status;
 }

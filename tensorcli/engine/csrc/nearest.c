@@ -20,7 +20,7 @@ enum {
 };
 
 struct search {
-    const struct tc_ranking *ranking;
+    const struct ranking *ranking;
     struct reducer cosine;
     const struct tc_array *queries, *corpus;
     int64_t first_index, depth, pairs;
@@ -263,8 +263,8 @@ static void search_task(const void *job, int64_t task, struct worker *worker) {
             offer_exactly(worker, search, query, lists.first_row + top, NULL, least(search->chunk_rows, rows - top));
 }
 
-int tc_rank_rows(const struct tc_ranking *ranking, const struct tc_reduction *cosine, const struct tc_array *queries,
-                 const struct tc_array *corpus, int64_t first_index, int threads) {
+int rank_rows(const struct ranking *ranking, const struct tc_reduction *cosine, const struct tc_array *queries,
+              const struct tc_array *corpus, int64_t first_index, int threads) {
     enum { TASKS_PER_THREAD = 4, SMALLEST_TASK = 1 << 18, MOST_ROWS = 1 << 30 };
     atomic_bool locks[LOCKS] = {0};
     int64_t depth = corpus->shape[1], rows = corpus->shape[0],

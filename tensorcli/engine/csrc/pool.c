@@ -1,6 +1,8 @@
 /* Pooling is a reduction of each window, with the reducer's own states and results. */
 #include "pool.h"
 
+#include "actions.h"
+
 static int64_t counted_taps(const struct tc_window_axis *window, int64_t first) {
     return taps_within(window, first, window->counted_start, window->counted_end).count;
 }
@@ -50,12 +52,12 @@ static void pool_cell(const void *data, int64_t number, struct worker *worker) {
     write_dense(worker, job->to, cell.offset, &cell.results, RESULT, finished, job->to->type, false);
 }
 
-int tc_pool(const struct tc_reduction *spec, const struct tc_windows *windows, const struct tc_array *to,
-            const struct tc_array *x, int threads) {
+int run_pool(const struct tc_call *call, int threads) {
+    const struct tc_array *x = call->arrays, *to = results_of(call);
     enum { CELL_BYTES = 128 * KIB };
     struct pooling job = {.to = to};
-    build_reducer(&job.reducer, spec);
-    set_up_windowing(&job.windowing, windows, to, x, -1);
+    build_reducer(&job.reducer, call->reduction);
+    set_up_windowing(&job.windowing, call->windows, to, x, -1);
     job.is_by_lines = suits_lines(&job);
     cut_windows(&job.windowing, CELL_BYTES, most(SIZE_OF(x->type), job.reducer.bytes_per_group));
     return run_tasks(pool_cell, &job, cell_count(&job.windowing.grid), threads);

@@ -1,5 +1,6 @@
 /* Cuts a block into tiles and tasks. The cuts depend on the block's shape and layout alone, and states merge in the
  * order of the cuts, so the bits do not depend on the number of threads. */
+#include "actions.h"
 #include "copy.h"
 #include "kernels.h"
 #include "states.h"
@@ -127,19 +128,19 @@ static void reduce_task(const void *data, int64_t task, struct worker *worker) {
 
 /* ---- Cutting ---- */
 
-static void sort_out_axes(struct reduction *job, const struct tc_block *block) {
+static void sort_out_axes(struct reduction *job, const struct tc_call *call) {
     const struct tc_array *x = job->array[X], *y = job->array[Y];
     bool needs_indices = job->destination.reducer->needs_indices;
     int64_t groups_inside = job->destination.groups;
     job->kept.axes.rank = job->reduced.axes.rank = 0;
-    job->origin[INDEX] = block->first_index;
+    job->origin[INDEX] = call->first_index;
     job->depth_is_fastest = true;
     for (int i = 0; i < x->rank; i++) {
         struct axis axis = {x->shape[i], {x->strides[i], y ? y->strides[i] : 0}};
-        bool is_reduced = block->reduced_axes >> i & 1;
+        bool is_reduced = call->reduced_axes >> i & 1;
         if (axis.length > 1) job->depth_is_fastest = is_reduced;
         if (!is_reduced) axis.stride[GROUP] = groups_inside /= axis.length;
-        else if (needs_indices) axis.stride[INDEX] = block->index_steps[i];
+        else if (needs_indices) axis.stride[INDEX] = call->index_steps[i];
         else if (axis.stride[X] < 0)
             for (int track = X; track <= Y; track++) {
                 job->origin[track] += (axis.length - 1) * axis.stride[track];
@@ -214,25 +215,26 @@ static void cut_tasks(struct reduction *job, int64_t size) {
     job->cells_per_task = most(1, TASK_BYTES / (cell_bytes + state_bytes * cell_size(&job->kept)));
 }
 
-int tc_reduce(const struct tc_reduction *spec, const struct tc_block *block, const struct tc_array *x,
-              const struct tc_array *y, const void *earlier, void *state, char *const *results, int threads) {
+int run_reduce(const struct tc_call *call, const void *earlier, void *state, int threads) {
+    const struct tc_reduction *spec = call->reduction;
+    const struct tc_array *x = call->arrays, *y = call->input_count > 1 ? x + 1 : NULL;
     struct reducer reducer;
     build_reducer(&reducer, spec);
     int64_t groups = 1, depth = 1, size = SIZE_OF(spec->type) * (y ? 2 : 1);
-    for (int i = 0; i < x->rank; i++) *(block->reduced_axes >> i & 1 ? &depth : &groups) *= x->shape[i];
-    struct destination to = {&reducer, groups, state, results};
-    if (!depth && earlier) return merge_packed(&to, (void *[]){(void *)earlier}, 1, threads);
+    for (int i = 0; i < x->rank; i++) *(call->reduced_axes >> i & 1 ? &depth : &groups) *= x->shape[i];
+    struct destination to = {&reducer, groups, state, results_of(call)};
+    if (!depth && earlier) return merge_packed(&to, &earlier, 1, threads);
     if (!depth || !groups) return deliver_empty_groups(&to, threads);
 
     struct reduction job = {.destination = to, .array = {x, y}, .earlier = earlier};
-    sort_out_axes(&job, block);
+    sort_out_axes(&job, call);
     job.is_staged = !is_readable_in_place(&job) || !cut_in_place(&job, size);
     if (job.is_staged) cut_staged(&job, size);
     cut_tasks(&job, size);
     int64_t tasks = ceil_div(job.group_cells, job.cells_per_task) * job.splits;
     if (job.splits == 1) return run_tasks(reduce_task, &job, tasks, threads);
 
-    void *partials[WANTED_TASKS];
+    const void *partials[WANTED_TASKS];
     if (!(job.partials = malloc(job.splits * groups * reducer.bytes_per_group))) return TC_OUT_OF_MEMORY;
     for (int split = 0; split < job.splits; split++)
         partials[split] = job.partials + split * groups * reducer.bytes_per_group;

@@ -1,5 +1,7 @@
 #include "states.h"
 
+#include "actions.h"
+
 void deliver(struct worker *worker, const struct destination *to, const struct state *state, int64_t first,
              int64_t count) {
     const struct tc_reduction *spec = to->reducer->spec;
@@ -9,8 +11,8 @@ void deliver(struct worker *worker, const struct destination *to, const struct s
         return copy_state(to->reducer, &packed, state, count);
     }
     for (int op = 0; op < spec->op_count; op++)
-        finish_state(worker, to->reducer, state, op, NULL, to->results[op] + first * SIZE_OF(spec->result_types[op]),
-                     count);
+        finish_state(worker, to->reducer, state, op, NULL,
+                     to->results[op].data + first * SIZE_OF(spec->result_types[op]), count);
 }
 
 void load_state(const struct destination *shape, const void *packed, int64_t first, int64_t count,
@@ -22,7 +24,7 @@ void load_state(const struct destination *shape, const void *packed, int64_t fir
 
 struct merging {
     struct destination destination;
-    void *const *states;
+    const void *const *states;
     int64_t count;
 };
 
@@ -40,15 +42,17 @@ static void merge_task(const void *job, int64_t task, struct worker *worker) {
     deliver(worker, to, &total, first, groups);
 }
 
-int merge_packed(const struct destination *to, void *const *states, int64_t count, int threads) {
+int merge_packed(const struct destination *to, const void *const *states, int64_t count, int threads) {
     return run_tasks(merge_task, &(struct merging){*to, states, count}, ceil_div(to->groups, MAX_GROUPS), threads);
 }
 
-int tc_merge(const struct tc_reduction *spec, int64_t groups, void *const *states, int64_t count, void *state,
-             char *const *results, int threads) {
+int run_merge(const struct tc_call *call, void *state, int threads) {
     struct reducer reducer;
-    build_reducer(&reducer, spec);
-    return merge_packed(&(struct destination){&reducer, groups, state, results}, states, count, threads);
+    build_reducer(&reducer, call->reduction);
+    const void *states[TC_MAX_ARRAYS];
+    for (int i = 0; i < call->input_count; i++) states[i] = call->arrays[i].data;
+    struct destination to = {&reducer, call->groups, state, results_of(call)};
+    return merge_packed(&to, states, call->input_count, threads);
 }
 
 int64_t tc_state_bytes(const struct tc_reduction *spec, int64_t groups) {

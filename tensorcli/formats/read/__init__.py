@@ -4,16 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tensorcli.formats.read.catalog import Entry
-from tensorcli.formats.read.memory import ArraySource
+from tensorcli.formats.read.memory import MemorySource
 from tensorcli.formats.read.opening import list_arrays, open_source, split_spec
 
 if TYPE_CHECKING:
+    from tensorcli.formats.read.arrays import array_source
     from tensorcli.formats.read.joining import concatenated, stacked
     from tensorcli.formats.read.slicing import sliced
     from tensorcli.formats.read.stream import spooled
 else:
     # Most runs need none of these, and start-up time counts.
-    _ON_USE = {"concatenated": "joining", "stacked": "joining", "sliced": "slicing", "spooled": "stream"}
+    _ON_USE = {
+        "array_source": "arrays",
+        "concatenated": "joining",
+        "stacked": "joining",
+        "sliced": "slicing",
+        "spooled": "stream",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _ON_USE:
@@ -22,8 +29,9 @@ else:
 
 
 __all__ = [
-    "ArraySource",
     "Entry",
+    "MemorySource",
+    "array_source",
     "concatenated",
     "list_arrays",
     "open_source",

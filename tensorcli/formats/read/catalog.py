@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tensorcli.arrays import Dims, DType, Shape
+from tensorcli.arrays import Dims, DType, NumpyType, Shape
 from tensorcli.errors import TensorError, did_you_mean
 from tensorcli.formats.source import Source
 
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
         return self.source
 
 
-def type_name(dtype: DType) -> str:
+def type_name(dtype: "DType | NumpyType") -> str:
     return _KIND_NAMES.get(dtype.kind) or dtype.name
 
 

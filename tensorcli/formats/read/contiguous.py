@@ -2,12 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, DType, Shape, element_type, index
+from tensorcli.arrays import Box, DType, NumpyType, Shape, element_type, stored_type
+from tensorcli.engine import elementwise
+from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.storage import MappingGuard
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.files import InputFile, truncated
-from tensorcli.formats.read.layout import Layout, Scratch, bytes_of
+from tensorcli.formats.read.layout import Layout, Scratch
 from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.source import Source
 
@@ -20,12 +21,12 @@ _GAP = 32 << 10
 
 
 class ContiguousSource(Source):
-    def __init__(self, label: str, file: InputFile, offset: int, shape: Shape, stored_type: DType) -> None:
-        super().__init__(label, shape, element_type(stored_type, label))
+    def __init__(self, label: str, file: InputFile, offset: int, shape: Shape, dtype: "DType | NumpyType") -> None:
+        super().__init__(label, shape, element_type(dtype, label))
         self.storage = "contiguous, memory-mapped"
         self._file = file
-        self._stored_type = stored_type
-        self._layout = Layout.dense(shape, stored_type.itemsize, offset)
+        self._stored_type = stored_type(dtype, label)
+        self._layout = Layout.dense(shape, dtype.itemsize, offset)
         self._block = Scratch()
         self._guard: MappingGuard | None = None
         if offset + self._layout.nbytes > file.size:
@@ -34,11 +35,11 @@ class ContiguousSource(Source):
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_guard": None}
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         self._unmap()
         layout = self._layout.part(box)
         if 0 in layout.shape:
-            return np.empty(layout.shape, self.dtype)
+            return Strided.empty(layout.shape, self.dtype)
         span = layout.span
         if span <= _SMALL:
             stretch = self._block.bytes(span)
@@ -67,43 +68,43 @@ class ContiguousSource(Source):
         if guard is not None and guard.tripped:
             raise self._file.changed("shrank or became unreadable")
 
-    def _map(self, layout: Layout) -> tuple[Array, MappingGuard]:
+    def _map(self, layout: Layout) -> tuple[Strided, MappingGuard]:
         mapping, start = self._file.map(layout.offset, layout.span)
         return layout.view(mapping, start, self._stored_type), MappingGuard(mapping)
 
-    def _gather(self, layout: Layout, threads: int) -> Array:
+    def _gather(self, layout: Layout, threads: int) -> Strided:
         """Copies out a box that is thin across a wide span, since every mapped page counts as resident."""
-        block = self._block.array(layout.shape, self._stored_type)
+        block = self._block.values(layout.shape, self.dtype)
         self._file.open()
         outer, run = _far_apart_runs(layout)
         if outer and run.span <= _SMALL:
             starts = Layout.dense(layout.shape[:outer], run.span)
             staged = layout._replace(strides=starts.strides + run.strides)
             for piece in staged.pieces(_WINDOW):
-                self._read_runs(layout.part(piece), outer, block[index(piece)])
+                self._read_runs(layout.part(piece), outer, block.part(piece))
             return block
 
         def copy_window(piece: Box, worker: int) -> None:
             values, guard = self._map(layout.part(piece))
-            block[index(piece)] = values
+            elementwise.copy(block.part(piece), values)
             self._check(guard)
 
         run_tasks(copy_window, layout.pieces(_WINDOW), threads)
         return block
 
-    def _read_runs(self, layout: Layout, outer: int, target: Array) -> None:
+    def _read_runs(self, layout: Layout, outer: int, target: Strided) -> None:
         """One read for each position on the first `outer` axes."""
         run = _inner(layout, outer)
-        size, offsets = run.span, np.array(layout.offset)
+        size, offsets = run.span, [layout.offset]
         for length, stride in zip(layout.shape[:outer], layout.strides, strict=False):
-            offsets = np.add.outer(offsets, np.arange(length) * stride)
-        dense = size == run.nbytes
-        staging = bytes_of(target if dense else np.empty(offsets.size * size, np.uint8))
-        for at, offset in zip(range(0, len(staging), size), offsets.ravel().tolist(), strict=True):
+            offsets = [offset + step for offset in offsets for step in range(0, length * stride, stride)]
+        is_direct = size == run.nbytes and not self._stored_type.is_swapped
+        staging = target.bytes() if is_direct else new_bytes(len(offsets) * size)
+        for at, offset in zip(range(0, len(staging), size), offsets, strict=True):
             self._file.read_into(staging[at : at + size], offset)
-        if not dense:
-            strides = Layout.dense(offsets.shape, size).strides + run.strides
-            target[...] = layout._replace(strides=strides).view(staging, 0, self._stored_type)
+        if not is_direct:
+            strides = Layout.dense(layout.shape[:outer], size).strides + run.strides
+            elementwise.copy(target, layout._replace(strides=strides).view(staging, 0, self._stored_type))
 
 
 def _inner(layout: Layout, outer: int) -> Layout:

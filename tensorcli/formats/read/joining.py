@@ -4,9 +4,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, Dims, box_shape
+from tensorcli.arrays import Box, Dims, box_shape, promoted, whole
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.layout import Scratch, check_shape, overlap
@@ -48,7 +47,7 @@ class _Joined(Source):
         self._starts = [0, *accumulate(part.shape[axis] for part in parts)]
         shape = (*first.shape[:axis], self._starts[-1], *first.shape[axis + 1 :])
         label = f"{first.label} and {len(parts) - 1} more" if len(parts) > 1 else first.label
-        super().__init__(label, shape, np.result_type(*{part.dtype for part in parts}))
+        super().__init__(label, shape, promoted(*(part.dtype for part in parts)))
         check_shape(shape, label)
         self._parts, self._axis = parts, axis
         self._open, self._block = OpenParts(), Scratch()
@@ -66,10 +65,10 @@ class _Joined(Source):
         kinds = "; ".join(dict.fromkeys(part.storage for part in parts))
         self.storage = f"{len(parts)} joined on axis {axis}: {kinds}"
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         shape, axis = box_shape(box), self._axis
         if 0 in shape:
-            return np.empty(shape, self.dtype)
+            return Strided.empty(shape, self.dtype)
         shares = self._shares(box[axis])
         self._open.keep_only([part for part, _, _ in shares])
         before, after = box[:axis], box[axis + 1 :]
@@ -77,15 +76,15 @@ class _Joined(Source):
         if len(shares) == 1 and part.dtype == self.dtype:
             self._block.release()
             return part.read((*before, span, *after), threads)
-        block = self._block.array_in_order(shape, self.dtype, self.order)
-        lead = (slice(None),) * axis
+        block = self._block.values(shape, self.dtype, self.order)
         for part, span, place in shares:
             values = part.read((*before, span, *after), threads)
-            copy_exactly(block[(*lead, place)], values, part.label, "Convert the files to one type before joining")
+            target = block.part((*whole(shape[:axis]), place, *whole(shape[axis + 1 :])))
+            copy_exactly(target, values, part.label, "Convert the files to one type before joining")
             self._open.done_with(part)
         return block
 
-    def _shares(self, span: range) -> list[tuple[Source, range, slice]]:
+    def _shares(self, span: range) -> list[tuple[Source, range, range]]:
         """Each part that `span` touches, the positions taken in it, and which members of `span` those are."""
         shares, done = [], 0
         while done < len(span):
@@ -93,7 +92,7 @@ class _Joined(Source):
             start = self._starts[number]
             end = overlap(span, start, self._starts[number + 1]).stop
             local = range(span[done] - start, span[end - 1] - start + 1, span.step)
-            shares.append((self._parts[number], local, slice(done, end)))
+            shares.append((self._parts[number], local, range(done, end)))
             done = end
         return shares
 
@@ -115,8 +114,8 @@ class _Layer(View):
         self.order = (0, *[axis + 1 for axis in inner.order])
         self.seams = {axis + 1: seams for axis, seams in inner.seams.items()}
 
-    def read(self, box: Box, threads: int) -> Array:
-        return self.inner.read(box[1:], threads)[None]
+    def read(self, box: Box, threads: int) -> Strided:
+        return self.inner.read(box[1:], threads).with_unit_axes(box_shape(box))
 
 
 def concatenated(sources: Sequence[Source], axis: int) -> Source:

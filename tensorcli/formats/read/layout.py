@@ -5,9 +5,9 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tensorcli.arrays import MAX_RANK, Array, Box, DType, Shape, whole
+from tensorcli.arrays import MAX_RANK, Array, Box, DType, NumpyType, Shape, dense_strides, strides_of_part, whole
+from tensorcli.engine.memory import address_of, new_bytes
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 
 
@@ -40,10 +40,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def dense(cls, shape: Shape, itemsize: int, offset: int = 0) -> "Layout":
-        strides = [itemsize] * len(shape)
-        for axis in range(len(shape) - 1, 0, -1):
-            strides[axis - 1] = strides[axis] * shape[axis]
-        return cls(offset, shape, tuple(strides), itemsize)
+        return cls(offset, shape, dense_strides(shape, itemsize), itemsize)
 
     @property
     def nbytes(self) -> int:
@@ -55,15 +52,14 @@ class Layout(NamedTuple):
         return self.itemsize + sum([(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)])
 
     def part(self, box: Box) -> "Layout":
-        offset, strides = self.offset, []
-        for span, stride in zip(box, self.strides, strict=True):
-            offset += span.start * stride
-            strides.append(stride * span.step if len(span) > 1 else stride)
-        return Layout(offset, tuple(map(len, box)), tuple(strides), self.itemsize)
+        offset, strides = strides_of_part(self.strides, box)
+        return Layout(self.offset + offset, tuple(map(len, box)), strides, self.itemsize)
 
-    def view(self, buffer: Any, start: int, dtype: DType) -> Array:
-        """The values in `buffer`, where the first one is at `start`."""
-        return np.ndarray(self.shape, dtype, buffer, start, self.strides)
+    def view(self, buffer: Any, start: int, dtype: DType) -> Strided:
+        """The values in a buffer of bytes, where the first one is at `start`. There must be a value."""
+        if start + self.span > len(buffer):
+            raise ValueError(f"{self} does not fit in {len(buffer)} bytes")
+        return Strided(buffer, address_of(buffer) + start, dtype, self.shape, self.strides)
 
     def pieces(self, limit: int) -> Iterator[Box]:
         """Boxes that tile the shape in storage order, each with a span of at most `limit` bytes or one value."""
@@ -83,34 +79,27 @@ class Layout(NamedTuple):
         yield whole(self.shape)
 
 
-def bytes_of(array: Array) -> memoryview:
-    """The memory of a C-contiguous array."""
-    return array.reshape(-1).view(np.uint8).data
-
-
 class Scratch:
     """Memory that is used again and again, as fresh pages cost more than filling them does. Copies start empty."""
 
-    _memory: Array | None = None
+    _memory: memoryview | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Scratch, ()
 
     def bytes(self, size: int) -> memoryview:
-        if self._memory is None or self._memory.size < size:
+        if self._memory is None or len(self._memory) < size:
             self.release()
-            self._memory = np.empty(size, np.uint8)
-        return self._memory.data[:size]
+            self._memory = new_bytes(size)
+        return self._memory[:size]
 
-    def array(self, shape: Shape, dtype: DType) -> Array:
+    def values(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Strided:
+        return Strided.over(self.bytes(prod(shape) * dtype.itemsize), shape, dtype, order)
+
+    def array(self, shape: Shape, dtype: "DType | NumpyType") -> Array:
+        import numpy as np
+
         return np.ndarray(shape, dtype, self.bytes(prod(shape) * dtype.itemsize))
-
-    def array_in_order(self, shape: Shape, dtype: DType, order: Sequence[int]) -> Array:
-        return self.array(tuple(shape[axis] for axis in order), dtype).transpose(inverse(order))
 
     def release(self) -> None:
         self._memory = None
-
-
-def inverse(order: Sequence[int]) -> tuple[int, ...]:
-    return tuple(sorted(range(len(order)), key=order.__getitem__))

@@ -5,11 +5,9 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from tensorcli.arrays import DType, Shape, element_type
+from tensorcli.arrays import BY_DESCR, DType, NumpyType, Shape, element_type
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.catalog import Entry, type_name
 from tensorcli.formats.read.contiguous import ContiguousSource
@@ -27,7 +25,8 @@ MAX_HEADER_SIZE = 1 << 16
 class Header(NamedTuple):
     size: int
     shape: Shape
-    dtype: DType
+    # It may be one that is not supported.
+    dtype: "DType | NumpyType"
     fortran_order: bool
 
     @property
@@ -90,10 +89,17 @@ def _parse(header: bytes) -> Header:
     fields = ast.literal_eval(text)
     shape, fortran_order = fields["shape"], fields["fortran_order"]
     lengths_valid = type(shape) is tuple and all(type(length) is int and 0 <= length < 1 << 63 for length in shape)
-    dtype = np.lib.format.descr_to_dtype(fields["descr"])
     if not lengths_valid or type(fortran_order) is not bool:
         raise ValueError(text)
-    return Header(len(header), shape, dtype, fortran_order)
+    return Header(len(header), shape, _described_type(fields["descr"]), fortran_order)
+
+
+def _described_type(descr: Any) -> "DType | NumpyType":
+    if isinstance(descr, str) and descr in BY_DESCR:
+        return BY_DESCR[descr]
+    from numpy.lib.format import descr_to_dtype
+
+    return descr_to_dtype(descr)
 
 
 class NpyFile:

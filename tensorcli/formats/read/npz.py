@@ -6,13 +6,13 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from tensorcli.arrays import Array, Box
+from tensorcli.arrays import Box
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import npy
 from tensorcli.formats.read.catalog import Entry, no_such_array, only_name
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
-from tensorcli.formats.read.layout import bytes_of
 from tensorcli.formats.read.stream import StreamSource
 from tensorcli.formats.source import Origin, Source
 
@@ -114,11 +114,11 @@ class _StoredSource(ContiguousSource):
         self._member = member
         self._crc, self._checked = zlib.crc32(head[: header.size]), self._layout.offset
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         values, layout = super().read(box, threads), self._layout.part(box)
         start, end = layout.offset, layout.offset + layout.nbytes
         if start <= self._checked < end and layout.span == layout.nbytes:
-            crc = self._member.extend_crc(self._crc, bytes_of(values)[self._checked - start :])
+            crc = self._member.extend_crc(self._crc, values.bytes()[self._checked - start :])
             if end == self._member.offset + self._member.size:
                 self._member.check_crc(crc)
             self._crc, self._checked = crc, end

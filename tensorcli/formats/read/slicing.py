@@ -1,16 +1,14 @@
 """NumPy basic indexing of a source."""
 
+from collections.abc import Sequence
 from operator import index as as_integer
 from types import EllipsisType
-from typing import Any
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, box_shape
+from tensorcli.arrays import Box, box_shape
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.layout import Layout, check_shape
-from tensorcli.formats.read.stream import restreamed, spooled
 from tensorcli.formats.read.views import View
 from tensorcli.formats.source import Source
 
@@ -31,18 +29,21 @@ class _Sliced(View):
         self.cuts = tuple(range(2) if axis is None else cuts.taken(inner.cuts[axis], spans[axis]) for axis in axes)
         self.seams = {places[axis]: cuts.taken(at, spans[axis]) for axis, at in inner.seams.items() if axis in places}
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         shape = box_shape(box)
         if 0 in shape:
-            return np.empty(shape, self.dtype)
+            return Strided.empty(shape, self.dtype)
         spans = list(self._spans)
         for axis, part in zip(self._axes, box, strict=True):
             if axis is not None:
                 spans[axis] = spans[axis][part.start : part.stop : part.step]
         values = self.inner.read(tuple(map(_rising, spans)), threads)
-        flips: list[Any] = [slice(None, None, -1 if span.step < 0 else 1) for span in spans]
-        # Only axes of length 1 come and go, which never copies.
-        return values[(*flips, ...)].reshape(shape)
+        return values.part(_flips(spans)).with_unit_axes(shape)
+
+
+def _flips(spans: Sequence[range]) -> Box:
+    """What turns the values at the spans' rising positions into those at the spans' own."""
+    return tuple(range(len(span))[:: -1 if span.step < 0 else 1] for span in spans)
 
 
 def _rising(span: range) -> range:
@@ -57,14 +58,15 @@ def sliced(source: Source, selection: Selection) -> Source:
     if not source.forward_only:
         return _Sliced(source, spans, axes)
 
+    from tensorcli.formats.read.stream import restreamed, spooled
+
     # A stream keeps all bytes between a box's ends for the next box, so the slice is made a stream of its own.
     rising = [_rising(span) for span in spans]
     stored = Layout.dense(tuple(source.shape[axis] for axis in source.order), source.dtype.itemsize)
     spread = stored.part(tuple(rising[axis] for axis in source.order))
     stream = restreamed(_Sliced(source, rising, list(range(len(spans)))), spread)
-    flips = [range(len(span))[:: -1 if span.step < 0 else 1] for span in spans]
     backwards = any(len(span) > 1 and span.step < 0 for span in spans)
-    return _Sliced(spooled(stream) if backwards else stream, flips, axes)
+    return _Sliced(spooled(stream) if backwards else stream, list(_flips(spans)), axes)
 
 
 def _bind(source: Source, selection: Selection) -> tuple[list[range], list[int | None]]:

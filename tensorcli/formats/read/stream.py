@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, DType, Shape, element_type
+from tensorcli.arrays import Box, DType, NumpyType, Shape, element_type, inverse, stored_type
+from tensorcli.engine.elementwise import in_c_order
+from tensorcli.engine.memory import new_bytes
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
-from tensorcli.formats.read.layout import Layout, bytes_of, inverse
+from tensorcli.formats.read.layout import Layout
 from tensorcli.formats.read.views import transposed
 from tensorcli.formats.source import Source
 
@@ -34,13 +35,13 @@ class StreamSource(Source):
     temporary file.
     """
 
-    def __init__(self, label: str, feed: Feed, shape: Shape, stored_type: DType, storage: str) -> None:
-        super().__init__(label, shape, element_type(stored_type, label))
+    def __init__(self, label: str, feed: Feed, shape: Shape, dtype: "DType | NumpyType", storage: str) -> None:
+        super().__init__(label, shape, element_type(dtype, label))
         self.forward_only = True
         self.storage = storage
         self._feed = feed
-        self._stored_type = stored_type
-        self._layout = Layout.dense(shape, stored_type.itemsize)
+        self._stored_type = stored_type(dtype, label)
+        self._layout = Layout.dense(shape, dtype.itemsize)
         self._cursor: _Cursor | None = None
         self._spool: ContiguousSource | None = None
         # Where in the stream the temporary file's bytes begin; a hole stands for those before.
@@ -49,10 +50,10 @@ class StreamSource(Source):
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cursor": None, "_spool": None}
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         layout = self._layout.part(box)
         if 0 in layout.shape:
-            return np.empty(layout.shape, self.dtype)
+            return Strided.empty(layout.shape, self.dtype)
         if self._spool is None or layout.offset < self._spool_start:
             self._spool = None
             start = layout.offset if self.forward_only else 0
@@ -125,7 +126,7 @@ class _Cursor:
                 self._take(start - self._end)
             kept = self._buffer[start - self._base : self._end - self._base]
             if size > len(self._buffer):
-                self._buffer = np.empty(size, np.uint8).data
+                self._buffer = new_bytes(size)
             self._buffer[: len(kept)] = kept
             self._base = start
             while (filled := self._end - start) < size:
@@ -156,7 +157,8 @@ class _SourceFeed:
 
     def pieces(self) -> Iterator[memoryview]:
         for box in self._spread.pieces(_PIECE):
-            yield bytes_of(np.ascontiguousarray(self._source.read(box, 1), self._source.dtype))
+            values = in_c_order(self._source.read(box, 1), self._source.dtype)
+            yield values.bytes()
             self._source.verify()
         self.close()
 

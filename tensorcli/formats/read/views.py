@@ -1,10 +1,9 @@
 """Sources that show another source's values differently."""
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, DType, Shape
+from tensorcli.arrays import Box, DType, Shape, inverse
+from tensorcli.engine import elementwise
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
-from tensorcli.formats.read.layout import inverse
 from tensorcli.formats.source import Source
 
 
@@ -34,7 +33,7 @@ class _Transposed(View):
         self.order = tuple(self._places[axis] for axis in inner.order)
         self.seams = {self._places[axis]: seams for axis, seams in inner.seams.items()}
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         return self.inner.read(tuple(box[place] for place in self._places), threads).transpose(self._axes)
 
 
@@ -47,13 +46,16 @@ def with_axes_reversed(source: Source) -> Source:
     return transposed(source, tuple(reversed(range(len(source.shape)))))
 
 
-def copy_exactly(target: Array, values: Array, label: str, fix: str) -> None:
+def copy_exactly(target: Strided, values: Strided, label: str, fix: str) -> None:
     """Copies to a promoted type. Only 64-bit integers can lose digits on that way, and any that would are refused."""
-    np.copyto(target, values)
-    if values.dtype.kind in "iu" and values.itemsize == 8 and target.dtype.kind == "f" and values.size:
-        if max(-int(values.min()), int(values.max())) <= 1 << 53:
+    elementwise.copy(target, values)
+    if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and target.dtype.kind == "f" and values.size:
+        import numpy as np
+
+        floats, integers = target.numpy(), values.numpy()
+        if max(-int(integers.min()), int(integers.max())) <= 1 << 53:
             return
         with np.errstate(invalid="ignore"):
-            rounded = (target.astype(values.dtype) != values) | (target >= float(np.iinfo(values.dtype).max))
+            rounded = (floats.astype(integers.dtype) != integers) | (floats >= float(np.iinfo(integers.dtype).max))
         if rounded.any():
-            raise TensorError(f"{label}: float64 cannot hold the {values.dtype.name} {values[rounded][0]}. {fix}")
+            raise TensorError(f"{label}: float64 cannot hold the {values.dtype.name} {integers[rounded][0]}. {fix}")

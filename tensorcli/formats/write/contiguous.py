@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from math import prod
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, index, whole
+from tensorcli.arrays import Box, whole
+from tensorcli.engine.elementwise import in_c_order
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.files import write_at
 from tensorcli.formats.write.ordering import BATCH_BYTES, InCOrder, first_cell, slabs
@@ -14,12 +14,12 @@ from tensorcli.formats.write.ordering import BATCH_BYTES, InCOrder, first_cell, 
 SHORTEST_RUN_BYTES = 8 << 10
 
 
-def _appender(descriptor: int, offset: int) -> Callable[[Array], None]:
+def _appender(descriptor: int, offset: int) -> Callable[[Strided], None]:
     """A function that writes flat arrays one after another, from `offset` on."""
 
-    def append(values: Array) -> None:
+    def append(values: Strided) -> None:
         nonlocal offset
-        write_at(descriptor, values.view(np.uint8), offset)
+        write_at(descriptor, values.bytes(), offset)
         offset += values.nbytes
 
     return append
@@ -45,13 +45,14 @@ class _RunWriter(Sink):
         self._descriptor = descriptor
         self._offset = offset
 
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         shape, dtype = self._result.shape, self._result.dtype
         for part in slabs(whole(values.shape), BATCH_BYTES // dtype.itemsize):
-            starts = np.array(first_cell(box, shape) + first_cell(part, shape))
+            starts = [first_cell(box, shape) + first_cell(part, shape)]
             for axis in range(self._axis):
-                starts = np.add.outer(starts, np.arange(len(part[axis])) * prod(shape[axis + 1 :]))
-            offsets = (starts.reshape(-1) * dtype.itemsize + self._offset).tolist()
-            runs = np.ascontiguousarray(values[index(part)], dtype).reshape(len(offsets), -1).view(np.uint8)
-            for run, offset in zip(runs, offsets, strict=True):
-                write_at(self._descriptor, run, offset)
+                step = prod(shape[axis + 1 :])
+                starts = [start + at * step for start in starts for at in range(len(part[axis]))]
+            runs = in_c_order(values.part(part), dtype)
+            data, size = runs.bytes(), runs.nbytes // len(starts)
+            for at, start in zip(range(0, len(data), size), starts, strict=True):
+                write_at(self._descriptor, data[at : at + size], self._offset + start * dtype.itemsize)

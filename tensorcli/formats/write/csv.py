@@ -2,7 +2,7 @@
 
 from math import prod
 
-from tensorcli.arrays import Array
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.text import TextRows
 from tensorcli.formats.write.file_sink import DraftSink
@@ -26,7 +26,7 @@ class CsvSink(DraftSink):
         self._size = 0
         self.route(result, InCOrder(result, self._append, self.draft.folder))
 
-    def _append(self, values: Array) -> None:
+    def _append(self, values: Strided) -> None:
         for text in self._rows.format(values):
             write_at(self.draft.descriptor, text.encode("ascii"), self._size)
             self._size += len(text)

@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing
 from math import prod
 from typing import NamedTuple
 
-from tensorcli.arrays import Array, Box
+from tensorcli.arrays import Box
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.files import Draft
@@ -51,7 +52,7 @@ class FileSink(Sink):
     def route(self, result: Result, writer: Sink) -> None:
         self._writers[result.name] = self.resources.enter_context(closing(writer))
 
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         self._writers[name].write(name, box, values)
 
     def finish(self) -> None:

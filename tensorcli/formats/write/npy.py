@@ -1,12 +1,10 @@
 """The .npy format, as a file and as a stream."""
 
-import io
 import os
 from collections.abc import Callable
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box
+from tensorcli.arrays import Box
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.contiguous import contiguous_writer
@@ -22,10 +20,10 @@ def _in_fortran_order(result: Result) -> bool:
 
 
 def npy_header(result: Result) -> bytes:
-    header = io.BytesIO()
-    fields = {"descr": result.dtype.str, "fortran_order": _in_fortran_order(result), "shape": result.shape}
-    np.lib.format.write_array_header_1_0(header, fields)
-    return header.getvalue()
+    """Version 1.0, padded so that the values start on a multiple of 64 bytes."""
+    text = repr({"descr": result.dtype.descr, "fortran_order": _in_fortran_order(result), "shape": result.shape})
+    text += " " * (-(len(text) + 11) % 64) + "\n"
+    return b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode()
 
 
 class NpyValues(Sink):
@@ -38,9 +36,9 @@ class NpyValues(Sink):
             result = result._replace(shape=result.shape[::-1], cuts=result.cuts[::-1], order=order)
         self._writer = make_writer(result)
 
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         if self._transposed:
-            box, values = box[::-1], values.T
+            box, values = box[::-1], values.transpose(range(len(box))[::-1])
         self._writer.write(name, box, values)
 
     def close(self) -> None:
@@ -79,8 +77,8 @@ class NpyStreamSink(FileSink):
     def commit(self) -> None:
         self._send(memoryview(self._held))
 
-    def _append(self, values: Array) -> None:
-        data = values.view(np.uint8).data
+    def _append(self, values: Strided) -> None:
+        data = values.bytes()
         self._send(memoryview(self._held))
         self._send(data[:-1])
         self._held = bytes(data[-1:])

@@ -5,9 +5,7 @@ import zipfile
 from contextlib import suppress
 from typing import IO
 
-import numpy as np
-
-from tensorcli.arrays import Array
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.write.file_sink import DraftSink, stored_bytes
 from tensorcli.formats.write.files import open_scratch, read_pieces, require_space
 from tensorcli.formats.write.npy import NpyValues, npy_header, start_npy_file
@@ -60,8 +58,8 @@ class NpzSink(DraftSink):
         self._member = self._archive.open(f"{name}.npy", "w", force_zip64=True)
         self.resources.callback(_abandon, self._member)
 
-    def _append(self, values: Array) -> None:
-        self._member.write(values.view(np.uint8).data)
+    def _append(self, values: Strided) -> None:
+        self._member.write(values.bytes())
 
 
 def _abandon(part: IO[bytes] | zipfile.ZipFile) -> None:

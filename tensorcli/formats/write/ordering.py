@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, product
 from math import prod
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, index, whole
+from tensorcli.arrays import Box, Shape, box_shape, box_size, whole
+from tensorcli.engine.elementwise import copy, in_c_order
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.files import explaining_failures, open_scratch, require_space, temporary_folder, write_at
 
@@ -72,7 +72,7 @@ class InCOrder(Sink):
     """
 
     def __init__(
-        self, result: Result, take: Callable[[Array], None], folder: str | None = None, batch_bytes: int = BATCH_BYTES
+        self, result: Result, take: Callable[[Strided], None], folder: str | None = None, batch_bytes: int = BATCH_BYTES
     ) -> None:
         self._result = result
         self._take = take
@@ -83,14 +83,14 @@ class InCOrder(Sink):
         self._delivered = 0
         self._waiting = 0
 
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         shape = self._result.shape
         band = tuple(box[axis] if axis in self._band_axes else range(length) for axis, length in enumerate(shape))
         if first_cell(band, shape) != self._delivered:
             raise RuntimeError(f"tile {box} of {name} is out of turn")
         if band == box:
             for part in slabs(whole(values.shape), self._batch_size):
-                self._deliver(values[index(part)])
+                self._deliver(values.part(part))
             return
         with explaining_failures(f"temporary file in {self._folder}"):
             scratch = self._store(band, box, values)
@@ -104,9 +104,9 @@ class InCOrder(Sink):
         if self._scratch is not None:
             os.close(self._scratch)
 
-    def _deliver(self, values: Array) -> None:
+    def _deliver(self, values: Strided) -> None:
         self._delivered += values.size
-        self._take(np.ascontiguousarray(values, self._result.dtype).reshape(-1))
+        self._take(in_c_order(values, self._result.dtype))
 
     def _offset(self, band: Box, tile: Box, part: Box) -> int:
         """Where `part` of `tile` starts in the file, which holds the band's tiles in the C order of their grid."""
@@ -117,21 +117,21 @@ class InCOrder(Sink):
         )
         return (before + first_cell(relative(part, tile), tile_shape)) * self._result.dtype.itemsize
 
-    def _store(self, band: Box, tile: Box, values: Array) -> int:
+    def _store(self, band: Box, tile: Box, values: Strided) -> int:
         dtype = self._result.dtype
         if self._scratch is None:
             self._scratch = open_scratch(self._folder)
             require_space(self._scratch, box_size(band) * dtype.itemsize)
         for part in slabs(tile, self._batch_size):
-            stored = np.ascontiguousarray(values[index(relative(part, tile))], dtype)
-            write_at(self._scratch, stored, self._offset(band, tile, part))
+            stored = in_c_order(values.part(relative(part, tile)), dtype)
+            write_at(self._scratch, stored.bytes(), self._offset(band, tile, part))
         return self._scratch
 
-    def _load(self, scratch: int, band: Box, slab: Box) -> Array:
-        values = np.empty(box_shape(slab), self._result.dtype)
+    def _load(self, scratch: int, band: Box, slab: Box) -> Strided:
+        values = Strided.empty(box_shape(slab), self._result.dtype)
         for tile in product(*map(_cells_crossed, self._result.cuts, slab)):
             # What a slab shares with a tile is contiguous in the tile.
             part = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(slab, tile, strict=True))
-            stored = os.pread(scratch, box_size(part) * values.itemsize, self._offset(band, tile, part))
-            values[index(relative(part, slab))] = np.frombuffer(stored, values.dtype).reshape(box_shape(part))
+            stored = os.pread(scratch, box_size(part) * values.dtype.itemsize, self._offset(band, tile, part))
+            copy(values.part(relative(part, slab)), Strided.over(stored, box_shape(part), values.dtype))
         return values

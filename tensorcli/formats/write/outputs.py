@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
-from tensorcli.arrays import Array, Box
+from tensorcli.arrays import Box
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.destinations import STDOUT, Destination, Job, plan_destinations
@@ -122,7 +123,7 @@ class _JobSink(Sink):
                     opened.enter_context(closing(file)).open()
             self._opened = opened.pop_all()
 
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         # A result that goes to /dev/null has no file.
         if file := self._file_of.get(name):
             with explaining_failures(file.label):

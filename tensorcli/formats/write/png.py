@@ -7,7 +7,7 @@ from math import isfinite, prod
 import numpy as np
 from PIL import Image
 
-from tensorcli.arrays import Array, Shape
+from tensorcli.arrays import BOOL, UINT8, Array, Shape
 from tensorcli.errors import TensorError
 from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.file_sink import DraftSink, stored_bytes
@@ -46,9 +46,9 @@ class PngSink(DraftSink):
 
     def _range(self) -> tuple[float, float]:
         """The values that become black and white."""
-        if self._result.dtype == np.uint8:
+        if self._result.dtype == UINT8:
             return 0, 255
-        if self._result.dtype == np.bool:
+        if self._result.dtype == BOOL:
             return 0, 1
         ends = []
         for values in self._batches():

@@ -6,21 +6,23 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import NamedTuple
 
-from tensorcli.arrays import Array, Box, box_shape, empty_in_order
+from tensorcli.arrays import Box, box_shape
+from tensorcli.engine.call import State
 from tensorcli.engine.core import instruction_set
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 from tensorcli.run.cluster.parcel import Parcel, version_error
 from tensorcli.run.cluster.tasks import Task
 from tensorcli.run.cpus import thread_count
-from tensorcli.run.plan import MergingPlan, Plan, State
+from tensorcli.run.plan import MergingPlan, Plan
 from tensorcli.version import __version__
 
 
 class Outcome(NamedTuple):
-    state: State
+    state: State | None
     # For each tile, an array for each result; empty if the task gives a state.
-    tiles: list[list[Array]]
+    tiles: list[list[Strided]]
     # These include the tasks that were merged.
     read_seconds: float
     compute_seconds: float
@@ -61,14 +63,14 @@ def _merge(parcel: Parcel, task: Task, merged: Sequence[Outcome]) -> Outcome:
     assert isinstance(plan, MergingPlan)
     tile = plan.tiles.cell(task.tiles[0])
     out = _empty_results(plan, tile) if task.gives_results(plan) else None
-    state = plan.merge(tile, [outcome.state for outcome in merged], out, parcel.threads)
+    state = plan.merge(tile, [outcome.state for outcome in merged if outcome.state], out).run(parcel.threads)
     read_seconds = sum(outcome.read_seconds for outcome in merged)
     compute_seconds = sum(outcome.compute_seconds for outcome in merged) + perf_counter() - start
-    return Outcome(None if out else state, [out] if out else [], read_seconds, compute_seconds)
+    return Outcome(state, [out] if out else [], read_seconds, compute_seconds)
 
 
-def _empty_results(plan: Plan, tile: Box) -> list[Array]:
-    return [empty_in_order(box_shape(tile), result.dtype, result.order) for result in plan.results]
+def _empty_results(plan: Plan, tile: Box) -> list[Strided]:
+    return [Strided.empty(box_shape(tile), result.dtype, result.order) for result in plan.results]
 
 
 def _blame_unseen_file(error: TensorError, sources: Sequence[Source]) -> None:

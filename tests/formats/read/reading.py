@@ -20,7 +20,7 @@ def numbered(shape: Shape, dtype: str = "f4") -> Array:
 
 
 def values(source: Source, box: Box | None = None, threads: int = 2) -> Array:
-    block = source.read(whole(source.shape) if box is None else box, threads)
+    block = source.read(whole(source.shape) if box is None else box, threads).numpy()
     assert block.dtype.newbyteorder("=") == source.dtype
     copy = block.astype(source.dtype)
     source.verify()

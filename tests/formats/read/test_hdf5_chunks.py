@@ -91,7 +91,8 @@ def test_other_filters(tmp_path, codec):
 def test_plugins_are_loaded_only_for_filters_that_need_them(tmp_path):
     script = (
         "import sys; from tensorcli.formats.read import open_source\n"
-        "for path in sys.argv[1:]: print(open_source(path).read((range(9),), 1).sum(), 'hdf5plugin' in sys.modules)"
+        "for path in sys.argv[1:]:\n"
+        "    print(open_source(path).read((range(9),), 1).numpy().sum(), 'hdf5plugin' in sys.modules)"
     )
     paths = [save_hdf5(tmp_path / name, np.arange(9), **(DIRECT | THROUGH_LIBRARY)[name]) for name in ("zstd", "bzip2")]
     assert subprocess.check_output([sys.executable, "-c", script, *paths]).split() == [b"36", b"False", b"36", b"True"]

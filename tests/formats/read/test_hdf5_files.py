@@ -5,6 +5,7 @@ import sys
 import h5py
 import numpy as np
 import pytest
+from drawing import TYPES
 from formats.read.reading import (
     assert_reads_as,
     assert_refused,
@@ -16,7 +17,6 @@ from formats.read.reading import (
     values,
 )
 
-from tensorcli.arrays import TYPES
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import list_arrays, open_source
 

@@ -5,11 +5,11 @@ import pytest
 from formats.read.reading import assert_reads_as, assert_same, numbered, open_descriptors, save_hdf5, save_npy, values
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.read import ArraySource, concatenated, open_source, stacked
+from tensorcli.formats.read import array_source, concatenated, open_source, stacked
 
 
 def in_memory(*arrays):
-    return [ArraySource(array, f"part{number}") for number, array in enumerate(arrays)]
+    return [array_source(array, f"part{number}") for number, array in enumerate(arrays)]
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from drawing import TYPES
 from formats.read.reading import (
     assert_reads_as,
     assert_refused,
@@ -16,7 +17,7 @@ from formats.read.reading import (
     values,
 )
 
-from tensorcli.arrays import TYPES, index, whole
+from tensorcli.arrays import index, whole
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import list_arrays, open_source
 
@@ -71,7 +72,7 @@ def test_any_non_zero_byte_is_true(tmp_path):
 )
 def test_wide_boxes(tmp_path, box):
     array = numbered((10, 100, 3000), "i4")
-    block = open_source(save_npy(tmp_path / "a", array)).read(box, 2)
+    block = open_source(save_npy(tmp_path / "a", array)).read(box, 2).numpy()
     assert_same(block, array[index(box)])
     lowest, highest = np.lib.array_utils.byte_bounds(block)
     assert highest - lowest == block.nbytes
@@ -120,7 +121,7 @@ def test_truncated(tmp_path, size):
 
 def test_file_that_shrinks_under_a_mapping(tmp_path):
     source = open_source(save_npy(tmp_path / "a", np.ones(1 << 18)))
-    block = source.read(whole(source.shape), 1)
+    block = source.read(whole(source.shape), 1).numpy()
     os.truncate(tmp_path / "a", 1000)
     block.sum()
     with pytest.raises(TensorError, match="shrank"):

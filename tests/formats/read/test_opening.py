@@ -9,7 +9,7 @@ from formats.read.reading import assert_refused, assert_same, load, numbered, sa
 
 from tensorcli.arrays import index
 from tensorcli.errors import TensorError
-from tensorcli.formats.read import ArraySource
+from tensorcli.formats.read import array_source
 
 FIVE = numbered((5,))
 
@@ -49,7 +49,7 @@ def test_near_misses_are_named(tmp_path, write, word):
 
 def test_arrays_are_read_in_place():
     array = numbered((2, 3, 4)).transpose(1, 2, 0)[::-1]
-    source, box = ArraySource(array, "x"), (range(1, 3), range(0, 4, 2), range(2))
+    source, box = array_source(array, "x"), (range(1, 3), range(0, 4, 2), range(2))
     assert (source.order, source.in_memory) == ((2, 0, 1), True)
     assert np.shares_memory(source.read(box, 1), array)
     assert_same(source.read(box, 1), array[index(box)])
@@ -57,11 +57,11 @@ def test_arrays_are_read_in_place():
 
 @pytest.mark.parametrize(("dtype", "shown"), [("i2", "f8"), ("i8", "f8"), ("f4", "f4")])
 def test_masked_cells_are_missing(dtype, shown):
-    source = ArraySource(np.ma.array([1, 2, 3], dtype, mask=[0, 1, 0]), "x")
+    source = array_source(np.ma.array([1, 2, 3], dtype, mask=[0, 1, 0]), "x")
     assert source.marks_missing
     assert_same(source.read((range(3),), 1), np.array([1, np.nan, 3], shown))
 
 
 def test_unusable_array():
     with pytest.raises(TensorError, match="x: complex"):
-        ArraySource(np.zeros(1, complex), "x")
+        array_source(np.zeros(1, complex), "x")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.read import ArraySource, concatenated, open_source, sliced
+from tensorcli.formats.read import array_source, concatenated, open_source, sliced
 
 ARRAY = numbered((7, 10, 9))
 
@@ -68,4 +68,4 @@ def test_a_corner_of_a_vast_array_is_quick(tmp_path):
 )
 def test_errors(selection, message):
     with pytest.raises(TensorError, match=message):
-        sliced(ArraySource(ARRAY, "x"), selection)
+        sliced(array_source(ARRAY, "x"), selection)

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, Cuts, Dims, empty_in_order, index
+from tensorcli.arrays import Array, Box, Cuts, Dims, element_type, index
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Origin
 from tensorcli.formats.write import Job, Outputs
@@ -21,7 +22,14 @@ def describe(
     name: str, array: Array, cuts: Cuts | None = None, order: Sequence[int] | None = None, dims: Dims | None = None
 ) -> Result:
     cuts = cuts or tuple(sorted({0, length}) for length in array.shape)
-    return Result(name, array.shape, array.dtype, dims or (None,) * array.ndim, cuts, tuple(order or range(array.ndim)))
+    return Result(
+        name,
+        array.shape,
+        element_type(array.dtype, name),
+        dims or (None,) * array.ndim,
+        cuts,
+        tuple(order or range(array.ndim)),
+    )
 
 
 def tiles(result: Result) -> Iterator[Box]:
@@ -33,10 +41,10 @@ def feed(sink: Sink, results: Sequence[Result], arrays: Sequence[Array]) -> None
     """Interleaves the tiles of results that share a grid, and spoils each tile after its turn."""
     for box in tiles(results[0]):
         for result, array in zip(results, arrays, strict=True):
-            tile = empty_in_order(array[index(box)].shape, array.dtype, result.order)
-            tile[...] = array[index(box)]
+            tile = Strided.empty(array[index(box)].shape, result.dtype, result.order)
+            tile.numpy()[...] = array[index(box)]
             sink.write(result.name, box, tile)
-            tile[...] = 1
+            tile.numpy()[...] = 1
 
 
 def run_job(outputs: Outputs, job: int, arrays: dict[str, Any], **layout: Any) -> None:

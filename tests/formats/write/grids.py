@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from drawing import TYPES
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from tensorcli.arrays import TYPES, Array
+from tensorcli.arrays import Array
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 

@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.text import format_numbers
 from tensorcli.formats.write import COMPRESSIONS, InCOrder, Job, Outputs, contiguous, ordering
@@ -28,7 +29,7 @@ from tensorcli.formats.write.hdf5 import compression
 def test_values_come_back_in_c_order_in_bounded_batches(tiled: Any, batch_bytes: int) -> None:
     array, layout = tiled
     result, batches = describe("x", array, **layout), []
-    with closing(InCOrder(result, lambda values: batches.append(values.copy()), batch_bytes=batch_bytes)) as sink:
+    with closing(InCOrder(result, lambda values: batches.append(np.array(values)), batch_bytes=batch_bytes)) as sink:
         feed(sink, [result], [array])
     assert b"".join(batch.tobytes() for batch in batches) == array.tobytes()
     assert all(batch.nbytes <= max(batch_bytes, array.itemsize) for batch in batches)
@@ -116,7 +117,19 @@ def test_csv_drops_axes_of_length_one(tmp_path: Path) -> None:
 def test_numbers_read_back_exactly(dtype: str) -> None:
     values = np.frombuffer(np.random.default_rng(0).bytes(80_000), dtype)
     parse = float if dtype[0] == "f" else int
-    assert_same(np.array(list(map(parse, format_numbers(values))), dtype), values)
+    assert_same(np.array(list(map(parse, format_numbers(Strided.of(values)))), dtype), values)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_short_floats_take_numpys_digits(dtype: str) -> None:
+    """A decimal exactly between two floats is passed over, where NumPy would count on ties going to even."""
+    drawn = np.frombuffer(np.random.default_rng(1).bytes(80_000), dtype)
+    values = np.concatenate([drawn[np.abs(drawn) < (2**11 if dtype == "f2" else 2**24)], np.array([0.1, 1e-7], dtype)])
+
+    def digits(text: str) -> int:
+        return len(text.partition("e")[0].replace(".", "").strip("-0"))
+
+    assert list(map(digits, format_numbers(Strided.of(values)))) == [digits(str(value)) for value in values]
 
 
 @pytest.mark.parametrize(

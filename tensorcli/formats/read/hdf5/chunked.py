@@ -8,12 +8,13 @@ import h5py
 import numpy as np
 
 from tensorcli.arrays import Array, Box, box_shape, box_size, index
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.hdf5 import codecs, filters
 from tensorcli.formats.read.hdf5.chunk_index import ChunkIndex, grid_shape, is_listed_truly
 from tensorcli.formats.read.hdf5.library import LibrarySource, Run, chunk_groups
 from tensorcli.formats.read.hdf5.links import Node
-from tensorcli.formats.read.layout import Scratch, bytes_of
+from tensorcli.formats.read.layout import Scratch
 from tensorcli.formats.read.parallel import run_tasks
 
 # Small chunks are taken this many bytes at a time, to share one read and one copy while they are in the cache.
@@ -53,7 +54,7 @@ class ChunkedSource(LibrarySource):
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_index": None, "_workers": []}
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         if box_size(box) == 0:
             return super().read(box, threads)
         if self._index is None:
@@ -74,7 +75,7 @@ class ChunkedSource(LibrarySource):
         self._workers += [_Worker(self._pipeline) for _ in range(len(self._workers), threads)]
         groups = chunk_groups(box, self._chunk_shape, min(_TASK_BYTES // self._chunk_bytes, _TASK_CHUNKS))
         run_tasks(lambda group, worker: self._read_group(group, box, block, self._workers[worker]), groups, threads)
-        return block
+        return Strided.of(block)
 
     def close(self) -> None:
         self._index, self._workers = None, []
@@ -109,7 +110,7 @@ class ChunkedSource(LibrarySource):
 
     def _decode(self, places: list[list[int]], chunks: Array, worker: _Worker) -> Array:
         """Fills and returns `chunks`, which holds whole chunks one after another."""
-        size, out = self._chunk_bytes, bytes_of(chunks)
+        size, out = self._chunk_bytes, chunks.reshape(-1).view(np.uint8).data
         if len(places) * size < len(out):
             chunks[...] = self._fill
         first = min(place[1] for place in places)

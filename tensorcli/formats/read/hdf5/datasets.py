@@ -5,7 +5,7 @@ from math import prod
 import h5py
 import numpy as np
 
-from tensorcli.arrays import DType, element_type
+from tensorcli.arrays import NumpyType, element_type
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.hdf5 import filters, virtual
@@ -18,7 +18,7 @@ from tensorcli.formats.source import Origin, Source
 _MAX_VIRTUAL_DEPTH = 8
 
 
-def shown_type(dataset: h5py.Dataset, label: str) -> DType:
+def shown_type(dataset: h5py.Dataset, label: str) -> NumpyType:
     """The type to name the data by."""
     try:
         dtype = dataset.dtype.base

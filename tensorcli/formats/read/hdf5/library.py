@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import h5py
 
-from tensorcli.arrays import Array, Box, Shape, box_shape, element_type, index, whole
+from tensorcli.arrays import Box, Shape, box_shape, element_type, index, whole
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import filters
@@ -73,10 +74,10 @@ class LibrarySource(Source):
         with library_errors(self.label), open_root(self._file) as root:
             yield root[encoded(self._path)]
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         block = self._block.array(box_shape(box), self._stored_type)
         if block.size == 0:
-            return block
+            return Strided.of(block)
         if self._plugins:
             filters.load_plugins()
         rank = len(self._chunk_shape)
@@ -87,7 +88,7 @@ class LibrarySource(Source):
                 members = tuple(run.members for run in group)
                 cells = dataset[index(within(box[:rank], members))]
                 block[index(members)] = cells[index(whole(box_shape(members)) + box[rank:])]
-        return block
+        return Strided.of(block)
 
     def verify(self) -> None:
         self._file.verify()

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import MAX_RANK, Array, Box, whole
+from tensorcli.arrays import BOOL, BY_NAME, MAX_RANK, Box, whole
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.hdf5.dimensions import attribute
 from tensorcli.formats.read.hdf5.links import text
 from tensorcli.formats.read.layout import check_shape
-from tensorcli.formats.read.memory import ArraySource
+from tensorcli.formats.read.memory import MemorySource
 from tensorcli.formats.read.views import View, with_axes_reversed
 from tensorcli.formats.source import Source
 
@@ -38,15 +39,15 @@ def check_class(item: Any, label: str) -> str:
 
 
 class _Logical(View):
-    def read(self, box: Box, threads: int) -> Array:
-        return self.inner.read(box, threads).astype(bool)
+    def read(self, box: Box, threads: int) -> Strided:
+        return Strided.of(self.inner.read(box, threads).numpy().astype(bool))
 
 
 def as_shown(stored: Source, dataset: Any, matlab_class: str) -> Source:
     if np.any(attribute(dataset, "MATLAB_empty")):
         return _empty(stored, matlab_class)
     if matlab_class == "logical":
-        stored = _Logical(stored, stored.shape, np.dtype(bool))
+        stored = _Logical(stored, stored.shape, BOOL)
     return with_axes_reversed(stored)
 
 
@@ -54,11 +55,11 @@ def _empty(stored: Source, matlab_class: str) -> Source:
     """An empty array is stored as the list of its lengths."""
     shape: tuple[int, ...] = ()
     if len(stored.shape) == 1 and stored.shape[0] <= MAX_RANK:
-        shape = tuple(map(int, stored.read(whole(stored.shape), 1)))
+        shape = tuple(map(int, stored.read(whole(stored.shape), 1).numpy()))
         stored.close()
     if 0 not in shape:
         raise TensorError(f"{stored.label}: it is marked as empty but has no empty axis. Save it again")
     check_shape(shape, stored.label)
-    source = ArraySource(np.empty(shape, _TYPES[matlab_class]), stored.label)
+    source = MemorySource(Strided.empty(shape, BY_NAME[_TYPES[matlab_class]]), stored.label)
     source.origins = stored.origins
     return source

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from tensorcli.arrays import Array, Box, DType, index
+from tensorcli.arrays import Array, Box, DType, NumpyType, element_type, index
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.hdf5.dimensions import attribute, is_placeholder, scales
 from tensorcli.formats.read.hdf5.links import Node, text
 from tensorcli.formats.read.layout import Layout, Scratch
@@ -33,7 +34,7 @@ _PIECE = 1 << 20
 class _Rules(NamedTuple):
     """All but `scale` and `offset` are values of `packed_type`."""
 
-    packed_type: DType
+    packed_type: NumpyType
     missing: list[Any]
     lowest: Any
     highest: Any
@@ -58,22 +59,22 @@ class _Decoded(View):
         self._rules = rules
         self._block = Scratch()
 
-    def read(self, box: Box, threads: int) -> Array:
-        rules, stored = self._rules, self.inner.read(box, threads)
+    def read(self, box: Box, threads: int) -> Strided:
+        rules, stored = self._rules, self.inner.read(box, threads).numpy()
         packed = stored.view(rules.packed_type.newbyteorder(stored.dtype.byteorder))
         pieces = [index(piece) for piece in Layout.dense(packed.shape, self.dtype.itemsize).pieces(_PIECE)]
         if self.dtype == rules.packed_type and rules.scale is None and rules.offset is None:
             if packed.flags.writeable:
                 # The values are in the reader's own buffer, which each read fills afresh.
                 run_tasks(lambda at, _: _blank(packed[at], rules.mask(packed[at])), pieces, threads)
-                return packed
+                return Strided.of(packed)
             clean: list[bool] = []
             run_tasks(lambda at, _: clean.append(rules.mask(packed[at]) is None), pieces, threads)
             if all(clean):
-                return packed
+                return Strided.of(packed)
         block = self._block.array(packed.shape, self.dtype)
         run_tasks(lambda at, _: self._decode(packed[at], block[at]), pieces, threads)
-        return block
+        return Strided.of(block)
 
     def _decode(self, packed: Array, target: Array) -> None:
         rules = self._rules
@@ -88,7 +89,7 @@ class _Decoded(View):
                 np.add(packed, rules.offset, out=target)
             elif packed.itemsize == 8 and packed.dtype.kind != "f":
                 present = packed if mask is None else np.where(mask, 0, packed)
-                copy_exactly(target, present, self.label, "Use --raw for the stored integers")
+                copy_exactly(Strided.of(target), Strided.of(present), self.label, "Use --raw for the stored integers")
             else:
                 np.copyto(target, packed)
         _blank(target, mask)
@@ -105,7 +106,7 @@ def _blank(values: Array, mask: Array | None) -> None:
 
 def decoded(stored: Source, node: Node) -> Source:
     """`stored` with missing cells as NaN and packed values unpacked; itself if no rule applies."""
-    dataset, stored_type = node.item, stored.dtype
+    dataset, stored_type = node.item, np.dtype(stored.dtype)
     if stored_type.kind == "b":
         return stored
     unsigned = stored_type.kind == "i" and text(attribute(dataset, "_Unsigned")) in ("true", "True")
@@ -131,7 +132,8 @@ def decoded(stored: Source, node: Node) -> Source:
         dtype = np.dtype(np.float64)
     if not masks and dtype == stored_type and scale is None and offset is None:
         return stored
-    return _Decoded(stored, dtype, _Rules(packed_type, missing, bounds[0], bounds[1], scale, offset), masks)
+    rules = _Rules(packed_type, missing, bounds[0], bounds[1], scale, offset)
+    return _Decoded(stored, element_type(dtype, stored.label), rules, masks)
 
 
 def _numbers(dataset: h5py.Dataset, name: str) -> Array:
@@ -139,7 +141,7 @@ def _numbers(dataset: h5py.Dataset, name: str) -> Array:
     return value if value.dtype.kind in "iuf" else np.empty(0)
 
 
-def _packing(dataset: h5py.Dataset, packed_type: DType) -> tuple[Any, Any, DType]:
+def _packing(dataset: h5py.Dataset, packed_type: NumpyType) -> tuple[Any, Any, NumpyType]:
     """The scale and the offset, each None if it changes nothing, and the type that they give."""
     names = [name for name in ("scale_factor", "add_offset") if attribute(dataset, name) is not None]
     given = {name: _numbers(dataset, name) for name in names}
@@ -153,13 +155,13 @@ def _packing(dataset: h5py.Dataset, packed_type: DType) -> tuple[Any, Any, DType
     return scale, offset, np.result_type(packed_type, *factors.values())
 
 
-def _default_fill(node: Node, stored_type: DType, packed_type: DType) -> list[Any]:
+def _default_fill(node: Node, stored_type: NumpyType, packed_type: NumpyType) -> list[Any]:
     # Bytes have too few values to spare one.
     fill = _DEFAULT_FILLS.get(stored_type.name) if stored_type.itemsize > 1 else None
     return [stored_type.type(fill).view(packed_type)] if fill is not None and is_netcdf(node) else []
 
 
-def fill_value(dataset: h5py.Dataset, stored_type: DType) -> Any:
+def fill_value(dataset: h5py.Dataset, stored_type: NumpyType) -> Any:
     """What a cell that was never written holds."""
     given = _numbers(dataset, "_FillValue")
     return given.astype(stored_type)[0] if given.size else _DEFAULT_FILLS.get(stored_type.name, dataset.fillvalue)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, Shape, box_shape, index
+from tensorcli.arrays import Box, Shape, box_shape, index
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.hdf5.dimensions import attribute, is_placeholder, scales
 from tensorcli.formats.read.hdf5.links import Node, address
@@ -25,7 +26,7 @@ class _Padded(View):
         self.storage += ", padded with fill"
         self._fill, self._block = fill, Scratch()
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         written = tuple(overlap(span, 0, length) for span, length in zip(box, self.inner.shape, strict=True))
         if all(written) and box_shape(written) == box_shape(box):
             self._block.release()
@@ -34,7 +35,7 @@ class _Padded(View):
         block.fill(self._fill)
         if all(written):
             block[index(written)] = self.inner.read(within(box, written), threads)
-        return block
+        return Strided.of(block)
 
     def close(self) -> None:
         self._block.release()
@@ -48,7 +49,7 @@ def padded(stored: Source, node: Node) -> Source:
         return stored
     lengths = {axis: _length(node, scale) for axis, scale in scales(node).items() if limits[axis] is None}
     shape = tuple(max(length, lengths.get(axis, 0)) for axis, length in enumerate(stored.shape))
-    return stored if shape == stored.shape else _Padded(stored, shape, fill_value(node.item, stored.dtype))
+    return stored if shape == stored.shape else _Padded(stored, shape, fill_value(node.item, np.dtype(stored.dtype)))
 
 
 def _length(node: Node, scale: Any) -> int:

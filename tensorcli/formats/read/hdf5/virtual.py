@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from tensorcli.arrays import Array, Box, Shape, box_shape, index, whole
+from tensorcli.arrays import Box, Shape, box_shape, index, whole
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.hdf5.chunked import fill_value
@@ -52,10 +53,10 @@ class _Mosaic(Source):
             end = max(end, span.stop)
         return cuts.placed([*parts, (end, range(self.shape[axis] - end))], self.shape[axis])
 
-    def read(self, box: Box, threads: int) -> Array:
+    def read(self, box: Box, threads: int) -> Strided:
         shape = box_shape(box)
         if 0 in shape:
-            return np.empty(shape, self.dtype)
+            return Strided.empty(shape, self.dtype)
         near = (self._starts <= [span[-1] for span in box]) & (self._stops > [span[0] for span in box])
         shares = []
         for number in np.flatnonzero(near.all(axis=1)):
@@ -76,7 +77,7 @@ class _Mosaic(Source):
         for source, local, members in shares:
             block[index(members)] = source.read(local, threads)
             self._open.done_with(source)
-        return block
+        return Strided.of(block)
 
     def verify(self) -> None:
         self._open.verify()

@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorcli.arrays import Array, Box, Shape, box_size, whole
 from tensorcli.engine.storage import shuffle
+from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.ordering import InCOrder, slab_shape, slabs
 
@@ -86,14 +87,15 @@ class ChunkWriter(Sink):
         self._chunk = np.zeros(prod(slab_shape(result.shape, _chunk_limit(result))), result.dtype)
         self._filled = 0
 
-    def write(self, name: str, box: Box, values: Array) -> None:
+    def write(self, name: str, box: Box, values: Strided) -> None:
         self._tiles.write(name, box, values)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
         self._tiles.close()
 
-    def _take(self, values: Array) -> None:
+    def _take(self, flat: Strided) -> None:
+        values = flat.numpy()
         while values.size and self._box is not None:
             count = min(values.size, box_size(self._box) - self._filled)
             self._chunk[self._filled : self._filled + count] = values[:count]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 
 import h5py
+import numpy as np
 
 from tensorcli.arrays import Shape
 from tensorcli.formats.sink import Result, Sink
@@ -100,5 +101,5 @@ def _allocated_but_not_filled(root: h5py.File, result: Result) -> h5py.Dataset:
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     properties.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
     properties.set_obj_track_times(False)
-    stored_type, space = h5py.h5t.py_create(result.dtype, logical=True), h5py.h5s.create_simple(result.shape)
+    stored_type, space = h5py.h5t.py_create(np.dtype(result.dtype), logical=True), h5py.h5s.create_simple(result.shape)
     return h5py.Dataset(h5py.h5d.create(root.id, None, stored_type, space, properties))
