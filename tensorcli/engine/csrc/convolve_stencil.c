@@ -190,7 +190,8 @@ static void stencil_task(const void *data, int64_t task, struct worker *worker) 
 int convolve_by_stencil(struct convolving *job, int threads) {
     struct windowing *windowing = &job->windowing;
     /* Channels that lie side by side are best fetched together; others only when one group makes too small a task. */
-    int64_t per_group = most(job->in_channels.length, job->out_channels.length) * job->size;
+    bool streams_out = job->to->type == job->spec.type && llabs(job->out_channels.stride[RESULT]) >= WIDEST_VECTOR;
+    int64_t per_group = most(job->in_channels.length, job->out_channels.length / (streams_out ? 16 : 1)) * job->size;
     bool is_channels_last = llabs(job->in_channels.stride[INPUT]) < WIDEST_VECTOR;
     int64_t groups = is_channels_last ? least(job->spec.groups, ceil_div(WIDEST_VECTOR, per_group)) : 1;
     cut_windows(windowing, CELL_BYTES, groups * per_group);

@@ -36,12 +36,17 @@ void copy_box(void *to, const void *from, struct axes *axes, int size) {
     copy_planes(to, from, axes->axis, axes->rank, &plane);
 }
 
+static void normalize_bools(uint8_t *restrict to, const uint8_t *restrict from, int64_t count) {
+    for (int64_t i = 0; i < count; i++) to[i] = from[i] != 0;
+}
+
 bool convert(void *to, enum tc_type to_type, const void *from, enum tc_type from_type, int64_t count,
              bool refuse_overflow) {
     const struct typed_kernels *source = kernels->typed[from_type], *target = kernels->typed[to_type];
     int size = SIZE_OF(from_type);
     bool widens_to_64_bits = to_type == TC_I64 || (to_type == TC_U64 && !IS_SIGNED(from_type));
     if (to_type == from_type && to_type != TC_BOOL) memcpy(to, from, count * size);
+    else if (from_type == TC_BOOL && SIZE_OF(to_type) == 1) normalize_bools(to, from, count);
     else if (to_type == TC_F64) source->to_f64(to, from, count);
     else if (to_type == TC_F32 && size <= 2) source->to_f32(to, from, count);
     else if (widens_to_64_bits && size < 8 && !IS_FLOAT(from_type)) source->to_i64(to, from, count);
@@ -71,19 +76,32 @@ static void pair_with_dense(struct axes *paired, int dense, const struct axes *a
     }
 }
 
+/* Where the fastest axis is a long adjacent run, swapping the bytes is the copy. Returns the end of what it wrote. */
+static char *swap_runs(char *to, const char *from, const struct axis *axis, int count, int track, int size) {
+    if (count == 1) return kernels->swap_bytes(to, from, axis->length, size), to + axis->length * size;
+    for (int64_t i = 0; i < axis->length; i++)
+        to = swap_runs(to, from + i * axis->stride[track], axis + 1, count - 1, track, size);
+    return to;
+}
+
 const void *densify(struct worker *worker, const struct tc_array *array, int64_t offset, const struct axes *axes,
                     int track, enum tc_type type) {
     int size = SIZE_OF(array->type);
     int64_t count = element_count(axes);
     const void *values = address(array, offset);
     void *buffer = NULL;
-    if (!is_dense(axes, track, size)) {
+    bool is_swapped = array->swapped, is_scattered = !is_dense(axes, track, size);
+    const struct axis *run = is_scattered ? &axes->axis[axes->rank - 1] : NULL;
+    if (is_swapped && run && run->stride[track] == size && run->length * size >= STREAM_PIECE_BYTES) {
+        swap_runs(buffer = take(worker, count * size), values, axes->axis, axes->rank, track, size);
+        values = buffer, is_swapped = false;
+    } else if (is_scattered) {
         struct axes paired;
         pair_with_dense(&paired, TO, axes, track, size);
         copy_box(buffer = take(worker, count * size), values, &paired, size);
         values = buffer;
     }
-    if (array->swapped) {
+    if (is_swapped) {
         if (!buffer) buffer = take(worker, count * size);
         kernels->swap_bytes(buffer, values, count, size);
         values = buffer;

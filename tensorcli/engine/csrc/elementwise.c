@@ -76,31 +76,40 @@ static void shorten_to_pattern(struct axes *pattern) {
     }
 }
 
-static bool are_finite(const void *values, int64_t count) {
-    uint64_t carries = 0;
+/* Returns whether any factor is 1. An integer result needs all of them finite. */
+static bool check_factors(struct worker *worker, const char *factors, int64_t count, enum tc_type result_type) {
+    bool has_ones = false;
     for (int64_t i = 0; i < count; i++) {
-        uint64_t bits;
-        memcpy(&bits, (const char *)values + 8 * i, sizeof bits);
-        carries |= (bits & INT64_MAX) + (1ull << 52); /* only an exponent of all ones reaches the top bit */
+        double factor;
+        memcpy(&factor, factors + i * sizeof factor, sizeof factor);
+        if (!isfinite(factor) && !IS_FLOAT(result_type)) fail(worker, TC_UNUSABLE);
+        has_ones |= factor == 1;
     }
-    return carries <= INT64_MAX;
+    return has_ones;
+}
+
+static bool is_constant(const struct axes *axes, int track) {
+    for (int i = 0; i < axes->rank; i++)
+        if (axes->axis[i].stride[track]) return false;
+    return true;
 }
 
 static void contrast_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[TRACKS],
                           const struct axes *cell) {
     const struct tc_array *to = job->array[TO], *x = job->array[FROM];
-    enum tc_type type = to->type == x->type && kernels->typed[x->type]->contrast ? x->type : TC_F64;
+    bool is_direct = to->type == x->type && !(IS_FLOAT(x->type) && job->refuse_overflow);
+    enum tc_type type = is_direct ? x->type : TC_F64;
     struct axes pattern = *cell;
     shorten_to_pattern(&pattern);
     int64_t count = element_count(cell), period = element_count(&pattern), size = SIZE_OF(type);
     const void *means = densify(worker, job->array[MEAN], offset[MEAN], &pattern, MEAN, TC_F64);
     const void *factors = densify(worker, job->array[FACTOR], offset[FACTOR], &pattern, FACTOR, TC_F64);
-    if (!IS_FLOAT(to->type) && !are_finite(factors, period)) fail(worker, TC_UNUSABLE);
+    bool has_ones = check_factors(worker, factors, is_constant(cell, FACTOR) ? 1 : period, to->type);
     const char *values = densify(worker, x, offset[FROM], cell, FROM, type);
     char *results = place_for_dense(worker, to, offset[TO], cell, TO, type);
     for (int64_t done = 0; done < count; done += period)
         kernels->typed[type]->contrast(results + done * size, values + done * size, means, factors,
-                                       least(period, count - done));
+                                       least(period, count - done), has_ones);
     write_dense(worker, to, offset[TO], cell, TO, results, type, job->refuse_overflow);
 }
 

@@ -12,8 +12,8 @@ struct typed_kernels {
     void (*to_i64)(void *to, const void *from, int64_t count);
     bool (*from_f64)(void *to, const void *from, int64_t count, bool refuse_overflow);
     bool (*from_64_bits)(void *to, const void *from, int64_t count, bool is_signed);
-    /* NULL for float16, which goes through float64. */
-    void (*contrast)(void *to, const void *x, const void *means, const void *factors, int64_t count);
+    /* Means and factors are float64. `has_ones` says whether any factor is 1. */
+    void (*contrast)(void *to, const void *x, const void *means, const void *factors, int64_t count, bool has_ones);
 };
 
 /* Two axes of a copy, of items of `size` bytes. The columns are the destination's faster axis. */
@@ -58,6 +58,9 @@ struct stencil {
     int64_t chain_count, link_stride, weight_stride;
 };
 
+/* Float32 sums of squares in this range have neither overflowed nor lost digits to underflow. */
+INLINE bool is_trusted(float squares) { return (squares >= 0x1p-80f) & (squares <= 0x1p120f); }
+
 struct op_methods {
     struct values (*finish)(const struct finishing *);
     bool is_nan_when_all_skipped;
@@ -78,6 +81,10 @@ struct kernels {
     void (*apply_stencil)(enum tc_type, const struct stencil *);
     /* Scales a row to `length` and rounds it, into `count` values and slack. Returns its sum of squares. */
     float (*quantize)(int16_t *to, const void *row, int64_t count, float length);
+    /* For dense float32 rows of at least a vector: each one's sum of squares, and its cosine with `query` in units that
+     * `scale` gives, which is 0 where it cannot be trusted. */
+    void (*estimate)(int32_t *estimates, float *squares, const char *rows, int64_t count, int64_t depth,
+                     const char *query, float scale);
     /* The first of `count` rows of `vectors` vectors that has a lane at or above its threshold; `count` if none. */
     int64_t (*find_reaching)(const int32_t *rows, int64_t count, const int32_t *thresholds, int vectors);
     uint64_t (*read_memory)(const void *data, int64_t size);

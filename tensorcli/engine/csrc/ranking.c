@@ -5,15 +5,17 @@
 #include "actions.h"
 #include "copy.h"
 
+/* Scores below any cosine, so that plain comparisons order everything. */
+enum { NOT_A_NUMBER = -2, EMPTY = -3 };
+
 struct entry {
     double score;
-    int64_t index; /* -1 for an empty place, which is the worst of all */
+    int64_t index;
 };
 
+/* Without branches, as a heap's comparisons cannot be predicted. */
 static bool is_better(struct entry a, struct entry b) {
-    if (a.index < 0 || b.index < 0) return a.index >= 0;
-    if (isnan(a.score) != isnan(b.score)) return isnan(b.score);
-    return a.score > b.score || (!(a.score < b.score) && a.index < b.index);
+    return (a.score > b.score) | ((a.score >= b.score) & (a.index < b.index));
 }
 
 static struct entry entry_at(const struct ranking *ranking, int64_t place) {
@@ -27,8 +29,7 @@ static void set_entry(const struct ranking *ranking, int64_t place, struct entry
 static void replace_root(const struct ranking *ranking, int64_t root, int64_t size, struct entry entry) {
     int64_t hole = 0;
     for (int64_t child; (child = 2 * hole + 1) < size; hole = child) {
-        if (child + 1 < size && is_better(entry_at(ranking, root + child), entry_at(ranking, root + child + 1)))
-            child++;
+        if (child + 1 < size) child += is_better(entry_at(ranking, root + child), entry_at(ranking, root + child + 1));
         if (!is_better(entry, entry_at(ranking, root + child))) break;
         set_entry(ranking, root + hole, entry_at(ranking, root + child));
     }
@@ -36,15 +37,12 @@ static void replace_root(const struct ranking *ranking, int64_t root, int64_t si
 }
 
 void offer_row(const struct ranking *ranking, int64_t query, double score, int64_t index) {
-    struct entry entry = {score, index};
+    struct entry entry = {isnan(score) ? NOT_A_NUMBER : score, index};
     if (is_better(entry, entry_at(ranking, query * ranking->k)))
         replace_root(ranking, query * ranking->k, ranking->k, entry);
 }
 
-double score_to_reach(const struct ranking *ranking, int64_t query) {
-    struct entry worst = entry_at(ranking, query * ranking->k);
-    return worst.index < 0 || isnan(worst.score) ? -INFINITY : worst.score;
-}
+double score_to_reach(const struct ranking *ranking, int64_t query) { return ranking->scores[query * ranking->k]; }
 
 static struct ranking ranking_in(const struct tc_call *call, const void *state) {
     return (struct ranking){call->groups, call->top_k, (double *)state, (int64_t *)state + call->groups * call->top_k};
@@ -55,13 +53,13 @@ static void absorb(const struct ranking *into, struct ranking other) {
         offer_row(into, place / other.k, other.scores[place], other.indices[place]);
 }
 
-enum { QUERIES_PER_SORT = 64 };
+static int64_t queries_per_sort(const struct ranking *ranking) { return ceil_div(1024, most(ranking->k, 1)); }
 
 static void sort_task(const void *job, int64_t task, struct worker *worker) {
     (void)worker;
     const struct ranking *ranking = job;
-    for (int64_t query = task * QUERIES_PER_SORT; query < least((task + 1) * QUERIES_PER_SORT, ranking->queries);
-         query++)
+    for (int64_t query = task * queries_per_sort(ranking);
+         query < least((task + 1) * queries_per_sort(ranking), ranking->queries); query++)
         for (int64_t root = query * ranking->k, last = ranking->k - 1; last > 0; last--) {
             struct entry moved = entry_at(ranking, root + last);
             set_entry(ranking, root + last, entry_at(ranking, root));
@@ -72,7 +70,9 @@ static void sort_task(const void *job, int64_t task, struct worker *worker) {
 /* Best first. The results are dense. */
 static int deliver_ranking(const struct ranking *ranking, const struct tc_array *results, int threads) {
     int64_t count = ranking->queries * ranking->k;
-    int status = run_tasks(sort_task, ranking, ceil_div(ranking->queries, QUERIES_PER_SORT), threads);
+    int status = run_tasks(sort_task, ranking, ceil_div(ranking->queries, queries_per_sort(ranking)), threads);
+    for (int64_t i = 0; i < count; i++)
+        if (ranking->scores[i] < -1) ranking->scores[i] = NAN;
     memcpy(results[0].data, ranking->indices, count * sizeof *ranking->indices);
     return convert(results[1].data, results[1].type, ranking->scores, TC_F64, count, true) ? status : TC_MISFIT + 1;
 }
@@ -81,10 +81,10 @@ int run_rank(const struct tc_call *call, const void *earlier, void *state, int t
     int64_t bytes = call->groups * call->top_k * TC_RANKED_ROW_BYTES;
     void *memory = state ? state : malloc(most(bytes, 1));
     if (!memory) return TC_OUT_OF_MEMORY;
-    /* With every bit set, each index is -1. */
-    if (!earlier) memset(memory, 0xff, bytes);
-    else if (earlier != memory) memcpy(memory, earlier, bytes);
     struct ranking ranking = ranking_in(call, memory);
+    if (earlier) memmove(memory, earlier, bytes);
+    for (int64_t place = 0; !earlier && place < ranking.queries * ranking.k; place++)
+        set_entry(&ranking, place, (struct entry){EMPTY, -1});
     int status = TC_OK;
     if (call->action == TC_RANK)
         status = rank_rows(&ranking, call->reduction, call->arrays + 1, call->arrays, call->first_index, threads);

@@ -11,6 +11,7 @@ enum {
     STAGED_BYTES = 32 * KIB,    /* a tile that is copied, or is dense and read more than once */
     STREAMED_BYTES = 256 * KIB, /* a tile that is read once, or whose rows lie far apart */
     SMALL_TILE = 1024,          /* elements: fewer do not pay for a tile's fixed cost */
+    LONG_ROW = 32,              /* elements */
     TASK_BYTES = 128 * KIB,
     WANTED_TASKS = 128,
     INPUT_PER_PARTIAL_BYTE = 128,
@@ -194,13 +195,13 @@ static bool cut_in_place(struct reduction *job, int64_t size) {
 
 /* Staged tiles follow the storage, but keep enough depth for merging to cost little. */
 static void cut_staged(struct reduction *job, int64_t size) {
-    enum { WANTED_DEPTH = 32, LONG_ROW = 32 };
+    enum { WANTED_DEPTH = 32 };
     const struct reducer *reducer = job->destination.reducer;
     int64_t budget = STAGED_BYTES / size, depth = element_count(&job->reduced.axes);
     int64_t run = job->depth_is_fastest ? from_the_end(&job->reduced.axes, 0).length : 1;
     if (!job->depth_is_fastest && depth >= WANTED_DEPTH) budget *= 4;
     fill_cells(&job->kept, least(MAX_GROUPS, budget / most(run, least(depth, WANTED_DEPTH))));
-    job->depth_is_fastest &= depth >= LONG_ROW || (run == depth && depth > SHORT_ROW);
+    job->depth_is_fastest &= depth >= LONG_ROW || (run == depth && !is_short_row(depth, reducer->spec->type));
     fill_cells(&job->reduced,
                least(budget / cell_size(&job->kept), depth_limit(reducer, job->depth_is_fastest ? 16 : 1)));
 }
@@ -228,7 +229,10 @@ int run_reduce(const struct tc_call *call, const void *earlier, void *state, int
 
     struct reduction job = {.destination = to, .array = {x, y}, .earlier = earlier};
     sort_out_axes(&job, call);
-    job.is_staged = !is_readable_in_place(&job) || !cut_in_place(&job, size);
+    /* Rows that are read more than once are best transposed once for all the passes. */
+    bool transposes = job.depth_is_fastest && reducer.passes > 1 && depth < LONG_ROW;
+    job.is_staged = !is_readable_in_place(&job) || transposes || !cut_in_place(&job, size);
+    job.depth_is_fastest &= !transposes;
     if (job.is_staged) cut_staged(&job, size);
     cut_tasks(&job, size);
     int64_t tasks = ceil_div(job.group_cells, job.cells_per_task) * job.splits;

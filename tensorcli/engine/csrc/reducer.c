@@ -41,6 +41,7 @@ static enum statistic_kind kind_for(const struct tc_reduction *spec, enum fold_n
     case FOLD_INFINITIES: return integer_sum;
     case FOLD_SQUARES:
     case FOLD_PAIR: return SIZE_OF(spec->type) <= 2 && spec->group_size <= MAX_DEPTH ? STATISTIC_PLAIN : float_sum;
+    case FOLD_PRODUCT: return STATISTIC_PRODUCT;
     case FOLD_DEVIATIONS: return STATISTIC_MOMENTS;
     case FOLD_EXPONENTIALS: return STATISTIC_EXPONENTIALS;
     default: return STATISTIC_PLAIN;
@@ -57,6 +58,7 @@ static int require(struct reducer *reducer, enum subject subject, enum statistic
         [STATISTIC_PLAIN] = kernel->lanes->fields,
         [STATISTIC_WIDE_INTEGER] = 2,
         [STATISTIC_PRECISE] = fold == FOLD_PAIR ? PAIR_FIELDS : PRECISE_FIELDS,
+        [STATISTIC_PRODUCT] = PRODUCT_WRAPPED + !IS_FLOAT(reducer->spec->type),
         [STATISTIC_MOMENTS] = MOMENTS_FIELDS,
         [STATISTIC_EXPONENTIALS] = EXPONENTIALS_FIELDS,
         [STATISTIC_EXTREME_INDEX] = EXTREME_FIELDS,
@@ -70,8 +72,7 @@ static int require(struct reducer *reducer, enum subject subject, enum statistic
 }
 
 void build_reducer(struct reducer *reducer, const struct tc_reduction *spec) {
-    *reducer = (struct reducer){
-        .spec = spec, .skip_nan = spec->skip_nan && IS_FLOAT(spec->type), .numbers = -1, .wrapped_product = -1};
+    *reducer = (struct reducer){.spec = spec, .skip_nan = spec->skip_nan && IS_FLOAT(spec->type), .numbers = -1};
     /* The first pass over a tile waits for memory, and this one has the most arithmetic to do meanwhile. */
     for (int place = 0; place < spec->op_count; place++)
         if (FOLD_OF_OP[spec->ops[place]] == FOLD_DEVIATIONS)
@@ -85,8 +86,6 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *spec) {
         reducer->needs_indices |= gives_index;
         reducer->of_op[place] =
             require(reducer, subject, gives_index ? STATISTIC_EXTREME_INDEX : kind_for(spec, fold), fold);
-        if (op == TC_PROD && !IS_FLOAT(spec->type))
-            reducer->wrapped_product = require(reducer, subject, STATISTIC_PLAIN, FOLD_WRAPPED_PRODUCT);
         if (reducer->skip_nan && kernels->ops[op].is_nan_when_all_skipped)
             reducer->numbers = require(reducer, subject, kind_for(spec, FOLD_NUMBERS), FOLD_NUMBERS);
     }

@@ -8,6 +8,7 @@ enum statistic_kind {
     STATISTIC_PLAIN,        /* the fold's own lanes */
     STATISTIC_WIDE_INTEGER, /* a 128-bit sum: low, high */
     STATISTIC_PRECISE,      /* float64 sums, each with its rounding error, in units that keep them in range */
+    STATISTIC_PRODUCT,
     STATISTIC_MOMENTS,
     STATISTIC_EXPONENTIALS,
     STATISTIC_EXTREME_INDEX,
@@ -20,6 +21,8 @@ enum { PAIR_XX = 0, PAIR_YY = PRECISE_FIELDS, PAIR_XY = 2 * PRECISE_FIELDS, PAIR
 /* The mean is the center plus the offset, which keeps its digits when it is far larger than the spread. */
 enum { MOMENTS_SPREAD, MOMENTS_ERROR, MOMENTS_UNIT, MOMENTS_COUNT, MOMENTS_CENTER, MOMENTS_OFFSET, MOMENTS_FIELDS };
 enum { EXPONENTIALS_SUM, EXPONENTIALS_ERROR, EXPONENTIALS_MAX, EXPONENTIALS_FIELDS };
+/* Only integers have the last, their product modulo 2^64. */
+enum { PRODUCT_MANTISSA, PRODUCT_EXPONENT, PRODUCT_WRAPPED };
 /* Keys order as signed integers, the winner largest; the index is -1 where there is none. */
 enum { EXTREME_KEY, EXTREME_INDEX, EXTREME_FIELDS };
 
@@ -44,7 +47,7 @@ struct reducer {
     int statistic_count;
     struct statistic statistics[MAX_STATISTICS];
     /* Places in `statistics`; -1 for none. */
-    int of_op[TC_MAX_OPS], numbers, wrapped_product;
+    int of_op[TC_MAX_OPS], numbers;
 };
 
 struct state {

@@ -115,7 +115,8 @@ void fold_tile(struct worker *worker, enum fold_name name, const struct tile *ti
     const struct fold *fold = kernels->typed[type]->folds[name];
     bool is_dense = rows_follow_each_other(tile, SIZE_OF(type));
     int64_t joined = is_dense ? rows_to_join(tile, kernels->vector_bytes / SIZE_OF(fold->lanes->type)) : 1;
-    if (tile->width == 1 && tile->depth && tile->depth <= SHORT_ROW) fold_short_rows(worker, fold, tile, pivots, out);
+    if (tile->width == 1 && tile->depth && is_short_row(tile->depth, type))
+        fold_short_rows(worker, fold, tile, pivots, out);
     else if (is_dense && tile->width == 1) fold->rows(tile, pivots, out);
     else if (joined > 1) fold_joined_rows(worker, fold, name == FOLD_POSITION, tile, joined, pivots, out);
     else fold->columns(tile, pivots, out);

@@ -24,8 +24,10 @@ INLINE int64_t group_count(const struct tile *tile) { return tile->slabs * tile-
 
 /* Integer lanes hold the sum of this many 16-bit values, and float32 lanes hold positions this far exactly. */
 enum { MAX_DEPTH = 32768, MAX_FIELDS = 8 };
-/* Rows up to this long are quicker to transpose than to fold one by one. */
-enum { SHORT_ROW = 8 };
+/* Such rows are quicker to transpose than to fold one by one. Bytes transpose in groups of up to 8, or by 16. */
+INLINE bool is_short_row(int64_t length, enum tc_type type) {
+    return length <= least(64 / SIZE_OF(type), 32) && (SIZE_OF(type) > 1 || length <= 8 || length >= 16);
+}
 
 /* Arrays with one lane for each group. */
 struct lanes {
@@ -36,11 +38,12 @@ enum fold_name {
     FOLD_SUM,          /* float64 data: sum, rounding error. 64-bit integers: low halves, high halves */
     FOLD_ABSOLUTE_SUM, /* as FOLD_SUM */
     FOLD_SQUARES,
-    FOLD_PAIR,            /* x.x, y.y, x.y */
-    FOLD_DEVIATIONS,      /* the sums of x - pivot and of its square */
-    FOLD_EXPONENTIALS,    /* the sum of exp(x - pivot), rounding error; the pivot is the group's maximum */
-    FOLD_PRODUCT,         /* mantissa, int64 exponent */
-    FOLD_WRAPPED_PRODUCT, /* modulo 2^64 */
+    FOLD_PAIR,             /* x.x, y.y, x.y */
+    FOLD_DEVIATIONS,       /* the sums of x - pivot and of its square */
+    FOLD_EXPONENTIALS,     /* the sum of exp(x - pivot), rounding error; the pivot is the group's maximum */
+    FOLD_PRODUCT,          /* mantissa, int64 exponent */
+    FOLD_UNSCALED_PRODUCT, /* in float64, which it may overflow or underflow */
+    FOLD_WRAPPED_PRODUCT,  /* modulo 2^64 */
     FOLD_MAX,
     FOLD_MIN,
     FOLD_MAGNITUDE, /* the largest absolute value, NaNs left out */
@@ -79,7 +82,7 @@ struct fold {
     void (*combine)(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count);
     /* Quicker routes that only the commonest folds have, all of one field. */
     void (*lines)(const struct lines *);
-    /* Folds most of `count` dense rows, or none if they are not 2 to 4 long, and returns how many. NaNs count. */
+    /* Folds most of `count` dense rows, or none if they are not 2 or 4 long, and returns how many. NaNs count. */
     int64_t (*tuples)(const char *values, int64_t count, void *out, int64_t depth);
 };
 

@@ -21,6 +21,8 @@ int64_t EXPORTED(compare)(double *x, double *y, double *errors, const struct til
 void EXPORTED(multiply)(enum product_type, const struct product *);
 void EXPORTED(apply_stencil)(enum tc_type, const struct stencil *);
 float EXPORTED(quantize)(int16_t *to, const void *row, int64_t count, float length);
+void EXPORTED(estimate)(int32_t *estimates, float *squares, const char *rows, int64_t count, int64_t depth,
+                        const char *query, float scale);
 int64_t EXPORTED(find_reaching)(const int32_t *rows, int64_t count, const int32_t *thresholds, int vectors);
 uint64_t EXPORTED(read_memory)(const void *data, int64_t size);
 double EXPORTED(multiply_add)(int64_t rounds);

@@ -163,11 +163,12 @@ static struct values finish_prod(const struct finishing *job) {
     void *const *fields = own_lanes(job)->field;
     double *out = new_doubles(job);
     for (int64_t i = 0; i < job->count; i += F64_LANES)
-        set_lanes(out, i, join_exponent(lanes_at(fields[0], i), (vec)lanes_at(fields[1], i)));
+        set_lanes(out, i,
+                  join_exponent(lanes_at(fields[PRODUCT_MANTISSA], i), (vec)lanes_at(fields[PRODUCT_EXPONENT], i)));
     if (!wants_exact_integers(job)) return doubles(out);
 
-    struct values wrapped = plain_values(job, job->reducer->wrapped_product, 0);
-    wrapped.type = job->reducer->spec->result_types[job->op] == TC_U64 ? TC_U64 : TC_I64;
+    bool is_unsigned = job->reducer->spec->result_types[job->op] == TC_U64;
+    struct values wrapped = {fields[PRODUCT_WRAPPED], is_unsigned ? TC_U64 : TC_I64};
     const double *approximate = as_doubles(job, wrapped);
     int64_t misfits = 0;
     for (int64_t i = 0; i < job->count; i++) misfits += !(fabs(out[i] - approximate[i]) < 0x1p62);
@@ -175,20 +176,24 @@ static struct values finish_prod(const struct finishing *job) {
     return wrapped;
 }
 
-static struct values finish_extreme(const struct finishing *job) { return plain_values(job, own_place(job), 0); }
+static struct values finish_extreme(const struct finishing *job) {
+    struct values extremes = plain_values(job, own_place(job), 0);
+    if (job->reducer->spec->type == TC_BOOL) extremes.type = TC_BOOL;
+    return extremes;
+}
+
 static struct values finish_index(const struct finishing *job) {
     return (struct values){own_lanes(job)->field[EXTREME_INDEX], TC_I64};
 }
 
 static struct values finish_truth(const struct finishing *job) {
     struct values masks = plain_values(job, own_place(job), 0);
+    if (SIZE_OF(masks.type) == 1) return (struct values){masks.data, TC_BOOL};
     struct axes first_bytes;
     first_bytes.rank = 1, first_bytes.axis[0] = (struct axis){job->count, {[TO] = 1, [FROM] = SIZE_OF(masks.type)}};
     void *out = take(job->worker, job->count);
     copy_box(out, masks.data, &first_bytes, 1);
-    for (int64_t i = 0; i < job->count; i += VECTOR_BYTES)
-        store((char *)out + i, (vec)((u8v)load((char *)out + i) & 1));
-    return (struct values){out, job->reducer->spec->result_types[job->op] == TC_BOOL ? TC_BOOL : TC_U8};
+    return (struct values){out, TC_BOOL};
 }
 
 static struct values finish_nan_count(const struct finishing *job) {

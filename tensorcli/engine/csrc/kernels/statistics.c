@@ -1,4 +1,6 @@
 /* How each kind of statistic is measured on a tile and merged. reducer.h says what their fields mean. */
+#include <fenv.h>
+
 #include "copy.h"
 #include "exports.h"
 #include "vector_math.h"
@@ -178,6 +180,43 @@ static void merge_precise(const struct statistic *statistic, const struct lanes 
         merge_sums(PRECISE_SUM, &out, &a, &b, i, x,
                    statistic->fold == FOLD_SQUARES || statistic->fold == FOLD_PAIR ? x : ones, nothing);
     }
+}
+
+/* ---- Products ---- */
+
+/* The unscaled fold multiplies in the same order, so it gives the same bits unless it leaves float64's range. */
+static void measure_product(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
+                            const struct numbering *numbering, const struct lanes *out) {
+    (void)numbering;
+    const int OUT_OF_RANGE = FE_OVERFLOW | FE_UNDERFLOW;
+    void *mantissas = out->field[PRODUCT_MANTISSA], *wrapped = out->field[PRODUCT_WRAPPED];
+    int64_t count = group_count(tile);
+    if (fetestexcept(OUT_OF_RANGE)) feclearexcept(OUT_OF_RANGE);
+    fold_tile(worker, FOLD_UNSCALED_PRODUCT, tile, NULL, out);
+    bool is_in_range = !fetestexcept(OUT_OF_RANGE);
+    if (!IS_FLOAT(statistic->type)) {
+        /* An integer product only grows or becomes zero, so one that ends this small was exact all along. */
+        if (is_within(mantissas, count, 0, 0x1p50))
+            for (int64_t i = 0; i < count; i += F64_LANES)
+                set_lanes(wrapped, i,
+                          (f64v)((vec)(lanes_at(mantissas, i) + INTEGER_SHIFT) - (vec)all_f64(INTEGER_SHIFT)));
+        else fold_tile(worker, FOLD_WRAPPED_PRODUCT, tile, NULL, &(struct lanes){{wrapped}});
+    }
+    if (!is_in_range) return fold_tile(worker, FOLD_PRODUCT, tile, NULL, out);
+    for (int64_t i = 0; i < count; i += F64_LANES) {
+        vec exponent = {0};
+        set_lanes(mantissas, i, split_exponent(lanes_at(mantissas, i), &exponent));
+        set_lanes(out->field[PRODUCT_EXPONENT], i, (f64v)exponent);
+    }
+}
+
+static void merge_product(const struct statistic *statistic, const struct lanes *out, const struct lanes *a,
+                          const struct lanes *b, int64_t count) {
+    fold_of(statistic, FOLD_PRODUCT)->combine(out, a, b, count);
+    if (IS_FLOAT(statistic->type)) return;
+    const struct lanes wrapped[] = {
+        {{out->field[PRODUCT_WRAPPED]}}, {{a->field[PRODUCT_WRAPPED]}}, {{b->field[PRODUCT_WRAPPED]}}};
+    fold_of(statistic, FOLD_WRAPPED_PRODUCT)->combine(&wrapped[0], &wrapped[1], &wrapped[2], count);
 }
 
 /* ---- Moments ---- */
@@ -362,6 +401,7 @@ const struct statistic_methods EXPORTED(statistics)[STATISTIC_KINDS] = {
     [STATISTIC_PLAIN] = {measure_plain, merge_plain},
     [STATISTIC_WIDE_INTEGER] = {measure_wide_integer, merge_wide_integer},
     [STATISTIC_PRECISE] = {measure_precise, merge_precise},
+    [STATISTIC_PRODUCT] = {measure_product, merge_product},
     [STATISTIC_MOMENTS] = {measure_moments, merge_moments},
     [STATISTIC_EXPONENTIALS] = {measure_exponentials, merge_exponentials},
     [STATISTIC_EXTREME_INDEX] = {measure_extreme_index, merge_extreme_index},

@@ -14,6 +14,7 @@ const struct kernels EXPORTED(kernels) = {
     .multiply = EXPORTED(multiply),
     .apply_stencil = EXPORTED(apply_stencil),
     .quantize = EXPORTED(quantize),
+    .estimate = EXPORTED(estimate),
     .find_reaching = EXPORTED(find_reaching),
     .read_memory = EXPORTED(read_memory),
     .multiply_add = EXPORTED(multiply_add),

@@ -75,8 +75,9 @@ INLINE f64v split_exponent(f64v x, vec *exponent) {
     return x * (f64v)((0x7feull << 52) - power);
 }
 
-/* x 2^exponent for x near 1, in three steps that each stay in range. */
+/* x 2^exponent for x near 1, in steps that each stay in range. */
 INLINE f64v join_exponent(f64v x, vec exponent) {
+    if (!any_bit((exponent + 512) >> 10)) return x * (f64v)((exponent + 1023) << 52);
     i64v left = (i64v)exponent;
     UNROLLED_FOR (int step = 0; step < 3; step++) {
         vec part = extreme(extreme((vec)left, (vec)((i64v){0} - 900), TC_I64, true), (vec){0} + 900, TC_I64, false);

@@ -106,18 +106,31 @@ INLINE void store_as_f32(void *to, f64v value) {
     *(half_vector *)to = __builtin_convertvector(value, half_vector);
 }
 
-/* Stores lanes that are within the range of integers of `size` bytes, 1 or 2, rounded half to even. */
-INLINE void store_rounded(void *to, f64v value, int size) {
 #ifdef X86
-    __auto_type integers = X86(cvtpd_epi32)(value);
-    UNROLLED_FOR (int i = 0; i < F64_LANES / 4; i++) {
-        __m128i packed = _mm_shuffle_epi8(((const __m128i *)&integers)[i],
-                                          _mm_cvtsi64_si128(size == 1 ? 0x0c080400 : 0x0d0c090805040100));
-        if (size == 1) ((any_u32 *)to)[i] = _mm_cvtsi128_si32(packed);
-        else ((any_u64 *)to)[i] = _mm_cvtsi128_si64(packed);
-    }
+/* Rounding to float32 towards an odd last bit first leaves the second rounding all it needs to be the only one. */
+INLINE void store_as_f16(void *to, f64v value) {
+    const uint64_t DROPPED = (1 << 29) - 1;
+    f64v odd = (f64v)(((vec)value | (((vec)value & DROPPED) + DROPPED)) & ~DROPPED);
+#ifdef ISA_AVX512
+    _mm_storeu_si128(to, _mm256_cvtps_ph(__builtin_convertvector(odd, __m256), _MM_FROUND_TO_NEAREST_INT));
 #else
-    UNROLLED_FOR (int i = 0; i < F64_LANES; i++)
-        store_first_lane((char *)to + i * size, (vec){((vec)(value + 0x1.8p52))[i]}, size);
+    _mm_storel_epi64(to, _mm_cvtps_ph(__builtin_convertvector(odd, __m128), _MM_FROUND_TO_NEAREST_INT));
 #endif
 }
+
+/* Stores four vectors as integers of 1 or 2 bytes, rounded half to even and clamped. Lanes must be under 2^31. */
+INLINE void store_saturated(void *to, const f64v values[4], int size, bool is_signed) {
+    __m128i parts[F64_LANES];
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
+        __auto_type integers = X86(cvtpd_epi32)(values[i]);
+        memcpy(&parts[i * F64_LANES / 4], &integers, sizeof integers);
+    }
+    UNROLLED_FOR (int i = 0; i < F64_LANES / 2; i++)
+        parts[i] = is_signed || size == 1 ? _mm_packs_epi32(parts[2 * i], parts[2 * i + 1])
+                                          : _mm_packus_epi32(parts[2 * i], parts[2 * i + 1]);
+    UNROLLED_FOR (int i = 0; i < F64_LANES / 4 * size; i++)
+        _mm_storeu_si128((__m128i *)to + i, size == 2   ? parts[i]
+                                            : is_signed ? _mm_packs_epi16(parts[2 * i], parts[2 * i + 1])
+                                                        : _mm_packus_epi16(parts[2 * i], parts[2 * i + 1]));
+}
+#endif

@@ -65,6 +65,27 @@ INLINE element nearest_element(double value) {
     return (int64_t)to_bits((value < HIGHEST_F64 ? value : HIGHEST_F64) + INTEGER_SHIFT);
 }
 
+enum { NARROWED_VECTORS = 4, NARROWED_ELEMENTS = NARROWED_VECTORS * F64_LANES };
+
+/* As `nearest_element` does, but that a NaN may become any integer. */
+INLINE void store_nearest(element *to, f64v values[NARROWED_VECTORS]) {
+#ifdef X86
+    if (!FLOATING && SIZE <= 2) {
+        UNROLLED_FOR (int v = 0; v < NARROWED_VECTORS; v++) values[v] = smaller_f64(values[v], all_f64(HIGHEST));
+        return store_saturated(to, values, SIZE, SIGNED);
+    }
+#endif
+    UNROLLED_FOR (int v = 0; v < NARROWED_VECTORS; v++, to += F64_LANES) {
+        if (TYPE == TC_F64) store(to, (vec)values[v]);
+        else if (TYPE == TC_F32) store_as_f32(to, values[v]);
+#ifdef X86
+        else if (TYPE == TC_F16) store_as_f16(to, values[v]);
+#endif
+        else
+            UNROLLED_FOR (int lane = 0; lane < F64_LANES; lane++) to[lane] = nearest_element(values[v][lane]);
+    }
+}
+
 INLINE bool fits(double value) {
     if (FLOATING)
         return !((fabs(value) >= (SIZE == 2 ? 65520 : 0x1.ffffffp127)) & (fabs(value) < INFINITY)) || SIZE == 8;
@@ -72,8 +93,13 @@ INLINE bool fits(double value) {
 }
 
 static bool from_f64(void *restrict to, const void *restrict from, int64_t count, bool refuse_overflow) {
-    int64_t misfits = 0;
-    for (int64_t i = 0; i < count; i++) ((element *)to)[i] = nearest_element(((const any_f64 *)from)[i]);
+    int64_t misfits = 0, done = 0;
+    for (; SIZE <= 2 && done + NARROWED_ELEMENTS <= count; done += NARROWED_ELEMENTS) {
+        f64v values[NARROWED_VECTORS];
+        UNROLLED_FOR (int v = 0; v < NARROWED_VECTORS; v++) values[v] = lanes_at(from, done + v * F64_LANES);
+        store_nearest((element *)to + done, values);
+    }
+    for (int64_t i = done; i < count; i++) ((element *)to)[i] = nearest_element(((const any_f64 *)from)[i]);
     if (refuse_overflow || !FLOATING)
         for (int64_t i = 0; i < count; i++) misfits += !fits(((const any_f64 *)from)[i]);
     return !misfits;

@@ -22,6 +22,8 @@ struct rule {
     accumulator (*step)(accumulator, struct sample);
     accumulator (*combine)(accumulator, accumulator);
     bool (*is_decided)(accumulator); /* if given: whether the rest of the row can make no difference */
+    /* If given: a quicker way through `vectors` vectors' bytes of a row, whose result may lie in any lanes. */
+    accumulator (*sweep)(struct sample, int64_t vectors);
     bool has_pivot, has_y, minds_nan;
 };
 
@@ -102,7 +104,11 @@ INLINE accumulator fold_row(const struct rule *rule, const struct tile *tile, st
     const int lanes = lane_count(rule);
     int64_t left = tile->depth;
     accumulator total = rule->start();
-    if (left >= CHAINS * lanes) {
+    if (rule->sweep) {
+        total = rule->sweep(sample, left * SIZE / VECTOR_BYTES);
+        int64_t swept = left - left % (VECTOR_BYTES / SIZE);
+        left -= swept, sample = along_row(rule, sample, swept);
+    } else if (left >= CHAINS * lanes) {
         accumulator chains[CHAINS] = {total, total, total, total};
         /* A long row is several streams, one for each chain. */
         if (!rule->has_pivot && !rule->is_decided && !rule->has_y && left * SIZE >= CHAINS * STREAM_BYTES) {
@@ -255,7 +261,6 @@ INLINE int64_t fold_tuples_of(const struct rule *rule, const char *values, int64
 
 INLINE int64_t fold_tuples(const struct rule *rule, const char *values, int64_t count, void *out, int64_t depth) {
     if (depth == 2) return fold_tuples_of(rule, values, count, out, 2);
-    if (depth == 3) return fold_tuples_of(rule, values, count, out, 3);
     return depth == 4 ? fold_tuples_of(rule, values, count, out, 4) : 0;
 }
 

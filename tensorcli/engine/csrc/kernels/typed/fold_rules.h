@@ -83,8 +83,40 @@ INLINE accumulator step_deviations(accumulator total, struct sample sample) {
     return (accumulator){{(vec)((f64v)total.field[0] + deviation), add_product(total.field[1], deviation, deviation)}};
 }
 
-static const struct rule SQUARES = {{TC_F64, 1}, zeros, step_squares, add_f64, .minds_nan = true};
-static const struct rule PAIR = {{TC_F64, 3}, zeros, step_pair, add_f64, .has_y = true};
+/* Products of bytes are exact in int32 lanes, which hold a whole tile's. A bool is not a plain byte. */
+enum { HAS_BYTE_PRODUCTS = TYPE == TC_I8 || TYPE == TC_U8 };
+
+INLINE vec even_bytes(vec x) { return SIGNED ? (vec)((i16v)((u16v)x << 8) >> 8) : (vec)((u16v)x & 0xff); }
+INLINE vec odd_bytes(vec x) { return SIGNED ? (vec)((i16v)x >> 8) : (vec)((u16v)x >> 8); }
+INLINE vec add_byte_products(vec total, vec a, vec b) {
+    return multiply_add_i16_pairs(even_bytes(a), even_bytes(b),
+                                  multiply_add_i16_pairs(odd_bytes(a), odd_bytes(b), total));
+}
+
+INLINE accumulator sweep_bytes(struct sample sample, int64_t vectors, bool has_y) {
+    accumulator sums = zeros();
+    for (int64_t at = 0; at < vectors * VECTOR_BYTES; at += VECTOR_BYTES) {
+        vec x = load(sample.x + at), y = has_y ? load(sample.y + at) : x;
+        __builtin_prefetch((const void *)((uintptr_t)sample.x + at + PREFETCH_BYTES));
+        if (has_y) __builtin_prefetch((const void *)((uintptr_t)sample.y + at + PREFETCH_BYTES));
+        sums = (accumulator){{add_byte_products(sums.field[0], x, x), add_byte_products(sums.field[1], y, y),
+                              add_byte_products(sums.field[2], x, y)}};
+    }
+    /* With their sign bits flipped the lanes are unsigned, each too large by 2^31. */
+    UNROLLED_FOR (int f = 0; f < 3; f++) {
+        vec biased = (vec)((u32v)sums.field[f] ^ 1u << 31);
+        sums.field[f] = (vec)(small_to_f64((biased >> 32) + (biased & 0xffffffff)) - 0x1p32);
+    }
+    return sums;
+}
+
+INLINE accumulator sweep_squares(struct sample sample, int64_t vectors) { return sweep_bytes(sample, vectors, false); }
+INLINE accumulator sweep_pair(struct sample sample, int64_t vectors) { return sweep_bytes(sample, vectors, true); }
+
+static const struct rule SQUARES = {
+    {TC_F64, 1}, zeros, step_squares, add_f64, .sweep = HAS_BYTE_PRODUCTS ? sweep_squares : NULL, .minds_nan = true};
+static const struct rule PAIR = {
+    {TC_F64, 3}, zeros, step_pair, add_f64, .sweep = HAS_BYTE_PRODUCTS ? sweep_pair : NULL, .has_y = true};
 static const struct rule DEVIATIONS = {{TC_F64, 2},      zeros, step_deviations, add_f64, .has_pivot = true,
                                        .minds_nan = true};
 
@@ -132,6 +164,13 @@ INLINE accumulator step_product(accumulator total, struct sample sample) {
     return combine_products(total, (accumulator){{(vec)x, exponent}});
 }
 
+INLINE accumulator combine_unscaled_products(accumulator a, accumulator b) {
+    return single((vec)((f64v)a.field[0] * (f64v)b.field[0]));
+}
+INLINE accumulator step_unscaled_product(accumulator total, struct sample sample) {
+    return combine_unscaled_products(total, single((vec)load_number(sample, 1)));
+}
+
 INLINE accumulator start_wrapped_product(void) { return single((vec){0} + 1); }
 INLINE accumulator combine_wrapped_products(accumulator a, accumulator b) { return single(a.field[0] * b.field[0]); }
 INLINE accumulator step_wrapped_product(accumulator total, struct sample sample) {
@@ -139,6 +178,8 @@ INLINE accumulator step_wrapped_product(accumulator total, struct sample sample)
 }
 
 static const struct rule PRODUCT = {{TC_F64, 2}, start_product, step_product, combine_products, .minds_nan = true};
+static const struct rule UNSCALED_PRODUCT = {
+    {TC_F64, 1}, start_product, step_unscaled_product, combine_unscaled_products, .minds_nan = true};
 static const struct rule WRAPPED_PRODUCT = {
     {TC_U64, 1}, start_wrapped_product, step_wrapped_product, .combine = combine_wrapped_products};
 

@@ -1,4 +1,5 @@
 /* The kernels of one element type. The build compiles this file once for each. */
+#include "contrast.h"
 #include "conversions.h"
 #include "fold_rules.h"
 #include "kernels/exports.h"
@@ -30,35 +31,21 @@
 
 INSTANTIATE(SUM, SIZE < 8);
 INSTANTIATE(ABSOLUTE_SUM, false);
-INSTANTIATE(SQUARES, SIZE < 8);
+INSTANTIATE(SQUARES, SIZE < 8 || FLOATING);
 INSTANTIATE(PAIR, false);
 INSTANTIATE(DEVIATIONS, false);
 INSTANTIATE(EXPONENTIALS, false);
 INSTANTIATE(PRODUCT, false);
+INSTANTIATE(UNSCALED_PRODUCT, false);
 INSTANTIATE(WRAPPED_PRODUCT, false);
 INSTANTIATE(MAX, true);
 INSTANTIATE(MIN, true);
 INSTANTIATE(MAGNITUDE, false);
 INSTANTIATE(POSITION, false);
-INSTANTIATE(ALL, false);
-INSTANTIATE(ANY, false);
+INSTANTIATE(ALL, true);
+INSTANTIATE(ANY, true);
 INSTANTIATE(NUMBERS, false);
 INSTANTIATE(INFINITIES, false);
-
-/* Integers that float64 holds come back exactly from a factor of 1 by rounding alone. */
-static void contrast(void *restrict to, const void *restrict x, const void *means, const void *factors, int64_t count) {
-    int64_t i = 0;
-    for (; !FLOATING && SIZE <= 2 && i + F64_LANES <= count; i += F64_LANES) {
-        f64v mean = lanes_at(means, i),
-             stretched = (load_f64((const element *)x + i) - mean) * lanes_at(factors, i) + mean;
-        store_rounded((element *)to + i, smaller_f64(larger_f64(stretched, all_f64(LOWEST)), all_f64(HIGHEST)), SIZE);
-    }
-    for (; i < count; i++) {
-        double mean = ((const any_f64 *)means)[i], factor = ((const any_f64 *)factors)[i];
-        element value = element_at(x, i), stretched = nearest_element((value - mean) * factor + mean);
-        ((element *)to)[i] = (FLOATING || SIZE == 8) && factor == 1 ? value : stretched;
-    }
-}
 
 const struct typed_kernels TYPED(TYPE) = {
     .folds =
@@ -70,6 +57,7 @@ const struct typed_kernels TYPED(TYPE) = {
             [FOLD_DEVIATIONS] = &fold_DEVIATIONS,
             [FOLD_EXPONENTIALS] = &fold_EXPONENTIALS,
             [FOLD_PRODUCT] = &fold_PRODUCT,
+            [FOLD_UNSCALED_PRODUCT] = &fold_UNSCALED_PRODUCT,
             [FOLD_WRAPPED_PRODUCT] = FLOATING ? NULL : &fold_WRAPPED_PRODUCT,
             [FOLD_MAX] = &fold_MAX,
             [FOLD_MIN] = &fold_MIN,
@@ -85,5 +73,5 @@ const struct typed_kernels TYPED(TYPE) = {
     .to_i64 = FLOATING ? NULL : to_i64,
     .from_f64 = from_f64,
     .from_64_bits = from_64_bits,
-    .contrast = TYPE == TC_F16 ? NULL : contrast,
+    .contrast = contrast,
 };
