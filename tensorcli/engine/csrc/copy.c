@@ -50,6 +50,7 @@ bool convert(void *to, enum tc_type to_type, const void *from, enum tc_type from
     else if (to_type == TC_F64) source->to_f64(to, from, count);
     else if (to_type == TC_F32 && size <= 2) source->to_f32(to, from, count);
     else if (widens_to_64_bits && size < 8 && !IS_FLOAT(from_type)) source->to_i64(to, from, count);
+    else if (from_type == TC_F32 && target->from_f32) return target->from_f32(to, from, count, refuse_overflow);
     else if (from_type == TC_F64) return target->from_f64(to, from, count, refuse_overflow);
     else if (size == 8) return target->from_64_bits(to, from, count, from_type == TC_I64);
     else {

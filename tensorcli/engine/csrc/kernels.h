@@ -10,6 +10,7 @@ struct typed_kernels {
     void (*to_f32)(void *to, const void *from, int64_t count);
     void (*to_f64)(void *to, const void *from, int64_t count);
     void (*to_i64)(void *to, const void *from, int64_t count);
+    bool (*from_f32)(void *to, const void *from, int64_t count, bool refuse_overflow); /* if quicker than by float64 */
     bool (*from_f64)(void *to, const void *from, int64_t count, bool refuse_overflow);
     bool (*from_64_bits)(void *to, const void *from, int64_t count, bool is_signed);
     /* Means and factors are float64. `has_ones` says whether any factor is 1. */

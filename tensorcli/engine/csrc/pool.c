@@ -3,11 +3,7 @@
 
 #include "actions.h"
 
-static int64_t counted_taps(const struct tc_window_axis *window, int64_t first) {
-    return taps_within(window, first, window->counted_start, window->counted_end).count;
-}
-
-bool has_whole_windows(const struct windowing *windowing, const struct window_cell *cell) {
+static bool has_whole_windows(const struct windowing *windowing, const struct window_cell *cell) {
     for (int i = 0; i < cell->results.rank; i++) {
         const struct tc_window_axis *window = &windowing->window[i];
         int64_t first = cell->first_taps[i], last = first + (cell->results.axis[i].length - 1) * window->stride;
@@ -43,8 +39,9 @@ static void pool_cell(const void *data, int64_t number, struct worker *worker) {
     struct window_cell cell;
     struct state state;
     locate_windows(&job->windowing, number, &cell);
-    if (!job->is_by_lines) pool_by_passes(worker, job, &cell, &state);
-    else if (!pool_by_lines(worker, job, &cell, &state)) return;
+    enum pooled pooled = job->is_by_lines ? pool_by_lines(worker, job, &cell, &state) : NOT_POOLED;
+    if (pooled == POOLED_INTO_RESULTS) return;
+    if (pooled == NOT_POOLED) release(worker, 0), pool_by_passes(worker, job, &cell, &state);
 
     const double *sizes = job->reducer.spec->ops[0] == TC_MEAN ? window_sizes(worker, &job->windowing, &cell) : NULL;
     void *finished = place_for_dense(worker, job->to, cell.offset, &cell.results, RESULT, job->to->type);
@@ -52,13 +49,54 @@ static void pool_cell(const void *data, int64_t number, struct worker *worker) {
     write_dense(worker, job->to, cell.offset, &cell.results, RESULT, finished, job->to->type, false);
 }
 
+/* Channels that come last join an axis of stride 1 before them, whose taps are then that many times further apart. A
+ * lone axis becomes the one line of two axes. */
+static void make_long_lines(struct windowing *windowing) {
+    enum { MOST_JOINED = 128 };
+    struct axes *axes = &windowing->grid.axes;
+    int last = axes->rank - 1;
+    if (last > 0 && is_plain(&windowing->window[last], axes->axis[last].length, windowing->block_length[last])) {
+        struct axis *outer = &axes->axis[last - 1], inner = axes->axis[last];
+        struct tc_window_axis *window = &windowing->window[last - 1];
+        int64_t n = inner.length;
+        if (window->stride == 1 && n <= MOST_JOINED && outer->stride[INPUT] == n * inner.stride[INPUT] &&
+            outer->stride[RESULT] == n * inner.stride[RESULT]) {
+            *window = (struct tc_window_axis){window->kernel,
+                                              1,
+                                              n * window->dilation,
+                                              n * window->first_tap,
+                                              n * window->block_start,
+                                              n * window->input_length,
+                                              n * window->counted_start,
+                                              n * window->counted_end};
+            inner.length *= outer->length;
+            *outer = inner;
+            windowing->block_length[last - 1] *= n;
+            axes->rank--;
+        }
+    }
+    if (axes->rank != 1) return;
+    axes->axis[axes->rank++] = axes->axis[0], axes->axis[0] = (struct axis){.length = 1};
+    windowing->window[1] = windowing->window[0], windowing->window[0] = plain_window(1);
+    windowing->block_length[1] = windowing->block_length[0], windowing->block_length[0] = 1;
+}
+
 int run_pool(const struct tc_call *call, int threads) {
     const struct tc_array *x = call->arrays, *to = results_of(call);
-    enum { CELL_BYTES = 128 * KIB };
+    enum { CELL_BYTES = 128 * KIB, LINE_BYTES = 64 * KIB };
     struct pooling job = {.to = to};
     build_reducer(&job.reducer, call->reduction);
     set_up_windowing(&job.windowing, call->windows, to, x, -1);
+    make_long_lines(&job.windowing);
     job.is_by_lines = suits_lines(&job);
-    cut_windows(&job.windowing, CELL_BYTES, most(SIZE_OF(x->type), job.reducer.bytes_per_group));
+    cut_windows(
+        &job.windowing, CELL_BYTES,
+        most(SIZE_OF(x->type), job.is_by_lines ? job.reducer.statistics[0].lane_size : job.reducer.bytes_per_group));
+    if (job.is_by_lines) {
+        int last = job.windowing.grid.axes.rank - 1;
+        int64_t *extent = &job.windowing.grid.extent[last],
+                step = job.windowing.window[last].stride * job.reducer.statistics[0].lane_size;
+        *extent = even_part(job.windowing.grid.axes.axis[last].length, least(*extent, LINE_BYTES / step));
+    }
     return run_tasks(pool_cell, &job, cell_count(&job.windowing.grid), threads);
 }

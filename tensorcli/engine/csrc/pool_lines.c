@@ -3,24 +3,53 @@
 #include "kernels.h"
 #include "pool.h"
 
-enum { MAX_ROWS = 32, MAX_KERNEL = 16, MAX_REACH = 256, PREFETCH_BYTES = 2 * KIB };
+enum { MAX_ROWS = 32, MAX_OVERLAP = 16, MAX_KERNEL = 16, MAX_REACH = 1024, PREFETCH_BYTES = 2 * KIB };
 
 static const struct fold *fold_for(const struct pooling *job) {
     return kernels->typed[job->reducer.spec->type]->folds[job->reducer.statistics[0].fold];
 }
 
+/* Whether the lines themselves can turn sums into results. */
+static bool finishes_sums(const struct pooling *job) {
+    const struct tc_reduction *spec = job->reducer.spec;
+    bool is_usual_type = IS_SHORT_FLOAT(spec->type) ? job->to->type == TC_F32 && !spec->refuse_overflow
+                                                    : spec->type == TC_F64 && job->to->type == TC_F64;
+    return is_usual_type && spec->ops[0] != TC_MAX && spec->ops[0] != TC_MIN;
+}
+
+/* A line folds all its rows afresh, so windows that overlap along several axes are better taken one axis at a time. */
 bool suits_lines(const struct pooling *job) {
     const struct windowing *windowing = &job->windowing;
-    const struct statistic *statistic = &job->reducer.statistics[0];
-    int last = windowing->grid.axes.rank - 1;
-    if (last < 1 || statistic->kind != STATISTIC_PLAIN || !fold_for(job)->lines || windowing->x->swapped) return false;
-    int64_t rows = 1;
-    for (int i = 0; i < last; i++) rows *= windowing->window[i].kernel;
+    int last = windowing->grid.axes.rank - 1, size = SIZE_OF(windowing->x->type);
+    if (last < 1 || !fold_for(job)->lines || windowing->x->swapped) return false;
+    if (job->reducer.statistics[0].kind != STATISTIC_PLAIN && !finishes_sums(job)) return false;
+    int64_t rows = 1, distinct_rows = 1;
+    for (int i = 0; i < last; i++) {
+        rows *= windowing->window[i].kernel;
+        distinct_rows *= least(windowing->window[i].kernel, windowing->window[i].stride);
+    }
     const struct tc_window_axis *window = &windowing->window[last];
-    return rows <= MAX_ROWS && window->kernel <= MAX_KERNEL && most(reach(window), window->stride) <= MAX_REACH &&
-           window->stride <= 2 * window->kernel &&
-           windowing->grid.axes.axis[last].stride[INPUT] == SIZE_OF(windowing->x->type) &&
-           windowing->block_length[last] * statistic->lane_size >= 2 * kernels->vector_bytes;
+    return rows <= least(MAX_ROWS, MAX_OVERLAP * distinct_rows) && window->kernel <= MAX_KERNEL &&
+           most(reach(window), window->stride) <= MAX_REACH && window->stride <= (rows > 1 ? 2 * window->kernel : 2) &&
+           windowing->grid.axes.axis[last].stride[INPUT] == size &&
+           windowing->block_length[last] * SIZE_OF(fold_for(job)->lanes->type) >= 2 * kernels->vector_bytes;
+}
+
+static double size_entry(const struct pooling *job, int64_t size) {
+    return job->to->type == TC_F32 ? 1.0 / size : size;
+}
+
+/* Past a stride of 2, the lines slide over every start. */
+static const double *sizes_along(struct worker *worker, const struct pooling *job, const struct tc_window_axis *window,
+                                 int64_t first_tap, int64_t results) {
+    int64_t step = window->stride == 2 ? 2 : 1, count = (results - 1) * window->stride / step + 1;
+    double *sizes = take(worker, count * sizeof *sizes), whole = size_entry(job, window->kernel);
+    for (int64_t i = 0; i < count; i++) sizes[i] = whole;
+    for (int64_t i = 0; i < count && first_tap + i * step < window->counted_start; i++)
+        sizes[i] = size_entry(job, counted_taps(window, first_tap + i * step));
+    for (int64_t i = count; i-- && first_tap + i * step + reach(window) > window->counted_end;)
+        sizes[i] = size_entry(job, counted_taps(window, first_tap + i * step));
+    return sizes;
 }
 
 struct walk {
@@ -28,11 +57,12 @@ struct walk {
     const struct window_cell *cell;
     int64_t out_strides[TC_MAX_RANK];
     struct lines lines;
+    bool is_in_range;
 };
 
 /* Goes through the results along `axis`. Windows that keep the same taps have the same rows, and go in one call. */
 static void walk_axis(struct walk *walk, int axis, const char *values, char *out, const int64_t *row_offsets,
-                      int64_t rows) {
+                      int64_t rows, int64_t counted_rows) {
     const struct windowing *windowing = &walk->job->windowing;
     const struct tc_window_axis *window = &windowing->window[axis];
     int64_t stride = windowing->grid.axes.axis[axis].stride[INPUT], length = walk->cell->results.axis[axis].length;
@@ -49,14 +79,16 @@ static void walk_axis(struct walk *walk, int axis, const char *values, char *out
         spread_offsets(offsets, &listed, taps.count, window->dilation * stride);
         const char *first_row = listed ? values + (taps.first - start) * stride : values;
         char *target = out + step * walk->out_strides[axis];
+        int64_t counted = counted_rows * counted_taps(window, first);
         if (!is_innermost) {
-            walk_axis(walk, axis + 1, first_row, target, offsets, listed);
+            walk_axis(walk, axis + 1, first_row, target, offsets, listed, counted);
             continue;
         }
         struct lines *lines = &walk->lines;
         lines->values = first_row, lines->row_offsets = offsets, lines->rows = listed, lines->count = count,
         lines->out = target;
-        fold_for(walk->job)->lines(lines);
+        lines->row_size = size_entry(walk->job, counted);
+        walk->is_in_range &= fold_for(walk->job)->lines(lines);
     }
 }
 
@@ -74,8 +106,8 @@ static void plan_prefetch(const struct windowing *windowing, struct lines *lines
         lines->prefetch_offset += (reach(&windowing->window[i]) - 1) * windowing->grid.axes.axis[i].stride[INPUT];
 }
 
-bool pool_by_lines(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
-                   struct state *out) {
+enum pooled pool_by_lines(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
+                          struct state *out) {
     const struct windowing *windowing = &job->windowing;
     const struct fold *fold = fold_for(job);
     const struct axes *results = &cell->results;
@@ -89,7 +121,7 @@ bool pool_by_lines(struct worker *worker, const struct pooling *job, const struc
     int64_t start = clamp(first, 0, windowing->block_length[last] - lanes);
     int64_t width = clamp(first + needed - start, lanes, windowing->block_length[last] - start);
     int64_t line_stride = windowing->grid.axes.axis[last - 1].stride[INPUT] * windowing->window[last - 1].stride;
-    struct walk walk = {job, cell,
+    struct walk walk = {job, cell, .is_in_range = true,
                         .lines = {
                             .line_stride = line_stride,
                             .width = width,
@@ -102,28 +134,32 @@ bool pool_by_lines(struct worker *worker, const struct pooling *job, const struc
     plan_prefetch(windowing, &walk.lines);
 
     /* Whatever the rows do not fill is padding. A fold over no rows leaves the identity there. */
-    int64_t margin = round_up(width, lanes), buffer_lanes = 2 * margin + needed + 2 * lanes;
-    struct lanes buffers = take_lanes(worker, 3, buffer_lanes, lane_size);
+    int64_t lead = walk.lines.lead, margin = round_up(most(-lead, 0), lanes);
+    int64_t buffer_lanes = margin + most(lead + width, needed) + 2 * lanes;
+    struct lanes buffers = take_lanes(worker, 3 * fold->lanes->fields, buffer_lanes, lane_size);
+    walk.lines.field_pitch = fold->lanes->fields > 1 ? (char *)buffers.field[3] - (char *)buffers.field[0] : 0;
     for (int i = 0; i < 3; i++) {
-        int64_t aligning = (lanes - walk.lines.lead % lanes) % lanes;
-        walk.lines.buffers[i] = (char *)buffers.field[i] + (margin + aligning) * lane_size;
+        int64_t aligning = (lanes - lead % lanes) % lanes;
+        char *buffer = walk.lines.buffers[i] = (char *)buffers.field[i] + (margin + aligning) * lane_size;
         struct tile nothing = {1, 0, needed, .x.data = buffers.field[i]};
-        if (i < 2) fold->columns(&nothing, NULL, &(struct lanes){{walk.lines.buffers[i]}});
+        bool has_padding = start != first || width < needed;
+        if (i < 2 && has_padding)
+            fold->columns(&nothing, NULL, &(struct lanes){{buffer, buffer + walk.lines.field_pitch}});
     }
 
-    /* Where finishing is no more than a copy, or a multiplication and a rounding, it is done on the way out. */
-    const struct tc_reduction *spec = job->reducer.spec;
-    bool is_copy = (spec->ops[0] == TC_MAX || spec->ops[0] == TC_MIN) && job->to->type == fold->lanes->type;
-    bool is_scaling = IS_SHORT_FLOAT(spec->type) && job->to->type == TC_F32 && !spec->refuse_overflow &&
-                      (spec->ops[0] == TC_SUM || (spec->ops[0] == TC_MEAN && has_whole_windows(windowing, cell)));
-    bool is_final =
-        (is_copy || is_scaling) && count >= lanes && results->axis[last].stride[RESULT] == SIZE_OF(job->to->type);
-    if (is_final && is_scaling) walk.lines.scale = spec->ops[0] == TC_MEAN ? 1.0 / spec->group_size : 1;
+    enum tc_op op = walk.lines.op = job->reducer.spec->ops[0];
+    bool is_copy = (op == TC_MAX || op == TC_MIN) && job->to->type == fold->lanes->type;
+    bool is_final = (is_copy || finishes_sums(job)) && count >= lanes &&
+                    results->axis[last].stride[RESULT] == SIZE_OF(job->to->type);
+    if (!is_final && job->reducer.statistics[0].kind != STATISTIC_PLAIN) return NOT_POOLED;
+    walk.lines.finishes = is_final && !is_copy;
+    if (walk.lines.finishes && op == TC_MEAN)
+        walk.lines.sizes = sizes_along(worker, job, window, cell->first_taps[last], count);
     if (!is_final) take_state(worker, &job->reducer, element_count(results), out);
     for (int64_t i = last, dense = lane_size; i >= 0; dense *= results->axis[i--].length)
         walk.out_strides[i] = is_final ? results->axis[i].stride[RESULT] : dense;
     walk.lines.out_stride = walk.out_strides[last - 1];
     walk_axis(&walk, 0, address(windowing->x, start * SIZE_OF(windowing->x->type)),
-              is_final ? address(job->to, cell->offset) : out->of[0].field[0], (int64_t[]){0}, 1);
-    return !is_final;
+              is_final ? address(job->to, cell->offset) : out->of[0].field[0], (int64_t[]){0}, 1, 1);
+    return !walk.is_in_range ? NOT_POOLED : is_final ? POOLED_INTO_RESULTS : POOLED_INTO_STATE;
 }

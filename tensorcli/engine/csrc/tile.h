@@ -66,7 +66,13 @@ struct lines {
     char *buffers[3]; /* two that hold the padding already, and a spare */
     char *out;        /* written past its end only when the results fill no vector */
     int64_t out_stride;
-    double scale; /* if not 0, float64 lanes are multiplied by it and go out as float32 */
+    int64_t field_pitch; /* within a buffer */
+    /* Sums of floats can go out finished, as the results of TC_SUM, TC_MEAN or TC_L2 in their usual type. */
+    bool finishes;
+    enum tc_op op;
+    /* A mean's size is `row_size` times the entry for where its window starts. Both are reciprocals for a float32. */
+    double row_size;
+    const double *sizes;
 };
 
 struct lane_shape {
@@ -80,8 +86,8 @@ struct fold {
     void (*rows)(const struct tile *, const void *pivots, const struct lanes *out); /* adjacent along the depth */
     void (*columns)(const struct tile *, const void *pivots, const struct lanes *out);
     void (*combine)(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count);
-    /* Quicker routes that only the commonest folds have, all of one field. */
-    void (*lines)(const struct lines *);
+    /* Quicker routes that only the commonest folds have. The first is false if float64's range was not enough. */
+    bool (*lines)(const struct lines *);
     /* Folds most of `count` dense rows, or none if they are not 2 or 4 long, and returns how many. NaNs count. */
     int64_t (*tuples)(const char *values, int64_t count, void *out, int64_t depth);
 };

@@ -1,10 +1,5 @@
 #include "windows.h"
 
-static bool is_plain(const struct tc_window_axis *window, int64_t results, int64_t block_length) {
-    return window->kernel == 1 && window->stride == 1 && window->first_tap == window->block_start &&
-           results == block_length;
-}
-
 int set_up_windowing(struct windowing *windowing, const struct tc_windows *windows, const struct tc_array *to,
                      const struct tc_array *x, int skipped_axis) {
     struct axes *axes = &windowing->grid.axes;
@@ -26,7 +21,7 @@ int set_up_windowing(struct windowing *windowing, const struct tc_windows *windo
             if (may_join) push_axis(axes, axis);
             else axes->axis[axes->rank++] = axis;
             int64_t length = windowing->block_length[axes->rank - 1] = axes->axis[axes->rank - 1].length;
-            windowing->window[axes->rank - 1] = (struct tc_window_axis){1, 1, 1, 0, 0, length, 0, length};
+            windowing->window[axes->rank - 1] = plain_window(length);
             may_join = true;
         }
     }

@@ -28,6 +28,15 @@ struct span {
 
 INLINE int64_t reach(const struct tc_window_axis *window) { return (window->kernel - 1) * window->dilation + 1; }
 
+/* An axis without a window. */
+INLINE struct tc_window_axis plain_window(int64_t length) {
+    return (struct tc_window_axis){1, 1, 1, 0, 0, length, 0, length};
+}
+INLINE bool is_plain(const struct tc_window_axis *window, int64_t results, int64_t block_length) {
+    return window->kernel == 1 && window->stride == 1 && window->first_tap == window->block_start &&
+           results == block_length;
+}
+
 /* Leaves out `skipped_axis` (-1 for none), and returns how many of the remaining axes lie before it. */
 int set_up_windowing(struct windowing *, const struct tc_windows *, const struct tc_array *to, const struct tc_array *x,
                      int skipped_axis);

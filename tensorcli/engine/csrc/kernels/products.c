@@ -73,7 +73,9 @@ INLINE void add_chain(enum product_type type, vec sums[], const char *values, in
     }
 }
 
-INLINE void apply_stencil_as(enum product_type type, const struct stencil job) {
+/* A wide block's vectors are adjacent, which spares its loads their address arithmetic. */
+INLINE void apply_stencil_as(enum product_type type, struct stencil job, bool is_wide) {
+    if (is_wide) job.step = job.target_step = VECTOR_BYTES;
     for (int64_t block = 0; block < job.count; block++) {
         vec sums[STENCIL_VECTORS];
         volatile vec earlier[STENCIL_VECTORS];
@@ -82,7 +84,7 @@ INLINE void apply_stencil_as(enum product_type type, const struct stencil job) {
         UNROLLED_FOR (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = broadcast_item(type, job.initial);
         for (const struct chain *chain = job.chains; chain < job.chains + job.chain_count; chain++) {
             const char *values = job.values + job.starts[block] + chain->value, *weights = job.weights + chain->weight;
-            switch (job.step == job.link_stride ? chain->length : 1) {
+            switch (!is_wide && job.step == job.link_stride ? chain->length : 1) {
             case 2: add_chain(type, sums, values, job.step, weights, job.weight_stride, 2); break;
             case 3: add_chain(type, sums, values, job.step, weights, job.weight_stride, 3); break;
             case 4: add_chain(type, sums, values, job.step, weights, job.weight_stride, 4); break;
@@ -90,7 +92,8 @@ INLINE void apply_stencil_as(enum product_type type, const struct stencil job) {
             case 6: add_chain(type, sums, values, job.step, weights, job.weight_stride, 6); break;
             case 7: add_chain(type, sums, values, job.step, weights, job.weight_stride, 7); break;
             default:
-                for (int link = 0; link < chain->length; link++)
+                add_chain(type, sums, values, job.step, weights, 0, 1);
+                for (int link = 1; __builtin_expect(link < chain->length, 0); link++)
                     add_chain(type, sums, values + link * job.link_stride, job.step, weights + link * job.weight_stride,
                               0, 1);
             }
@@ -107,6 +110,8 @@ INLINE void apply_stencil_as(enum product_type type, const struct stencil job) {
 }
 
 void EXPORTED(apply_stencil)(enum tc_type type, const struct stencil *stencil) {
-    if (type == TC_F32) apply_stencil_as(PRODUCT_F32, *stencil);
-    else apply_stencil_as(PRODUCT_F64, *stencil);
+    bool is_wide = stencil->step == VECTOR_BYTES && stencil->target_step == VECTOR_BYTES;
+    if (type == TC_F32 && is_wide) apply_stencil_as(PRODUCT_F32, *stencil, true);
+    else if (type == TC_F32) apply_stencil_as(PRODUCT_F32, *stencil, false);
+    else apply_stencil_as(PRODUCT_F64, *stencil, false);
 }

@@ -118,6 +118,10 @@ INLINE void store_as_f16(void *to, f64v value) {
 #endif
 }
 
+INLINE void store_8_as_f16(void *to, const void *floats) {
+    _mm_storeu_si128(to, _mm256_cvtps_ph(_mm256_loadu_ps(floats), _MM_FROUND_TO_NEAREST_INT));
+}
+
 /* Stores four vectors as integers of 1 or 2 bytes, rounded half to even and clamped. Lanes must be under 2^31. */
 INLINE void store_saturated(void *to, const f64v values[4], int size, bool is_signed) {
     __m128i parts[F64_LANES];

@@ -105,6 +105,19 @@ static bool from_f64(void *restrict to, const void *restrict from, int64_t count
     return !misfits;
 }
 
+#ifdef X86
+static bool halves_from_f32(void *restrict to, const void *restrict from, int64_t count, bool refuse_overflow) {
+    const any_f32 *values = from;
+    int64_t done = 0;
+    int misfits = 0;
+    for (; done + 8 <= count; done += 8) store_8_as_f16((uint16_t *)to + done, values + done);
+    for (int64_t i = done; i < count; i++) ((any_u16 *)to)[i] = to_half(values[i]);
+    for (int64_t i = 0; refuse_overflow && i < count; i++)
+        misfits |= (fabsf(values[i]) >= 65520) & (fabsf(values[i]) < INFINITY);
+    return !misfits;
+}
+#endif
+
 static bool from_64_bits(void *restrict to, const void *restrict from, int64_t count, bool is_signed) {
     const uint64_t highest = TYPE == TC_F16 ? 65519 : FLOATING ? UINT64_MAX : HIGHEST;
     const int64_t lowest = TYPE == TC_F16 ? -65519 : FLOATING ? INT64_MIN : LOWEST;

@@ -260,6 +260,7 @@ INLINE int64_t fold_tuples_of(const struct rule *rule, const char *values, int64
 }
 
 INLINE int64_t fold_tuples(const struct rule *rule, const char *values, int64_t count, void *out, int64_t depth) {
+    if (rule->shape.fields > 1) return 0;
     if (depth == 2) return fold_tuples_of(rule, values, count, out, 2);
     return depth == 4 ? fold_tuples_of(rule, values, count, out, 4) : 0;
 }

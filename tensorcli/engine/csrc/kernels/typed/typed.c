@@ -18,7 +18,7 @@
     static void combine_##RULE(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count) { \
         fold_combine(&RULE, *out, *a, *b, count);                                                                      \
     }                                                                                                                  \
-    static void lines_##RULE(const struct lines *lines) { fold_lines(&RULE, *lines); }                                 \
+    static bool lines_##RULE(const struct lines *lines) { return fold_lines(&RULE, *lines); }                          \
     static int64_t tuples_##RULE(const char *values, int64_t count, void *out, int64_t depth) {                        \
         return fold_tuples(&RULE, values, count, out, depth);                                                          \
     }                                                                                                                  \
@@ -29,7 +29,7 @@
                                             IS_COMMON ? lines_##RULE : NULL,                                           \
                                             IS_COMMON ? tuples_##RULE : NULL}
 
-INSTANTIATE(SUM, SIZE < 8);
+INSTANTIATE(SUM, SIZE < 8 || FLOATING);
 INSTANTIATE(ABSOLUTE_SUM, false);
 INSTANTIATE(SQUARES, SIZE < 8 || FLOATING);
 INSTANTIATE(PAIR, false);
@@ -71,6 +71,9 @@ const struct typed_kernels TYPED(TYPE) = {
     .to_f32 = SIZE <= 2 ? to_f32 : NULL,
     .to_f64 = to_f64,
     .to_i64 = FLOATING ? NULL : to_i64,
+#ifdef X86
+    .from_f32 = TYPE == TC_F16 ? halves_from_f32 : NULL,
+#endif
     .from_f64 = from_f64,
     .from_64_bits = from_64_bits,
     .contrast = contrast,
