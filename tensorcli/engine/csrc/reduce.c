@@ -188,6 +188,10 @@ static bool cut_in_place(struct reduction *job, int64_t size) {
     if (!job->depth_is_fastest) job->kept.extent[job->kept.axes.rank - 1] = width;
     if (width == full_width)
         set_extent(&job->kept, !job->depth_is_fastest, least(max_groups, budget / cell_size(&job->reduced)) / width);
+    /* Rows are folded several at a time. */
+    int last = job->kept.axes.rank - 1;
+    if (job->depth_is_fastest && last >= 0 && (job->kept.extent[last] > 1 || reducer->passes == 1))
+        job->kept.extent[last] = least(round_up(job->kept.extent[last], STREAMS), job->kept.axes.axis[last].length);
 
     return cell_size(&job->kept) * cell_size(&job->reduced) >= SMALL_TILE ||
            cell_count(&job->kept) * cell_count(&job->reduced) == 1;

@@ -92,10 +92,7 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *spec) {
 }
 
 int64_t depth_limit(const struct reducer *reducer, int chains) {
-    enum { ROUNDINGS_PER_CHAIN = 256 };
-    enum tc_type type = reducer->spec->type;
-    bool rounds_at_result_precision = SIZE_OF(type) > 2 && type != TC_F32;
-    return rounds_at_result_precision ? least(ROUNDINGS_PER_CHAIN * chains, MAX_DEPTH) : MAX_DEPTH;
+    return rounds_at_result_precision(reducer->spec->type) ? least(ROUNDINGS_PER_CHAIN * chains, MAX_DEPTH) : MAX_DEPTH;
 }
 
 static void lay_out_state(const struct reducer *reducer, char *data, int64_t groups, int64_t gap, int64_t first,

@@ -24,6 +24,10 @@ INLINE int64_t group_count(const struct tile *tile) { return tile->slabs * tile-
 
 /* Integer lanes hold the sum of this many 16-bit values, and float32 lanes hold positions this far exactly. */
 enum { MAX_DEPTH = 32768, MAX_FIELDS = 8 };
+/* For these types a float64 sum has no digits to spare, so each running sum takes a limited number of terms. */
+enum { ROUNDINGS_PER_CHAIN = 256 };
+INLINE bool rounds_at_result_precision(enum tc_type type) { return SIZE_OF(type) > 2 && type != TC_F32; }
+
 /* Such rows are quicker to transpose than to fold one by one. Bytes transpose in groups of up to 8, or by 16. */
 INLINE bool is_short_row(int64_t length, enum tc_type type) {
     return length <= least(64 / SIZE_OF(type), 32) && (SIZE_OF(type) > 1 || length <= 8 || length >= 16);

@@ -1,7 +1,7 @@
 /* What each fold does to one vector of elements. tile.h says what their fields mean. */
 #pragma once
 
-#include "fold_loops.h"
+#include "rule.h"
 
 INLINE accumulator zeros(void) { return (accumulator){0}; }
 INLINE accumulator single(vec value) { return (accumulator){{value}}; }
@@ -114,11 +114,13 @@ INLINE accumulator sweep_squares(struct sample sample, int64_t vectors) { return
 INLINE accumulator sweep_pair(struct sample sample, int64_t vectors) { return sweep_bytes(sample, vectors, true); }
 
 static const struct rule SQUARES = {
-    {TC_F64, 1}, zeros, step_squares, add_f64, .sweep = HAS_BYTE_PRODUCTS ? sweep_squares : NULL, .minds_nan = true};
+    {TC_F64, 1},      zeros, step_squares, add_f64, .sweep = HAS_BYTE_PRODUCTS ? sweep_squares : NULL, .drifts = true,
+    .minds_nan = true};
 static const struct rule PAIR = {
-    {TC_F64, 3}, zeros, step_pair, add_f64, .sweep = HAS_BYTE_PRODUCTS ? sweep_pair : NULL, .has_y = true};
-static const struct rule DEVIATIONS = {{TC_F64, 2},      zeros, step_deviations, add_f64, .has_pivot = true,
-                                       .minds_nan = true};
+    {TC_F64, 3},    zeros,        step_pair, add_f64, .sweep = HAS_BYTE_PRODUCTS ? sweep_pair : NULL,
+    .drifts = true, .has_y = true};
+static const struct rule DEVIATIONS = {
+    {TC_F64, 2}, zeros, step_deviations, add_f64, .drifts = true, .has_pivot = true, .minds_nan = true};
 
 /* ---- Exponentials ---- */
 

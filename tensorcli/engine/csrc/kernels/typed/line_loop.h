@@ -1,7 +1,7 @@
 /* Pooling a line of results at a time. tile.h says what it computes. */
 #pragma once
 
-#include "fold_loops.h"
+#include "rule.h"
 
 INLINE struct lanes buffer_at(const struct lines *job, const char *at) {
     return (struct lanes){{(char *)at, (char *)at + job->field_pitch}};

@@ -1,9 +1,11 @@
 /* The kernels of one element type. The build compiles this file once for each. */
+#include "column_loops.h"
 #include "contrast.h"
 #include "conversions.h"
 #include "fold_rules.h"
 #include "kernels/exports.h"
 #include "line_loop.h"
+#include "row_loops.h"
 
 /* Gives a rule its own copy of each loop, and a second one that skips NaNs if that matters to it. */
 #define INSTANTIATE(RULE, IS_COMMON)                                                                                   \

@@ -1,0 +1,105 @@
+/* Folding rows into each other, with one group in each lane. */
+#pragma once
+
+#include "rule.h"
+#include "kernels/riffle.h"
+
+/* Some rows of one slab, and the lanes that they go into. */
+struct strip {
+    struct sample sample;
+    int64_t rows, offset, prefetch_distance;
+    bool is_first;
+    const char *pivots;
+    const struct lanes *out;
+};
+
+/* Takes `vectors` adjacent vectors of a strip, from `column` on. A lone vector may overhang the operand's end. */
+INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct strip strip, int64_t column,
+                       int vectors, accumulator totals[]) {
+    struct sample sample = moved(rule, strip.sample, column * SIZE, column * SIZE, 0);
+    vec pivot[CHAINS] = {0};
+    UNROLLED_FOR (int i = 0; i < vectors; i++) {
+        int64_t offset = strip.offset + column * lane_size(rule) + i * VECTOR_BYTES;
+        totals[i] = strip.is_first ? rule->start() : load_accumulator(rule, strip.out, offset);
+        if (rule->has_pivot) pivot[i] = load(strip.pivots + offset);
+    }
+    for (; strip.rows; strip.rows--, sample = moved(rule, sample, tile->x.depth_stride, tile->y.depth_stride, 1)) {
+        prefetch(rule, sample, strip.prefetch_distance);
+        UNROLLED_FOR (int i = 0; i < vectors; i++) {
+            struct sample one = moved(rule, sample, i * lane_count(rule) * SIZE, i * lane_count(rule) * SIZE, 0);
+            one.pivot = pivot[i], one.position = sample.position;
+            totals[i] = vectors > 1 ? rule->step(totals[i], one) : step_near_end(rule, totals[i], one, tile);
+        }
+    }
+}
+
+INLINE void store_strip(const struct rule *rule, struct strip strip, int64_t column, int vectors,
+                        const accumulator totals[]) {
+    UNROLLED_FOR (int i = 0; i < vectors; i++)
+        store_accumulator(rule, strip.out, strip.offset + column * lane_size(rule) + i * VECTOR_BYTES, totals[i]);
+}
+
+/* The last vectors end where the strip does. They overlap those before, so they are taken first and stored last. */
+INLINE void fold_across(const struct rule *rule, const struct tile *tile, struct strip strip, int vectors) {
+    const int step = vectors * lane_count(rule);
+    int64_t last_column = most(tile->width - step, 0);
+    accumulator totals[CHAINS], last[CHAINS] = {0};
+    if (tile->width % step) fold_strip(rule, tile, strip, last_column, vectors, last);
+    for (int64_t column = 0; column + step <= tile->width; column += step) {
+        fold_strip(rule, tile, strip, column, vectors, totals);
+        store_strip(rule, strip, column, vectors, totals);
+    }
+    if (tile->width % step) store_strip(rule, strip, last_column, vectors, last);
+}
+
+/* Goes down a few rows at a time. Long rows are streams by themselves; short ones are taken from several slabs side by
+ * side, or from several parts of one. A slab narrower than a vector spills into the next one's lanes, and must come
+ * before it. */
+INLINE void fold_columns(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out,
+                         bool skip_nan) {
+    int64_t row_bytes = tile.width * SIZE, stride = llabs(tile.x.depth_stride);
+    int64_t height =
+        stride > STREAM_PIECE_BYTES / 2 ? STRIP_ROWS : most(STRIP_ROWS / 2, STREAM_PIECE_BYTES / row_bytes);
+    int64_t strips = most(ceil_div(tile.depth, height), 1), side_by_side = tile.width < lane_count(rule) ? 1 : STREAMS;
+    struct strip strip = {.pivots = pivots, .out = &out};
+    strip.prefetch_distance = rule->has_pivot && tile.next  ? tile.next
+                              : row_bytes >= LONG_ROW_BYTES ? 256
+                              : strips > 1                  ? height * tile.x.depth_stride
+                                           : tile.x.slab_stride * most(1, 512 / most(llabs(tile.x.slab_stride), 1));
+    for (int64_t first = 0; first < tile.slabs; first += side_by_side)
+        for (int64_t step = 0; step < strips; step++)
+            for (int64_t turn = first; turn < least(first + side_by_side, tile.slabs); turn++) {
+                int64_t slab = side_by_side > 1 ? in_streams(turn, tile.slabs) : turn;
+                int64_t top =
+                    height * (tile.slabs < STREAMS && row_bytes < LONG_ROW_BYTES ? in_streams(step, strips) : step);
+                strip.sample = moved(rule, slab_start(rule, &tile, slab, skip_nan), top * tile.x.depth_stride,
+                                     top * tile.y.depth_stride, top);
+                strip.rows = least(height, tile.depth - top), strip.is_first = step == 0;
+                strip.offset = slab * tile.width * lane_size(rule);
+                if (tile.width >= CHAINS * lane_count(rule)) fold_across(rule, &tile, strip, CHAINS);
+                else fold_across(rule, &tile, strip, 1);
+            }
+}
+
+/* Transposes and folds in one loop, step for step as `fold_columns` would. Returns how many rows it took. */
+INLINE int64_t fold_tuples_of(const struct rule *rule, const char *values, int64_t count, char *out, int depth) {
+    const int lanes = lane_count(rule), rows = most(items_per_piece(depth, SIZE), lanes);
+    int64_t done = 0;
+    for (; done + rows <= count; done += rows) {
+        _Alignas(VECTOR_BYTES) char columns[4][WIDEST_VECTOR];
+        deinterleave(columns[0], WIDEST_VECTOR, values + done * depth * SIZE, rows, depth, depth, SIZE);
+        UNROLLED_FOR (int row = 0; row < rows; row += lanes) {
+            accumulator total = rule->start();
+            UNROLLED_FOR (int i = 0; i < depth; i++)
+                total = rule->step(total, (struct sample){.x = columns[i] + row * SIZE});
+            store(out + (done + row) * lane_size(rule), total.field[0]);
+        }
+    }
+    return done;
+}
+
+INLINE int64_t fold_tuples(const struct rule *rule, const char *values, int64_t count, void *out, int64_t depth) {
+    if (rule->shape.fields > 1) return 0;
+    if (depth == 2) return fold_tuples_of(rule, values, count, out, 2);
+    return depth == 4 ? fold_tuples_of(rule, values, count, out, 4) : 0;
+}
