@@ -24,7 +24,9 @@ static bool rows_follow_each_other(const struct tile *tile, int size) {
 
 /* How many short rows (of RGB, say) to read as one, so that they fill whole vectors: a power of two. */
 static int64_t rows_to_join(const struct tile *tile, int64_t vector_lanes) {
+    enum { DEPTH_THAT_REPAYS_JOINING = 256 };
     int64_t joined = 1, unrolled = 4 * vector_lanes;
+    if (tile->depth < DEPTH_THAT_REPAYS_JOINING) return 1;
     while (joined * tile->width % unrolled && joined * tile->width < 4 * unrolled && joined * 16 <= tile->depth)
         joined *= 2;
     return joined;

@@ -7,7 +7,7 @@
 /* Some rows of one slab, and the lanes that they go into. */
 struct strip {
     struct sample sample;
-    int64_t rows, offset, prefetch_distance;
+    int64_t rows, gap, offset, prefetch_distance;
     bool is_first;
     const char *pivots;
     const struct lanes *out;
@@ -23,7 +23,8 @@ INLINE void fold_strip(const struct rule *rule, const struct tile *tile, struct 
         totals[i] = strip.is_first ? rule->start() : load_accumulator(rule, strip.out, offset);
         if (rule->has_pivot) pivot[i] = load(strip.pivots + offset);
     }
-    for (; strip.rows; strip.rows--, sample = moved(rule, sample, tile->x.depth_stride, tile->y.depth_stride, 1)) {
+    for (; strip.rows; strip.rows--, sample = moved(rule, sample, strip.gap * tile->x.depth_stride,
+                                                    strip.gap * tile->y.depth_stride, strip.gap)) {
         prefetch(rule, sample, strip.prefetch_distance);
         UNROLLED_FOR (int i = 0; i < vectors; i++) {
             struct sample one = moved(rule, sample, i * lane_count(rule) * SIZE, i * lane_count(rule) * SIZE, 0);
@@ -52,33 +53,57 @@ INLINE void fold_across(const struct rule *rule, const struct tile *tile, struct
     if (tile->width % step) store_strip(rule, strip, last_column, vectors, last);
 }
 
-/* Goes down a few rows at a time. Long rows are streams by themselves; short ones are taken from several slabs side by
- * side, or from several parts of one. A slab narrower than a vector spills into the next one's lanes, and must come
- * before it. */
+/* How a tile is gone through, a few rows at a time, so that memory is read as several streams. */
+struct descent {
+    int64_t height, strips;
+    int64_t spread_strips; /* the first so many take one row from each part of a slab; the others take adjacent rows */
+    int64_t side_by_side;  /* slabs that take turns */
+    bool strips_take_turns;
+    int64_t prefetch_distance;
+};
+
+/* Long rows are streams by themselves. Shorter ones make streams where a slab has many of them, and otherwise several
+ * slabs do. A slab narrower than a vector spills into the next one's lanes, and must come before it. */
+INLINE struct descent plan_descent(const struct tile *tile, int lanes) {
+    enum { SHORTEST_SPREAD_ROW = 128, SHORTEST_STREAM = 4 * KIB, NEAR = 512 };
+    int64_t row_bytes = tile->width * SIZE, stride = llabs(tile->x.depth_stride), part = tile->depth / STRIP_ROWS;
+    struct descent descent = {STRIP_ROWS, most(ceil_div(tile->depth, STRIP_ROWS), 1), .side_by_side = 1};
+    if (row_bytes < LONG_ROW_BYTES && row_bytes >= SHORTEST_SPREAD_ROW && part * row_bytes >= SHORTEST_STREAM) {
+        descent.spread_strips = part;
+        descent.prefetch_distance = stride <= 2 * row_bytes ? NEAR : tile->x.depth_stride;
+        return descent;
+    }
+    if (stride <= NEAR) descent.height = most(STRIP_ROWS / 2, STREAM_PIECE_BYTES / row_bytes);
+    descent.strips = most(ceil_div(tile->depth, descent.height), 1);
+    descent.side_by_side = tile->width < lanes ? 1 : STREAMS;
+    descent.strips_take_turns = tile->slabs < STREAMS && row_bytes < LONG_ROW_BYTES;
+    descent.prefetch_distance = row_bytes >= LONG_ROW_BYTES ? NEAR / 2
+                                : descent.strips > 1
+                                    ? descent.height * tile->x.depth_stride
+                                    : tile->x.slab_stride * most(1, NEAR / most(llabs(tile->x.slab_stride), 1));
+    return descent;
+}
+
 INLINE void fold_columns(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out,
                          bool skip_nan) {
-    int64_t row_bytes = tile.width * SIZE, stride = llabs(tile.x.depth_stride);
-    int64_t height =
-        stride > STREAM_PIECE_BYTES / 2 ? STRIP_ROWS : most(STRIP_ROWS / 2, STREAM_PIECE_BYTES / row_bytes);
-    int64_t strips = most(ceil_div(tile.depth, height), 1), side_by_side = tile.width < lane_count(rule) ? 1 : STREAMS;
+    const struct descent way = plan_descent(&tile, lane_count(rule));
     struct strip strip = {.pivots = pivots, .out = &out};
-    strip.prefetch_distance = rule->has_pivot && tile.next  ? tile.next
-                              : row_bytes >= LONG_ROW_BYTES ? 256
-                              : strips > 1                  ? height * tile.x.depth_stride
-                                           : tile.x.slab_stride * most(1, 512 / most(llabs(tile.x.slab_stride), 1));
-    for (int64_t first = 0; first < tile.slabs; first += side_by_side)
-        for (int64_t step = 0; step < strips; step++)
-            for (int64_t turn = first; turn < least(first + side_by_side, tile.slabs); turn++) {
-                int64_t slab = side_by_side > 1 ? in_streams(turn, tile.slabs) : turn;
-                int64_t top =
-                    height * (tile.slabs < STREAMS && row_bytes < LONG_ROW_BYTES ? in_streams(step, strips) : step);
+    strip.prefetch_distance = rule->has_pivot && tile.next ? tile.next : way.prefetch_distance;
+    for (int64_t first = 0; first < tile.slabs; first += way.side_by_side)
+        for (int64_t step = 0; step < way.strips; step++) {
+            bool is_spread = step < way.spread_strips;
+            int64_t top = is_spread ? step : way.height * (way.strips_take_turns ? in_streams(step, way.strips) : step);
+            strip.rows = least(way.height, tile.depth - top), strip.gap = is_spread ? way.spread_strips : 1;
+            strip.is_first = step == 0;
+            for (int64_t turn = first; turn < least(first + way.side_by_side, tile.slabs); turn++) {
+                int64_t slab = way.side_by_side > 1 ? in_streams(turn, tile.slabs) : turn;
                 strip.sample = moved(rule, slab_start(rule, &tile, slab, skip_nan), top * tile.x.depth_stride,
                                      top * tile.y.depth_stride, top);
-                strip.rows = least(height, tile.depth - top), strip.is_first = step == 0;
                 strip.offset = slab * tile.width * lane_size(rule);
                 if (tile.width >= CHAINS * lane_count(rule)) fold_across(rule, &tile, strip, CHAINS);
                 else fold_across(rule, &tile, strip, 1);
             }
+        }
 }
 
 /* Transposes and folds in one loop, step for step as `fold_columns` would. Returns how many rows it took. */
