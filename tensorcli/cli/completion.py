@@ -8,6 +8,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from tensorcli.arrays import TYPES
+from tensorcli.engine.windows import BORDERS
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.write import COMPRESSIONS
@@ -15,9 +16,7 @@ from tensorcli.ops import reductions
 
 
 def _starting(incomplete: str, choices: Iterable[str]) -> list[str]:
-    # A shell inserts these unquoted, and names come from other people's files.
-    safe = (choice for choice in choices if all(letter.isalnum() or letter in "_-+./:,@" for letter in choice))
-    return [choice for choice in dict.fromkeys(safe) if choice.startswith(incomplete)]
+    return [choice for choice in dict.fromkeys(choices) if choice.startswith(incomplete) and choice.isprintable()]
 
 
 def _next_in_list(incomplete: str, choices: Iterable[str]) -> list[str]:
@@ -32,12 +31,16 @@ def _words(ctx: click.Context) -> list[str]:
     return [word for word in (*words, *ctx.args) if isinstance(word, str)]
 
 
-def _entries(specs: Iterable[str]) -> list[read.Entry]:
+def _expanded(word: str) -> str:
+    return word if os.path.exists(read.split_spec(word)[0]) else os.path.expandvars(os.path.expanduser(word))
+
+
+def _entries(specs: Iterable[str], dataset: str | None = None) -> list[read.Entry]:
     """The usable arrays of the first file among `specs`."""
-    for spec in specs:
+    for spec in map(_expanded, specs):
         if os.path.isfile(read.split_spec(spec)[0]):
             with suppress(TensorError):
-                return [entry for entry in read.list_arrays(spec) if entry.source]
+                return [entry for entry in read.list_arrays(spec, dataset=dataset) if entry.source]
     return []
 
 
@@ -58,6 +61,10 @@ def codecs(ctx: click.Context, incomplete: str) -> list[str]:
     return _starting(incomplete, COMPRESSIONS)
 
 
+def borders(ctx: click.Context, incomplete: str) -> list[str]:
+    return _starting(incomplete, BORDERS)
+
+
 def types(ctx: click.Context, incomplete: str) -> list[str]:
     return _starting(incomplete, (dtype.name for dtype in TYPES))
 
@@ -67,7 +74,8 @@ def datasets(ctx: click.Context, incomplete: str) -> list[str]:
 
 
 def axes(ctx: click.Context, incomplete: str) -> list[str]:
-    entries = _entries(_words(ctx))
+    dataset = ctx.params.get("dataset")
+    entries = _entries(_words(ctx), dataset if isinstance(dataset, str) else None)
     names = [dim for entry in entries for dim in entry.dims if dim]
     rank = max((len(entry.dims) for entry in entries), default=0)
     return _next_in_list(incomplete, names or map(str, range(rank)))
@@ -78,13 +86,7 @@ def files(ctx: click.Context, incomplete: str) -> list[CompletionItem]:
 
 
 def inputs(ctx: click.Context, incomplete: str) -> list[str] | list[CompletionItem]:
-    # Bash makes a word of each colon, and replaces only what follows the last one.
-    words = _words(ctx)
-    if incomplete == ":":
-        return _names(words[-1:], "")
-    if words[-1:] == [":"]:
-        return _names(words[-2:-1], incomplete)
     path, name = read.split_spec(incomplete)
-    if path != incomplete and os.path.isfile(path):
+    if path != incomplete and os.path.isfile(_expanded(path)):
         return [f"{path}:{each}" for each in _names([path], name or "")]
     return files(ctx, incomplete)

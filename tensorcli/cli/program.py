@@ -29,10 +29,27 @@ class _Commands(click.Group):
             return import_module(f"tensorcli.cli.commands.{name}").command
         if ctx.resilient_parsing:
             return None
-        from tensorcli.ops.reductions import RESULT_TYPES
+        raise click.UsageError(f"No such command {name!r}.{_hint(name)}", ctx)
 
-        hint = f" Did you mean 'reduce {name}'?" if name in RESULT_TYPES else did_you_mean(name.lower(), COMMANDS)
-        raise click.UsageError(f"No such command {name!r}.{hint}", ctx)
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args[:1] == ["help"]:
+            args = args[1:2] if ctx.resilient_parsing else [*args[1:2], "--help"]
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.NoSuchOption as error:
+            if command := next((word for word in args if word in COMMANDS), None):
+                raise click.UsageError(f"{error.option_name} must come after {command!r}.", ctx) from None
+            raise
+
+
+def _hint(name: str) -> str:
+    from tensorcli.ops.reductions import RESULT_TYPES
+
+    if name.lower() in RESULT_TYPES:
+        return f" Did you mean 'reduce {name}'?"
+    if os.path.isfile(name):
+        return f" Did you mean 'info {name}'?"
+    return did_you_mean(name.lower(), [*COMMANDS, "--version"])
 
 
 @click.group(
@@ -79,9 +96,10 @@ def run(arguments: Sequence[str]) -> int:
 def _dispatch(arguments: Sequence[str]) -> int:
     # Click's own `main` would exit with 1, which means a difference here, on Ctrl-C and on a closed pipe.
     if instruction := os.environ.get(_COMPLETION_VARIABLE):
-        from click.shell_completion import shell_complete
+        from tensorcli.cli.shells import answer
 
-        return shell_complete(program, {}, "tensorcli", _COMPLETION_VARIABLE, instruction)
+        sys.stdout.write(answer(program, instruction, *arguments[:2]))
+        return DONE
     try:
         with program.make_context("tensorcli", list(arguments), obj=arguments) as ctx:
             return program.invoke(ctx)

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import click
 
 from tensorcli.cli.parsing import ListOption, SharedOption
+from tensorcli.formats.read import split_spec
 from tensorcli.jobs import Reading
+from tensorcli.report.text import complain
 
 Decorator = Callable[[Any], Any]
 
@@ -35,10 +37,18 @@ class Common(NamedTuple):
         return self.bench or self.repeat is not None
 
 
+def note_ignored(option: str, reason: str, quiet: bool) -> None:
+    """Not an error: the result is right, and a script may pass the same options to every op."""
+    if not quiet:
+        complain(f"ignoring {option}: {reason}")
+
+
 def sorted_out(given: dict[str, Any]) -> tuple[Common, Reading, dict[str, Any]]:
     """Splits a command's options into the common ones, those for reading, and the planner's own that were given."""
     common = Common(**{name: given.pop(name) for name in Common._fields if name in given})
     reading = Reading(**{name: given.pop(name) for name in Reading._fields if name in given})
+    if common.explain and (common.time or common.benchmarks):
+        note_ignored("--time" if common.time else "--bench", "--explain runs nothing", common.quiet)
     return common, reading, {name: value for name, value in given.items() if value is not None}
 
 
@@ -54,7 +64,7 @@ def completing(what: str) -> Callable[[click.Context, click.Parameter, str], lis
 
 
 def _not_a_file(ctx: click.Context, _param: click.Parameter, op: str | None) -> str | None:
-    if op and "." in op and os.path.exists(op):
+    if op and "." in op and os.path.exists(split_spec(op)[0]):
         raise click.UsageError(f"the op comes before the inputs, as in '{ctx.command_path} max {op}'.", ctx)
     return op
 

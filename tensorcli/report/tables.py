@@ -15,6 +15,8 @@ Cell = str | Text
 COLUMN_MARGIN = 3
 # Between the columns of a table without rules.
 _GAP = 2
+# A last column of words may wrap to this width before names get lines of their own.
+_NARROWEST_WRAPPED = 16
 
 
 class _Console(Console):
@@ -54,8 +56,11 @@ def named_rows(
     lines = [[styled(header, "bold") for header in headers], *body]
     widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*lines, strict=True)]
     screen, gaps = console().width, _GAP * (len(widths) - 1)
-    if sum(widths) + (COLUMN_MARGIN * len(widths) + 1 if ruled else gaps) <= screen:
-        return table(headers, body, left, ruled)
+    last_room = screen - sum(widths[:-1]) - (COLUMN_MARGIN * len(widths) + 1 if ruled else gaps)
+    if last_room >= widths[-1] or (len(widths) - 1 in left and last_room >= _NARROWEST_WRAPPED):
+        made = table(headers, body, left, ruled)
+        made.columns[-1].max_width = last_room
+        return made
     room = max(screen - gaps - sum(widths[1:]), len(headers[0]))
     widths[0] = max(line[0].cell_len for line in lines if line[0].cell_len <= room)
     words = [place for place in range(1, len(widths)) if place in left]

@@ -97,3 +97,9 @@ def test_long_names_stay_whole(line: str) -> None:
     dump("x.h5", {name: np.ones((20, 30)), "bias": [1]})
     lines = succeeds(line, terminal=True).out.splitlines()
     assert name in lines and max(map(len, lines)) <= 80
+
+
+def test_explain_names_the_pairs_without_a_plan() -> None:
+    np.save("row.npy", np.ones(3))
+    ended = tensorcli("compare a.npy row.npy --explain")
+    assert ended == (0, "", "tensorcli: no plan for a.npy: shapes (2, 3, 4) and (3,)\n")

@@ -63,3 +63,7 @@ def test_bench_figures(last: float, outliers: int) -> None:
     runs = [{"read": seconds / 2, "compute": seconds / 2} for seconds in (0.99, 1.0, 1.0, 1.01, last)]
     figures = bench_figures(runs, 10**10, 0, {"memory_gb_per_s": 40})
     assert (figures["median_s"], figures["bandwidth_share"], figures["outliers"]) == (1, 0.25, outliers)
+
+
+def test_storage_wraps_before_a_name_gets_its_own_line() -> None:
+    assert "│ grid/t │ (time=2, lat=3, lon=4) │ float32 │" in succeeds("info named.h5", terminal=True).out

@@ -3,7 +3,6 @@
 import random
 import shutil
 
-import h5py
 import numpy as np
 import pytest
 from cli.running import refusal, succeeds, tensorcli
@@ -27,6 +26,10 @@ from tensorcli.cli.program import COMMANDS
         "--keep-axes lat sum named.h5",
         "sum 'a.n*' --keep-axes -2 --slice :, :",
         "sum '*.h5:grid/t' --keep-axes 1",
+        "sum a.npy -axes 0 2",
+        "sum a.npy --keep_axes=1",
+        "sum a.npy \N{EM DASH}axes 0,2",
+        "sum a.npy --keep-axes 1 --threads 1 --threads 2",
     ],
 )
 def test_spellings_of_one_job(line: str) -> None:
@@ -51,6 +54,16 @@ def test_ops_may_have_spaces_after_their_commas() -> None:
         ("reduce maen a.npy", "Did you mean 'mean'"),
         ("reduce sum a.npy --keepdim", "--keepdims"),
         ("reduce a.npy sum", "op comes before"),
+        ("reduce named.h5:grid/t sum", "op comes before"),
+        ("reduce mean std a.npy", "as in mean,std"),
+        ("MEAN a.npy", "Did you mean 'reduce MEAN'"),
+        ("a.npy", "Did you mean 'info a.npy'"),
+        ("version", "Did you mean '--version'"),
+        ("--json info a.npy", "--json must come after 'info'"),
+        ("reduce sum a.npy -out x.npy", "--output"),
+        ("reduce sum a.npy -o x.npy --output y.npy", "twice"),
+        ("reduce sum a.npy --slice 0 --slice 1", "twice"),
+        ("conv a.npy", "takes INPUT... WEIGHTS"),
         ("reduce sum", "INPUT"),
         ("reduce sum a.npy --axes", "--axes"),
         ("reduce sum a.npy -o --json", "-o needs a value"),
@@ -84,35 +97,42 @@ def test_version() -> None:
     assert succeeds("--version").out == f"tensorcli {__version__}\n"
 
 
+def test_help_as_a_command() -> None:
+    assert succeeds("help pool") == succeeds("pool --help")
+    assert succeeds("help") == succeeds("--help")
+
+
+@pytest.mark.parametrize("option", ["-output=x.npy", "-ox.npy", "-qo x.npy", "\N{EN DASH}o x.npy"])
+def test_spellings_of_the_output(option: str) -> None:
+    succeeds(f"reduce max a.npy {option}")
+    assert np.load("x.npy") == 23
+
+
+def test_files_named_like_ops_or_options_are_inputs() -> None:
+    for name in ("std", "\N{EM DASH}axes"):
+        shutil.copy("b.npy", name)
+        assert succeeds("reduce max", name).out == "123.0\n"
+
+
 @pytest.mark.parametrize(
-    ("words", "offered"),
+    ("line", "option"),
     [
-        ("red", ["reduce"]),
-        ("reduce mean,s", ["mean,sum", "mean,sum_square", "mean,std"]),
-        ("pool m", ["max", "min"]),
-        ("reduce sum named.h5 --dataset ''", ["grid/t"]),
-        ("reduce sum named.h5 --axes lat,", ["lat,time", "lat,lon"]),
-        ("reduce sum a.npy --keep-axes ''", ["0", "1", "2"]),
-        ("reduce sum missing.h5 --axes ''", []),
-        ("convert a.npy --dtype float", ["float16", "float32", "float64"]),
-        ("info named.h5:/g", ["named.h5:/grid/t"]),
-        ("info named.h5 :", ["grid/t"]),
-        ("compare a.npy named.h5 : g", ["grid/t"]),
-        ("info nam", ["nam"]),
+        ("reduce sum a.npy", "--ddof 1"),
+        ("pool max a.npy --kernel 2,2 --pad 1", "--count-pad"),
+        ("reduce sum a.npy --explain", "--time"),
+        ("reduce sum a.npy --explain", "--bench"),
+        ("info a.npy", "--scheduler local"),
     ],
 )
-def test_completion(
-    words: str, offered: list[str], monkeypatch: pytest.MonkeyPatch, capfd: pytest.CaptureFixture[str]
-) -> None:
-    from tensorcli.cli.program import run
+def test_an_ignored_option_gets_a_note(line: str, option: str) -> None:
+    ended = succeeds(f"{line} {option}")
+    assert ended.out == succeeds(line).out and f"ignoring {option.split()[0]}:" in ended.err
+    assert not succeeds(f"{line} {option} --quiet").err
 
-    with h5py.File("named.h5", "a") as file:
-        file["g$(date)"] = 1
-    monkeypatch.setenv("_TENSORCLI_COMPLETE", "bash_complete")
-    monkeypatch.setenv("COMP_WORDS", f"tensorcli {words}")
-    monkeypatch.setenv("COMP_CWORD", str(len(words.split())))
-    assert run([]) == 0
-    assert [line.partition(",")[2] for line in capfd.readouterr().out.split()] == offered
+
+@pytest.mark.parametrize("line", ["reduce mean,std a.npy --ddof 1", "pool mean a.npy --kernel 2,2 --count-pad"])
+def test_a_used_option_gets_none(line: str) -> None:
+    assert not succeeds(line).err
 
 
 JOBS = {

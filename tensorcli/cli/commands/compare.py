@@ -62,7 +62,10 @@ def command(inputs: tuple[str, ...], second: str, **given: Any) -> int:
         if common.explain:
             for job in jobs_of(pairs):
                 session.explain("compare", job.sources[0].label, job, {})
-            return DONE
+            settled = [pair.known for pair in pairs if not pair.job]
+            for known in settled:
+                complain(f"no plan for {known.name}: {known.detail}")
+            return FAILED if any(known.status == "unreadable" for known in settled) else DONE
 
         session.start()
         comparisons = comparing.Comparisons()

@@ -16,7 +16,7 @@ def _is_new_file(spec: str) -> bool:
 
 @with_examples(
     "convert",
-    "scan.h5 --slice '::10, 100:200' --dtype float32 -o part.npy",
+    "scan.h5 --slice '::10, 16:48' --dtype float32 -o part.npy",
     "shard_*.npy --concat 0 -o all.h5:images --compress zstd",
     "scan.h5 --slice '0, :4, :4'",
 )

@@ -4,7 +4,7 @@ import click
 
 from tensorcli.cli.batch import run_batch
 from tensorcli.cli.parsing import with_examples
-from tensorcli.cli.shared import axes_option, common_options, flag, input_argument, inputs_argument
+from tensorcli.cli.shared import axes_option, common_options, completing, flag, input_argument, inputs_argument
 
 
 @with_examples(
@@ -15,7 +15,12 @@ from tensorcli.cli.shared import axes_option, common_options, flag, input_argume
 @inputs_argument
 @input_argument("kernel", "KERNEL")
 @axes_option("--axes", help="The axes that KERNEL slides over. Default: the last ones.")
-@click.option("--border", metavar="MODE", help="Beyond the edges: reflect (the default), nearest or zero.")
+@click.option(
+    "--border",
+    metavar="MODE",
+    shell_complete=completing("borders"),
+    help="Beyond the edges: reflect (the default), nearest or zero.",
+)
 @flag("--flip", help="Convolve, instead of correlating.")
 @common_options()
 def command(inputs: tuple[str, ...], kernel: str, **given: Any) -> int:

@@ -4,7 +4,7 @@ from tensorcli import jobs
 from tensorcli.cli import specs
 from tensorcli.cli.parsing import with_examples
 from tensorcli.cli.session import JOB_FAILURES, Session
-from tensorcli.cli.shared import common_options, flag, input_argument, sorted_out
+from tensorcli.cli.shared import common_options, flag, input_argument, note_ignored, sorted_out
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.source import Source
 from tensorcli.report.listing import Listed, show_listing
@@ -21,6 +21,8 @@ def command(inputs: tuple[str, ...], stats: bool, **given: Any) -> int:
     listed with the reason. FILE:NAME lists one array or group.
     """
     common, reading, _ = sorted_out(given)
+    if common.scheduler is not None and not stats:
+        note_ignored("--scheduler", "without --stats there is nothing to compute", common.quiet)
     files = specs.expanded(inputs)
     specs.check_streams(files, benchmarks=False)
     listed = []

@@ -9,6 +9,7 @@ from tensorcli.cli.shared import (
     flag,
     inputs_argument,
     list_option,
+    note_ignored,
     op_argument,
     pad_option,
 )
@@ -36,4 +37,6 @@ def command(inputs: tuple[str, ...], **given: Any) -> int:
 
     OP is max, min, avg (or mean), sum or l2. Where a list has one number, it holds for every window axis.
     """
+    if given["count_pad"] and given["op"].lower() in ("max", "min", "sum", "l2"):
+        note_ignored("--count-pad", "only avg uses it", given["quiet"])
     return run_batch("pool", inputs, {}, given)

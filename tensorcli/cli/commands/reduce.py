@@ -1,11 +1,12 @@
+import os
 from typing import Any
 
 import click
 
 from tensorcli.cli.batch import run_batch
 from tensorcli.cli.parsing import with_examples
-from tensorcli.cli.shared import axes_option, common_options, flag, inputs_argument, op_argument
-from tensorcli.ops.reductions import op_names
+from tensorcli.cli.shared import axes_option, common_options, flag, inputs_argument, note_ignored, op_argument
+from tensorcli.ops.reductions import RESULT_TYPES, op_names
 
 
 @with_examples(
@@ -34,4 +35,9 @@ def command(op: str, inputs: tuple[str, ...], **given: Any) -> int:
 
     INPUT is FILE, FILE:NAME, or - for a .npy stream. Several are taken in turn, unless joined by --concat or --stack.
     """
-    return run_batch("reduce", inputs, {}, {"op": op_names(op), **given})
+    ops = op_names(op)
+    if inputs[0].lower() in RESULT_TYPES and not os.path.lexists(inputs[0]):
+        raise click.UsageError(f"put commas between ops, as in {op},{inputs[0]}.")
+    if given["ddof"] is not None and not {"var", "std"} & set(ops):
+        note_ignored("--ddof", "only var and std use it", given["quiet"])
+    return run_batch("reduce", inputs, {}, {"op": ops, **given})
