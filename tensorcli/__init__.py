@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from tensorcli.api import contrast, conv, convert, cosine, filter, nearest, pool, reduce
     from tensorcli.comparing import compare
 else:
-    # The command line sets up its process before NumPy loads, so importing the package must not load it.
+    # The functions load NumPy, which most commands do without.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

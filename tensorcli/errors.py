@@ -11,5 +11,6 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, with its leading space, that offers the choice nearest to `word`; empty if none is near."""
     import difflib
 
-    near = difflib.get_close_matches(word, list(choices), n=1)
-    return f" Did you mean {near[0]!r}?" if near else ""
+    spelled = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower(), spelled, n=1)
+    return f" Did you mean {spelled[near[0]]!r}?" if near else ""

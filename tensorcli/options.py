@@ -46,6 +46,8 @@ def items(value: Any, names: Iterable[str | None] = ()) -> list[Any]:
 
 
 def _as_integer(value: Any) -> int | None:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     try:
         return int(value.translate(_DASHES)) if isinstance(value, str) else operator.index(value)
     except (TypeError, ValueError):
@@ -87,7 +89,7 @@ def choice(value: Any, choices: Iterable[str], what: str, aliases: dict[str, str
     choices = list(choices)
     known = {letters(name): name for name in choices} | (aliases or {})
     if (found := known.get(letters(str(value)))) is None:
-        hint = did_you_mean(str(value).lower(), choices)
+        hint = did_you_mean(str(value), choices)
         raise TensorError(f"unknown {what} {value!r}.{hint} Choose from: {', '.join(choices)}")
     return found
 
@@ -169,7 +171,10 @@ def selection(value: Any) -> Selection:
         parts = list(value) if isinstance(value, tuple) else [value]
     for part in parts:
         bounds = (part.start, part.stop, part.step) if isinstance(part, slice) else () if part is ... else (part,)
-        if any(bound is not None and (isinstance(bound, bool | str) or _as_integer(bound) is None) for bound in bounds):
+        if any(
+            bound is not None and (isinstance(bound, bool | float | str) or _as_integer(bound) is None)
+            for bound in bounds
+        ):
             raise TensorError(f"--slice takes integers, slices and '...', not {part!r}")
         if isinstance(part, slice) and part.step == 0:
             raise TensorError(f"--slice {value!r}: a step cannot be zero")

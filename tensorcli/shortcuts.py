@@ -8,7 +8,6 @@ import numpy as np
 from tensorcli.arrays import Array, dense_strides
 from tensorcli.engine.strided import Strided
 from tensorcli.run.cpus import thread_count
-from tensorcli.run.executor import block_count
 from tensorcli.run.plan import Plan
 from tensorcli.run.results import result_maker
 
@@ -63,7 +62,8 @@ def _is_constant(value: Any) -> bool:
 
 def remember(key: Any, plan: Plan, inputs: Sequence[Any], threads: int | None) -> None:
     """Does nothing for a job that one call on plain arrays cannot do."""
-    if block_count(plan) == 1 and all(type(each) in _PLAIN_ARRAYS for each in inputs) and _is_constant(key):
+    is_one_call = plan.tiles.count * plan.blocks_per_tile == 1 and not plan.first
+    if is_one_call and all(type(each) in _PLAIN_ARRAYS for each in inputs) and _is_constant(key):
         if len(remembered) >= _MAX_REMEMBERED:
             remembered.clear()
         remembered[key] = Shortcut(plan, inputs, threads)

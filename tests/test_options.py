@@ -76,3 +76,8 @@ def test_spellings(parse: Callable[[Any], Any], spellings: list[Any], meaning: A
 def test_refusals(parse: Callable[[Any], Any], value: Any, words: str) -> None:
     with pytest.raises(TensorError, match=words):
         parse(value)
+
+
+def test_a_name_in_the_wrong_case_is_suggested() -> None:
+    with pytest.raises(TensorError, match="Did you mean 'lat'"):
+        options.axes("LAT", ("time", "lat"), "x")

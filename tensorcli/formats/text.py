@@ -1,4 +1,4 @@
-"""Numbers as the shortest text that reads back exactly."""
+"""Numbers as short text that reads back exactly."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ _PIECE_SIZE = 1 << 15
 
 
 def format_numbers(values: Strided) -> list[str]:
-    """Each value, in C order, with the fewest digits that identify it within its own type.
+    """Each value, in C order, with the digits that identify it within its own type.
 
     Bools are 0 and 1, and the non-finite values are nan, inf and -inf.
     """

@@ -189,7 +189,8 @@ def plan_reduce(
         group_size,
         refuse_overflow=dtype is not None,
         skip_nan=bool(source.marks_missing if skip_nan is None else skip_nan),
-        coeff=1.0 if coeff is None else options.number(coeff, "--coeff"),
+        # Adding zero drops the sign of -0.0, which caches cannot tell from 0.0.
+        coeff=1.0 if coeff is None else options.number(coeff, "--coeff") + 0.0,
         ddof=options.number(ddof, "--ddof", lowest=0),
     )
     return plan_groups([source], source.shape, source.dims, reduced, reduction, keepdims=keepdims, memory=memory)

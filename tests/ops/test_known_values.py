@@ -140,3 +140,9 @@ def test_float64_error_does_not_grow_with_length():
         results = reduce(columns, "sum,sum_square", axis, memory="1M")
         assert results.sum.flat[0] == math.fsum(first)
         assert results.sum_square.flat[0] == pytest.approx(math.fsum(first**2), rel=4e-16, abs=0)
+
+
+@pytest.mark.parametrize(("factor", "want"), [(0, [0.85e308, 0.85e308]), (0.5, [1.275e308, -0.425e308])])
+def test_contrast_of_values_too_far_apart_for_float64(factor, want):
+    image = np.array([1.7e308, -1.7e308, 1.7e308, 1.7e308]).repeat(3).reshape(2, 2, 3)
+    np.testing.assert_allclose(tensorcli.contrast(image, factor)[0, :, 0], want, rtol=1e-15)

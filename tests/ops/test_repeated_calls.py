@@ -62,3 +62,14 @@ def test_threads_share_a_shortcut():
     arrays = [np.full((50, 60), number) for number in range(500)]
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda array: tensorcli.reduce(array, "mean"), arrays)) == list(range(500))
+
+
+def test_an_empty_batch_whose_means_take_a_pass_of_their_own():
+    assert tensorcli.contrast(np.zeros((0, 300, 300, 3), "f4"), 2, memory="64K").shape == (0, 300, 300, 3)
+
+
+def test_equal_options_mean_the_same_in_any_order():
+    values = np.arange(6.0).reshape(2, 3)
+    for axes, coeff in [(1.0, -0.0), (1, 0.0)]:
+        shortcuts.remembered.clear()
+        assert tensorcli.reduce(values, "sum", axes, coeff=coeff).tobytes() == np.zeros(2).tobytes()

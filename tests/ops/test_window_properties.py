@@ -191,3 +191,18 @@ def test_bits_do_not_depend_on_threads_or_blocks(run, instruction_set):
     alone = run(values, threads=1)
     assert same_bits(alone, run(values, threads=5))
     assert same_bits(alone, run(values, memory="16K"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1", "i2"])
+def test_extremes_of_windows_that_overlap_along_three_axes(instruction_set, seed, dtype):
+    rng = np.random.default_rng(seed)
+    for _ in range(10):
+        values = draw_values(rng, (2, *rng.integers(7, 40, 2), rng.integers(7, 200)), np.dtype(dtype))
+        kernel, stride, pad = rng.integers(5, 8, 3), rng.integers(1, 3, 3), rng.integers(0, 9, 3)
+        lowest = -np.inf if values.dtype.kind == "f" else np.iinfo(dtype).min
+        want = np.pad(values, [(0, 0), *zip(pad, pad, strict=True)], constant_values=lowest)
+        for axis in (1, 2, 3):
+            windows = np.lib.stride_tricks.sliding_window_view(want, kernel[axis - 1], axis).max(-1)
+            want = windows.take(range(0, windows.shape[axis], stride[axis - 1]), axis)
+        got = tensorcli.pool(values, "max", kernel, stride=stride, pad=pad, memory=pick(rng, [None, "64K"]))
+        np.testing.assert_array_equal(got, want, strict=True)

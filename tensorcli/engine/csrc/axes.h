@@ -19,6 +19,10 @@ struct axes {
 void push_axis(struct axes *, struct axis);
 /* Orders the axes by falling stride on `track`, joining those that then continue each other. */
 void sort_axes(struct axes *, int track);
+/* The fastest axis is at place 0; past the slowest, each has length 1. */
+INLINE struct axis from_the_end(const struct axes *axes, int place) {
+    return place < axes->rank ? axes->axis[axes->rank - 1 - place] : (struct axis){.length = 1};
+}
 int64_t element_count(const struct axes *);
 /* Whether `track` walks items of `size` bytes that follow each other without gaps. */
 bool is_dense(const struct axes *, int track, int size);

@@ -158,6 +158,34 @@ static int64_t plan_blocks(struct worker *worker, const struct convolving *job, 
     return is_direct ? 0 : round_up(line * job->size, WIDEST_VECTOR);
 }
 
+/* The input of a later task, as far as its two fastest axes cover it, to be fetched over `turns` turns. */
+static struct lookahead input_of(const struct convolving *job, int64_t task, int64_t turns) {
+    const struct windowing *windowing = &job->windowing;
+    int64_t cells = cell_count(&windowing->grid), groups = job->channels_per_task / job->out_channels.length;
+    int64_t first_group = task / cells * groups, size = SIZE_OF(windowing->x->type);
+    if (first_group >= job->spec.groups) return (struct lookahead){0};
+    struct window_cell cell;
+    locate_windows(windowing, task % cells, &cell);
+    struct axes *box = &cell.results;
+    int64_t offset = first_group * job->in_channels.length * job->in_channels.stride[INPUT];
+    for (int i = 0; i < box->rank; i++) {
+        int64_t first = cell.first_taps[i] - windowing->window[i].block_start,
+                start = clamp(first, 0, windowing->block_length[i]);
+        int64_t end =
+            clamp(first + footprint(&windowing->window[i], box->axis[i].length), start, windowing->block_length[i]);
+        box->axis[i] = (struct axis){end - start, {[INPUT] = box->axis[i].stride[INPUT]}};
+        offset += start * box->axis[i].stride[INPUT];
+    }
+    box->axis[box->rank] = job->in_channels;
+    box->axis[box->rank++].length *= least(groups, job->spec.groups - first_group);
+    sort_axes(box, INPUT);
+    struct axis run = from_the_end(box, 0), runs = from_the_end(box, 1);
+    if (!element_count(box) || run.stride[INPUT] != size) return (struct lookahead){0};
+    int64_t lines = runs.length * (ceil_div(run.length * size, 64) + 1);
+    return (struct lookahead){address(windowing->x, offset), 0, run.length * size, runs.length, runs.stride[INPUT],
+                              ceil_div(lines, turns)};
+}
+
 static void stencil_task(const void *data, int64_t task, struct worker *worker) {
     const struct convolving *job = data;
     int64_t cells = cell_count(&job->windowing.grid), first = task / cells * job->channels_per_task,
@@ -175,6 +203,8 @@ static void stencil_task(const void *data, int64_t task, struct worker *worker) 
     int64_t spare_bytes = plan_blocks(worker, job, &cell.results, &stencil),
             offset = cell.offset + first * channel_stride;
     char *sums = spare_bytes ? take(worker, channels * spare_bytes) : address(job->to, offset);
+    struct lookahead next = input_of(job, task + 1, channels * stencil.count);
+    stencil.lookahead = &next;
     for (int64_t channel = 0; channel < channels; channel++) {
         stencil.values = values + channel / per_group * job->in_channels.length * planes.channel_pitch * job->size;
         stencil.sums = sums + channel * (spare_bytes ? spare_bytes : channel_stride);
@@ -201,7 +231,7 @@ int convolve_by_stencil(struct convolving *job, int threads) {
                                                 windowing->grid.axes.axis[chained].length);
     int64_t cell_bytes = per_group;
     for (int i = 0; i < windowing->grid.axes.rank; i++)
-        cell_bytes *= (windowing->grid.extent[i] - 1) * windowing->window[i].stride + reach(&windowing->window[i]);
+        cell_bytes *= footprint(&windowing->window[i], windowing->grid.extent[i]);
     groups = most(groups, CELL_BYTES / cell_bytes);
     job->channels_per_task = groups * job->out_channels.length;
     return run_tasks(stencil_task, job, cell_count(&windowing->grid) * ceil_div(job->spec.groups, groups), threads);

@@ -47,6 +47,12 @@ struct chain {
     bool ends_part; /* a long sum is taken in parts, which are rounded less */
 };
 
+/* Memory to ask for, `lines_per_turn` cache lines at a time: `runs` runs of `run_bytes`, which lie `stride` apart. */
+struct lookahead {
+    const char *run;
+    int64_t done, run_bytes, runs, stride, lines_per_turn;
+};
+
 /* Weighted sums in `count` blocks of STENCIL_VECTORS vectors. A block's vectors lie `step` apart in the values, from
  * its start, and `target_step` apart in the sums. Where the step is the link stride, they share their loads. */
 struct stencil {
@@ -57,6 +63,7 @@ struct stencil {
     int64_t count, step, target_step;
     const struct chain *chains;
     int64_t chain_count, link_stride, weight_stride;
+    struct lookahead *lookahead; /* takes a turn with each block */
 };
 
 /* Float32 sums of squares in this range have neither overflowed nor lost digits to underflow. */

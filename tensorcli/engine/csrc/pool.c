@@ -39,7 +39,9 @@ static void pool_cell(const void *data, int64_t number, struct worker *worker) {
     struct window_cell cell;
     struct state state;
     locate_windows(&job->windowing, number, &cell);
-    enum pooled pooled = job->is_by_lines ? pool_by_lines(worker, job, &cell, &state) : NOT_POOLED;
+    enum pooled pooled = job->route == BY_LINES    ? pool_by_lines(worker, job, &cell, &state)
+                         : job->route == BY_STAGES ? pool_by_stages(worker, job, &cell)
+                                                   : NOT_POOLED;
     if (pooled == POOLED_INTO_RESULTS) return;
     if (pooled == NOT_POOLED) release(worker, 0), pool_by_passes(worker, job, &cell, &state);
 
@@ -88,11 +90,11 @@ int run_pool(const struct tc_call *call, int threads) {
     build_reducer(&job.reducer, call->reduction);
     set_up_windowing(&job.windowing, call->windows, to, x, -1);
     make_long_lines(&job.windowing);
-    job.is_by_lines = suits_lines(&job);
-    cut_windows(
-        &job.windowing, CELL_BYTES,
-        most(SIZE_OF(x->type), job.is_by_lines ? job.reducer.statistics[0].lane_size : job.reducer.bytes_per_group));
-    if (job.is_by_lines) {
+    job.route = suits_lines(&job) ? BY_LINES : suits_stages(&job) ? BY_STAGES : BY_PASSES;
+    cut_windows(&job.windowing, CELL_BYTES,
+                most(SIZE_OF(x->type),
+                     job.route != BY_PASSES ? job.reducer.statistics[0].lane_size : job.reducer.bytes_per_group));
+    if (job.route != BY_PASSES) {
         int last = job.windowing.grid.axes.rank - 1;
         int64_t *extent = &job.windowing.grid.extent[last],
                 step = job.windowing.window[last].stride * job.reducer.statistics[0].lane_size;

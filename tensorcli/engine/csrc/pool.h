@@ -1,4 +1,4 @@
-/* The two ways to pool a cell of results into states. */
+/* The ways to pool a cell of results. */
 #pragma once
 
 #include "reducer.h"
@@ -7,8 +7,8 @@
 struct pooling {
     struct reducer reducer;
     struct windowing windowing;
-    const struct tc_array *to;
-    bool is_by_lines;
+    const struct tc_array *to; /* NULL if only states are wanted */
+    enum { BY_PASSES, BY_LINES, BY_STAGES } route;
 };
 
 /* How many taps of the window at `first` count in an average. */
@@ -23,3 +23,10 @@ void pool_by_passes(struct worker *, const struct pooling *, const struct window
 enum pooled { POOLED_INTO_STATE, POOLED_INTO_RESULTS, NOT_POOLED };
 bool suits_lines(const struct pooling *);
 enum pooled pool_by_lines(struct worker *, const struct pooling *, const struct window_cell *, struct state *out);
+/* Whether the lines' extremes are of the results' type, and whether a cell's lines can write the results themselves. */
+bool copies_extremes(const struct pooling *);
+bool lines_write_results(const struct pooling *, const struct window_cell *);
+
+/* For extremes whose windows have too many rows for lines. */
+bool suits_stages(const struct pooling *);
+enum pooled pool_by_stages(struct worker *, const struct pooling *, const struct window_cell *);

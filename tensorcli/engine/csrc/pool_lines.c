@@ -17,6 +17,17 @@ static bool finishes_sums(const struct pooling *job) {
     return is_usual_type && spec->ops[0] != TC_MAX && spec->ops[0] != TC_MIN;
 }
 
+bool copies_extremes(const struct pooling *job) {
+    enum tc_op op = job->reducer.spec->ops[0];
+    return (op == TC_MAX || op == TC_MIN) && job->to->type == fold_for(job)->lanes->type;
+}
+
+bool lines_write_results(const struct pooling *job, const struct window_cell *cell) {
+    struct axis line = cell->results.axis[cell->results.rank - 1];
+    return job->to && (copies_extremes(job) || finishes_sums(job)) && line.stride[RESULT] == SIZE_OF(job->to->type) &&
+           line.length * SIZE_OF(fold_for(job)->lanes->type) >= kernels->vector_bytes;
+}
+
 /* A line folds all its rows afresh, so windows that overlap along several axes are better taken one axis at a time. */
 bool suits_lines(const struct pooling *job) {
     const struct windowing *windowing = &job->windowing;
@@ -36,7 +47,7 @@ bool suits_lines(const struct pooling *job) {
 }
 
 static double size_entry(const struct pooling *job, int64_t size) {
-    return job->to->type == TC_F32 ? 1.0 / size : size;
+    return IS_SHORT_FLOAT(job->reducer.spec->type) ? 1.0 / size : size;
 }
 
 /* Past a stride of 2, the lines slide over every start. */
@@ -117,7 +128,7 @@ enum pooled pool_by_lines(struct worker *worker, const struct pooling *job, cons
             count = results->axis[last].length;
 
     /* The part of a row that the cell needs, widened within the block to a whole vector. */
-    int64_t first = cell->first_taps[last] - window->block_start, needed = (count - 1) * window->stride + reach(window);
+    int64_t first = cell->first_taps[last] - window->block_start, needed = footprint(window, count);
     int64_t start = clamp(first, 0, windowing->block_length[last] - lanes);
     int64_t width = clamp(first + needed - start, lanes, windowing->block_length[last] - start);
     int64_t line_stride = windowing->grid.axes.axis[last - 1].stride[INPUT] * windowing->window[last - 1].stride;
@@ -148,11 +159,9 @@ enum pooled pool_by_lines(struct worker *worker, const struct pooling *job, cons
     }
 
     enum tc_op op = walk.lines.op = job->reducer.spec->ops[0];
-    bool is_copy = (op == TC_MAX || op == TC_MIN) && job->to->type == fold->lanes->type;
-    bool is_final = (is_copy || finishes_sums(job)) && count >= lanes &&
-                    results->axis[last].stride[RESULT] == SIZE_OF(job->to->type);
+    bool is_final = lines_write_results(job, cell);
     if (!is_final && job->reducer.statistics[0].kind != STATISTIC_PLAIN) return NOT_POOLED;
-    walk.lines.finishes = is_final && !is_copy;
+    walk.lines.finishes = is_final && finishes_sums(job);
     if (walk.lines.finishes && op == TC_MEAN)
         walk.lines.sizes = sizes_along(worker, job, window, cell->first_taps[last], count);
     if (!is_final) take_state(worker, &job->reducer, element_count(results), out);

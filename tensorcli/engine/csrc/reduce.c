@@ -32,10 +32,6 @@ struct reduction {
 
 /* ---- Tiles ---- */
 
-static struct axis from_the_end(const struct axes *axes, int place) {
-    return place < axes->rank ? axes->axis[axes->rank - 1 - place] : (struct axis){.length = 1};
-}
-
 /* A tile read in place has one axis each for its slabs, depth and width. */
 static struct operand operand_in_place(const struct reduction *job, int track, int64_t offset) {
     int size = SIZE_OF(job->array[track]->type);

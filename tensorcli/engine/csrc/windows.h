@@ -28,6 +28,11 @@ struct span {
 
 INLINE int64_t reach(const struct tc_window_axis *window) { return (window->kernel - 1) * window->dilation + 1; }
 
+/* How many input positions lie from the first tap of `results` windows through their last. */
+INLINE int64_t footprint(const struct tc_window_axis *window, int64_t results) {
+    return (results - 1) * window->stride + reach(window);
+}
+
 /* An axis without a window. */
 INLINE struct tc_window_axis plain_window(int64_t length) {
     return (struct tc_window_axis){1, 1, 1, 0, 0, length, 0, length};

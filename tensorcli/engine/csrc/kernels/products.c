@@ -73,10 +73,23 @@ INLINE void add_chain(enum product_type type, vec sums[], const char *values, in
     }
 }
 
+INLINE void look_ahead(struct lookahead *ahead) {
+    for (int64_t line = 0; line < ahead->lines_per_turn && ahead->runs; line++) {
+        __builtin_prefetch((const void *)((uintptr_t)ahead->run + ahead->done), 0, 2);
+        if ((ahead->done += 64) < ahead->run_bytes + 63) continue;
+        ahead->done = 0, ahead->runs--;
+        ahead->run = (const char *)((uintptr_t)ahead->run + ahead->stride);
+    }
+}
+
 /* A wide block's vectors are adjacent, which spares its loads their address arithmetic. */
 INLINE void apply_stencil_as(enum product_type type, struct stencil job, bool is_wide) {
     if (is_wide) job.step = job.target_step = VECTOR_BYTES;
+    struct lookahead ahead = *job.lookahead;
+    /* Short rows end before a prefetch along them pays, so theirs go to the blocks below. */
+    int64_t write_ahead = is_wide ? KIB : job.target_step <= KIB ? STENCIL_VECTORS * job.target_step : 256;
     for (int64_t block = 0; block < job.count; block++) {
+        look_ahead(&ahead);
         vec sums[STENCIL_VECTORS];
         volatile vec earlier[STENCIL_VECTORS];
         bool has_earlier = false;
@@ -103,10 +116,11 @@ INLINE void apply_stencil_as(enum product_type type, struct stencil job, bool is
             has_earlier = true;
         }
         UNROLLED_FOR (int v = 0; v < STENCIL_VECTORS; v++, target += job.target_step) {
-            __builtin_prefetch((const void *)((uintptr_t)target + 256), 1);
+            __builtin_prefetch((const void *)((uintptr_t)target + write_ahead), 1);
             store(target, has_earlier ? add(type, earlier[v], sums[v]) : sums[v]);
         }
     }
+    *job.lookahead = ahead;
 }
 
 void EXPORTED(apply_stencil)(enum tc_type type, const struct stencil *stencil) {

@@ -10,6 +10,10 @@ INLINE void stretch_vectors(element *to, const element *x, const any_f64 *means,
     UNROLLED_FOR (int v = 0, i = 0; v < NARROWED_VECTORS; v++, i += F64_LANES) {
         f64v value = load_f64(x + i), mean = (f64v)in_register((vec)lanes_at(means, i)), factor = lanes_at(factors, i);
         results[v] = FLOATING ? multiply_add_f64(value - mean, factor, mean) : (value - mean) * factor + mean;
+        /* The distance from the mean can overflow where the result does not, but half of it cannot. */
+        if (TYPE == TC_F64 && any_bit(~(vec)is_finite(results[v])))
+            results[v] = choose_f64(is_finite(results[v]), results[v],
+                                    multiply_add_f64(value * 0.5 - mean * 0.5, factor, mean * 0.5) * 2);
         if (has_ones) results[v] = choose_f64((i64v)(factor == 1), value, results[v]);
     }
     store_nearest(to, results);
