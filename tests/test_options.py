@@ -56,7 +56,7 @@ def test_spellings(parse: Callable[[Any], Any], spellings: list[Any], meaning: A
         (axes, "0,-3", "twice"),
         (axes, "tiem", "Did you mean 'time'"),
         (axes, "0,,1", "no axis ''"),
-        (axes, 1.0, "no axis"),
+        (axes, 1.5, "no axis"),
         (kernel, "", "whole numbers"),
         (kernel, "0", "whole numbers"),
         (kernel, "2.5", "whole numbers"),
