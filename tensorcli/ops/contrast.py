@@ -18,6 +18,8 @@ from tensorcli.run.grid import Layout, choose_extents, layout_of, tile_bytes, wi
 
 # A tile this small is still in the cache for its second pass.
 _CACHED_BYTES = 8 * 2**20
+# Up to here, cutting costs more than it saves.
+_UNCUT_BYTES = 32 * 2**20
 
 
 class ContrastPlan(ElementwisePlan):
@@ -86,7 +88,8 @@ def plan_contrast(
         slowest = min(map(layout.order.index, axes))
         stretch = prod(shape[axis] for axis in layout.order[slowest:])
         layout = _whole_groups(layout, axes)
-        cached = max(_CACHED_BYTES // source.dtype.itemsize, stretch, prod(map(widest_gap, layout.cuts)))
+        wanted = prod(shape) if prod(shape) * source.dtype.itemsize <= _UNCUT_BYTES else 0
+        cached = max(_CACHED_BYTES // source.dtype.itemsize, wanted, stretch, prod(map(widest_gap, layout.cuts)))
         extents = choose_extents(layout, every, min(room, cached))
     else:
         first = plan_groups([source], shape, source.dims, axes, mean, keepdims=True, memory=memory)

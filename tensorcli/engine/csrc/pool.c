@@ -12,6 +12,14 @@ static bool has_whole_windows(const struct windowing *windowing, const struct wi
     return true;
 }
 
+void count_taps_along(double *taps, const struct tc_window_axis *window, int64_t first, int64_t step, int64_t count) {
+    for (int64_t i = 0; i < count; i++) taps[i] = window->kernel;
+    for (int64_t i = 0; i < count && first + i * step < window->counted_start; i++)
+        taps[i] = counted_taps(window, first + i * step);
+    for (int64_t i = count; i-- && first + i * step + reach(window) > window->counted_end;)
+        taps[i] = counted_taps(window, first + i * step);
+}
+
 /* How many positions count in each window; NULL if all of them do. */
 static const double *window_sizes(struct worker *worker, const struct windowing *windowing,
                                   const struct window_cell *cell) {
@@ -19,17 +27,15 @@ static const double *window_sizes(struct worker *worker, const struct windowing 
     const int64_t *first_taps = cell->first_taps;
     if (has_whole_windows(windowing, cell)) return NULL;
     double *sizes = take(worker, element_count(results) * sizeof *sizes);
-    sizes[0] = 1;
     for (int64_t i = results->rank, inner = 1; i--; inner *= results->axis[i].length) {
         const struct tc_window_axis *window = &windowing->window[i];
-        const double *whole = NULL;
-        for (int64_t step = results->axis[i].length; step--;) {
-            double taps = counted_taps(window, first_taps[i] + step * window->stride), *part = sizes + step * inner;
-            if (whole && taps == window->kernel && inner > 1) memcpy(part, whole, inner * sizeof *part);
-            else
-                for (int64_t j = 0; j < inner; j++) part[j] = sizes[j] * taps;
-            if (taps == window->kernel) whole = part;
-        }
+        if (i == results->rank - 1)
+            count_taps_along(sizes, window, first_taps[i], window->stride, results->axis[i].length);
+        else
+            for (int64_t step = results->axis[i].length; step--;) {
+                double taps = counted_taps(window, first_taps[i] + step * window->stride);
+                for (int64_t j = 0; j < inner && (step || taps != 1); j++) sizes[step * inner + j] = sizes[j] * taps;
+            }
     }
     return sizes;
 }

@@ -16,6 +16,9 @@ INLINE int64_t counted_taps(const struct tc_window_axis *window, int64_t first) 
     return taps_within(window, first, window->counted_start, window->counted_end).count;
 }
 
+/* The same for `count` windows that start `step` apart. */
+void count_taps_along(double *taps, const struct tc_window_axis *, int64_t first, int64_t step, int64_t count);
+
 /* Works for any job. */
 void pool_by_passes(struct worker *, const struct pooling *, const struct window_cell *, struct state *out);
 

@@ -46,7 +46,7 @@ bool suits_lines(const struct pooling *job) {
            windowing->block_length[last] * SIZE_OF(fold_for(job)->lanes->type) >= 2 * kernels->vector_bytes;
 }
 
-static double size_entry(const struct pooling *job, int64_t size) {
+static double size_entry(const struct pooling *job, double size) {
     return IS_SHORT_FLOAT(job->reducer.spec->type) ? 1.0 / size : size;
 }
 
@@ -55,11 +55,8 @@ static const double *sizes_along(struct worker *worker, const struct pooling *jo
                                  int64_t first_tap, int64_t results) {
     int64_t step = window->stride == 2 ? 2 : 1, count = (results - 1) * window->stride / step + 1;
     double *sizes = take(worker, count * sizeof *sizes), whole = size_entry(job, window->kernel);
-    for (int64_t i = 0; i < count; i++) sizes[i] = whole;
-    for (int64_t i = 0; i < count && first_tap + i * step < window->counted_start; i++)
-        sizes[i] = size_entry(job, counted_taps(window, first_tap + i * step));
-    for (int64_t i = count; i-- && first_tap + i * step + reach(window) > window->counted_end;)
-        sizes[i] = size_entry(job, counted_taps(window, first_tap + i * step));
+    count_taps_along(sizes, window, first_tap, step, count);
+    for (int64_t i = 0; i < count; i++) sizes[i] = sizes[i] == window->kernel ? whole : size_entry(job, sizes[i]);
     return sizes;
 }
 

@@ -51,7 +51,8 @@ static struct operand staged_operand(struct worker *worker, const struct reducti
 }
 
 static void measure_cell(struct worker *worker, const struct reduction *job, const struct axes *kept,
-                         const int64_t kept_offset[TRACKS], int64_t depth_cell, const struct state *out) {
+                         const int64_t kept_offset[TRACKS], int64_t depth_cell, const struct state *so_far,
+                         const struct state *out) {
     const struct reducer *reducer = job->destination.reducer;
     int before = mark(worker);
     int64_t offset[TRACKS], groups = element_count(kept);
@@ -75,7 +76,8 @@ static void measure_cell(struct worker *worker, const struct reduction *job, con
                                                 : operand_in_place(job, track, offset[track]);
     bool is_one_stretch = !job->is_staged && tile.x.depth_stride == tile.width * SIZE_OF(tile.x.type);
     if (is_one_stretch && reducer->passes > 1) tile.next = groups * tile.depth * SIZE_OF(tile.x.type);
-    measure_tile(worker, reducer, &tile, &(struct numbering){offset[INDEX], &reduced, INDEX}, out);
+    measure_tile(worker, reducer, &tile,
+                 &(struct numbering){offset[INDEX], &reduced, INDEX, so_far ? so_far->of : NULL}, out);
     release(worker, before);
 }
 
@@ -116,7 +118,7 @@ static void reduce_task(const void *data, int64_t task, struct worker *worker) {
         if (has_total) load_state(&to, job->earlier, offset[GROUP], groups, &total);
         for (int64_t depth_cell = first_depth; depth_cell < end_depth; depth_cell++, has_total = true) {
             if (has_total && is_settled(reducer, &total, groups)) break;
-            measure_cell(worker, job, &kept, offset, depth_cell, has_total ? &next : &total);
+            measure_cell(worker, job, &kept, offset, depth_cell, has_total ? &total : NULL, has_total ? &next : &total);
             if (has_total) merge_states(reducer, &total, &total, &next, groups);
         }
         deliver(worker, &to, &total, offset[GROUP], groups);

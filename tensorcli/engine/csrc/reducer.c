@@ -153,7 +153,9 @@ void measure_tile(struct worker *worker, const struct reducer *reducer, const st
     if (reducer->compares) compare_operands(worker, reducer->spec, subjects);
     for (int place = 0, with_subjects = mark(worker); place < reducer->statistic_count; place++) {
         const struct statistic *statistic = &reducer->statistics[place];
-        kernels->statistics[statistic->kind].measure(worker, statistic, &subjects[statistic->subject], numbering,
+        struct numbering own = numbering ? *numbering : (struct numbering){0};
+        if (own.so_far) own.so_far += place;
+        kernels->statistics[statistic->kind].measure(worker, statistic, &subjects[statistic->subject], &own,
                                                      &out->of[place]);
         release(worker, with_subjects);
     }

@@ -59,6 +59,7 @@ struct numbering {
     int64_t first;
     const struct axes *axes;
     int track;
+    const struct lanes *so_far; /* if given, what the tile will be merged into, one for each statistic */
 };
 
 struct statistic_methods {

@@ -357,11 +357,23 @@ static int64_t index_at(const struct numbering *numbering, int64_t position) {
     return axes->rank ? index + position * axes->axis[0].stride[numbering->track] : index;
 }
 
+/* Whether no group can be won by this tile, wherever in it the extreme lies. */
+static bool is_outdone(const int64_t *keys, const struct numbering *numbering, int64_t count) {
+    if (!numbering->so_far) return false;
+    const int64_t *best = numbering->so_far->field[EXTREME_KEY];
+    const uint64_t *indices = numbering->so_far->field[EXTREME_INDEX];
+    for (int64_t i = 0; i < count; i++)
+        if (keys[i] > best[i] || (keys[i] == best[i] && indices[i] > (uint64_t)numbering->first)) return false;
+    return true;
+}
+
 static void measure_extreme_index(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
                                   const struct numbering *numbering, const struct lanes *out) {
     int64_t count = group_count(tile), *indices = out->field[EXTREME_INDEX];
     void *pivots = folded(worker, statistic, statistic->fold, tile, NULL).field[0];
     make_keys(statistic, out->field[EXTREME_KEY], pivots, count);
+    if (is_outdone(out->field[EXTREME_KEY], numbering, count))
+        return (void)memset(indices, 0xff, count * sizeof *indices);
     if (!IS_FLOAT(statistic->type) && SIZE_OF(statistic->type) < 4) {
         widen_lanes(indices, TC_I32, statistic, statistic->fold, pivots, count);
         pivots = indices;

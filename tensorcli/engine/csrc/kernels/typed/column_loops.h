@@ -84,19 +84,62 @@ INLINE struct descent plan_descent(const struct tile *tile, int lanes) {
     return descent;
 }
 
+/* Each chain takes the small slabs of one quarter of the tile. A lone vector spills into the lanes of the slabs after
+ * its own, which is harmless until those are the next chain's. Returns how many slabs it took: not those from which a
+ * vector would overhang an operand's end. */
+INLINE int64_t fold_small_slabs(const struct rule *rule, const struct tile *tile, const char *pivots,
+                                const struct lanes *out, bool skip_nan) {
+    enum { LARGEST_BYTES = KIB };
+    const int lanes = lane_count(rule);
+    int64_t slab_bytes = tile->width * lane_size(rule);
+    int64_t step = tile->x.slab_stride,
+            reach = (tile->depth - 1) * tile->x.depth_stride + most(tile->width, lanes) * SIZE;
+    if (rule->has_y || tile->width >= CHAINS * lanes || step <= 0 || tile->x.depth_stride <= 0 || !tile->depth ||
+        reach > LARGEST_BYTES)
+        return 0;
+    int64_t quarter = clamp((tile->x.end - tile->x.data - reach) / step, 0, tile->slabs) / CHAINS;
+    for (int64_t slab = 0; slab < quarter; slab++) {
+        for (int64_t line = 0; line < least(step, reach); line += 64)
+            UNROLLED_FOR (int i = 0; i < CHAINS; i++)
+                __builtin_prefetch(
+                    (const void *)((uintptr_t)tile->x.data + (slab + i * quarter) * step + line + most(step, 512)));
+        for (int64_t next = 0; next < tile->width; next += lanes) {
+            int64_t column = least(next, most(tile->width - lanes, 0)),
+                    offset = (slab * tile->width + column) * lane_size(rule);
+            struct sample sample = moved(rule, slab_start(rule, tile, slab, skip_nan), column * SIZE, 0, 0);
+            accumulator totals[CHAINS];
+            UNROLLED_FOR (int i = 0; i < CHAINS; i++) totals[i] = rule->start();
+            for (int64_t row = 0; row < tile->depth; row++, sample = moved(rule, sample, tile->x.depth_stride, 0, 1))
+                UNROLLED_FOR (int i = 0; i < CHAINS; i++) {
+                    struct sample one = sample;
+                    one.x += i * quarter * step;
+                    if (rule->has_pivot) one.pivot = load(pivots + offset + i * quarter * slab_bytes);
+                    totals[i] = rule->step(totals[i], one);
+                }
+            UNROLLED_FOR (int i = 0; i < CHAINS; i++, offset += quarter * slab_bytes) {
+                if ((quarter - slab) * slab_bytes < VECTOR_BYTES)
+                    totals[i] = leading_lanes(rule, totals[i], load_accumulator(rule, out, offset), tile->width);
+                store_accumulator(rule, out, offset, totals[i]);
+            }
+        }
+    }
+    return quarter * CHAINS;
+}
+
 INLINE void fold_columns(const struct rule *rule, const struct tile tile, const char *pivots, const struct lanes out,
                          bool skip_nan) {
     const struct descent way = plan_descent(&tile, lane_count(rule));
     struct strip strip = {.pivots = pivots, .out = &out};
     strip.prefetch_distance = rule->has_pivot && tile.next ? tile.next : way.prefetch_distance;
-    for (int64_t first = 0; first < tile.slabs; first += way.side_by_side)
+    int64_t done = fold_small_slabs(rule, &tile, pivots, &out, skip_nan);
+    for (int64_t first = done; first < tile.slabs; first += way.side_by_side)
         for (int64_t step = 0; step < way.strips; step++) {
             bool is_spread = step < way.spread_strips;
             int64_t top = is_spread ? step : way.height * (way.strips_take_turns ? in_streams(step, way.strips) : step);
             strip.rows = least(way.height, tile.depth - top), strip.gap = is_spread ? way.spread_strips : 1;
             strip.is_first = step == 0;
             for (int64_t turn = first; turn < least(first + way.side_by_side, tile.slabs); turn++) {
-                int64_t slab = way.side_by_side > 1 ? in_streams(turn, tile.slabs) : turn;
+                int64_t slab = way.side_by_side > 1 && !done ? in_streams(turn, tile.slabs) : turn;
                 strip.sample = moved(rule, slab_start(rule, &tile, slab, skip_nan), top * tile.x.depth_stride,
                                      top * tile.y.depth_stride, top);
                 strip.offset = slab * tile.width * lane_size(rule);

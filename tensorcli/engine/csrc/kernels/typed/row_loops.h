@@ -21,11 +21,7 @@ INLINE accumulator combine_lanes(const struct rule *rule, accumulator total) {
 /* Takes the last `left` elements of a row, which fill no vector. */
 INLINE accumulator step_partly(const struct rule *rule, accumulator total, struct sample sample,
                                const struct tile *tile, int64_t left) {
-    accumulator stepped = step_near_end(rule, total, sample, tile);
-    vec in_row = leading_mask(left * lane_size(rule));
-    UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++)
-        total.field[f] = choose(in_row, stepped.field[f], total.field[f]);
-    return total;
+    return leading_lanes(rule, step_near_end(rule, total, sample, tile), total, left);
 }
 
 INLINE accumulator fold_row(const struct rule *rule, const struct tile *tile, struct sample sample) {

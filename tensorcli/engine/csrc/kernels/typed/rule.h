@@ -91,6 +91,13 @@ INLINE struct sample slab_start(const struct rule *rule, const struct tile *tile
     return moved(rule, first, slab * tile->x.slab_stride, slab * tile->y.slab_stride, 0);
 }
 
+/* The first `count` lanes of `a`, and the others of `b`. */
+INLINE accumulator leading_lanes(const struct rule *rule, accumulator a, accumulator b, int64_t count) {
+    vec mask = leading_mask(count * lane_size(rule));
+    UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++) b.field[f] = choose(mask, a.field[f], b.field[f]);
+    return b;
+}
+
 INLINE accumulator load_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset) {
     accumulator loaded = {0};
     UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++)
