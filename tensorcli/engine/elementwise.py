@@ -23,7 +23,7 @@ def in_c_order(values: Strided, dtype: DType) -> Strided:
     """The values along one axis, copied only if they lie otherwise."""
     if values.dtype != dtype or not values.is_dense():
         values = copy(Strided.empty(values.shape, dtype), values)
-    return values.flat()
+    return values if len(values.shape) == 1 else values.flat()
 
 
 def contrast(to: Strided, inputs: Sequence[Strided], mean: Reduction, reduced_axes: int, refuse_overflow: bool) -> Call:

@@ -47,8 +47,10 @@ class Strided:
         return ffi.cast(_POINTER, self.address)
 
     def is_dense(self, order: Sequence[int] | None = None) -> bool:
-        wanted = zip(self.shape, self.strides, dense_strides(self.shape, self.dtype.itemsize, order), strict=True)
-        return all(length == 1 or stride == dense for length, stride, dense in wanted) or 0 in self.shape
+        wanted = dense_strides(self.shape, self.dtype.itemsize, order)
+        if self.strides == wanted or 0 in self.shape:
+            return True
+        return all(length == 1 or a == b for length, a, b in zip(self.shape, self.strides, wanted, strict=True))
 
     def _seen_as(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Strided":
         return Strided(self.owner, self.address + offset, self.dtype, tuple(shape), tuple(strides))

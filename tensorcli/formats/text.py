@@ -1,6 +1,6 @@
 """Numbers as short text that reads back exactly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tensorcli.engine.numbers import as_numbers, shortest_decimals
 from tensorcli.engine.strided import Strided
@@ -18,8 +18,10 @@ def format_numbers(values: Strided) -> list[str]:
     return list(map(repr, as_numbers(values)))
 
 
-def pieces_of(flat: Strided) -> Iterator[Strided]:
+def pieces_of(flat: Strided) -> Iterable[Strided]:
     """Text takes far more memory than the values it stands for, so it is made a piece at a time."""
+    if 0 < flat.size <= _PIECE_SIZE:
+        return [flat]
     return (flat.part((range(flat.size)[at : at + _PIECE_SIZE],)) for at in range(0, flat.size, _PIECE_SIZE))
 
 

@@ -146,3 +146,11 @@ def test_float64_error_does_not_grow_with_length():
 def test_contrast_of_values_too_far_apart_for_float64(factor, want):
     image = np.array([1.7e308, -1.7e308, 1.7e308, 1.7e308]).repeat(3).reshape(2, 2, 3)
     np.testing.assert_allclose(tensorcli.contrast(image, factor)[0, :, 0], want, rtol=1e-15)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", ["f4", "u1", "?"])
+def test_the_first_of_equal_extremes_in_far_apart_tiles(dtype, order):
+    values = np.zeros((700, 900), dtype, order)
+    values[[650, 300, 3, 3], [2, 500, 880, 890]] = 1
+    assert reduce(values, "argmax") == 3 * 900 + 880
