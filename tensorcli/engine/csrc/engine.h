@@ -11,7 +11,11 @@
 #include "api.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define UNROLLED_FOR for /* instrumenting every copy takes the compiler many times as long */
+#else
 #define UNROLLED_FOR _Pragma("GCC unroll 16") for
+#endif
 #define UNROLLED_BY_4_FOR _Pragma("GCC unroll 4") for
 
 enum { KIB = 1024, MIB = 1024 * KIB, WIDEST_VECTOR = 64 };

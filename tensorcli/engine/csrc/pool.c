@@ -89,22 +89,23 @@ static void make_long_lines(struct windowing *windowing) {
     windowing->block_length[1] = windowing->block_length[0], windowing->block_length[0] = 1;
 }
 
-int run_pool(const struct tc_call *call, int threads) {
-    const struct tc_array *x = call->arrays, *to = results_of(call);
+static void cut_cells(struct pooling *job) {
     enum { CELL_BYTES = 128 * KIB, LINE_BYTES = 64 * KIB };
-    struct pooling job = {.to = to};
+    struct windowing *windowing = &job->windowing;
+    int64_t state_bytes = job->route == BY_PASSES ? job->reducer.bytes_per_group : job->reducer.statistics[0].lane_size;
+    cut_windows(windowing, CELL_BYTES, most(SIZE_OF(windowing->x->type), state_bytes));
+    if (job->route == BY_PASSES) return;
+    int last = windowing->grid.axes.rank - 1;
+    int64_t longest = least(windowing->grid.extent[last], LINE_BYTES / (windowing->window[last].stride * state_bytes));
+    windowing->grid.extent[last] = even_part(windowing->grid.axes.axis[last].length, longest);
+}
+
+int run_pool(const struct tc_call *call, int threads) {
+    struct pooling job = {.to = results_of(call)};
     build_reducer(&job.reducer, call->reduction);
-    set_up_windowing(&job.windowing, call->windows, to, x, -1);
+    set_up_windowing(&job.windowing, call->windows, job.to, call->arrays, -1);
     make_long_lines(&job.windowing);
     job.route = suits_lines(&job) ? BY_LINES : suits_stages(&job) ? BY_STAGES : BY_PASSES;
-    cut_windows(&job.windowing, CELL_BYTES,
-                most(SIZE_OF(x->type),
-                     job.route != BY_PASSES ? job.reducer.statistics[0].lane_size : job.reducer.bytes_per_group));
-    if (job.route != BY_PASSES) {
-        int last = job.windowing.grid.axes.rank - 1;
-        int64_t *extent = &job.windowing.grid.extent[last],
-                step = job.windowing.window[last].stride * job.reducer.statistics[0].lane_size;
-        *extent = even_part(job.windowing.grid.axes.axis[last].length, least(*extent, LINE_BYTES / step));
-    }
+    cut_cells(&job);
     return run_tasks(pool_cell, &job, cell_count(&job.windowing.grid), threads);
 }

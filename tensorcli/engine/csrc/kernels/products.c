@@ -116,7 +116,7 @@ INLINE void apply_stencil_as(enum product_type type, struct stencil job, bool is
             has_earlier = true;
         }
         UNROLLED_FOR (int v = 0; v < STENCIL_VECTORS; v++, target += job.target_step) {
-            __builtin_prefetch((const void *)((uintptr_t)target + write_ahead), 1);
+            claim_ahead(target, write_ahead);
             store(target, has_earlier ? add(type, earlier[v], sums[v]) : sums[v]);
         }
     }

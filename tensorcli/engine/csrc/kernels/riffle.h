@@ -25,7 +25,7 @@ INLINE void deinterleave(char *to, int64_t stride, const char *from, int64_t cou
         int64_t first = least(next, count - items);
         blocks list[16];
         UNROLLED_FOR (int line = 0; line < items * ways * size; line += 64)
-            __builtin_prefetch((const void *)((uintptr_t)from + first * ways * size + line + 2048));
+            fetch_ahead(from, first * ways * size + line + 2048);
         UNROLLED_FOR (int i = 0; i < ways * each; i++)
             list[i] = load_blocks(from + first * ways * size + 16 * i, 16 * ways * each);
         riffle(list, ways * each, __builtin_ctz(items / BLOCKS), size);

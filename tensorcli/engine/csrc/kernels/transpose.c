@@ -114,7 +114,7 @@ INLINE void copy_runs(char *to, const char *from, struct axis rows, struct axis 
             copy_item(run_to, run_from, piece);
             if (piece == VECTOR_BYTES)
                 for (int64_t at = piece; at < size - piece; at += piece) {
-                    __builtin_prefetch((const void *)((uintptr_t)run_from + at + ahead));
+                    fetch_ahead(run_from, at + ahead);
                     copy_item(run_to + at, run_from + at, piece);
                 }
             else if (piece == 16)

@@ -68,6 +68,14 @@ typedef vec any_vec UNALIGNED;
 INLINE vec load(const void *from) { return *(const any_vec *)from; }
 INLINE void store(void *to, vec value) { *(any_vec *)to = value; }
 
+/* Asks for the cache line `bytes` past `base`, which need not exist: to read it, or to write it. */
+INLINE void fetch_ahead(const void *base, int64_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)base + bytes));
+}
+INLINE void claim_ahead(const void *base, int64_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)base + bytes), 1);
+}
+
 /* Stops the compiler from loading a value again for each of its uses. */
 INLINE vec in_register(vec value) {
 #if defined(X86) && !defined(EMULATE_AVX512)

@@ -101,8 +101,7 @@ INLINE int64_t fold_small_slabs(const struct rule *rule, const struct tile *tile
     for (int64_t slab = 0; slab < quarter; slab++) {
         for (int64_t line = 0; line < least(step, reach); line += 64)
             UNROLLED_FOR (int i = 0; i < CHAINS; i++)
-                __builtin_prefetch(
-                    (const void *)((uintptr_t)tile->x.data + (slab + i * quarter) * step + line + most(step, 512)));
+                fetch_ahead(tile->x.data, (slab + i * quarter) * step + line + most(step, 512));
         for (int64_t next = 0; next < tile->width; next += lanes) {
             int64_t column = least(next, most(tile->width - lanes, 0)),
                     offset = (slab * tile->width + column) * lane_size(rule);

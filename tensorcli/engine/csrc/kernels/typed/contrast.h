@@ -25,8 +25,8 @@ INLINE void stretch(element *to, const element *x, const any_f64 *means, const a
     for (int64_t next = 0; next < count && count >= NARROWED_ELEMENTS; next += NARROWED_ELEMENTS) {
         int64_t i = least(next, count - NARROWED_ELEMENTS);
         UNROLLED_FOR (int line = 0; line < NARROWED_ELEMENTS * SIZE; line += 64) {
-            __builtin_prefetch((const void *)((uintptr_t)(x + i) + line + KIB));
-            __builtin_prefetch((const void *)((uintptr_t)(to + i) + line + KIB), 1);
+            fetch_ahead(x + i, line + KIB);
+            claim_ahead(to + i, line + KIB);
         }
         stretch_vectors(to + i, x + i, means + i, factors + i, has_ones);
     }

@@ -97,8 +97,8 @@ INLINE accumulator sweep_bytes(struct sample sample, int64_t vectors, bool has_y
     accumulator sums = zeros();
     for (int64_t at = 0; at < vectors * VECTOR_BYTES; at += VECTOR_BYTES) {
         vec x = load(sample.x + at), y = has_y ? load(sample.y + at) : x;
-        __builtin_prefetch((const void *)((uintptr_t)sample.x + at + PREFETCH_BYTES));
-        if (has_y) __builtin_prefetch((const void *)((uintptr_t)sample.y + at + PREFETCH_BYTES));
+        fetch_ahead(sample.x, at + PREFETCH_BYTES);
+        if (has_y) fetch_ahead(sample.y, at + PREFETCH_BYTES);
         sums = (accumulator){{add_byte_products(sums.field[0], x, x), add_byte_products(sums.field[1], y, y),
                               add_byte_products(sums.field[2], x, y)}};
     }

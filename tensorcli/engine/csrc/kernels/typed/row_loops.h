@@ -84,8 +84,7 @@ INLINE void fold_rows_side_by_side(const struct rule *rule, const struct tile *t
         int64_t at = 0;
         for (; at + per_line * lanes <= tile->depth; at += per_line * lanes)
             UNROLLED_FOR (int i = 0; i < CHAINS; i++) {
-                if (rule->has_pivot)
-                    __builtin_prefetch((const void *)((uintptr_t)starts[i].x + at * SIZE + tile->next));
+                if (rule->has_pivot) fetch_ahead(starts[i].x, at * SIZE + tile->next);
                 UNROLLED_FOR (int v = 0; v < per_line; v++)
                     totals[i] = rule->step(totals[i], along_row(rule, starts[i], at + v * lanes));
             }

@@ -81,8 +81,8 @@ INLINE struct sample along_row(const struct rule *rule, struct sample sample, in
 /* Asks for the lines that lie `distance` past those of the next CHAINS vectors. A prefetch never faults. */
 INLINE void prefetch(const struct rule *rule, struct sample sample, int64_t distance) {
     UNROLLED_FOR (int line = 0; line < CHAINS * lane_count(rule) * SIZE; line += 64) {
-        __builtin_prefetch((const void *)((uintptr_t)sample.x + distance + line));
-        if (rule->has_y) __builtin_prefetch((const void *)((uintptr_t)sample.y + distance + line));
+        fetch_ahead(sample.x, distance + line);
+        if (rule->has_y) fetch_ahead(sample.y, distance + line);
     }
 }
 

@@ -1,0 +1,32 @@
+/* Sums in 128 bits. */
+#pragma once
+
+#include "measuring.h"
+
+INLINE void set_wide_sum(const struct lanes *out, int64_t i, vec a_low, vec a_high, vec b_low, vec b_high) {
+    vec low = a_low + b_low;
+    set_lanes(out->field[0], i, (f64v)low);
+    set_lanes(out->field[1], i, (f64v)(a_high + b_high - (vec)(low < a_low)));
+}
+
+/* Within one tile, every lane of an integer sum is far inside int64. */
+static void measure_wide_integer(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
+                                 const struct numbering *numbering, const struct lanes *out) {
+    (void)numbering;
+    int64_t count = group_count(tile);
+    struct lanes sums = folded(worker, statistic, statistic->fold, tile, NULL);
+    widen_lanes(out->field[0], TC_I64, statistic, statistic->fold, sums.field[0], count);
+    for (int64_t i = 0; i < count; i += F64_LANES) {
+        i64v low = (i64v)lanes_at(out->field[0], i),
+             high = sums.field[1] ? (i64v)lanes_at(sums.field[1], i) : (i64v){0};
+        set_wide_sum(out, i, (vec)low, (vec)(low < 0), (vec)high << 32, (vec)(high >> 32));
+    }
+}
+
+static void merge_wide_integer(const struct statistic *statistic, const struct lanes *out, const struct lanes *a,
+                               const struct lanes *b, int64_t count) {
+    (void)statistic;
+    for (int64_t i = 0; i < count; i += F64_LANES)
+        set_wide_sum(out, i, (vec)lanes_at(a->field[0], i), (vec)lanes_at(a->field[1], i),
+                     (vec)lanes_at(b->field[0], i), (vec)lanes_at(b->field[1], i));
+}
