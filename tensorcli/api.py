@@ -54,16 +54,15 @@ _OTHER_INPUTS = {
 
 def _run(command: str, inputs: tuple[Input, ...], settings: dict[str, Any], common: Common) -> list[Array]:
     """The data comes first among the inputs. On a small array, the lookup is a good part of the time."""
-    key = [command, *settings.values(), *common.items()]
+    key, shortcut = [command, *settings.values(), *common.items()], None
     try:
         for item in inputs:
             key += type(item), item.shape, item.strides, item.dtype
         shortcut = remembered.get(tuple(key))
     except AttributeError:
-        shortcut = None
+        pass  # An input is not an array.
     except TypeError:
         with suppress(TypeError):
-            shortcut = None
             shortcut = remembered.get(without_lists(key))
     if shortcut and (results := shortcut.run(inputs)):
         return results

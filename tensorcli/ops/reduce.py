@@ -5,16 +5,7 @@ from math import prod
 from typing import Any
 
 from tensorcli import options
-from tensorcli.arrays import (
-    FLOAT64,
-    Box,
-    Dims,
-    DType,
-    Shape,
-    box_shape,
-    box_size,
-    whole,
-)
+from tensorcli.arrays import FLOAT64, Box, Dims, DType, Shape, box_shape, box_size, whole
 from tensorcli.engine.call import Call, State
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
@@ -55,7 +46,8 @@ class ReducePlan(MergingPlan):
     def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         order, first_index = self.blocks.order, 0
         if len(inputs) > 1:
-            inputs = [values.broadcast(box_shape(self._box(tile, block))) for values in inputs]
+            shape = box_shape(self._box(tile, block))
+            inputs = [values.broadcast(shape) for values in inputs]
         if block:
             box = self.blocks.cell(block)
             first_index = sum(box[axis].start * step for axis, step in zip(order, self.index_steps, strict=True))
