@@ -1,7 +1,6 @@
 """`compare` for two arrays, or for two files, groups or mappings of arrays, which are paired name by name."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from math import prod
@@ -13,6 +12,7 @@ from tensorcli.engine.numbers import as_numbers
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Source, member_path
+from tensorcli.names import natural_order
 from tensorcli.run.executor import Executor
 from tensorcli.run.monitor import Monitor
 
@@ -56,12 +56,6 @@ class Pair(NamedTuple):
     # What the metadata say. Without a job, that is all there is to say.
     known: Comparison
     job: jobs.Job | None = None
-
-
-def natural_order(name: str) -> tuple[list[Any], str]:
-    """Puts layer2 before layer10."""
-    parts = re.split(r"([0-9]+)", name)
-    return [(len(part.lstrip("0")), part.lstrip("0")) if at % 2 else part for at, part in enumerate(parts)], name
 
 
 def _side(item: jobs.Input, reading: jobs.Reading, role: str) -> Source | dict[str, _Member]:
