@@ -117,7 +117,7 @@ def test_quadruple_precision(path):
 
 def test_choosing_an_array(path):
     with h5py.File(path, "w") as file:
-        file["dense/kernel"], file["title"], file["alias"] = ARRAY, "text", h5py.SoftLink("/dense/kernel")
+        file["dense/kernel"], file["title"], file["shortcut"] = ARRAY, "text", h5py.SoftLink("/dense/kernel")
         file["type"] = np.dtype("f4")
     assert_same(load(path), ARRAY)
     with h5py.File(path, "a") as file:
@@ -173,6 +173,28 @@ def test_listing(path):
     assert entry[:-1] == ("g/x", (40, 60), "float64", ("row", "column"), (20, 60), "shuffle+gzip", 19200, stored, None)
     assert [entry.name for entry in list_arrays(f"{path}:/g/x")] == ["g/x"]
     assert load(path).shape == (40, 60)
+
+
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("count", [3, 30])
+def test_members_come_in_creation_or_natural_order(path, libver, count):
+    names = [f"n{number * 7}" for number in range(count)]
+    with h5py.File(path, "w", libver=libver, track_order=True) as file:
+        for group in file.create_group("tracked", track_order=True), file.create_group("plain", track_order=False):
+            for name in reversed(names):
+                group[name] = ARRAY
+    want = [f"tracked/{name}" for name in reversed(names)] + [f"plain/{name}" for name in names]
+    assert [entry.name for entry in list_arrays(str(path))] == want
+
+
+def test_links_keep_their_place_among_the_members(path, tmp_path):
+    other = save_hdf5(tmp_path / "other.h5", ARRAY)
+    with h5py.File(path, "w") as file:
+        file["n1"] = h5py.SoftLink("/n10")
+        file["n2"] = h5py.ExternalLink(other, "/")
+        file["n3"] = h5py.ExternalLink(other, "/x")
+        file["n10/x"] = ARRAY
+    assert [entry.name for entry in list_arrays(str(path))] == ["n2/x", "n3", "n10/x"]
 
 
 def test_listing_holds_no_descriptors(path, tmp_path):

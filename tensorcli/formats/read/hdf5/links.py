@@ -16,6 +16,7 @@ import h5py
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5.watchdog import watching
+from tensorcli.names import natural_order
 
 # libhdf5's own limit on the links in one path.
 _MAX_HOPS = 16
@@ -94,6 +95,9 @@ class Node(NamedTuple):
     def identity(self) -> tuple[str, Any]:
         return self.owner.file.path, address(self.item)
 
+    def is_under(self, group: "Node") -> bool:
+        return self.owner.file.path == group.owner.file.path and self.path.startswith(f"{group.path}/")
+
 
 class Navigator:
     """Finds objects across files, with few of them open at a time."""
@@ -158,11 +162,16 @@ class Navigator:
         return node
 
     def walk(self, top: Node, prefix: str, file_label: str) -> Iterator[tuple[str, Node | TensorError]]:
-        """Everything under a group, by name. Each group is entered once, through hard links if they reach it."""
+        """Everything under a group, by name, depth first and in the order of `member_names`.
+
+        Each group is entered once, through hard links if they reach it.
+        """
         entered = set()
-        pending = deque([(prefix, top, "")])
+        # The last item of each task holds the groups from which the walk goes down by hard links: the top, and each
+        # group above this name that a soft or external link led to.
+        pending: list[tuple[str, Node, str, tuple[Node, ...]]] = [(prefix, top, "", ())]
         while pending:
-            name, parent, key = pending.popleft()
+            name, parent, key, starts = pending.pop()
             label = f"{file_label}:{name}"
             try:
                 with library_errors(label):
@@ -172,18 +181,32 @@ class Navigator:
                     if not holds_arrays(node.item):
                         if not isinstance(node.item, h5py.Datatype):
                             yield name, node
-                    elif node.identity not in entered:
-                        entered.add(node.identity)
-                        for child in reversed(list(node.item.id)):
-                            if child not in _MATLAB_INTERNALS:
-                                hard = node.item.id.links.get_info(child).type == h5py.h5l.TYPE_HARD
-                                task = (f"{name}/{text(child)}".lstrip("/"), node, text(child))
-                                (pending.appendleft if hard else pending.append)(task)
+                        continue
+                    if node.identity in entered:
+                        continue
+                    if not key or parent.item.id.links.get_info(encoded(key)).type != h5py.h5l.TYPE_HARD:
+                        if any(node.is_under(start) for start in starts):
+                            continue
+                        starts = (*starts, node)
+                    entered.add(node.identity)
+                    for child in reversed(member_names(node.item)):
+                        if child not in _MATLAB_INTERNALS:
+                            pending.append((f"{name}/{child}".lstrip("/"), node, child, starts))
             except TensorError as error:
                 yield name, error
 
 
-_MATLAB_INTERNALS = (b"#refs#", b"#subsystem#")
+def member_names(group: h5py.Group) -> list[str]:
+    """In the order of their creation if the group tracks that, and otherwise in natural order."""
+    names: list[bytes] = []
+    if group.id.get_create_plist().get_link_creation_order() & h5py.h5p.CRT_ORDER_TRACKED:
+        group.id.links.iterate(names.append, idx_type=h5py.h5.INDEX_CRT_ORDER)
+        return list(map(text, names))
+    group.id.links.iterate(names.append)
+    return sorted(map(text, names), key=natural_order)
+
+
+_MATLAB_INTERNALS = ("#refs#", "#subsystem#")
 
 
 def holds_arrays(item: Any) -> bool:
