@@ -10,6 +10,15 @@ from tensorcli.engine.call import Call, State
 from tensorcli.engine.core import type_code
 from tensorcli.engine.strided import Strided
 
+# The ops that can leave out the missing cells of 64-bit integers.
+OPS_THAT_SKIP_MARKERS = ("sum", "mean", "var", "std", "max", "min")
+
+
+def missing_marker(dtype: DType) -> int:
+    """The value that marks a missing cell among int64 or uint64 values, where float64 and its NaN will not do."""
+    bits = lib.tc_missing_marker(type_code(dtype))
+    return int.from_bytes(bits.to_bytes(8), signed=dtype.kind == "i")
+
 
 class Reduction(NamedTuple):
     ops: tuple[str, ...]
@@ -18,6 +27,8 @@ class Reduction(NamedTuple):
     group_size: int
     refuse_overflow: bool
     skip_nan: bool = False
+    # In 64-bit integers, `missing_marker` stands for NaN.
+    has_missing_marker: bool = False
     coeff: float = 1.0
     ddof: float = 0.0
     eps: float = 0.0

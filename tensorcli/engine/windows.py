@@ -68,7 +68,7 @@ def convolve(
         lib.TC_CONVOLVE,
         inputs,
         [to],
-        if_unusable=f"a weight is too large for {arithmetic}; use --dtype float64",
+        if_unusable=f"the sums could pass 2^53, so they may not be exact as {to.dtype}; use --dtype float64",
         windows=_windows(axes, border),
         arithmetic=type_code(arithmetic),
         channel_axis=channel_axis,

@@ -16,7 +16,7 @@ enum tc_type {
     TC_TYPES
 };
 
-/* TC_UNUSABLE: a weight or a factor that the arithmetic cannot take. TC_MISFIT + n: a value of the n-th result does
+/* TC_UNUSABLE: inputs that the arithmetic cannot take. TC_MISFIT + n: a value of the n-th result does
  * not fit its type. */
 enum tc_status { TC_OK, TC_OUT_OF_MEMORY, TC_UNUSABLE, TC_MISFIT };
 
@@ -65,6 +65,8 @@ enum tc_op {
     TC_MAX_ERROR,
     TC_WORST_INDEX,
     TC_RMSE,
+    TC_X_NANS,
+    TC_Y_NANS,
     TC_OPS
 };
 
@@ -72,12 +74,18 @@ struct tc_reduction {
     enum tc_type type;
     int64_t group_size;
     bool skip_nan;
+    /* In 64-bit integers, tc_missing_marker stands for NaN. Only comparisons, TC_NAN_COUNT and, with `skip_nan`,
+     * TC_SUM, TC_MEAN, TC_VAR, TC_STD, TC_MAX and TC_MIN know of it. */
+    bool has_missing_marker;
     bool refuse_overflow; /* a finite value that rounds to infinity is a misfit; integers are always checked */
     double coeff, ddof, eps, rtol, atol;
     int op_count;
     enum tc_op ops[TC_MAX_OPS];
     enum tc_type result_types[TC_MAX_OPS];
 };
+
+/* The bits that mark a missing cell among integers of `type`, which is TC_I64 or TC_U64. */
+uint64_t tc_missing_marker(enum tc_type type);
 
 int64_t tc_state_bytes(const struct tc_reduction *, int64_t groups);
 
@@ -140,7 +148,7 @@ struct tc_call {
     int64_t groups; /* of a reduction or a convolution; for a ranking, the queries */
     int64_t top_k;
 
-    enum tc_type arithmetic; /* of a convolution: TC_F32 or TC_F64 */
+    enum tc_type arithmetic; /* of a convolution: TC_F64, or TC_F32 if the weights and the result allow it */
     int channel_axis;        /* it has no window */
     bool skips_zeros;        /* for one output channel only: a NaN under a zero weight does not reach the result */
 };

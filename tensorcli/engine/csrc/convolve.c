@@ -1,6 +1,7 @@
 #include "convolve.h"
 
 #include "actions.h"
+#include "convolve_arithmetic.h"
 
 const char *prepared(struct worker *worker, const struct convolving *job, void *staged, int64_t count) {
     struct tc_array line = *job->windowing.x;
@@ -43,30 +44,18 @@ static int convolve(const struct tc_call *call, const struct convolution *spec, 
     return fills_vectors && is_deep ? convolve_by_product(&job, threads) : convolve_by_stencil(&job, threads);
 }
 
-/* Points `values` at the array, dense and of `type`. If that takes a copy, the caller frees it. */
-static int as_dense(const struct tc_array *array, enum tc_type type, int threads, const char **values, void **copy) {
-    struct tc_array dense = *array;
-    dense.type = type, dense.swapped = false;
-    int64_t bytes = SIZE_OF(type);
-    bool is_ready = array->type == type && !array->swapped && (uintptr_t)array->data % bytes == 0;
-    for (int i = dense.rank; i--; bytes *= dense.shape[i]) {
-        is_ready &= dense.shape[i] == 1 || dense.strides[i] == bytes;
-        dense.strides[i] = bytes;
-    }
-    if (!is_ready && !(dense.data = *copy = malloc(bytes))) return TC_OUT_OF_MEMORY;
-    *values = dense.data;
-    int status = is_ready ? TC_OK : convert_array(&dense, array, threads);
-    return status == TC_MISFIT ? TC_UNUSABLE : status;
-}
-
 int run_convolve(const struct tc_call *call, int threads) {
-    struct convolution spec = {call->arithmetic, call->groups, NULL, NULL, call->refuse_overflow, call->skips_zeros};
-    void *weights = NULL, *bias = NULL;
-    int status = as_dense(call->arrays + 1, spec.type, threads, &spec.weights, &weights);
-    if (status == TC_OK && call->input_count > 2)
-        status = as_dense(call->arrays + 2, spec.type, threads, &spec.bias, &bias);
+    struct convolution spec = {
+        .groups = call->groups,
+        .refuse_overflow = call->refuse_overflow,
+        .skips_zeros = call->skips_zeros,
+    };
+    struct dense_weights dense = {0};
+    int status = choose_arithmetic(call, threads, &spec.type);
+    if (status == TC_OK) status = load_weights(call, spec.type, threads, &dense);
+    spec.weights = dense.weights;
+    spec.bias = dense.bias;
     if (status == TC_OK) status = convolve(call, &spec, threads);
-    free(weights);
-    free(bias);
+    free_weights(&dense);
     return status;
 }

@@ -44,3 +44,6 @@ INLINE int64_t in_streams(uint64_t step, uint64_t count) {
 #define IS_FLOAT(type) ((type) >= TC_F16)
 #define IS_SIGNED(type) ((type) == TC_I8 || (type) == TC_I16 || (type) == TC_I32 || (type) == TC_I64)
 #define IS_SHORT_FLOAT(type) ((type) == TC_F16 || (type) == TC_F32)
+
+/* NetCDF's default fill for a 64-bit integer type, which is the value that real data is least likely to hold. */
+#define MISSING_MARKER(type) ((type) == TC_I64 ? (uint64_t)(INT64_MIN + 2) : UINT64_MAX - 1)

@@ -69,6 +69,15 @@ struct stencil {
 /* Float32 sums of squares in this range have neither overflowed nor lost digits to underflow. */
 INLINE bool is_trusted(float squares) { return (squares >= 0x1p-80f) & (squares <= 0x1p120f); }
 
+/* What comparing the two operands of a dense tile finds. The caller provides the arrays, each with slack. */
+struct comparison {
+    double *x, *y;  /* the operands, with zeros in place of equal NaNs and infinities */
+    double *errors; /* the size of each difference */
+    /* These rise with the error, and every mismatch has a higher one than any match. */
+    double *severities;
+    int64_t mismatches, x_nans, y_nans;
+};
+
 struct op_methods {
     struct values (*finish)(const struct finishing *);
     bool is_nan_when_all_skipped;
@@ -82,8 +91,7 @@ struct kernels {
     struct values (*finish)(struct finishing);
     void (*copy_plane)(char *to, const char *from, const struct plane *);
     void (*swap_bytes)(void *to, const void *from, int64_t count, int size); /* `to` may be `from` */
-    /* Widens a dense tile's operands, gives the size of each error, and counts those beyond the tolerance. */
-    int64_t (*compare)(double *x, double *y, double *errors, const struct tile *, double rtol, double atol);
+    void (*compare)(struct comparison *, const struct tile *, const struct tc_reduction *);
     int panel_vectors; /* the most that a product takes */
     void (*multiply)(enum product_type, const struct product *);
     void (*apply_stencil)(enum tc_type, const struct stencil *);

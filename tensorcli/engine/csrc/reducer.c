@@ -27,6 +27,14 @@ static const enum fold_name FOLD_OF_OP[TC_OPS] = {
     [TC_MAX_ERROR] = FOLD_MAX,
     [TC_WORST_INDEX] = FOLD_MAX,
     [TC_RMSE] = FOLD_SQUARES,
+    [TC_X_NANS] = FOLD_SUM,
+    [TC_Y_NANS] = FOLD_SUM,
+};
+
+/* Ops that are not listed are taken of the data. */
+static const enum subject SUBJECT_OF_OP[TC_OPS] = {
+    [TC_MISMATCHES] = OF_MISMATCHES, [TC_MAX_ERROR] = OF_ERRORS, [TC_WORST_INDEX] = OF_SEVERITIES,
+    [TC_RMSE] = OF_ERRORS,           [TC_X_NANS] = OF_X_NANS,    [TC_Y_NANS] = OF_Y_NANS,
 };
 
 /* The cheapest state that is exact, or accurate enough, for groups of the spec's size. */
@@ -72,7 +80,8 @@ static int require(struct reducer *reducer, enum subject subject, enum statistic
 }
 
 void build_reducer(struct reducer *reducer, const struct tc_reduction *spec) {
-    *reducer = (struct reducer){.spec = spec, .skip_nan = spec->skip_nan && IS_FLOAT(spec->type), .numbers = -1};
+    bool can_skip = IS_FLOAT(spec->type) || spec->has_missing_marker;
+    *reducer = (struct reducer){.spec = spec, .skip_nan = spec->skip_nan && can_skip, .numbers = -1};
     /* The first pass over a tile waits for memory, and this one has the most arithmetic to do meanwhile. */
     for (int place = 0; place < spec->op_count; place++)
         if (FOLD_OF_OP[spec->ops[place]] == FOLD_DEVIATIONS)
@@ -81,7 +90,7 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *spec) {
         enum tc_op op = spec->ops[place];
         enum fold_name fold = FOLD_OF_OP[op];
         bool gives_index = op == TC_ARGMAX || op == TC_ARGMIN || op == TC_WORST_INDEX;
-        enum subject subject = op == TC_MISMATCHES ? OF_MISMATCHES : op > TC_MISMATCHES ? OF_ERRORS : OF_DATA;
+        enum subject subject = SUBJECT_OF_OP[op];
         reducer->compares |= subject != OF_DATA;
         reducer->needs_indices |= gives_index;
         reducer->of_op[place] =
@@ -131,18 +140,38 @@ void copy_state(const struct reducer *reducer, const struct state *to, const str
                    groups * reducer->statistics[place].lane_size);
 }
 
-/* A comparison's tile is one dense group. Its mismatches come as one element, their count. */
+/* One group of float64 values in scratch memory. */
+static struct tile tile_of_doubles(const double *values, int64_t count) {
+    struct tile tile = {.slabs = 1, .depth = count, .width = 1};
+    tile.x = scratch_operand(values, TC_F64, &tile);
+    return tile;
+}
+
+/* A count comes as a tile of one element, so that an ordinary sum adds up those of all tiles. */
+static struct tile tile_of_count(struct worker *worker, int64_t count) {
+    double *value = take(worker, sizeof *value);
+    *value = count;
+    return tile_of_doubles(value, 1);
+}
+
+/* A comparison's tile is one dense group. */
 static void compare_operands(struct worker *worker, const struct tc_reduction *spec, struct tile subjects[SUBJECTS]) {
-    struct tile *data = &subjects[OF_DATA], *errors = &subjects[OF_ERRORS], *mismatches = &subjects[OF_MISMATCHES];
-    struct lanes widened = take_lanes(worker, 3, data->depth, sizeof(double));
-    double *count = take(worker, sizeof *count);
-    *count = kernels->compare(widened.field[0], widened.field[1], widened.field[2], data, spec->rtol, spec->atol);
-    *errors = *mismatches = (struct tile){.slabs = 1, .depth = data->depth, .width = 1};
-    mismatches->depth = 1;
-    data->x = scratch_operand(widened.field[0], TC_F64, data);
-    data->y = scratch_operand(widened.field[1], TC_F64, data);
-    errors->x = scratch_operand(widened.field[2], TC_F64, errors);
-    mismatches->x = scratch_operand(count, TC_F64, mismatches);
+    struct tile *data = &subjects[OF_DATA];
+    struct lanes buffers = take_lanes(worker, 4, data->depth, sizeof(double));
+    struct comparison found = {
+        .x = buffers.field[0],
+        .y = buffers.field[1],
+        .errors = buffers.field[2],
+        .severities = buffers.field[3],
+    };
+    kernels->compare(&found, data, spec);
+    data->x = scratch_operand(found.x, TC_F64, data);
+    data->y = scratch_operand(found.y, TC_F64, data);
+    subjects[OF_ERRORS] = tile_of_doubles(found.errors, data->depth);
+    subjects[OF_SEVERITIES] = tile_of_doubles(found.severities, data->depth);
+    subjects[OF_MISMATCHES] = tile_of_count(worker, found.mismatches);
+    subjects[OF_X_NANS] = tile_of_count(worker, found.x_nans);
+    subjects[OF_Y_NANS] = tile_of_count(worker, found.y_nans);
 }
 
 void measure_tile(struct worker *worker, const struct reducer *reducer, const struct tile *tile,

@@ -26,8 +26,8 @@ enum { PRODUCT_MANTISSA, PRODUCT_EXPONENT, PRODUCT_WRAPPED };
 /* Keys order as signed integers, the winner largest; the index is -1 where there is none. */
 enum { EXTREME_KEY, EXTREME_INDEX, EXTREME_FIELDS };
 
-/* What a statistic is taken of: the data, or in a comparison the sizes of the errors or which of them are too large. */
-enum subject { OF_DATA, OF_ERRORS, OF_MISMATCHES, SUBJECTS };
+/* What a statistic is taken of: the data, or one of the things that a comparison finds (see `struct comparison`). */
+enum subject { OF_DATA, OF_ERRORS, OF_SEVERITIES, OF_MISMATCHES, OF_X_NANS, OF_Y_NANS, SUBJECTS };
 
 struct statistic {
     enum subject subject;

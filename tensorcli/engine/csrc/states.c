@@ -55,6 +55,8 @@ int run_merge(const struct tc_call *call, void *state, int threads) {
     return merge_packed(&to, states, call->input_count, threads);
 }
 
+uint64_t tc_missing_marker(enum tc_type type) { return MISSING_MARKER(type); }
+
 int64_t tc_state_bytes(const struct tc_reduction *spec, int64_t groups) {
     struct reducer reducer;
     build_reducer(&reducer, spec);

@@ -18,23 +18,52 @@ static void add_residuals(double *residuals, const struct operand *operand, cons
     }
 }
 
+/* Converts an operand to float64, followed by a vector of zeros. */
+static void widen(double *to, const struct operand *operand, int64_t count, bool has_missing_marker) {
+    convert(to, TC_F64, operand->data, operand->type, count, false);
+    set_lanes(to, count, (f64v){0});
+    if (!has_missing_marker || !is_wide_integer(operand->type)) return;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, operand->data + i * sizeof bits, sizeof bits);
+        if (bits == MISSING_MARKER(operand->type)) to[i] = NAN;
+    }
+}
+
+/* A match's error is finite and not negative, so its bits rise with it. Subtracting them from those of -infinity maps
+ * the errors, in order and without rounding, to numbers below zero, and so below the error of any mismatch. */
+INLINE f64v severity_of_match(f64v error) { return (f64v)((vec)all_f64(-INFINITY) - (vec)error); }
+
+/* Each set mask that was subtracted from `counts` added one to its lane. */
+INLINE int64_t total_count(i64v counts) {
+    int64_t total = 0;
+    UNROLLED_FOR (int lane = 0; lane < F64_LANES; lane++) total += counts[lane];
+    return total;
+}
+
 /* NaN equals NaN and an infinity itself; such pairs become zeros, so that they do not spoil the cosine. */
-int64_t EXPORTED(compare)(double *x, double *y, double *errors, const struct tile *tile, double rtol, double atol) {
+void EXPORTED(compare)(struct comparison *found, const struct tile *tile, const struct tc_reduction *spec) {
+    double *x = found->x;
+    double *y = found->y;
+    double *errors = found->errors;
+    double *severities = found->severities;
+    double rtol = spec->rtol;
+    double atol = spec->atol;
     int64_t count = tile->depth;
-    convert(x, TC_F64, tile->x.data, tile->x.type, count, false);
-    convert(y, TC_F64, tile->y.data, tile->y.type, count, false);
-    /* The lanes past the end match, and are counted as such. */
-    set_lanes(x, count, (f64v){0});
-    set_lanes(y, count, (f64v){0});
+    widen(x, &tile->x, count, spec->has_missing_marker);
+    widen(y, &tile->y, count, spec->has_missing_marker);
     bool has_residuals = is_wide_integer(tile->x.type) || is_wide_integer(tile->y.type);
     if (has_residuals) memset(errors, 0, round_up(count, F64_LANES) * sizeof *errors);
     if (is_wide_integer(tile->x.type)) add_residuals(errors, &tile->x, x, count, 1);
     if (is_wide_integer(tile->y.type)) add_residuals(errors, &tile->y, y, count, -1);
 
     i64v matches = {0};
+    i64v x_nans = {0};
+    i64v y_nans = {0};
     for (int64_t i = 0; i < count; i += F64_LANES) {
-        f64v a = lanes_at(x, i), b = lanes_at(y, i),
-             error = absolute_f64(has_residuals ? a - b + lanes_at(errors, i) : a - b);
+        f64v a = lanes_at(x, i);
+        f64v b = lanes_at(y, i);
+        f64v error = absolute_f64(has_residuals ? a - b + lanes_at(errors, i) : a - b);
         i64v is_match = (i64v)(error <= atol + rtol * absolute_f64(b));
         if (__builtin_expect(any_bit(~(vec)is_finite(error)), 0)) {
             i64v is_same_special = ((i64v)(a == b) & ~is_finite(a)) | (i64v)((a != a) & (b != b));
@@ -42,11 +71,15 @@ int64_t EXPORTED(compare)(double *x, double *y, double *errors, const struct til
             error = choose_f64(is_same_special, (f64v){0}, error);
             set_lanes(x, i, choose_f64(is_same_special, (f64v){0}, a));
             set_lanes(y, i, choose_f64(is_same_special, (f64v){0}, b));
+            x_nans -= (i64v)(a != a);
+            y_nans -= (i64v)(b != b);
         }
         matches -= is_match;
         set_lanes(errors, i, error);
+        set_lanes(severities, i, choose_f64(is_match, severity_of_match(error), error));
     }
-    int64_t mismatches = round_up(count, F64_LANES);
-    UNROLLED_FOR (int lane = 0; lane < F64_LANES; lane++) mismatches -= matches[lane];
-    return mismatches;
+    /* The zeros past the end matched too. */
+    found->mismatches = round_up(count, F64_LANES) - total_count(matches);
+    found->x_nans = total_count(x_nans);
+    found->y_nans = total_count(y_nans);
 }

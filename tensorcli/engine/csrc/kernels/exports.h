@@ -17,7 +17,7 @@ extern const struct op_methods EXPORTED(ops)[TC_OPS];
 struct values EXPORTED(finish)(struct finishing);
 void EXPORTED(copy_plane)(char *to, const char *from, const struct plane *);
 void EXPORTED(swap_bytes)(void *to, const void *from, int64_t count, int size);
-int64_t EXPORTED(compare)(double *x, double *y, double *errors, const struct tile *, double rtol, double atol);
+void EXPORTED(compare)(struct comparison *, const struct tile *, const struct tc_reduction *);
 void EXPORTED(multiply)(enum product_type, const struct product *);
 void EXPORTED(apply_stencil)(enum tc_type, const struct stencil *);
 float EXPORTED(quantize)(int16_t *to, const void *row, int64_t count, float length);

@@ -248,6 +248,8 @@ const struct op_methods EXPORTED(ops)[TC_OPS] = {
     [TC_MAX_ERROR] = {finish_max_error, false},
     [TC_WORST_INDEX] = {finish_index, false},
     [TC_RMSE] = {finish_rmse, false},
+    [TC_X_NANS] = {finish_sum, false},
+    [TC_Y_NANS] = {finish_sum, false},
 };
 
 struct values EXPORTED(finish)(struct finishing job) {
@@ -257,6 +259,12 @@ struct values EXPORTED(finish)(struct finishing job) {
     if (minds_skipped) job.group_sizes = totals_of(&job, job.reducer->numbers, 0).values;
     struct values values = op->finish(&job);
     if (!minds_skipped && spec->coeff == 1) return values;
+    /* Integers that stay integers must not pass through float64, and have no NaN for a group with nothing left. */
+    if (minds_skipped && wants_exact_integers(&job)) {
+        for (int64_t i = 0; i < job.count; i++)
+            if (job.group_sizes[i] == 0) fail(job.worker, TC_MISFIT + job.op);
+        return values;
+    }
 
     const double *in = as_doubles(&job, values);
     double *out = new_doubles(&job);

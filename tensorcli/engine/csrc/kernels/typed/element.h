@@ -41,6 +41,15 @@ INLINE f64v load_f64(const void *from) {
     return SIZE == 8 ? integer_to_f64(load(from), SIGNED) : small_to_f64(load_integers(from, 8));
 }
 
+/* Whether there are elements to skip: NaNs in floats, or the missing marker in 64-bit integers. */
+enum { CAN_SKIP = FLOATING || SIZE == 8 };
+
+/* The lanes of 64-bit integers that are to be skipped; none for any other type. */
+INLINE vec skipped_integers(const void *from, bool skip_nan) {
+    if (FLOATING || SIZE < 8 || !skip_nan) return (vec){0};
+    return (vec)(load(from) == MISSING_MARKER(TYPE));
+}
+
 /* For lanes of COMPARED_TYPE. */
 INLINE vec is_nan(vec value) {
     if (!FLOATING) return (vec){0};

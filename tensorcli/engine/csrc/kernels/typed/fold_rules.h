@@ -44,7 +44,7 @@ INLINE accumulator add_sample(accumulator total, struct sample sample, bool abso
         f64v x = absolute ? absolute_f64(load_number(sample, 0)) : load_number(sample, 0);
         return SIZE == 8 ? add_compensated(total, x) : add_f64(total, single((vec)x));
     }
-    vec x = load_integers(sample.x, SUM_LANE_SIZE);
+    vec x = load_integers(sample.x, SUM_LANE_SIZE) & ~skipped_integers(sample.x, sample.skip_nan);
     vec negative = !SIGNED ? (vec){0} : SUM_LANE_SIZE == 4 ? (vec)((i32v)x >> 31) : (vec)((i64v)x < 0);
     if (absolute) x = SUM_LANE_SIZE == 4 ? (vec)((u32v)(x ^ negative) - (u32v)negative) : (x ^ negative) - negative;
     if (SIZE < 8) return combine_sums(total, single(x));
@@ -78,8 +78,10 @@ INLINE accumulator step_pair(accumulator total, struct sample sample) {
 INLINE accumulator step_deviations(accumulator total, struct sample sample) {
     f64v x = load_f64(sample.x), pivot = (f64v)sample.pivot, deviation = or_if_skipped(x - pivot, x, 0, sample);
     /* Subtracting before rounding keeps the low bits of an integer that float64 cannot hold. */
-    if (!FLOATING && SIZE == 8)
+    if (!FLOATING && SIZE == 8) {
         deviation = (high_half_f64(load(sample.x), SIGNED) - pivot) + low_half_f64(load(sample.x));
+        deviation = (f64v)((vec)deviation & ~skipped_integers(sample.x, sample.skip_nan));
+    }
     return (accumulator){{(vec)((f64v)total.field[0] + deviation), add_product(total.field[1], deviation, deviation)}};
 }
 
@@ -205,12 +207,13 @@ INLINE accumulator start_max(void) { return start_extreme(true); }
 INLINE accumulator start_min(void) { return start_extreme(false); }
 INLINE accumulator combine_max(accumulator a, accumulator b) { return keep_extreme(a, b.field[0], true, false); }
 INLINE accumulator combine_min(accumulator a, accumulator b) { return keep_extreme(a, b.field[0], false, false); }
-INLINE accumulator step_max(accumulator total, struct sample sample) {
-    return keep_extreme(total, load_compared(sample.x), true, sample.skip_nan);
+INLINE accumulator step_extreme(accumulator total, struct sample sample, bool larger) {
+    vec x = load_compared(sample.x);
+    if (!FLOATING && sample.skip_nan) x = choose(skipped_integers(sample.x, true), total.field[0], x);
+    return keep_extreme(total, x, larger, sample.skip_nan);
 }
-INLINE accumulator step_min(accumulator total, struct sample sample) {
-    return keep_extreme(total, load_compared(sample.x), false, sample.skip_nan);
-}
+INLINE accumulator step_max(accumulator total, struct sample sample) { return step_extreme(total, sample, true); }
+INLINE accumulator step_min(accumulator total, struct sample sample) { return step_extreme(total, sample, false); }
 INLINE accumulator step_magnitude(accumulator total, struct sample sample) {
     return keep_extreme(total, (vec)absolute_f64(load_f64(sample.x)), true, true);
 }
@@ -270,7 +273,7 @@ INLINE accumulator step_any(accumulator total, struct sample sample) {
 static const struct rule ALL = {{TRUTH_TYPE, 1}, start_all, step_all, combine_all, .is_decided = has_false};
 static const struct rule ANY = {{TRUTH_TYPE, 1}, zeros, step_any, combine_any, has_true, .minds_nan = true};
 
-/* ---- Counts, of floats only ---- */
+/* ---- Counts, of the types that have elements to skip ---- */
 
 #define COUNT_TYPE (SIZE == 8 ? TC_U64 : TC_U32)
 
@@ -281,7 +284,7 @@ INLINE accumulator count_set(accumulator total, vec mask) {
     return single(SIZE == 8 ? total.field[0] - mask : (vec)((u32v)total.field[0] - (u32v)mask));
 }
 INLINE accumulator step_numbers(accumulator total, struct sample sample) {
-    return count_set(total, ~is_nan(load_compared(sample.x)));
+    return count_set(total, ~(is_nan(load_compared(sample.x)) | skipped_integers(sample.x, true)));
 }
 INLINE accumulator step_infinities(accumulator total, struct sample sample) {
     vec x = load_compared(sample.x);

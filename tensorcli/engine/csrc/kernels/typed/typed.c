@@ -10,11 +10,11 @@
 /* Gives a rule its own copy of each loop, and a second one that skips NaNs if that matters to it. */
 #define INSTANTIATE(RULE, IS_COMMON)                                                                                   \
     static void rows_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {                    \
-        if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_rows(&RULE, *tile, pivots, *out, true);                 \
+        if (CAN_SKIP && RULE.minds_nan && tile->skip_nan) fold_rows(&RULE, *tile, pivots, *out, true);                 \
         else fold_rows(&RULE, *tile, pivots, *out, false);                                                             \
     }                                                                                                                  \
     static void columns_##RULE(const struct tile *tile, const void *pivots, const struct lanes *out) {                 \
-        if (FLOATING && RULE.minds_nan && tile->skip_nan) fold_columns(&RULE, *tile, pivots, *out, true);              \
+        if (CAN_SKIP && RULE.minds_nan && tile->skip_nan) fold_columns(&RULE, *tile, pivots, *out, true);              \
         else fold_columns(&RULE, *tile, pivots, *out, false);                                                          \
     }                                                                                                                  \
     static void combine_##RULE(const struct lanes *out, const struct lanes *a, const struct lanes *b, int64_t count) { \
@@ -67,7 +67,7 @@ const struct typed_kernels TYPED(TYPE) = {
             [FOLD_POSITION] = &fold_POSITION,
             [FOLD_ALL] = &fold_ALL,
             [FOLD_ANY] = &fold_ANY,
-            [FOLD_NUMBERS] = FLOATING ? &fold_NUMBERS : NULL,
+            [FOLD_NUMBERS] = CAN_SKIP ? &fold_NUMBERS : NULL,
             [FOLD_INFINITIES] = FLOATING ? &fold_INFINITIES : NULL,
         },
     .to_f32 = SIZE <= 2 ? to_f32 : NULL,
