@@ -1,22 +1,28 @@
 """`local`, TLS, and the caller's own Dask."""
 
+import asyncio
 import copy
+import errno
 import shutil
+import ssl
 import subprocess
 import sys
 import threading
 from contextlib import closing
+from unittest import mock
 
 import dask.config
 import numpy as np
 import psutil
 import pytest
 from cluster.clusters import DEADLINE_S, HOST, Cluster, until
-from distributed import Client, default_client
+from distributed import Client, Security, default_client
+from distributed.comm import connect
 
 import tensorcli
 from tensorcli import TensorError
 from tensorcli.run.cluster import ClusterExecutor
+from tensorcli.run.cluster.local import LocalProcesses
 
 
 def have_ended(processes):
@@ -61,6 +67,54 @@ def test_local_stops_on_close():
         processes = set(psutil.Process().children(recursive=True)) - before
     assert processes
     until(lambda: have_ended(processes))
+
+
+@pytest.mark.parametrize("stranger", ["plain", "no certificate", "another key"])
+def test_local_turns_strangers_away(stranger):
+    async def greet(address, **arguments):
+        comm = await connect(address, timeout=1, **arguments)
+        await comm.close()
+
+    with closing(LocalProcesses(1)) as local:
+        scheduler, security = local.contact()
+        with Client(scheduler, security=security, set_as_default=False) as ours:
+            nannies = ours.run(lambda dask_worker: dask_worker.nanny)
+        # These strangers trust the cluster, so that it is the cluster that refuses.
+        context = ssl.create_default_context(cadata=security.tls_ca_file)
+        context.check_hostname = False
+        if stranger == "another key":
+            theirs = Security.temporary()
+            theirs.tls_ca_file = security.tls_ca_file
+            context = theirs.get_connection_args("client")["ssl_context"]
+        for address in [scheduler, *nannies, *nannies.values()]:
+            assert address.startswith(f"tls://{HOST}:")
+            if stranger == "plain":
+                address = address.replace("tls://", "tcp://")
+            with pytest.raises(OSError):
+                asyncio.run(greet(address, ssl_context=context))
+
+
+def test_locals_key_is_in_no_argument_variable_or_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    before = set(psutil.Process().children(recursive=True))
+    with closing(LocalProcesses(1)) as local:
+        secret = local.contact()[1].tls_client_key.splitlines()[5]
+        processes = set(psutil.Process().children(recursive=True)) - before
+        assert processes
+        for process in processes:
+            assert secret not in repr((process.cmdline(), process.environ()))
+        assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o700]
+        assert not [path for path in tmp_path.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
+
+
+def test_local_names_what_it_lacks():
+    with mock.patch.dict(sys.modules, cryptography=None), pytest.raises(TensorError, match="needs cryptography"):
+        LocalProcesses(1)
+    with (
+        mock.patch("subprocess.Popen", side_effect=OSError(errno.EMFILE, "Too many open files")),
+        pytest.raises(TensorError, match=r"did not start: .*Too many open files"),
+    ):
+        LocalProcesses(1)
 
 
 def test_callers_client_and_settings_are_left_alone(cluster):

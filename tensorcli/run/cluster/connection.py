@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import dask.config
 from dask.utils import parse_timedelta
-from distributed import Client
+from distributed import Client, Security
 
 from tensorcli.errors import TensorError
 
@@ -46,15 +46,24 @@ def scheduler_address(scheduler: str) -> str:
 class Connection:
     """`client` is asynchronous, and is used only by coroutines that are given to `call`."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, security: Security | None = None) -> None:
+        """Without `security`, Dask's own settings supply any certificates."""
         self.address = address
+        self._security = security
         self.patience_s = _patience_s()
         _mute_our_thread()
         self._loop = asyncio.new_event_loop()
         self._client: Any = None
         self._stopping = asyncio.Event()
         self._thread = threading.Thread(target=self._serve, name=_THREAD_NAME, daemon=True)
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError as error:
+            self._loop.close()
+            raise TensorError(
+                "cannot start a thread to talk to the scheduler; "
+                "raise the limits on processes and memory (ulimit -u, ulimit -v)"
+            ) from error
         try:
             with without_dask_warnings():
                 self.call(self._connect())
@@ -104,7 +113,13 @@ class Connection:
         try:
             # Dask's own timeout does not cover a port that accepts and then says nothing.
             async with asyncio.timeout(2 * self.patience_s):
-                self._client = Client(self.address, asynchronous=True, set_as_default=False, timeout=self.patience_s)
+                self._client = Client(
+                    self.address,
+                    security=self._security,
+                    asynchronous=True,
+                    set_as_default=False,
+                    timeout=self.patience_s,
+                )
                 await self._client
         except Exception as error:
             raise _unreachable(self.address, error) from None

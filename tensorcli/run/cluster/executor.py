@@ -45,8 +45,8 @@ class ClusterExecutor(Executor):
             from tensorcli.run.cluster.connection import Connection, scheduler_address
             from tensorcli.run.cluster.roster import Roster
 
-            address = local.address() if local else scheduler_address(scheduler)
-            self._connection = started.enter_context(closing(Connection(address)))
+            address, security = local.contact() if local else (scheduler_address(scheduler), None)
+            self._connection = started.enter_context(closing(Connection(address, security)))
             self._roster = Roster(self._connection)
             self._started = started.pop_all()
         super().__init__(min(wanted, self._roster.cpus_per_slot))

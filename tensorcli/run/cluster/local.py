@@ -1,8 +1,12 @@
 """`--scheduler local`: a cluster on loopback, in processes that end when this one does.
 
 It starts from a program of its own, since Dask's workers import the `__main__` of whoever starts them.
+
+Every user of a machine can reach loopback, so the cluster takes only TLS connections, with a key made for this run.
+The key reaches the client through the pipe that is the cluster's stdout.
 """
 
+import json
 import os
 import shutil
 import signal
@@ -11,37 +15,52 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
-from typing import NoReturn
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, NoReturn
 
 from tensorcli.errors import TensorError
 
+if TYPE_CHECKING:
+    from distributed import Security
+
 _HOST = "127.0.0.1"
 _STOP_WAIT_S = 10
+_CLIENT_CREDENTIALS = ("tls_ca_file", "tls_client_cert", "tls_client_key")
 
 
 class LocalProcesses:
     def __init__(self, threads: int) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(threads)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-            text=True,
-            # Ctrl-C is for the client alone, and the cluster's processes can be signalled as one group.
-            start_new_session=True,
-        )
+        if find_spec("cryptography") is None:
+            raise TensorError(
+                "--scheduler local needs cryptography, which is not installed: pip install 'tensorcli[cluster]'"
+            )
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(threads)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                text=True,
+                # Ctrl-C is for the client alone, and the cluster's processes can be signalled as one group.
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise _not_started(str(error)) from error
 
-    def address(self) -> str:
-        """Waits until the workers are ready."""
+    def contact(self) -> tuple[str, "Security"]:
+        """Waits until the workers are ready, and returns the scheduler's address and a client's credentials."""
+        from distributed import Security
+
         assert self._process.stdout
         for line in self._process.stdout:
             kind, _, text = line.rstrip().partition(" ")
-            if kind == "address:":
-                return text
+            if kind == "ready:":
+                address, credentials = json.loads(text)
+                return address, Security(require_encryption=True, **credentials)
             if kind == "failure:":
-                raise TensorError(f"the local cluster did not start: {text}. Check your Dask settings")
-        raise TensorError("the local cluster ended as it started. Check that `dask scheduler` runs on this machine")
+                raise _not_started(text)
+        raise _not_started("its process ended")
 
     def close(self) -> None:
         # This closes the cluster's stdin, and reads to the end of the stdout that all its processes share.
@@ -53,25 +72,35 @@ class LocalProcesses:
             self._process.communicate()
 
 
+def _not_started(cause: str) -> TensorError:
+    return TensorError(
+        f"the local cluster did not start: {cause.rstrip('.')}. "
+        "Check your Dask settings, and the limits on open files, processes and memory (ulimit -a)"
+    )
+
+
 def _start(threads: int, folder: str) -> None:
     try:
         import dask.config
-        from distributed import LocalCluster
+        from distributed import LocalCluster, Security
         from distributed.deploy.utils import nprocesses_nthreads
 
         workers, threads_per_worker = nprocesses_nthreads(threads)
         # Dask always opens HTTP ports. These serve nothing, on loopback.
         dask.config.set({f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")})
         dask.config.set({"temporary-directory": folder, "distributed.worker.profile.enabled": False})
+        security = Security.temporary()
         with LocalCluster(
             n_workers=workers,
             threads_per_worker=threads_per_worker,
             host=_HOST,
+            security=security,
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_HOST}:0"},
             memory_limit=0,
         ) as cluster:
-            print("address:", cluster.scheduler_address, flush=True)
+            credentials = {name: getattr(security, name) for name in _CLIENT_CREDENTIALS}
+            print("ready:", json.dumps([cluster.scheduler_address, credentials]), flush=True)
             threading.Event().wait()
     except Exception as error:
         print("failure:", *str(error).split(), flush=True)
@@ -80,6 +109,8 @@ def _start(threads: int, folder: str) -> None:
 def _serve(threads: int) -> NoReturn:
     """Until stdin ends, which it does however the client dies. Nothing here is worth an orderly shutdown."""
     folder = tempfile.mkdtemp(prefix="tensorcli-cluster-")
+    # Dask loads the key through temporary files, which this way are removed even if it is stopped halfway.
+    tempfile.tempdir = os.environ["TMPDIR"] = folder
     threading.Thread(target=_start, args=(threads, folder), daemon=True).start()
     os.read(0, 1)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
