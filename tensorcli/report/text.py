@@ -1,20 +1,29 @@
 """Words and figures for people, and messages on stderr."""
 
+import errno
 import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from tensorcli.formats.standard_streams import waiting_stream
+
 
 def prepare_streams() -> None:
-    """Lets stdout and stderr take any text. A closed one is filled, so that no output file gets its descriptor."""
+    """Lets stdout and stderr take any text, however slowly they are read.
+
+    A closed stream is filled, so that no output file gets its descriptor.
+    """
     for name, flags in (("stdin", os.O_RDONLY), ("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY)):
         if getattr(sys, name) is None:
             # Read-only for stdout, so that printing a result fails as it should.
-            setattr(sys, name, open(os.open(os.devnull, flags), "r" if name == "stdin" else "w"))  # noqa: SIM115
+            descriptor = os.open(os.devnull, flags)
+            setattr(sys, name, open(descriptor, "r" if name == "stdin" else "w", closefd=False))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout = waiting_stream(sys.stdout)
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        sys.stderr = waiting_stream(sys.stderr)
 
 
 def printable(text: str) -> str:
@@ -40,8 +49,11 @@ def complain(message: str) -> None:
 
 
 def describe_failure(error: Exception) -> str:
-    if isinstance(error, MemoryError):
+    number = error.errno if isinstance(error, OSError) else None
+    if isinstance(error, MemoryError) or number == errno.ENOMEM:
         return "out of memory; lower --memory or --threads, or use --slice"
+    if number in (errno.EMFILE, errno.ENFILE):
+        return "too many open files; raise the limit on them (ulimit -n)"
     if isinstance(error, OSError) and error.strerror:
         # Inputs and output files explain their own failures.
         return f"{error.filename or 'cannot print the result'}: {error.strerror.lower()}"

@@ -7,6 +7,7 @@ from tensorcli.arrays import Box
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.standard_streams import write_waiting
 from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.destinations import STDOUT
 from tensorcli.formats.write.file_sink import DraftSink, FileSink, stored_bytes
@@ -75,14 +76,10 @@ class NpyStreamSink(FileSink):
         self.route(result, NpyValues(result, lambda stored: InCOrder(stored, self._append)))
 
     def commit(self) -> None:
-        self._send(memoryview(self._held))
+        write_waiting(self._descriptor, self._held)
 
     def _append(self, values: Strided) -> None:
         data = values.bytes()
-        self._send(memoryview(self._held))
-        self._send(data[:-1])
+        write_waiting(self._descriptor, self._held)
+        write_waiting(self._descriptor, data[:-1])
         self._held = bytes(data[-1:])
-
-    def _send(self, data: memoryview) -> None:
-        while data:
-            data = data[os.write(self._descriptor, data) :]
