@@ -10,7 +10,7 @@ from tensorcli.arrays import Box
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.destinations import Destination
-from tensorcli.formats.write.files import Draft
+from tensorcli.formats.write.draft import Draft
 
 
 class Settings(NamedTuple):
@@ -24,7 +24,6 @@ class Settings(NamedTuple):
 class Delivery(NamedTuple):
     result: Result
     destination: Destination
-    replaces_input: bool
 
 
 def stored_bytes(result: Result) -> int:
@@ -69,5 +68,4 @@ class DraftSink(FileSink):
         self.draft = self.resources.enter_context(closing(Draft(self.path)))
 
     def commit(self) -> None:
-        # No second run could bring an input back after a power cut.
-        self.draft.publish(durable=self.deliveries[0].replaces_input)
+        self.draft.publish()

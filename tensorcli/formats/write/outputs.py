@@ -42,10 +42,10 @@ class Outputs:
             for destination in destinations.values():
                 by_file.setdefault(destination.real_path, []).append(destination)
         self.uses_stdout = STDOUT in by_file
-        self._inputs = InputIndex(origin for job in jobs for origin in job.origins)
+        input_index = InputIndex(origin for job in jobs for origin in job.origins)
         for path, sharing in by_file.items():
             first = sharing[0]
-            inputs = self._inputs.members_in(first)
+            inputs = input_index.members_in(first)
             check_writable(first)
             if first.format == "hdf5":
                 from tensorcli.formats.write.hdf5 import output
@@ -65,8 +65,7 @@ class Outputs:
         for result in results:
             destination = self._destinations[job][result.name]
             if destination.format != "null":
-                delivery = Delivery(result, destination, bool(self._inputs.members_in(destination)))
-                by_file.setdefault(destination.real_path, []).append(delivery)
+                by_file.setdefault(destination.real_path, []).append(Delivery(result, destination))
         return _JobSink([self._file_sink(deliveries) for deliveries in by_file.values()])
 
     def finish(self) -> None:

@@ -8,7 +8,8 @@ from contextlib import closing
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Origin
 from tensorcli.formats.write.destinations import Job, plan_destinations
-from tensorcli.formats.write.files import Draft, explaining_failures, write_at
+from tensorcli.formats.write.draft import Draft
+from tensorcli.formats.write.files import explaining_failures, write_at
 from tensorcli.formats.write.overwriting import InputIndex, check_writable, replaces_input
 
 

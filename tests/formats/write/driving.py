@@ -73,6 +73,7 @@ def assert_same(found: Any, expected: Array) -> None:
 def start_python(code: str, folder: Path, **streams: Any) -> subprocess.Popen[bytes]:
     """Runs `code` in a process of its own, with these helpers at hand."""
     prelude = "import sys, numpy as np\nfrom formats.write.driving import *\n"
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2]), "OPENBLAS_NUM_THREADS": "1"}
+    search_path = os.pathsep.join([str(Path(__file__).parents[2]), *sys.path])
+    environment = {**os.environ, "PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     return subprocess.Popen([sys.executable, "-c", prelude + code], cwd=folder, env=environment, **pipes | streams)

@@ -13,7 +13,7 @@ from formats.write.driving import describe, run_job, save
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Origin
 from tensorcli.formats.write import Job, Outputs
-from tensorcli.formats.write.files import Draft
+from tensorcli.formats.write.draft import Draft
 from tensorcli.version import __version__
 
 

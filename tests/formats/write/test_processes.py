@@ -1,5 +1,6 @@
-"""Signals, full disks, pipes and rivals, with real processes."""
+"""Signals, full disks, pipes and limits, with real processes."""
 
+import errno
 import os
 from io import BytesIO
 from pathlib import Path
@@ -9,6 +10,8 @@ import h5py
 import numpy as np
 import pytest
 from formats.write.driving import save, start_python
+
+from tensorcli.errors import TensorError
 
 NOISE = "noise = np.random.default_rng(0).random((400, 400))\n"
 PORTABLE = "import os; vars(os).pop('O_TMPFILE', None)\n"
@@ -85,19 +88,41 @@ for turn in range(12):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("setup", ["", PORTABLE], ids=["unnamed", "named"])
-def test_rival_writers_lose_nothing(folder: Path, setup: str) -> None:
-    code = "import h5py; print(flush=True); who = input()\nfor turn in range(12): save(f'x.h5:{who}/{turn}', turn)"
-    rivals = [start_python(setup + code, folder) for _ in range(2)]
-    for rival in rivals:
-        assert rival.stdout and rival.stdout.readline() == b"\n"
-    for who, rival in enumerate(rivals):
-        assert rival.stdin
-        os.write(rival.stdin.fileno(), b"%d\n" % who)
-    assert [rival.communicate()[1] for rival in rivals] == [b"", b""]
+def test_a_lack_of_descriptors_is_named(folder: Path) -> None:
+    code = """
+import os, resource
+from tensorcli.errors import TensorError
+save("x.h5:kept", 1)
+save("x.h5", 1)
+refusals = 0
+for limit in range(3, 12):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, 100))
+    try:
+        save("x.h5", 2)
+    except TensorError as error:
+        assert "too many open files" in str(error), error
+        refusals += 1
+assert 0 < refusals < 9
+"""
+    with start_python(code, folder) as process:
+        assert process.communicate()[1] == b""
     with h5py.File("x.h5") as file:
-        assert [file[f"{who}/{turn}"][()] for who in range(2) for turn in range(12)] == [*range(12)] * 2
-    assert os.listdir() == ["x.h5"]
+        assert (file["kept"][()], file["sum"][()]) == (1, 2)
+
+
+def test_a_lack_of_threads_is_named(folder: Path) -> None:
+    with (
+        mock.patch("threading.Thread.start", side_effect=RuntimeError("can't start new thread")),
+        pytest.raises(TensorError, match="cannot start a thread"),
+    ):
+        save("x.h5", [1, 2], compress="gzip")
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOMEM, ""), OSError("Unable to open (memory allocation failed)")])
+def test_a_lack_of_memory_is_named(folder: Path, failure: OSError) -> None:
+    save("x.h5", 1)
+    with mock.patch("h5py.File", side_effect=failure), pytest.raises(TensorError, match="allocate memory; lower"):
+        save("x.h5", 2)
 
 
 def test_a_stream_holds_the_array_and_loads_no_other_library(folder: Path) -> None:

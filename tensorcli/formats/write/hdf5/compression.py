@@ -12,6 +12,7 @@ import numpy as np
 from tensorcli.arrays import Array, Box, Shape, box_size, whole
 from tensorcli.engine.storage import shuffle
 from tensorcli.engine.strided import Strided
+from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.ordering import InCOrder, slab_shape, slabs
 
@@ -94,6 +95,15 @@ class ChunkWriter(Sink):
         self._pool.shutdown(cancel_futures=True)
         self._tiles.close()
 
+    def _start_encoding(self) -> Future[bytes]:
+        try:
+            return self._pool.submit(_encode, self._codec, self._chunk)
+        except RuntimeError as error:
+            raise TensorError(
+                "cannot start a thread to compress the output; "
+                "lower --threads, or raise the limits on processes and memory (ulimit -u, ulimit -v)"
+            ) from error
+
     def _take(self, flat: Strided) -> None:
         values = flat.numpy()
         while values.size and self._box is not None:
@@ -102,7 +112,7 @@ class ChunkWriter(Sink):
             self._filled, values = self._filled + count, values[count:]
             if self._filled == box_size(self._box):
                 start = tuple(span.start for span in self._box)
-                self._pending.append((start, self._pool.submit(_encode, self._codec, self._chunk)))
+                self._pending.append((start, self._start_encoding()))
                 self._box, self._filled = next(self._boxes, None), 0
                 self._chunk = np.zeros(self._chunk.size, self._chunk.dtype)
                 while len(self._pending) > (0 if self._box is None else _MAX_PENDING):

@@ -2,12 +2,13 @@
 
 libhdf5 cannot open a file that has no name, so it reaches the draft through a Python object. It can crash when a write
 fails while it closes something, so that object never fails, and failures are raised once libhdf5 has returned.
+Signals wait too, since a handler that raised inside one of its methods would make that method fail.
 """
 
+import errno
 import io
 import os
-import signal
-import threading
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,7 +16,9 @@ from typing import Any
 import h5py
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.write.files import Draft, write_at
+from tensorcli.formats.write.draft import Draft
+from tensorcli.formats.write.files import write_at
+from tensorcli.formats.write.signals import signals_deferred
 
 
 class _UnfailingFile(io.RawIOBase):
@@ -71,24 +74,6 @@ class _UnfailingFile(io.RawIOBase):
             self.failure = self.failure or error.with_traceback(None)
 
 
-@contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """A handler that raised inside one of the file's methods would make that method fail."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    raising = [number for number, handler in handlers.items() if callable(handler) and in_main_thread]
-    received: list[int] = []
-    try:
-        for number in raising:
-            signal.signal(number, lambda arrived, _frame: received.append(arrived))
-        yield
-    finally:
-        for number in raising:
-            signal.signal(number, handlers[number])
-        if received:
-            signal.raise_signal(received[0])
-
-
 class Editor:
     """An HDF5 file in a draft. Every use of its objects belongs in a `step`."""
 
@@ -103,8 +88,10 @@ class Editor:
             self._root = h5py.File(self._storage, "w", fs_strategy="fsm", fs_persist=True)
 
     def open(self) -> None:
+        """Opens what the draft holds, unless it is open already."""
         with self._guarded():
-            self._root = h5py.File(self._storage, "r+")
+            if self._root is None:
+                self._root = h5py.File(self._storage, "r+")
 
     @contextmanager
     def step(self) -> Iterator[h5py.File]:
@@ -116,7 +103,7 @@ class Editor:
 
     def release(self, dataset: h5py.Dataset) -> None:
         """Closes a data set now, since that may write. A failure shows in the next step or in `finish`."""
-        with _signals_deferred():
+        with signals_deferred():
             if self._root is not None:
                 dataset.id.close()
 
@@ -132,7 +119,7 @@ class Editor:
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        with _signals_deferred(), library_errors():
+        with signals_deferred(), library_errors():
             yield
         if self._storage.failure is not None:
             raise self._storage.failure
@@ -140,10 +127,15 @@ class Editor:
 
 @contextmanager
 def library_errors() -> Iterator[None]:
-    """h5py reports a damaged file through any of these."""
+    """Turns libhdf5's failures, which h5py raises as any of several types, into OSError."""
     try:
         yield
     except TensorError:
         raise
-    except (RuntimeError, ValueError, TypeError, LookupError) as error:
+    except (OSError, RuntimeError, ValueError, TypeError, LookupError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        # Only the text tells that libhdf5 ran out of memory.
+        if re.search("memory allocation failed|(unable to|can't) allocate (memory|.*buffer)", str(error)):
+            raise OSError(errno.ENOMEM, str(error)) from error
         raise OSError(f"HDF5 reports: {error}") from error

@@ -1,6 +1,5 @@
 """What an HDF5 file that is already at an output's name allows."""
 
-import os
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,24 +11,22 @@ from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.hdf5.datasets import VERSION_ATTRIBUTE, library_name
 from tensorcli.formats.write.hdf5.editing import library_errors
 from tensorcli.formats.write.overwriting import replaces_input
-
-
-def is_hdf5(path: str) -> bool:
-    return os.path.isfile(path) and bool(h5py.is_hdf5(path))
+from tensorcli.formats.write.signals import signals_deferred
 
 
 @contextmanager
-def reading(path: str, label: str) -> Iterator[h5py.File]:
-    try:
-        # With the default driver, libhdf5 would share the handle of any other opening in this process, and its lock.
-        root = h5py.File(path, "r", driver="stdio", locking=False)
-    except OSError as error:
-        raise TensorError(
-            f"{label}: this HDF5 file cannot be opened to add to it, and may be damaged or truncated; "
-            "remove it, or choose another name"
-        ) from error
-    with library_errors(), root:
-        yield root
+def reading(path: str) -> Iterator[h5py.File]:
+    with library_errors():
+        try:
+            # With the default driver, libhdf5 would share the handle of any other opening in this process.
+            root = h5py.File(path, "r", driver="stdio", locking=False)
+        except OSError:
+            # That driver loses the cause, be it a lack of descriptors or a truncated file. This opening raises it.
+            with signals_deferred(), open(path, "rb") as file:
+                h5py.File(file, "r").close()
+            raise
+        with root:
+            yield root
 
 
 def check_members(

@@ -1,22 +1,32 @@
 """An HDF5 output file, which all the jobs of a batch that write to it share."""
 
+import random
+import time
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
+from tensorcli.errors import TensorError
 from tensorcli.formats.write.destinations import Destination
+from tensorcli.formats.write.draft import Draft
 from tensorcli.formats.write.file_sink import Delivery, FileSink, Settings
-from tensorcli.formats.write.files import Draft
+from tensorcli.formats.write.files import FileChanged
 from tensorcli.formats.write.hdf5 import existing
 from tensorcli.formats.write.hdf5.datasets import StoredResult
 from tensorcli.formats.write.hdf5.editing import Editor
-from tensorcli.formats.write.hdf5.locking import kept_from_editors, sole_publisher
+from tensorcli.formats.write.hdf5.original import Original
+from tensorcli.formats.write.hdf5.turns import taking_turns
 from tensorcli.formats.write.overwriting import replaces_input
+
+# A program that keeps editing the file in place would keep a run copying it for ever.
+_MAX_EDITS_BY_OTHERS = 5
+# The longest pause before another attempt, as a multiple of the time that an attempt takes.
+_MAX_BACKOFF = 32
 
 
 class Hdf5Output:
     """Gathers results in a file of their own and publishes them once, so a batch copies an old file once at most.
 
-    Other runs are locked out only while it publishes.
+    Other runs may write to the file meanwhile. The results join whatever it holds when they are published.
     """
 
     def __init__(self, destinations: Sequence[Destination], inputs: Collection[str | None], settings: Settings) -> None:
@@ -29,11 +39,13 @@ class Hdf5Output:
         self._staged: dict[Destination, StoredResult] = {}
         self._stage: Editor | None = None
         self._resources = ExitStack()
-        if existing.is_hdf5(self._path):
-            with kept_from_editors(self._path, self.label), existing.reading(self._path, self.label) as root:
-                existing.check_members(root, destinations, inputs, settings.force)
-        elif inputs and not settings.force:
-            raise replaces_input(destinations[0])
+        # This only saves work that would be refused in the end, so it need not be repeated if the file changes.
+        with suppress(FileChanged), Original(self._path, self.label) as original:
+            if original.is_hdf5:
+                with existing.reading(self._path) as root:
+                    existing.check_members(root, destinations, inputs, settings.force)
+            elif inputs and not settings.force:
+                raise replaces_input(destinations[0])
 
     def stage(self) -> Editor:
         if self._stage is None:
@@ -51,23 +63,11 @@ class Hdf5Output:
             self.publish()
 
     def publish(self) -> None:
-        with closing(self), ExitStack() as held:
+        with closing(self):
             if not self._staged:
                 return
-            editor, durable = self.stage(), bool(self._inputs)
-            if not editor.draft.special:
-                held.enter_context(sole_publisher(editor.draft))
-            if existing.is_hdf5(self._path):
-                original = held.enter_context(kept_from_editors(self._path, self.label))
-                # Another run may have changed the file since it was first checked.
-                with existing.reading(self._path, self.label) as root:
-                    replaced = existing.check_members(root, self._staged, self._inputs, self._settings.force)
-                    keeps_nothing = existing.holds_only(root, replaced)
-                if not keeps_nothing:
-                    # What the file held before cannot be computed again after a power cut.
-                    editor, durable = self._merged(original, replaced), True
-            editor.finish()
-            editor.draft.publish(durable)
+            with taking_turns(self.stage().draft):
+                self._publish_with_retries()
 
     def close_if_empty(self) -> None:
         """Keeps the failed jobs of a long batch from holding a descriptor each."""
@@ -79,9 +79,46 @@ class Hdf5Output:
         self._stage = None
         self._resources.close()
 
-    def _merged(self, original: int, replaced: Sequence[str]) -> Editor:
-        editor = _new_editor(self._path, self._resources)
-        editor.draft.copy_from(original)
+    def _publish_with_retries(self) -> None:
+        edits_by_others = 0
+        backoff = 1
+        while edits_by_others < _MAX_EDITS_BY_OTHERS:
+            started = time.monotonic()
+            try:
+                self._try_to_publish()
+                return
+            except FileChanged as change:
+                # A file that was replaced means that a rival run has finished, so those retries come to an end.
+                if change.in_place:
+                    edits_by_others += 1
+            # Rivals that all began again at once would all copy the file, and all but one in vain.
+            time.sleep(random.uniform(0, backoff) * (time.monotonic() - started))
+            backoff = min(2 * backoff, _MAX_BACKOFF)
+        raise TensorError(
+            f"{self.label}: another program changed it each time that it was copied; "
+            "run again when that program has finished, or choose another name"
+        )
+
+    def _try_to_publish(self) -> None:
+        with Original(self._path, self.label) as original, ExitStack() as resources:
+            editor = self.stage()
+            if original.is_hdf5:
+                # The file may have changed since it was first checked.
+                with existing.reading(self._path) as root:
+                    replaced = existing.check_members(root, self._staged, self._inputs, self._settings.force)
+                    keeps_nothing = existing.holds_only(root, replaced)
+                if not keeps_nothing:
+                    editor = _new_editor(self._path, resources)
+                    editor.draft.copy_from(original.descriptor)
+                    # A copy of a file that was changing may be torn, and libhdf5 must not see that.
+                    original.check_unchanged()
+                    self._merge_into(editor, replaced)
+            editor.finish()
+            editor.draft.publish(original.check_unchanged)
+
+    def _merge_into(self, editor: Editor, replaced: Sequence[str]) -> None:
+        # An earlier attempt may have closed the stage, to publish it as it was.
+        self.stage().open()
         editor.open()
         # Removing first lets the new data sets take the space of the old.
         for member in replaced:
@@ -89,7 +126,6 @@ class Hdf5Output:
                 existing.remove(root, member)
         for destination, stored in self._staged.items():
             stored.copy_to(editor, str(destination.member))
-        return editor
 
 
 def _new_editor(path: str, resources: ExitStack) -> Editor:
@@ -105,7 +141,7 @@ class Hdf5Sink(FileSink):
 
     def open(self) -> None:
         self.resources.callback(self._output.close_if_empty)
-        for result, destination, _ in self.deliveries:
+        for result, destination in self.deliveries:
             stored = self._stored[destination] = StoredResult(self._output.stage(), result, self.settings)
             self.resources.callback(stored.release)
             self.route(result, stored.writer())

@@ -1,0 +1,139 @@
+"""Files that stay out of sight until they are whole."""
+
+import errno
+import fcntl
+import os
+import stat
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from tensorcli.formats.write.access import copy_access
+from tensorcli.formats.write.files import (
+    OPEN_FILES,
+    copy_content,
+    create_hidden,
+    hidden_name,
+    read_pieces,
+    require_space,
+    status_of,
+    sync,
+    temporary_folder,
+)
+from tensorcli.formats.write.in_place import overwrite
+
+# Linux's request to share all the blocks of a file. Python names it from 3.12 on.
+_FICLONE = 0x40049409
+
+
+class Draft:
+    """The next content of `path`, which has no symbolic links in it.
+
+    If `path` is a pipe or a device, publishing sends the content there.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        old = status_of(path)
+        self.special = old is not None and not stat.S_ISREG(old.st_mode)
+        # A file that is mounted into a container often lies in a folder that takes no others.
+        self._elsewhere = self.special or (old is not None and not os.access(os.path.dirname(path), os.W_OK))
+        self.folder = temporary_folder() if self._elsewhere else _nearest_folder(path)
+        # A new file gets what the umask or the folder's default list gives it. The draft of an existing one stays
+        # private until it is given that file's rules.
+        self.descriptor, self._name = create_hidden(self.folder, 0o666 if old is None else 0o600)
+        self.unnamed = self._name is None
+
+    def reserve(self, size: int) -> None:
+        """Refuses to go on unless the file can grow to `size` bytes."""
+        growth = size - os.fstat(self.descriptor).st_size
+        require_space(self.descriptor, growth)
+        # ext4 writes faster to allocated blocks.
+        # Network file systems, which have no unnamed files, would imitate the call by writing to every block.
+        if self.unnamed and growth >= 1 << 20:
+            with suppress(OSError):
+                os.posix_fallocate(self.descriptor, size - growth, growth)
+
+    def copy_from(self, source: int) -> None:
+        """Fills the empty draft with a file's content, sharing its blocks where the file system can."""
+        size = os.fstat(source).st_size
+        if sys.platform == "linux":
+            with suppress(OSError):
+                fcntl.ioctl(self.descriptor, _FICLONE, source)
+        if os.fstat(self.descriptor).st_size != size:
+            require_space(self.descriptor, size)
+            copy_content(source, self.descriptor)
+
+    def publish(self, check: Callable[[], None] | None = None) -> None:
+        """Puts the content under its name, in one step wherever that can be done.
+
+        A draft that was made from the old file passes `check`, which raises if that file may no longer be replaced.
+        No other run can publish between the check and the replacement. The draft is intact after a failed check.
+        """
+        if self.special:
+            with open(self.path, "wb") as device:
+                device.writelines(read_pieces(self.descriptor))
+            return
+        # A network file system may report a failed write only on a close.
+        os.close(os.dup(self.descriptor))
+        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        if self._name is None and not self._elsewhere:
+            with suppress(FileExistsError):
+                self._link(self.path)
+                return
+        self._replace(check)
+
+    def close(self) -> None:
+        if self._name is not None:
+            with suppress(FileNotFoundError):
+                os.unlink(self._name)
+        # Whatever a close could report now concerns content that is being thrown away.
+        with suppress(OSError):
+            os.close(self.descriptor)
+
+    def _replace(self, check: Callable[[], None] | None) -> None:
+        can_rename = not self._elsewhere
+        old = status_of(self.path)
+        if old is not None:
+            can_rename = can_rename and copy_access(self.path, old, self.descriptor)
+            # If the rename reached the disk before the content, a power cut would leave neither file.
+            sync(self.descriptor)
+        name = self._named()
+        if can_rename:
+            try:
+                _rename(name, self.path, check)
+                self._name = None
+                return
+            except OSError as error:
+                # These are the answers for a file that is a mount point.
+                if old is None or error.errno not in (errno.EBUSY, errno.EXDEV):
+                    raise
+        overwrite(self.descriptor, name, self.path, check)
+
+    def _named(self) -> str:
+        """A link cannot replace a file, so the draft has a name of its own for a moment."""
+        if self._name is None:
+            self._name = hidden_name(self.folder)
+            self._link(self._name)
+        return self._name
+
+    def _link(self, name: str) -> None:
+        # The absolute path makes the kernel ignore `src_dir_fd`, but without one Python does not follow the link.
+        os.link(f"{OPEN_FILES}/{self.descriptor}", name, src_dir_fd=self.descriptor, follow_symlinks=True)
+
+
+def _rename(name: str, path: str, check: Callable[[], None] | None) -> None:
+    if check is None:
+        os.replace(name, path)
+    else:
+        from tensorcli.formats.write.claims import rename_after_check
+
+        rename_after_check(name, path, check)
+
+
+def _nearest_folder(path: str) -> str:
+    """Missing folders are made only on publishing, so that a failure leaves none."""
+    folder = os.path.dirname(path)
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    return folder
