@@ -117,6 +117,14 @@ def test_local_names_what_it_lacks():
         LocalProcesses(1)
 
 
+def test_local_is_not_awaited_for_ever(monkeypatch):
+    silent = [sys.executable, "-c", "import sys; sys.stdin.read()"]
+    monkeypatch.setattr("tensorcli.run.cluster.local._START_WAIT_S", 0)
+    monkeypatch.setattr(subprocess, "Popen", lambda _, start=subprocess.Popen, **options: start(silent, **options))
+    with closing(LocalProcesses(1)) as local, pytest.raises(TensorError, match="not ready after"):
+        local.contact()
+
+
 def test_callers_client_and_settings_are_left_alone(cluster):
     with Client(cluster.address) as theirs:
         settings = copy.deepcopy(dask.config.config)

@@ -8,6 +8,7 @@ The key reaches the client through the pipe that is the cluster's stdout.
 
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from distributed import Security
 
 _HOST = "127.0.0.1"
+_START_WAIT_S = 180
 _STOP_WAIT_S = 10
 _CLIENT_CREDENTIALS = ("tls_ca_file", "tls_client_cert", "tls_client_key")
 
@@ -53,6 +55,11 @@ class LocalProcesses:
         from distributed import Security
 
         assert self._process.stdout
+        # Dask keeps trying when it has too few descriptors to accept its own workers.
+        poller = select.poll()
+        poller.register(self._process.stdout, select.POLLIN)
+        if not poller.poll(1000 * _START_WAIT_S):
+            raise _not_started(f"its workers were not ready after {_START_WAIT_S} s")
         for line in self._process.stdout:
             kind, _, text = line.rstrip().partition(" ")
             if kind == "ready:":
