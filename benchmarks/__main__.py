@@ -6,6 +6,7 @@ import os
 import sys
 from pathlib import Path
 
+from benchmarks import allocator
 from benchmarks.settings import QUICK_SHRINK, Settings
 
 IN_MEMORY = ("reduce", "reduce-odd", "windows", "windows-odd", "dense", "pairs", "pairs-odd")
@@ -28,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-k", dest="select", default="", metavar="TEXT", help="only the cases whose description contains TEXT")
     add("--quick", action="store_true", help=f"inputs {QUICK_SHRINK} times smaller, and fewer rounds")
     add("-v", "--verbose", action="store_true", help="show every peer's time, or why it does not count")
+    add("--no-screening", dest="screening", action="store_false", help="try even hopeless peers at full size")
     add("--threads", type=int, help="confine every contender to this many CPUs (Linux)")
     add("--scratch", type=Path, help="folder for input files; on a disk, for the cold-cache run")
     add("--chart", type=Path, default=Path("docs/speed.svg"), help="where `chart` draws (default: %(default)s)")
@@ -59,6 +61,7 @@ def main() -> int:
     for name in HANDICAPS:
         os.environ.pop(name, None)
     settings = Settings(threads=claim_cpus(options.pop("threads")), **options)
+    allocator.keep_freed_pages()
 
     # NumPy reads the environment and the affinity when it loads, so it is imported only now.
     from benchmarks import report

@@ -10,16 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import timing
+from benchmarks import allocator, script_heats, timing
 from benchmarks.jobs import Job
-from benchmarks.peers import scripts
-from benchmarks.processes import TENSORCLI, CommandError, Finished, execute, python, scratch_folder
+from benchmarks.processes import TENSORCLI, CommandError, Finished, execute, scratch_folder
 from benchmarks.referee import Referee
 from benchmarks.rows import OURS, Row, describe_error, format_seconds
 from benchmarks.settings import Settings
-
-# Less than each library takes to start. Against a NumPy script faster than that, it is not worth a trial.
-START_UP_S = {"OpenCV": 0.15, "SimSIMD": 0.15, "FAISS": 0.25, "ONNX Runtime": 0.4, "JAX": 1.0, "PyTorch": 1.5}
 
 
 @dataclass
@@ -30,6 +26,8 @@ class Stage:
     paths: list[Path]
     output: Path
     referee: Referee
+    arrays: Sequence[np.ndarray] = ()
+    """The values of the inputs, where each is one file."""
     parse_stdout: Callable[[str], Any] | None = None
     """Set when commands print their result instead of writing `output`."""
 
@@ -72,6 +70,7 @@ def output_path(job: Job, folder: Path) -> Path:
 
 @contextlib.contextmanager
 def staged(job: Job, settings: Settings) -> Iterator[Stage]:
+    allocator.release_freed_pages()
     # A sliced input is stored at up to twice its size, and a result takes at most 8 bytes an element.
     stored_bytes = job.nbytes * (1 if job.x.layout == "c" else 2)
     with scratch_folder(settings, stored_bytes + 8 * math.prod(job.result_shape)) as folder:
@@ -80,34 +79,26 @@ def staged(job: Job, settings: Settings) -> Iterator[Stage]:
             # Otherwise the write-back of the inputs would compete with the first rounds.
             with path.open("rb") as file:
                 os.fsync(file)
-        stage = Stage(job, list(paths), output_path(job, folder), Referee(job, arrays))
-        # The referee must be the only holder of the mapped inputs, so that a cold-cache run can release them.
+        stage = Stage(job, list(paths), output_path(job, folder), Referee(job, arrays), arrays)
+        # The stage must be the only holder of the mapped inputs, so that a cold-cache run can release them.
         del arrays
         yield stage
 
 
-def race(stage: Stage, libraries: Sequence[str], settings: Settings, budget_s: float) -> Row:
-    """Against the NumPy scripts, and against scripts that use the given libraries."""
-    job = stage.job
-    candidates = scripts.numpy_scripts(job, stage.paths, stage.output)
-    # Fastest kinds first, so that the others can be cut short.
-    commands = {name: python(candidates[name]) for name in reversed(candidates)}
-    for library in START_UP_S:
-        if library in libraries:
-            commands[library] = python(
-                scripts.library_script(library, job, stage.paths, stage.output, settings.threads)
-            )
-    return race_commands(stage, stage.our_command(), commands, settings.rounds, budget_s)
+def race(stage: Stage, settings: Settings, budget_s: float) -> Row:
+    return race_commands(stage, stage.our_command(), peer_commands(stage, settings), settings.rounds, budget_s)
 
 
-def race_commands(stage: Stage, ours: list[str], peers: dict[str, list[str]], rounds: int, budget_s: float) -> Row:
-    row = Row(str(stage.job), stage.job.nbytes)
+def peer_commands(stage: Stage, settings: Settings) -> dict[str, list[str]]:
+    return script_heats.commands(stage.job, stage.arrays, stage.referee, stage.paths, stage.output, settings)
+
+
+def finalists(stage: Stage, peers: dict[str, list[str]], row: Row) -> list[str]:
+    """Run each peer once, cutting short those that fall far behind, and record the outcomes on the row."""
     timing.settle()
     trials: dict[str, float] = {}
     for name, command in peers.items():
         best = min(trials.values(), default=math.inf)
-        if best < START_UP_S.get(name, 0):
-            continue
         try:
             finished = stage.run(command, timing.FINALIST_MARGIN * best + 0.2 if trials else 0)
         except CommandError as error:
@@ -117,7 +108,12 @@ def race_commands(stage: Stage, ours: list[str], peers: dict[str, list[str]], ro
         row.trials[name] = fault or f"{format_seconds(finished.seconds)}, {finished.peak_bytes / 2**20:.0f} MiB"
         if not fault:
             trials[name] = finished.seconds
-    samplers = {name: stage.sampler(peers[name]) for name in timing.finalists(trials)}
+    return timing.finalists(trials)
+
+
+def race_commands(stage: Stage, ours: list[str], peers: dict[str, list[str]], rounds: int, budget_s: float) -> Row:
+    row = Row(str(stage.job), stage.job.nbytes)
+    samplers = {name: stage.sampler(peers[name]) for name in finalists(stage, peers, row)}
     if finished := stage.try_ours(ours, row):
         row.figures["MiB peak"] = finished.peak_bytes / 2**20
         samplers[OURS] = stage.sampler(ours)

@@ -13,6 +13,8 @@ TOLERANCES = {2: 2e-3, 4: 2e-5, 8: 1e-9}
 # A peer this close to the oracle at the sampled positions is a witness for all the others.
 WITNESS_ERROR = 1e-5
 WITNESS_TOLERANCE = 5e-3
+# A peer further off than this is wrong, not imprecise.
+PEER_TOLERANCE = 0.05
 BLOCK = 1 << 18
 
 Results = list[np.ndarray]
@@ -31,7 +33,7 @@ class Referee:
         self._witness: Results | None = None
 
     def admit_peer(self, returned: Any) -> str:
-        """Why a peer does not count, or "". Imprecision is forgiven; overflow and wrapping are not."""
+        """Why a peer does not count, or "". Imprecision is forgiven; overflow, wrapping and nonsense are not."""
         results = as_results(returned)
         if fault := self._shape_fault(results):
             return fault
@@ -41,6 +43,8 @@ class Referee:
         # The integers of `contrast` are rounded from floats, so they may be merely imprecise.
         if error > 0 and self._values(results)[0].dtype.kind != "f" and self._job.command != "contrast":
             return "wraps or truncates"
+        if error > PEER_TOLERANCE:
+            return f"off the float64 oracle by {error:.2g}"
         if self._witness is None and error <= WITNESS_ERROR and results[-1].dtype != np.float16:
             self._witness = results
         return ""

@@ -17,14 +17,14 @@ from benchmarks.settings import Settings
 
 RESULTS = Path(__file__).parent / "results"
 PACKAGES = ("tensorcli", "numpy", "h5py", "torch", "onnxruntime", "jax", "opencv-python-headless", "simsimd")
-PACKAGES += ("faiss-cpu", "scipy", "dask", "xarray")
+PACKAGES += ("faiss-cpu", "scipy", "imagecodecs", "dask", "xarray")
 MEGABYTE = 1 << 20
 
 
 def publish(suite: str, measured: Iterable[Row], settings: Settings) -> bool:
     """Report a suite; return whether all our results were right."""
     print(f"\n{suite}: {settings.threads} threads on {_processor()}{', quick' if settings.quick else ''}")
-    print(f"{'speed-up':>8} {'ours':>9} {'best peer':>9} {'':<22} {'of read':>7}  case")
+    print(f"{'speed-up':>8} {'ours':>9} {'best peer':>9} {'':<36} {'of read':>7}  case")
     rows = []
     for row in measured:
         rows.append(row)
@@ -49,7 +49,7 @@ def _line(row: Row) -> str:
     share = f"{limit / ours:.0%}" if limit and ours else ""
     remarks = [f"{value:{'.0f' if value >= 100 else '.3g'}} {unit}" for unit, value in row.figures.items()]
     remark = "; ".join(filter(None, [*remarks, row.failure]))
-    return f"{speedup:>8} {times} {row.peer or '':<22} {share:>7}  {row.case}" + (f"  [{remark}]" if remark else "")
+    return f"{speedup:>8} {times} {row.peer or '':<36} {share:>7}  {row.case}" + (f"  [{remark}]" if remark else "")
 
 
 def _summarise(rows: list[Row], as_sweep: bool) -> None:

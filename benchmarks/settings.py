@@ -12,6 +12,7 @@ class Settings:
     select: str = ""
     quick: bool = False
     verbose: bool = False
+    screening: bool = True
     scratch: Path | None = None
     seed: int = 0
     jobs: int = 200

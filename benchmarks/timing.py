@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 Sampler = Callable[[], float]
+Peer = TypeVar("Peer")
 
 # Longer than a scheduler tick, at which the CPU time of other threads is brought up to date.
 SETTLE_WINDOW_S = 0.011
@@ -12,7 +13,7 @@ SETTLE_LIMIT_S = 1.0
 CHEAP_CALL_S = 0.05
 SHORTEST_SAMPLE_S = 0.004
 FEWEST_ROUNDS = 3
-FINALISTS = 3
+FINALISTS = 4
 FINALIST_MARGIN = 1.6
 
 
@@ -32,10 +33,11 @@ def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def call_sampler(call: Callable[[], Any], estimate_s: float) -> Sampler:
+def call_sampler(call: Callable[[], Any], estimate_s: float, set_up: Callable[[], object] = lambda: None) -> Sampler:
     """Time a call with its own threads awake and everyone else's asleep."""
 
     def sample() -> float:
+        set_up()
         settle()
         repeats = 1
         if estimate_s < CHEAP_CALL_S:
@@ -49,7 +51,7 @@ def call_sampler(call: Callable[[], Any], estimate_s: float) -> Sampler:
     return sample
 
 
-def finalists(trials: dict[str, float]) -> list[str]:
+def finalists(trials: dict[Peer, float]) -> list[Peer]:
     """The peers whose trial leaves them a chance of being the fastest."""
     ranked = sorted(trials, key=trials.__getitem__)[:FINALISTS]
     return [name for name in ranked if trials[name] <= FINALIST_MARGIN * trials[ranked[0]]]

@@ -9,12 +9,15 @@ from benchmarks.jobs import Job
 from benchmarks.peers import Formulations
 
 STRIDED = False
+SPLITS = False
+use_threads = faiss.omp_set_num_threads
 # FAISS normalises in place. A private copy spares it one inside the timing; the work is the same each time.
 adopt = np.array
 
 
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
-    faiss.omp_set_num_threads(threads)
+    if job.command != "nearest":
+        return {}
 
     def search(queries: np.ndarray, corpus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         queries, corpus = queries.astype(np.float32, copy=False), corpus.astype(np.float32, copy=False)

@@ -10,6 +10,7 @@ import textwrap
 import numpy as np
 
 from benchmarks.jobs import Job
+from benchmarks.peers.result_types import result_types
 
 
 def define(job: Job, body: str, name: str = "run") -> str:
@@ -33,7 +34,8 @@ def bodies(job: Job) -> dict[str, str]:
         case "nearest":
             return {"NumPy": _nearest(job)}
         case "compare":
-            return {"NumPy": f"return np.allclose(x, y, rtol={job.options['rtol']}, atol={job.options['atol']})"}
+            close = f"np.allclose(x, y, rtol={job.options['rtol']}, atol={job.options['atol']})"
+            return {"NumPy": f"return {close}", "NumPy equal first": f"return (x == y).all() or {close}"}
     return {"NumPy": f"return x.astype({job.options['dtype']!r}, copy=False)"}
 
 
@@ -90,9 +92,7 @@ def _pool(job: Job) -> str:
     """One axis at a time over shifted slices, which is far faster than reducing a reshaped or windowed view."""
     extreme = job.op in ("max", "min")
     combine = f"np.{job.op}imum" if extreme else "np.add"
-    dtype = job.x.dtype if extreme else job.x.real_dtype
-    if job.op == "sum" and job.x.kind != "f":
-        dtype = "uint64" if job.x.kind == "u" else "int64"
+    (dtype,) = result_types(job)
     lines = [f"x = np.square(x, dtype={dtype!r})"] if job.op == "l2" else []
     if any(job.pad):
         # Repeating the edge changes no extreme.

@@ -1,77 +1,100 @@
-"""OpenCV, image by image."""
+"""OpenCV. Its reductions and its windows have modules of their own."""
 
+import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from benchmarks.jobs import Job
-from benchmarks.peers import Formulations
+from benchmarks.jobs import Job, reduce
+from benchmarks.peers import Formulations, numpy_reductions, opencv_reductions, opencv_windows, steps
 
 STRIDED = False
+SPLITS = True
 adopt = np.asarray
+use_threads = cv2.setNumThreads
 
-BORDERS = {"zero": cv2.BORDER_CONSTANT, "reflect": cv2.BORDER_REFLECT, "nearest": cv2.BORDER_REPLICATE}
-OWN_TYPES = ("uint8", "uint16", "int16", "float32", "float64")
-# Beyond this, the loop over images is Python's work more than OpenCV's.
-MOST_IMAGES = 1 << 16
+OWN_TYPES = ("uint8", "int8", "uint16", "int16", "int32", "float16", "float32", "float64")
+# OpenCV has scalar code for diagonal matrices and vector code for the rest. This just passes its test for zero.
+NEARLY_ZERO = 2e-7
 
-ImageFunction = Callable[[np.ndarray, np.ndarray], object]
+Stretch = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
+"""A function of an image, its channel means and the image to write."""
 
 
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
-    cv2.setNumThreads(threads)
     if job.x.dtype not in OWN_TYPES:
         return {}
-    if job.command == "contrast":
-        return {"OpenCV": lambda x: _contrast(job, x)}
-    if job.command == "conv" or len(job.kernel) != 2 or np.prod(job.x.shape[: job.axes[0]]) > MOST_IMAGES:
-        return {}
-    if job.command == "filter":
-        function, dtype = _filter(job, arrays[1]), job.x.real_dtype
-    elif job.op in ("max", "min") and 2 * job.pad[0] < min(job.kernel):
-        function, dtype = _extreme(job), job.x.dtype
-    elif job.op == "avg" and job.x.kind == "f" and job.kernel == job.stride and not any(job.pad):
-        function, dtype = _area_average(job), job.x.dtype
-    else:
-        return {}
+    match job.command:
+        case "reduce":
+            return opencv_reductions.formulations(job)
+        case "pool" | "conv" | "filter":
+            return opencv_windows.formulations(job, arrays)
+        case "stretch":
+            return {f"OpenCV {name}": functools.partial(_stretch, each) for name, each in _stretches(job).items()}
+        case "contrast":
+            return _contrasts(job)
+        case "compare":
+            return {"OpenCV norm": functools.partial(_compare, job.options)}
+        case "convert":
+            depth = opencv_reductions.DEPTHS[job.options["dtype"]]
+            return {"OpenCV": lambda x: cv2.add(x.reshape(1, -1), 0, dtype=depth).reshape(x.shape)}
+    return {}
 
-    def over_images(x: np.ndarray, *weights: np.ndarray) -> np.ndarray:
-        out = np.empty(job.result_shape, dtype)
-        first = job.axes[0]
-        for image, target in zip(x.reshape(-1, *x.shape[first:]), out.reshape(-1, *out.shape[first:]), strict=True):
-            function(image, target)
+
+def _compare(tolerances: dict[str, float], x: np.ndarray, y: np.ndarray) -> bool:
+    """Equal data needs no tolerances. Unlike the maximum norm, the L1 norm lets no NaN pass."""
+    return cv2.norm(x.reshape(1, -1), y.reshape(1, -1), cv2.NORM_L1) == 0 or np.allclose(x, y, **tolerances)
+
+
+def _stretches(job: Job) -> dict[str, Stretch]:
+    factor = job.options["factor"]
+
+    def transform(off_diagonal: float) -> Stretch:
+        scaling = np.where(np.eye(3, 4), factor, off_diagonal)
+
+        def run(image: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
+            matrix = scaling.copy()
+            matrix[:, 3] = (1 - factor) * means
+            cv2.transform(image, matrix, out)
+
+        return run
+
+    @functools.lru_cache(maxsize=1)
+    def table(*means: float) -> np.ndarray:
+        levels = factor * np.arange(256).reshape(1, 256, 1) + (1 - factor) * np.array(means)
+        return np.rint(levels).clip(0, 255).astype(np.uint8)
+
+    found = {"transform": transform(0), "full transform": transform(NEARLY_ZERO)}
+    if job.x.dtype == "uint8":
+        found["LUT"] = lambda image, means, out: cv2.LUT(image, table(*means), out)
+    return found
+
+
+def _stretch(stretch: Stretch, x: np.ndarray, means: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    out = np.empty_like(x) if out is None else out
+    tall_image = (-1, *x.shape[-2:])
+    stretch(x.reshape(tall_image), means, out.reshape(tall_image))
+    return out
+
+
+def _contrasts(job: Job) -> Formulations:
+    """Both passes over one image before the next, while it is in cache."""
+    image_shape = (job.group_size // job.x.shape[-2], *job.x.shape[-2:])
+    by_blas = steps.formulation(reduce("mean", replace(job.x, shape=image_shape), 0, 1), numpy_reductions.blas)
+    measures = {"mean": lambda image: np.array(cv2.mean(image)[:3])}
+    if job.x.kind == "f":
+        measures["BLAS mean"] = lambda image: by_blas(image)[0]
+
+    def run(measure: Callable, stretch: Stretch, x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        out = np.empty_like(x) if out is None else out
+        for image, target in zip(x.reshape(-1, *image_shape), out.reshape(-1, *image_shape), strict=True):
+            stretch(image, measure(image), target)
         return out
 
-    return {"OpenCV": over_images}
-
-
-def _filter(job: Job, kernel: np.ndarray) -> ImageFunction:
-    depth = cv2.CV_64F if job.x.dtype == "float64" else cv2.CV_32F
-    border = BORDERS[job.options["border"]]
-    return lambda image, out: cv2.filter2D(image, depth, kernel, out, borderType=border)
-
-
-def _extreme(job: Job) -> ImageFunction:
-    morph = cv2.dilate if job.op == "max" else cv2.erode
-    box, anchor = np.ones(job.kernel, np.uint8), job.pad[::-1]
-    rows, columns = (job.result_shape[axis] for axis in job.axes)
-    if job.result_shape == job.x.shape:
-        return lambda image, out: morph(image, box, out, anchor)
-    wanted = np.s_[: rows * job.stride[0] : job.stride[0], : columns * job.stride[1] : job.stride[1]]
-    return lambda image, out: np.copyto(out, morph(image, box, None, anchor)[wanted])
-
-
-def _area_average(job: Job) -> ImageFunction:
-    rows, columns = (job.result_shape[axis] for axis in job.axes)
-    covered = np.s_[: rows * job.kernel[0], : columns * job.kernel[1]]
-    return lambda image, out: cv2.resize(image[covered], (columns, rows), out, interpolation=cv2.INTER_AREA)
-
-
-def _contrast(job: Job, x: np.ndarray) -> np.ndarray:
-    factor, out = job.options["factor"], np.empty_like(x)
-    images = (-1, *x.shape[-3:]) if job.options.get("per_image") else (1, -1, *x.shape[-2:])
-    for image, target in zip(x.reshape(images), out.reshape(images), strict=True):
-        offsets = (1 - factor) * np.array(cv2.mean(image)[:3])
-        cv2.transform(image, np.column_stack([factor * np.eye(3), offsets]), target)
-    return out
+    return {
+        f"OpenCV {first} and {second}": functools.partial(run, measure, stretch)
+        for first, measure in measures.items()
+        for second, stretch in _stretches(job).items()
+    }

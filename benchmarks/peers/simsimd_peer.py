@@ -1,19 +1,22 @@
-"""SimSIMD, for cosines between rows."""
+"""SimSIMD, for cosines between rows and for their norms."""
 
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import simsimd
 
 from benchmarks.jobs import Job
-from benchmarks.peers import Formulations
+from benchmarks.peers import Formulations, steps
+from benchmarks.peers.steps import Step, StepFunction
 
 STRIDED = False
+SPLITS = True
 adopt = np.asarray
 
-_thread_pool = functools.cache(ThreadPoolExecutor)
+
+def use_threads(count: int) -> None:
+    """Each call is told its threads."""
 
 
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
@@ -21,14 +24,17 @@ def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formul
         return {}
     if job.command == "nearest":
         return {"SimSIMD": functools.partial(_nearest, job.options["top_k"], threads)}
-    if job.axes != (len(job.x.shape) - 1,):
-        return {}
+    if job.command == "cosine" and job.axes == (len(job.x.shape) - 1,):
+        return {"SimSIMD": _cosine}
+    if job.command == "reduce" and (function := steps.formulation(job, _sum_square)):
+        return {"SimSIMD dot": function}
+    return {}
 
-    def in_threads(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        parts = (np.array_split(array, min(threads, len(array))) for array in (x, y))
-        return np.concatenate(list(_thread_pool(threads).map(_cosine, *parts)))
 
-    return {"SimSIMD": _cosine, "SimSIMD threads": in_threads} if job.result_shape else {"SimSIMD": _cosine}
+def _sum_square(op: str, dtype: str, step: Step) -> StepFunction | None:
+    if op != "sum_square" or step.inner > 1:
+        return None
+    return lambda x: simsimd.dot(x[:, :, 0], x[:, :, 0])
 
 
 def _cosine(x: np.ndarray, y: np.ndarray) -> np.ndarray:

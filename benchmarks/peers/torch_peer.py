@@ -10,32 +10,67 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.jobs import Job
-from benchmarks.peers import Formulations
+from benchmarks.jobs import Job, reduce
+from benchmarks.peers import Formulations, steps
+from benchmarks.peers.result_types import float_sum_type
+from benchmarks.peers.steps import Step, StepFunction
+from benchmarks.tensors import Tensor as Description
 
 STRIDED = True
+SPLITS = True
 adopt = torch.from_numpy
+use_threads = torch.set_num_threads
+
+Layout = Callable[[Tensor], Tensor]
+
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 torch.set_grad_enabled(False)
 warnings.filterwarnings("ignore", "The given NumPy array is not writable")
 
 
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
-    torch.set_num_threads(threads)
     real = getattr(torch, job.x.real_dtype)
-    if job.command == "filter" and job.options["border"] != "zero":
+    match job.command:
+        case "reduce":
+            return _reduce(job, real)
+        case "pool" | "conv" | "filter":
+            return _windows(job, real)
+        case "contrast":
+            return {"PyTorch": functools.partial(_contrast, job, real)}
+        case "stretch":
+            return {"PyTorch": functools.partial(_stretch, job, real)}
+        case "cosine":
+            return {
+                "PyTorch": functools.partial(_cosine, job, real),
+                "PyTorch built-in": lambda x, y: functional.cosine_similarity(x.to(real), y.to(real), job.axes[0]),
+            }
+        case "nearest":
+            return {"PyTorch": functools.partial(_nearest, job, real)}
+        case "compare":
+            return {"PyTorch": lambda x, y: torch.equal(x, y) or torch.allclose(x, y, **job.options)}
+    return {"PyTorch": lambda x: x.to(getattr(torch, job.options["dtype"]))}
+
+
+def _windows(job: Job, real: torch.dtype) -> Formulations:
+    if job.options.get("border", "zero") != "zero":
         return {}
-    if job.command == "reduce":
-        return _reduce(job, real)
-    function = {"pool": _pool, "conv": _conv, "filter": _filter, "contrast": _contrast, "cosine": _cosine}.get(
-        job.command, _nearest
-    )
-    found: Formulations = {"PyTorch": functools.partial(function, job, real)}
-    if job.command == "cosine":
-        found["PyTorch built-in"] = lambda x, y: functional.cosine_similarity(x.to(real), y.to(real), job.axes[0])
+    function = {"pool": _pool, "conv": _conv, "filter": _filter}[job.command]
+    found: Formulations = {"PyTorch": functools.partial(function, job, real, _as_given)}
+    if len(job.kernel) > 1 and job.axes[-1] == len(job.x.shape) - 1:
+        found["PyTorch channels last"] = functools.partial(function, job, real, _channels_last)
     if job.command == "pool" and (job.x.dtype == "float16" or (job.op == "max" and job.x.kind != "f")):
-        found["PyTorch own type"] = functools.partial(_pool, job, getattr(torch, job.x.dtype))
+        found["PyTorch own type"] = functools.partial(_pool, job, getattr(torch, job.x.dtype), _as_given)
     return found
+
+
+def _as_given(x: Tensor) -> Tensor:
+    return x
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    """The job says how its input lies in memory, so this copy is timed. The result may stay in this order."""
+    return x.contiguous(memory_format=CHANNELS_LAST[x.ndim])
 
 
 def _reduce(job: Job, real: torch.dtype) -> Formulations:
@@ -48,7 +83,17 @@ def _reduce(job: Job, real: torch.dtype) -> Formulations:
     found: Formulations = {"PyTorch": computing_in(real)}
     if job.x.dtype == "float16":
         found["PyTorch own type"] = computing_in(torch.float16)
+    if len(steps.plan(job)) > 1 and (in_steps := steps.formulation(job, _step)):
+        found["PyTorch in steps"] = in_steps
     return found
+
+
+def _step(op: str, dtype: str, step: Step) -> StepFunction:
+    if op == "sum":
+        total = getattr(torch, float_sum_type(dtype, step.length))
+        return lambda x: x.sum(1, dtype=total)
+    job = reduce(op, Description(step, dtype), 1)
+    return _reduction(job, op, getattr(torch, job.x.real_dtype))
 
 
 def _reduction(job: Job, op: str, real: torch.dtype) -> Callable[[Tensor], Tensor]:
@@ -75,10 +120,11 @@ def _reduction(job: Job, op: str, real: torch.dtype) -> Callable[[Tensor], Tenso
     }[op]
 
 
-def _pool(job: Job, dtype: torch.dtype, x: Tensor) -> Tensor:
+def _pool(job: Job, dtype: torch.dtype, layout: Layout, x: Tensor) -> Tensor:
     rank = len(job.kernel)
     channels_last = job.axes[-1] != x.ndim - 1
-    x = (x.movedim(-1, 1) if channels_last else x.reshape(-1, 1, *x.shape[-rank:]).transpose(0, 1)).to(dtype)
+    x = x.movedim(-1, 1) if channels_last else x.reshape(1, -1, *x.shape[-rank:])
+    x = layout(x.to(dtype))
     geometry = (job.kernel, job.stride, job.pad)
     largest, average = getattr(functional, f"max_pool{rank}d"), getattr(functional, f"avg_pool{rank}d")
 
@@ -101,28 +147,40 @@ def _pool(job: Job, dtype: torch.dtype, x: Tensor) -> Tensor:
     return out.movedim(1, -1) if channels_last else out.reshape(job.result_shape)
 
 
-def _conv(job: Job, real: torch.dtype, x: Tensor, weights: Tensor) -> Tensor:
+def _conv(job: Job, real: torch.dtype, layout: Layout, x: Tensor, weights: Tensor) -> Tensor:
     convolve = getattr(functional, f"conv{len(job.kernel)}d")
-    out = convolve(x.movedim(job.channel_axis, 1).to(real), weights, None, job.stride, job.pad, 1, job.groups)
+    x = layout(x.movedim(job.channel_axis, 1).to(real))
+    out = convolve(x, weights, None, job.stride, job.pad, 1, job.groups)
     return out.movedim(1, job.channel_axis)
 
 
-def _filter(job: Job, real: torch.dtype, x: Tensor, kernel: Tensor) -> Tensor:
+def _filter(job: Job, real: torch.dtype, layout: Layout, x: Tensor, kernel: Tensor) -> Tensor:
     """Planes become the channels of a depthwise convolution, which oneDNN runs faster than a batch of them."""
     rank = len(job.kernel)
     planes = math.prod(x.shape[:-rank])
     weights = kernel.expand(planes, 1, *job.kernel)
     convolve = getattr(functional, f"conv{rank}d")
-    return convolve(x.reshape(1, planes, *x.shape[-rank:]).to(real), weights, None, 1, job.pad, 1, planes).view(x.shape)
+    batch = layout(x.reshape(1, planes, *x.shape[-rank:]).to(real))
+    return convolve(batch, weights, None, 1, job.pad, 1, planes).reshape(x.shape)
 
 
 def _contrast(job: Job, real: torch.dtype, x: Tensor) -> Tensor:
     values = x.to(real)
     out = torch.lerp(values.mean(job.axes, keepdim=True), values, job.options["factor"])
+    return _as_pixels(job, out)
+
+
+def _stretch(job: Job, real: torch.dtype, x: Tensor, means: Tensor) -> Tensor:
+    factor = job.options["factor"]
+    offsets = ((1 - factor) * means).to(real).repeat(x.shape[-2])
+    return _as_pixels(job, torch.add(offsets, x.flatten(-2).to(real), alpha=factor)).reshape(x.shape)
+
+
+def _as_pixels(job: Job, out: Tensor) -> Tensor:
     if job.x.kind != "f":
         limits = np.iinfo(job.x.dtype)
         out.round_().clamp_(limits.min, limits.max)
-    return out.to(x.dtype)
+    return out.to(getattr(torch, job.x.dtype))
 
 
 def _cosine(job: Job, real: torch.dtype, x: Tensor, y: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
-"""Our plan on Dask beside dask.array and xarray: one cluster of two one-thread workers, on loopback only.
+"""Our plan on Dask beside dask.array, xarray and futures: one cluster of two one-thread workers, on loopback only.
 
 Both sides are called from this process, so neither pays for starting Python.
 """
 
 import asyncio
+import functools
 import logging
 import shutil
 from collections.abc import Callable, Iterator
@@ -12,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 
-from benchmarks import timing
+from benchmarks import heats, peers, timing
 from benchmarks.jobs import Job, reduce
-from benchmarks.peers import dask_peer
+from benchmarks.peers import dask_peer, from_files, readers
 from benchmarks.processes import scratch_folder
 from benchmarks.referee import Referee
 from benchmarks.rows import OURS, Row, describe_error, format_seconds
@@ -107,6 +108,7 @@ def _beside_dask(archive: Archive, row: Row, settings: Settings) -> None:
     # One shard for each worker is enough to load the libraries there.
     for call in dask_peer.calls(archive.job, archive.paths[:2], SHARD.shape[0], archive.client).values():
         call()
+    calls |= _futures_calls(archive, settings)
     trials = {}
     for name, call in calls.items():
         seconds, result = timing.timed(call)
@@ -119,23 +121,38 @@ def _beside_dask(archive: Archive, row: Row, settings: Settings) -> None:
     row.samples_s = timing.interleave({OURS: archive.sampler(archive.ours()), **samplers}, settings.rounds, BUDGET_S)
 
 
+def _futures_calls(archive: Archive, settings: Settings) -> dict[str, Callable[[], Any]]:
+    """Each cut's best recipe for a shard, of any library, with the fastest way to read it."""
+    rows = SHARD.shape[0]
+    job = dask_peer.shard_job(archive.job, rows)
+    arrays = [job.x.array()]
+    seconds = heats.run(job, arrays, Referee(job, arrays), list(peers.MODULES), replace(settings, threads=1)).seconds
+    best_of_cut = {recipe.cut: recipe for recipe in sorted(seconds, key=seconds.__getitem__, reverse=True)}
+    calls = {}
+    for recipe in filter(from_files.is_in_blocks, best_of_cut.values()):
+        arguments = (rows, archive.client, recipe, readers.DIRECT_CHUNKS)
+        dask_peer.with_futures(archive.job, archive.paths[:2], *arguments)
+        calls[f"Dask futures of {recipe}"] = functools.partial(
+            dask_peer.with_futures, archive.job, archive.paths, *arguments
+        )
+    return calls
+
+
 def _cost_per_task(archive: Archive, row: Row, settings: Settings) -> None:
     """Tasks with next to nothing to do, against the same plan with no cluster: the extra time, over the tasks."""
     import tensorcli
-    from tensorcli import jobs
-    from tensorcli.run.cluster import task_count
 
     path, values = TRIFLE.write(archive.paths[0].with_name("trifle"))
-    plan = jobs.prepare("reduce", [path], {}, {"op": "max"}, jobs.Reading(), memory=SMALL_MEMORY).plan
-    tasks = task_count(plan)
-    row.case, row.nbytes = f"cost per task: max of {TRIFLE.nbytes >> 20} MiB in {tasks} tasks", TRIFLE.nbytes
 
     def call(scheduler: str | None) -> Callable[[], Any]:
         return lambda: tensorcli.reduce(path, "max", memory=SMALL_MEMORY, threads=1, scheduler=scheduler)
 
     on_cluster, baseline = call(archive.cluster.scheduler_address), "ours with no cluster"
-    if on_cluster() != values.max():
-        row.failure = "the maximum is wrong"
+    with get_task_stream(archive.client) as stream:
+        if on_cluster() != values.max():
+            row.failure = "the maximum is wrong"
+    tasks = len(stream.data)
+    row.case, row.nbytes = f"cost per task: max of {TRIFLE.nbytes >> 20} MiB in {tasks} tasks", TRIFLE.nbytes
     samplers = {OURS: archive.sampler(on_cluster), baseline: archive.sampler(call(None))}
     samples = timing.interleave(samplers, settings.rounds, BUDGET_S)
     row.samples_s = {OURS: samples[OURS]}

@@ -1,5 +1,6 @@
-"""Whole commands beside the best NumPy or h5py script. The cache is warm unless the case says otherwise."""
+"""Whole commands beside the best script of any peer. The cache is warm unless the case says otherwise."""
 
+import gc
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -53,7 +54,7 @@ def run(settings: Settings) -> Iterator[Row]:
 
 def _warm(job: Job, settings: Settings) -> Row:
     with command_race.staged(job.shrunk(settings.shrink), settings) as stage:
-        return command_race.race(stage, (), settings, BUDGET_S)
+        return command_race.race(stage, settings, BUDGET_S)
 
 
 def _cold(settings: Settings) -> Row:
@@ -67,9 +68,13 @@ def _cold(settings: Settings) -> Row:
     with command_race.staged(job, settings) as stage:
         if not stage.try_ours(stage.our_command(), row):
             return row
-        # Pages that a process has mapped cannot be evicted, and the referee maps the input.
-        path, ours = stage.paths[0], stage.our_command()
-        del stage.referee
+        path = stage.paths[0]
+        peers = command_race.peer_commands(stage, settings)
+        commands = {OURS: stage.our_command(), "sequential read": python(read, path)}
+        commands |= {name: peers[name] for name in command_race.finalists(stage, peers, row)}
+        # Pages that a process has mapped cannot be evicted, and the stage maps the input.
+        del stage.referee, stage.arrays
+        gc.collect()
 
         def after_eviction(command: list[str]) -> timing.Sampler:
             def sample() -> float:
@@ -78,7 +83,7 @@ def _cold(settings: Settings) -> Row:
 
             return sample
 
-        samplers = {OURS: after_eviction(ours), "sequential read": after_eviction(python(read, path))}
+        samplers = {name: after_eviction(command) for name, command in commands.items()}
         row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
     row.figures["GB/s"] = job.nbytes / float(np.median(row.samples_s[OURS])) / 1e9
     return row
@@ -93,7 +98,7 @@ def _tiny(settings: Settings) -> Row:
     with command_race.staged(TINY, settings) as stage:
         stage.parse_stdout = np.float32
         line = f"import numpy as np; x = np.load({str(stage.paths[0])!r}); print({numpy_source.reduction(TINY, 'sum')})"
-        peers = {"NumPy one-liner": python(line)}
+        peers = {"NumPy one-liner": python(scripts.NO_BLAS_THREADS + line)}
         return command_race.race_commands(stage, stage.our_command(), peers, 5 * settings.rounds, BUDGET_S)
 
 
@@ -101,9 +106,8 @@ def _joined_shards(settings: Settings) -> Row:
     job = reduce("mean", Tensor((SHARDS * SHARD_SHAPE[0], SHARD_SHAPE[1])), 0)
     with scratch_folder(settings, job.nbytes) as folder:
         stage = _shard(job, folder)
-        loop = "import sys, numpy as np\nx = np.concatenate([np.load(path) for path in sys.argv[1:]])\n"
-        loop += f"result = {numpy_source.reduction(job, 'mean')}\n{scripts.save_result(job, stage.output)}"
-        peers = {"NumPy loop": python(loop, *stage.paths)}
+        ending = f"result = {numpy_source.reduction(job, 'mean')}\n{scripts.save_result(job, stage.output)}"
+        peers = _shard_loops(stage, lambda load: f"x = np.concatenate([{load} for path in sys.argv[1:]])\n{ending}")
         return command_race.race_commands(stage, stage.our_command("--concat", "0"), peers, settings.rounds, BUDGET_S)
 
 
@@ -114,10 +118,18 @@ def _shards_in_turn(settings: Settings) -> Row:
         stage = _shard(together, folder)
         stage.job = each
         stage.parse_stdout = lambda text: np.float32([json.loads(line)["values"] for line in text.splitlines()])
-        loop = "import sys, numpy as np\nfor path in sys.argv[1:]:\n    x = np.load(path)\n"
-        loop += f"    print('{{\"values\": %s}}' % {numpy_source.reduction(each, 'mean')})"
-        peers = {"NumPy loop": python(loop, *stage.paths)}
+        report = f"print('{{\"values\": %s}}' % {numpy_source.reduction(each, 'mean')})"
+        peers = _shard_loops(stage, lambda load: f"for path in sys.argv[1:]:\n    x = {load}\n    {report}")
         return command_race.race_commands(stage, stage.our_command("--json"), peers, settings.rounds, BUDGET_S)
+
+
+def _shard_loops(stage: Stage, loop: Callable[[str], str]) -> dict[str, list[str]]:
+    """A loop around each way to load `path`. Such small files leave no work for another library or thread."""
+    header_bytes = np.load(stage.paths[0], mmap_mode="r").offset
+    raw = f"np.ndarray({SHARD_SHAPE}, 'float32', open(path, 'rb', 0).read(), {header_bytes})"
+    loads = {"NumPy loop, headers skipped": raw, "NumPy loop": "np.load(path)"}
+    start = scripts.NO_BLAS_THREADS + "import sys, numpy as np\n"
+    return {name: python(start + loop(load), *stage.paths) for name, load in loads.items()}
 
 
 def _shard(job: Job, folder: Path) -> Stage:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from benchmarks import api_race, peers
-from benchmarks.jobs import Job, contrast, conv, correlate, cosine, nearest, pool, reduce
+from benchmarks import api_race
+from benchmarks.jobs import contrast, conv, correlate, cosine, nearest, pool, reduce
 from benchmarks.rows import Row
 from benchmarks.settings import Settings
 from benchmarks.tensors import Tensor
@@ -91,13 +91,4 @@ CASES = {
 def run(suite: str, settings: Settings) -> Iterator[Row]:
     for job in CASES[suite]:
         if settings.selects(str(job)):
-            yield api_race.race(job.shrunk(settings.shrink), _libraries(job), settings, BUDGET_S)
-
-
-def _libraries(job: Job) -> list[str]:
-    """The libraries that the targets name. The sweep takes on all of them."""
-    if job.command in ("pool", "conv", "filter"):
-        if job.x.kind != "f":
-            return ["NumPy"]
-        return [library for library in peers.SUPPORTERS[job.command] if library != "NumPy"]
-    return [library for library in peers.SUPPORTERS[job.command] if library != "OpenCV"]
+            yield api_race.race(job.shrunk(settings.shrink), settings, BUDGET_S)

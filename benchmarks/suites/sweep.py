@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks import api_race, command_race, peers, random_jobs, timing
+from benchmarks import api_race, command_race, random_jobs, timing
 from benchmarks.jobs import reduce
 from benchmarks.rows import OURS, Row, describe_error
 from benchmarks.settings import Settings
@@ -28,12 +28,11 @@ def run(settings: Settings) -> Iterator[Row]:
         case = f"job {index} {'CLI' if through_cli else 'API'} {_format_size(job.nbytes)}: {job}"
         if settings.only not in (None, job.command) or not settings.selects(case):
             continue
-        libraries = peers.SUPPORTERS[job.command]
         if through_cli:
             with command_race.staged(job, settings) as stage:
-                row = command_race.race(stage, libraries, settings, budget_s)
+                row = command_race.race(stage, settings, budget_s)
         else:
-            row = api_race.race(job, libraries, settings, budget_s, limits=False)
+            row = api_race.race(job, settings, budget_s, limits=False)
         yield replace(row, case=case, figures={})
     if settings.job is None and settings.only in (None, "reduce") and settings.selects(TINY_CALL):
         yield _tiny_call(settings)

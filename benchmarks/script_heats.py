@@ -1,0 +1,76 @@
+"""Chooses the peers' scripts for a job on files. Scripts are slow to try, so the recipes first race in this process."""
+
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import heats, peers, timing
+from benchmarks.jobs import Job
+from benchmarks.peers import from_files, numpy_source, readers, scripts
+from benchmarks.peers.recipes import Recipe
+from benchmarks.processes import execute, python
+from benchmarks.referee import Referee
+from benchmarks.settings import Settings
+from benchmarks.tensors import HDF5_LAYOUTS
+
+# Besides the best recipe of each cut, this many of the best of all get a script.
+LEADERS = 3
+
+
+def commands(
+    job: Job, arrays: Sequence[np.ndarray], referee: Referee, paths: Sequence[Path], output: Path, settings: Settings
+) -> dict[str, list[str]]:
+    """By name, the most promising first."""
+    found = {}
+    for recipe in _shortlist(job, _costs(job, arrays, referee, settings)):
+        found |= _scripts(job, recipe, paths, output, settings.threads)
+    return {name: python(script) for name, script in found.items()}
+
+
+def _costs(job: Job, arrays: Sequence[np.ndarray], referee: Referee, settings: Settings) -> dict[Recipe, float]:
+    """Each recipe's time to start and to compute. What a script adds to that, for reading, depends only on its cut."""
+    costs: dict[Recipe, float] = {}
+    for library in sorted(peers.MODULES, key=_start_up_s):
+        start_up_s = _start_up_s(library)
+        # A library that is still loading when another has finished cannot win.
+        if start_up_s < timing.FINALIST_MARGIN * min(costs.values(), default=math.inf):
+            seconds = heats.run(job, arrays, referee, [library], settings).seconds
+            costs |= {recipe: start_up_s + each for recipe, each in seconds.items()}
+    return costs
+
+
+@functools.cache
+def _start_up_s(library: str) -> float:
+    return min(execute(python(scripts.start_up_script(library))).seconds for _ in range(2))
+
+
+def _shortlist(job: Job, costs: dict[Recipe, float]) -> list[Recipe]:
+    """The leaders and the best of each cut; also NumPy's best and best plain recipes, which start the soonest."""
+    ranked = sorted(costs, key=costs.__getitem__)
+    chosen = ranked[:LEADERS]
+    chosen += {recipe.cut: recipe for recipe in reversed(ranked)}.values()
+    chosen += [recipe for recipe in ranked if recipe.library == "NumPy"][:1]
+    chosen += [recipe for recipe in ranked if _is_plain(job, recipe)][:1]
+    return [recipe for recipe in ranked if recipe in chosen]
+
+
+def _is_plain(job: Job, recipe: Recipe) -> bool:
+    return recipe == Recipe("NumPy", recipe.form) and recipe.form in numpy_source.bodies(job)
+
+
+def _scripts(job: Job, recipe: Recipe, paths: Sequence[Path], output: Path, threads: int) -> dict[str, str]:
+    """The recipe with each way of reading."""
+    if _is_plain(job, recipe):
+        is_hdf5 = job.x.layout in HDF5_LAYOUTS
+        mappings = {readers.H5PY: False} if is_hdf5 else {readers.MAPPED: True, "load": False}
+        return {
+            f"{recipe}, {reading}": scripts.plain_script(job, recipe.form, paths, output, mapped)
+            for reading, mapped in mappings.items()
+        }
+    return {
+        f"{recipe}, {reading}": scripts.recipe_script(job, recipe, reading, paths, output, threads)
+        for reading in readers.readings(job.x, from_files.is_in_blocks(recipe))
+    }
