@@ -1,11 +1,17 @@
 """Descriptions of input arrays, and their seeded contents in memory and in files."""
 
+from __future__ import annotations
+
 import functools
 import math
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+# The peers' scripts import this module, so it loads as little as it can.
+if TYPE_CHECKING:
+    from pathlib import Path
 
 # A prime, so that the repeats never line up with an axis.
 POOL_LENGTH = 1_048_573

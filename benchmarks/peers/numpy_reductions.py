@@ -1,6 +1,7 @@
 """NumPy's reductions in steps: by ufuncs with narrow accumulators, by BLAS, by einsum and by slices."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -27,16 +28,23 @@ def _ufunc(op: str, dtype: str, step: Step) -> StepFunction | None:
         case "sum_square":
             return _einsum(op, dtype, step)
         case "log_sum_exp":
-            return functools.partial(_log_sum_exp, _real(dtype))
+            return log_sum_exp(dtype, lambda values: np.exp(values, out=values))
         case "prod" if dtype == "float16":
             return lambda x: np.multiply.reduce(x, 1, "float32")
     return lambda x: partials.FOLDS[op].reduce(x, 1)
 
 
-def _log_sum_exp(real: str, x: np.ndarray) -> np.ndarray:
-    peak = x.max(1, keepdims=True)
-    terms = np.subtract(x, peak, dtype=real)
-    return np.log(np.einsum("onp->op", np.exp(terms, out=terms))) + peak[:, 0]
+def log_sum_exp(dtype: str, exp_in_place: Callable[[np.ndarray], object]) -> StepFunction:
+    real = _real(dtype)
+
+    def run(x: np.ndarray) -> np.ndarray:
+        x = x.astype(real, copy=False)
+        peak = x.max(1, keepdims=True)
+        terms = np.subtract(x, peak, order="C")
+        exp_in_place(terms)
+        return np.log(np.einsum("onp->op", terms)) + peak[:, 0]
+
+    return run
 
 
 def blas(op: str, dtype: str, step: Step) -> StepFunction | None:

@@ -4,7 +4,6 @@ Each is the body of a function of `x` and, for two inputs, `y`.
 """
 
 import math
-import string
 import textwrap
 
 import numpy as np
@@ -26,7 +25,7 @@ def bodies(job: Job) -> dict[str, str]:
         case "conv":
             return {"NumPy": _conv(job)}
         case "filter":
-            return {"SciPy": _filter(job)}
+            return {"SciPy": _filter(job), "SciPy FFT": _filter_by_fft(job)}
         case "contrast":
             return {"NumPy": _contrast(job)}
         case "cosine":
@@ -77,7 +76,7 @@ def _real(job: Job, name: str) -> str:
 
 
 def _dot(job: Job, left: str, right: str) -> str:
-    letters = string.ascii_lowercase[: len(job.x.shape)]
+    letters = "abcdefgh"[: len(job.x.shape)]
     kept = "".join(letter for axis, letter in enumerate(letters) if axis not in job.axes)
     types = f"dtype={job.x.real_dtype!r}, casting='unsafe'"
     return f"np.einsum('{letters},{letters}->{kept}', {left}, {right}, {types})"
@@ -133,6 +132,15 @@ def _filter(job: Job) -> str:
     return f"""\
 from scipy import ndimage
 return ndimage.correlate({source}, y, output={job.x.real_dtype!r}, mode={mode!r}, axes={job.axes})"""
+
+
+def _filter_by_fft(job: Job) -> str:
+    mode = {"zero": "constant", "reflect": "symmetric", "nearest": "edge"}[job.options["border"]]
+    kernel_shape = (1,) * job.axes[0] + job.kernel
+    return f"""\
+from scipy import signal
+x = np.pad({_real(job, "x")}, {_padding(job)}, {mode!r})
+return signal.oaconvolve(x, np.flip(y).reshape({kernel_shape}), 'valid', {job.axes})"""
 
 
 def _contrast(job: Job) -> str:

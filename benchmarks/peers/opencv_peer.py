@@ -26,6 +26,8 @@ Stretch = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
     if job.x.dtype not in OWN_TYPES:
         return {}
+    if job.x.dtype == "float16" and job.command not in ("compare", "convert"):
+        return _half_precision(job, arrays, threads)
     match job.command:
         case "reduce":
             return opencv_reductions.formulations(job)
@@ -38,9 +40,25 @@ def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formul
         case "compare":
             return {"OpenCV norm": functools.partial(_compare, job.options)}
         case "convert":
-            depth = opencv_reductions.DEPTHS[job.options["dtype"]]
-            return {"OpenCV": lambda x: cv2.add(x.reshape(1, -1), 0, dtype=depth).reshape(x.shape)}
+            return {"OpenCV": functools.partial(_convert, job.options["dtype"])}
     return {}
+
+
+def _convert(dtype: str, x: np.ndarray) -> np.ndarray:
+    return cv2.add(x.reshape(1, -1), 0, dtype=opencv_reductions.DEPTHS[dtype]).reshape(x.shape)
+
+
+def _half_precision(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
+    """Only OpenCV's statistics take float16. Everything can work on a float32 copy."""
+
+    def on_copy(function: Callable) -> Callable:
+        return lambda x, *others: function(_convert("float32", x), *others)
+
+    widened = replace(job, inputs=(replace(job.x, dtype="float32"), *job.inputs[1:]))
+    found = {f"{name} in float32": on_copy(each) for name, each in formulations(widened, arrays, threads).items()}
+    if job.command == "reduce" and (statistics := opencv_reductions.by_image(job)):
+        found["OpenCV statistics"] = statistics
+    return found
 
 
 def _compare(tolerances: dict[str, float], x: np.ndarray, y: np.ndarray) -> bool:

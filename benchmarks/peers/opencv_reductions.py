@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.jobs import Job
 from benchmarks.peers import Formulations, partials, steps
+from benchmarks.peers.numpy_reductions import log_sum_exp
 from benchmarks.peers.result_types import float_sum_type
 from benchmarks.peers.steps import Step, StepFunction
 
@@ -36,12 +37,19 @@ GREY_STATISTICS = {
 
 
 def formulations(job: Job) -> Formulations:
-    found = {"OpenCV reduce": steps.formulation(job, _reduce), "OpenCV statistics": _by_image(job)}
+    found = {"OpenCV reduce": steps.formulation(job, _reduce), "OpenCV statistics": by_image(job)}
+    if job.op == "log_sum_exp":
+        found["OpenCV exp"] = steps.formulation(job, lambda op, dtype, step: log_sum_exp(dtype, _exp))
     if job.op in ("argmax", "argmin") and len(job.axes) == 1:
         locate = cv2.reduceArgMax if job.op == "argmax" else cv2.reduceArgMin
         step = _single_step(job)
         found["OpenCV reduceArg"] = lambda x: _along_middle(locate, step, x.reshape(step)).reshape(job.result_shape)
     return {name: function for name, function in found.items() if function}
+
+
+def _exp(values: np.ndarray) -> None:
+    row = values.reshape(1, -1)
+    cv2.exp(row, row)
 
 
 def _worth_a_loop(step: Step) -> bool:
@@ -83,7 +91,7 @@ def _single_step(job: Job) -> Step | None:
     return step if step.length == job.group_size else None
 
 
-def _by_image(job: Job) -> Callable[[np.ndarray], list[np.ndarray]] | None:
+def by_image(job: Job) -> Callable[[np.ndarray], list[np.ndarray]] | None:
     """Each group, with up to four interleaved neighbours as its channels, is an image of one row."""
     step = _single_step(job)
     if step is None or step.inner > MOST_CHANNELS or not _worth_a_loop(step):

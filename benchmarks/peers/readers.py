@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,10 @@ def readings(tensor: Tensor, in_blocks: bool) -> list[str]:
         return [MAPPED, BUFFERED] if in_blocks and tensor.layout in ("c", "big-endian") else [MAPPED]
     if not in_blocks:
         return [H5PY]
-    # Python has no decoder for a whole bitshuffle chunk but the plug-in of HDF5.
-    return [H5PY_PROCESSES] if tensor.layout == "bitshuffle" else [DIRECT_CHUNKS, H5PY_PROCESSES]
+    # Bitshuffle stores the last cells of an uneven chunk outside its LZ4 blocks, where only the plug-in finds them.
+    if tensor.layout == "bitshuffle" and math.prod(tensor.chunks()) % 8:
+        return [H5PY_PROCESSES]
+    return [DIRECT_CHUNKS, H5PY_PROCESSES]
 
 
 def open_input(tensor: Tensor, path: str, reading: str, in_blocks: bool) -> Any:
@@ -38,13 +41,13 @@ def open_input(tensor: Tensor, path: str, reading: str, in_blocks: bool) -> Any:
         return np.asarray(mapped)[SLICES[tensor.layout][1] if tensor.layout in SLICES else ...]
     import h5py
 
-    if tensor.layout == "bitshuffle":
+    if tensor.layout == "bitshuffle" and not (in_blocks and reading == DIRECT_CHUNKS):
         import hdf5plugin  # noqa: F401 (registers the filter)
     # With no chunk cache, HDF5 reads a plain chunk straight into the array.
     dataset = h5py.File(path, rdcc_nbytes=0 if tensor.layout == "chunked" else None)[DATASET]
     if not in_blocks:
         return dataset[()]
-    return DirectChunks(path, dataset) if reading == DIRECT_CHUNKS else dataset
+    return DirectChunks(path, dataset, tensor.layout) if reading == DIRECT_CHUNKS else dataset
 
 
 class BufferedNpy:
@@ -71,19 +74,15 @@ class BufferedNpy:
 
 
 class DirectChunks:
-    """Reads plain or gzip chunks past HDF5, and inflates them with libdeflate, both without the GIL."""
+    """Reads chunks past HDF5 and decodes them with imagecodecs (libdeflate, for gzip), both without the GIL."""
 
-    def __init__(self, path: str, dataset: Any) -> None:
+    def __init__(self, path: str, dataset: Any, layout: str) -> None:
         self._file = io.FileIO(path)
         self._chunk_shape = dataset.chunks
         self._dtype = dataset.dtype
         self._stored: dict[tuple[int, ...], Any] = {}
         dataset.id.chunk_iter(lambda chunk: self._stored.update({chunk.chunk_offset: chunk}))
-        self._inflate = None
-        if dataset.compression:
-            from imagecodecs import deflate_decode
-
-            self._inflate = deflate_decode
+        self._decode = _decoder(layout, math.prod(dataset.chunks), dataset.dtype.itemsize)
 
     def __getitem__(self, index: Index) -> np.ndarray:
         shape = tuple(span.stop - span.start for span in index)
@@ -104,6 +103,17 @@ class DirectChunks:
     def _chunk(self, corner: tuple[int, ...]) -> np.ndarray:
         stored = self._stored[corner]
         data = os.pread(self._file.fileno(), stored.size, stored.byte_offset)
-        if self._inflate:
-            data = self._inflate(data, out=math.prod(self._chunk_shape) * self._dtype.itemsize)
-        return np.frombuffer(data, self._dtype).reshape(self._chunk_shape)
+        return np.frombuffer(self._decode(data), self._dtype).reshape(self._chunk_shape)
+
+
+def _decoder(layout: str, count: int, itemsize: int) -> Callable[[bytes], bytes]:
+    if layout == "chunked":
+        return bytes
+    import imagecodecs
+
+    if layout == "gzip":
+        inflate = imagecodecs.deflate_decode
+        return lambda data: inflate(data, out=count * itemsize)
+    # Bitshuffle frames its blocks as HDF5's LZ4 filter does.
+    decompress, unshuffle = imagecodecs.lz4h5_decode, imagecodecs.bitshuffle_decode
+    return lambda data: unshuffle(decompress(data), itemsize=itemsize)

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.jobs import Job, reduce
 from benchmarks.peers import split, tiling
-from benchmarks.peers.workers import Threads, Workers
+from benchmarks.peers.workers import PooledThreads, Workers
 from benchmarks.tensors import Tensor
 
 
@@ -65,7 +65,8 @@ def prepare(
     if recipe.means:
         return _in_two_passes(recipe, job, inputs[0], threads, workers)
     if recipe.transposed:
-        call = prepare(recipe._replace(transposed=False), _transpose(job), [each.T for each in inputs], threads)
+        flipped = [each.T for each in inputs]
+        call = prepare(recipe._replace(transposed=False), _transpose(job), flipped, threads, workers)
         return lambda: [each.T for each in split.as_arrays(call())]
     module = peers.load(recipe.library)
     adopt = _adopter(module)
@@ -77,7 +78,7 @@ def prepare(
             return found.get(recipe.form) or next(iter(found.values()))
 
         shape = tiling.cuts(job, threads)[recipe.cut]
-        return functools.partial(split.Split(job, shape, formulate, adopt, workers or Threads(threads)), *inputs)
+        return functools.partial(split.Split(job, shape, formulate, adopt, workers or PooledThreads(threads)), *inputs)
 
     function = module.formulations(job, inputs, threads)[recipe.form]
     if recipe.library == "NumPy" or all(_is_acceptable(module, array) for array in inputs):

@@ -5,11 +5,14 @@ from pathlib import Path
 
 from benchmarks.jobs import Job
 from benchmarks.peers import numpy_source
+from benchmarks.peers.from_files import is_in_blocks
 from benchmarks.peers.recipes import Recipe
 from benchmarks.tensors import DATASET, HDF5_LAYOUTS, SLICES, Tensor
 
 # OpenBLAS starts its threads when NumPy loads, which a script that has no use for them can avoid.
 NO_BLAS_THREADS = "import os\nos.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
+# Under a pool of ours, OpenMP's threads (as in the bitshuffle filter) would only compete.
+NO_OPENMP_THREADS = "import os\nos.environ['OMP_NUM_THREADS'] = '1'\n"
 BLAS_USERS = ("NumPy", "FAISS")
 FIND_THIS_PACKAGE = f"import sys\nsys.path.insert(0, {str(Path(__file__).parents[2])!r})\n"
 
@@ -30,6 +33,7 @@ def recipe_script(job: Job, recipe: Recipe, reading: str, paths: Sequence[Path],
     """Any recipe. Importing it from this package costs a few milliseconds more than having it written out."""
     lines = [
         "" if recipe.library in BLAS_USERS and not recipe.cut else NO_BLAS_THREADS,
+        NO_OPENMP_THREADS if is_in_blocks(recipe) else "",
         FIND_THIS_PACKAGE,
         "import numpy as np\n",
         "from benchmarks.jobs import Job, Tensor\n",

@@ -4,6 +4,7 @@ import functools
 import math
 import mmap
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,28 @@ class Threads:
     def empty(self, shape: Shape, dtype: str) -> np.ndarray:
         """An array that every worker can write to."""
         return np.empty(shape, dtype)
+
+    def run(self, work: Callable[[int], None]) -> None:
+        errors = []
+
+        def guarded(worker: int) -> None:
+            try:
+                work(worker)
+            except Exception as error:
+                errors.append(error)
+
+        others = [threading.Thread(target=guarded, args=[worker]) for worker in range(1, self.count)]
+        for other in others:
+            other.start()
+        guarded(0)
+        for other in others:
+            other.join()
+        if errors:
+            raise errors[0]
+
+
+class PooledThreads(Threads):
+    """Quicker to wake for repeated calls, but slower to import for a script."""
 
     def run(self, work: Callable[[int], None]) -> None:
         others = [_thread_pool(self.count - 1).submit(work, worker) for worker in range(1, self.count)]
