@@ -1,7 +1,7 @@
 """Tries the peers' recipes for a job in this process, to find those that might be the fastest."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,22 +25,33 @@ class Heats:
 
 
 def run(
-    job: Job, arrays: Sequence[np.ndarray], referee: Referee, libraries: Sequence[str], settings: Settings
+    job: Job,
+    arrays: Sequence[np.ndarray],
+    referee: Referee,
+    libraries: Sequence[str],
+    settings: Settings,
+    start_up_s: Callable[[str], float] = lambda library: 0,
+    best_s: float = math.inf,
 ) -> Heats:
-    """Try the recipes at full size, the most promising first."""
+    """Try the recipes at full size, the most promising first.
+
+    Each time includes its library's `start_up_s`. `best_s` is a time that some other peer has already reached.
+    """
     heats = Heats()
     entrants = _entrants(job, arrays, libraries, settings)
     screen = None
     if entrants and settings.screening and job.nbytes >= screening.SMALLEST_SCREENED_BYTES:
         screen = screening.Screen(job, entrants, settings.threads)
-        entrants.sort(key=screen.small_s.__getitem__)
+        entrants.sort(key=lambda recipe: start_up_s(recipe.library) + screen.likely_seconds(recipe))
     for recipe in entrants:
-        name, best = str(recipe), min(heats.seconds.values(), default=math.inf)
-        if screen and (least := screen.least_seconds(recipe, best)) > best:
-            heats.outcomes[name] = f"at least {format_seconds(least)}, from a smaller run"
+        name = str(recipe)
+        # Start-up times are noisy, so they count against a recipe only in part.
+        to_beat_s = best_s - start_up_s(recipe.library) / screening.MARGIN
+        if screen and (least_s := screen.least_seconds(recipe, to_beat_s)) > to_beat_s:
+            heats.outcomes[name] = f"at least {format_seconds(max(least_s, 0))}, from a smaller run"
             continue
         try:
-            seconds, result = trial(recipe, job, arrays, settings.threads, best)
+            seconds, result = trial(recipe, job, arrays, settings.threads, to_beat_s)
         except Exception as error:
             heats.outcomes[name] = describe_error(error)
             continue
@@ -48,7 +59,8 @@ def run(
             heats.outcomes[name] = fault
             continue
         heats.outcomes[name] = f"{format_seconds(seconds)}, error {referee.error(as_results(result)):.1g}"
-        heats.seconds[recipe] = seconds
+        heats.seconds[recipe] = start_up_s(recipe.library) + seconds
+        best_s = min(best_s, heats.seconds[recipe])
     return heats
 
 

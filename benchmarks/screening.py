@@ -30,17 +30,30 @@ class Screen:
         small = _smaller(job, max(LEAST_SHRINK, job.nbytes / SMALL_BYTES))
         self._small = _Bench(small, threads)
         self._tiny = _Bench(_smaller(small, TINY_SHRINK), threads)
-        self._scale = job.nbytes / small.nbytes / threads / MARGIN
-        self.small_s = {recipe: self._small.seconds(recipe) for recipe in entrants}
+        self._growth = job.nbytes / small.nbytes
+        self._scale = self._growth / threads / MARGIN
+        measured = {recipe: self._small.seconds(recipe) for recipe in entrants}
+        self._small_s = {
+            recipe: seconds or _best_of_other_cuts(recipe, measured) for recipe, seconds in measured.items()
+        }
+
+    def likely_seconds(self, recipe: Recipe) -> float:
+        return self._small_s[recipe] * self._growth
 
     def least_seconds(self, recipe: Recipe, best_s: float) -> float:
         """A bound on the recipe's time at full size. More care goes into one that would narrowly rule it out."""
-        bound = self.small_s[recipe] * self._scale
+        bound = self._small_s[recipe] * self._scale
         if not best_s < bound < FAR_BEHIND * best_s:
             return bound
         # The tiny job may be too small to cut, but the fixed cost is the formulation's.
         fixed_s = self._tiny.seconds(recipe) or self._tiny.seconds(recipe._replace(cut=""))
-        return (self.small_s[recipe] - fixed_s) * self._scale
+        return (self._small_s[recipe] - fixed_s) * self._scale
+
+
+def _best_of_other_cuts(recipe: Recipe, measured: dict[Recipe, float]) -> float:
+    """For blocks larger than the small job. A formulation that never ran there gets 0, and so its full trial."""
+    others = [seconds for other, seconds in measured.items() if other._replace(cut=recipe.cut) == recipe]
+    return min(filter(None, others), default=0)
 
 
 class _Bench:
@@ -51,7 +64,7 @@ class _Bench:
         self._best_s = math.inf
 
     def seconds(self, recipe: Recipe) -> float:
-        """0 for a recipe that cannot run at this size, which is then sure of its trial at full size."""
+        """0 for a recipe that cannot run at this size."""
         try:
             seconds, _ = trial(recipe, self._job, self._arrays, self._threads, self._best_s)
         except Exception:

@@ -18,6 +18,8 @@ from benchmarks.tensors import HDF5_LAYOUTS
 
 # Besides the best recipe of each cut, this many of the best of all get a script.
 LEADERS = 3
+# The libraries that start within this many times NumPy's start-up race first.
+LIGHT_START_UP = 2
 
 
 def commands(
@@ -32,14 +34,13 @@ def commands(
 
 def _costs(job: Job, arrays: Sequence[np.ndarray], referee: Referee, settings: Settings) -> dict[Recipe, float]:
     """Each recipe's time to start and to compute. What a script adds to that, for reading, depends only on its cut."""
-    costs: dict[Recipe, float] = {}
-    for library in sorted(peers.MODULES, key=_start_up_s):
-        start_up_s = _start_up_s(library)
-        # A library that is still loading when another has finished cannot win.
-        if start_up_s < timing.FINALIST_MARGIN * min(costs.values(), default=math.inf):
-            seconds = heats.run(job, arrays, referee, [library], settings).seconds
-            costs |= {recipe: start_up_s + each for recipe, each in seconds.items()}
-    return costs
+    light = [library for library in peers.MODULES if _start_up_s(library) <= LIGHT_START_UP * _start_up_s("NumPy")]
+    costs = heats.run(job, arrays, referee, light, settings, _start_up_s).seconds
+    best_s = min(costs.values(), default=math.inf)
+    # A library that is still loading when another has finished cannot win.
+    in_time = [library for library in peers.MODULES if _start_up_s(library) < timing.FINALIST_MARGIN * best_s]
+    heavy = [library for library in in_time if library not in light]
+    return costs | heats.run(job, arrays, referee, heavy, settings, _start_up_s, best_s).seconds
 
 
 @functools.cache

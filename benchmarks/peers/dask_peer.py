@@ -66,7 +66,8 @@ def with_futures(job: Job, paths: Sequence[Path], shard_rows: int, client: Any, 
     part = shard_job(job, shard_rows)
     task = functools.partial(_reduce_shard, recipe, part, reading)
     totals: dict[str, np.ndarray] = {}
-    for _, results in as_completed(client.map(task, list(map(str, paths)), pure=False), with_results=True):
+    futures = client.map(task, list(map(str, paths)), pure=False)
+    for _, results in as_completed(futures, loop=client.loop, with_results=True):
         for op, values in zip(part.ops, results, strict=True):
             totals[op] = partials.FOLDS[op](totals[op], values) if op in totals else values
     return partials.finish(job.ops, totals, job.group_size)
