@@ -7,8 +7,10 @@ import signal
 import sys
 from typing import NoReturn
 
-from tensorcli.errors import TensorError
+from tensorcli.errors import TensorError, present_shortage, shortage
 
+# The status of any failure, for when the module that defines it cannot be loaded.
+_FAILED_TO_START = 2
 _OBJECTS_PER_COLLECTION = 100_000
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -48,8 +50,14 @@ def main() -> NoReturn:
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     # Imports make many objects and no garbage.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    from tensorcli.cli.program import FAILED, run
-    from tensorcli.report.text import complain, prepare_streams
+    try:
+        from tensorcli.cli.program import FAILED, run
+        from tensorcli.report.text import complain, prepare_streams
+    except Exception as error:
+        if not (lack := shortage(error) or present_shortage()):
+            raise
+        os.write(2, f"tensorcli: {lack}\n".encode())
+        os._exit(_FAILED_TO_START)
 
     def give_up(message: str) -> None:
         complain(message)
@@ -69,10 +77,13 @@ def main() -> NoReturn:
         if sys.flags.dev_mode:
             raise
         if not interruption.status:
-            complain(f"unexpected {type(error).__name__}: {error}. This is a bug; PYTHONDEVMODE=1 shows where")
+            bug = f"unexpected {type(error).__name__}: {error}. This is a bug; PYTHONDEVMODE=1 shows where"
+            complain(shortage(error) or present_shortage() or bug)
         status = FAILED
     _on_stop_signals(signal.SIG_IGN)
     # What stdout still holds is part of a result that could not be delivered, and flushing it could block or fail.
+    # Closing it first leaves a descriptor free, even at the limit.
+    os.close(1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     # Taking the interpreter apart would only cost time, but what others registered for the exit must still run.
     atexit._run_exitfuncs()

@@ -40,14 +40,10 @@ class ContiguousSource(Source):
         layout = self._layout.part(box)
         if 0 in layout.shape:
             return Strided.empty(layout.shape, self.dtype)
-        span = layout.span
-        if span <= _SMALL:
-            stretch = self._block.bytes(span)
-            self._file.read_into(stretch, layout.offset)
-            return layout.view(stretch, 0, self._stored_type)
-        if span <= 2 * layout.nbytes:
-            self._block.release()
-            values, self._guard = self._map(layout)
+        if layout.span <= _SMALL:
+            return self._read_span(layout, self._block)
+        if layout.span <= 2 * layout.nbytes:
+            values, self._guard = self._map_span(layout, self._block)
             return values
         return self._gather(layout, threads)
 
@@ -68,8 +64,18 @@ class ContiguousSource(Source):
         if guard is not None and guard.tripped:
             raise self._file.changed("shrank or became unreadable")
 
-    def _map(self, layout: Layout) -> tuple[Strided, MappingGuard]:
-        mapping, start = self._file.map(layout.offset, layout.span)
+    def _read_span(self, layout: Layout, scratch: Scratch) -> Strided:
+        stretch = scratch.bytes(layout.span)
+        self._file.read_into(stretch, layout.offset)
+        return layout.view(stretch, 0, self._stored_type)
+
+    def _map_span(self, layout: Layout, scratch: Scratch) -> tuple[Strided, MappingGuard | None]:
+        """Reads into `scratch` instead where the file cannot be mapped."""
+        mapped = self._file.map(layout.offset, layout.span)
+        if mapped is None:
+            return self._read_span(layout, scratch), None
+        scratch.release()
+        mapping, start = mapped
         return layout.view(mapping, start, self._stored_type), MappingGuard(mapping)
 
     def _gather(self, layout: Layout, threads: int) -> Strided:
@@ -84,8 +90,10 @@ class ContiguousSource(Source):
                 self._read_runs(layout.part(piece), outer, block.part(piece))
             return block
 
+        windows = [Scratch() for _ in range(threads)]
+
         def copy_window(piece: Box, worker: int) -> None:
-            values, guard = self._map(layout.part(piece))
+            values, guard = self._map_span(layout.part(piece), windows[worker])
             elementwise.copy(block.part(piece), values)
             self._check(guard)
 

@@ -37,9 +37,15 @@ def run_tasks(work: Callable[[Task, int], None], tasks: Iterable[Task], threads:
         except BaseException as failure:
             failures.append(failure)
 
-    helpers = [threading.Thread(target=drain, args=(worker,)) for worker in range(1, len(first))]
-    for helper in helpers:
-        helper.start()
+    helpers = []
+    for worker in range(1, len(first)):
+        helper = threading.Thread(target=drain, args=(worker,))
+        try:
+            helper.start()
+        except RuntimeError:
+            # The system allows no more threads, and those that there are can do all the tasks.
+            break
+        helpers.append(helper)
     drain(0)
     for helper in helpers:
         helper.join()

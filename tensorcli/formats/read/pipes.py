@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import selectors
 import sys
 from collections.abc import Iterator
 from io import BufferedReader
@@ -15,6 +16,24 @@ from tensorcli.formats.read.signatures import unsupported_stream
 from tensorcli.formats.read.stream import StreamSource
 
 _PIECE = 1 << 20
+
+
+def _read_some(pipe: BufferedReader, buffer: memoryview) -> int:
+    """Waits for data even on a non-blocking pipe, whose flag other processes share and rely on. 0 means the end."""
+    while (count := pipe.readinto(buffer)) is None:
+        with selectors.PollSelector() as selector:
+            selector.register(pipe, selectors.EVENT_READ)
+            selector.select()
+    return count
+
+
+def _read(pipe: BufferedReader, size: int) -> bytes:
+    """Fewer than `size` bytes only at the end."""
+    buffer = memoryview(bytearray(size))
+    filled = 0
+    while filled < size and (count := _read_some(pipe, buffer[filled:])):
+        filled += count
+    return bytes(buffer[:filled])
 
 
 class _PipeFeed:
@@ -36,7 +55,7 @@ class _PipeFeed:
         buffer = memoryview(bytearray(min(_PIECE, self._left)))
         while self._left:
             try:
-                count = self._pipe.readinto(buffer[: self._left])
+                count = _read_some(self._pipe, buffer[: self._left])
             except OSError as error:
                 raise unreadable(self._label, error) from None
             if not count:
@@ -52,7 +71,7 @@ class _PipeFeed:
             return
         self._ended = True
         with contextlib.suppress(OSError):
-            if self._pipe.read(len(npy.MAGIC)) == npy.MAGIC:
+            if _read(self._pipe, len(npy.MAGIC)) == npy.MAGIC:
                 raise TensorError(
                     f"{self._label} holds more than one array. Name the files, and join them with --concat or --stack"
                 )
@@ -77,10 +96,10 @@ def pipe_entry(label: str, pipe: BufferedReader, owned: bool) -> Entry:
         with contextlib.suppress(OSError):
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIECE)
     try:
-        head = pipe.read(npy.PREFIX_SIZE)
+        head = _read(pipe, npy.PREFIX_SIZE)
         if not head.startswith(npy.MAGIC):
             raise unsupported_stream(label, head)
-        header = npy.parse_header(head + pipe.read(npy.header_size(head, label) - len(head)), label)
+        header = npy.parse_header(head + _read(pipe, npy.header_size(head, label) - len(head)), label)
     except OSError as error:
         raise unreadable(label, error) from None
     feed = _PipeFeed(label, pipe, header.nbytes, owned)

@@ -8,7 +8,7 @@ from tensorcli.arrays import Box, DType, NumpyType, Shape, element_type, inverse
 from tensorcli.engine.elementwise import in_c_order
 from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.strided import Strided
-from tensorcli.errors import TensorError
+from tensorcli.errors import ShortageError, TensorError, present_shortage, shortage
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
 from tensorcli.formats.read.layout import Layout
@@ -76,6 +76,9 @@ class StreamSource(Source):
                 file.flush()
                 copy = _UnlinkedFile(self.label, os.dup(file.fileno()))
         except OSError as error:
+            # When it can open no file at all, tempfile says only that no folder will do.
+            if lack := shortage(error) or present_shortage():
+                raise ShortageError(f"{self.label}: {lack}") from None
             raise TensorError(
                 f"{self.label}: cannot keep a temporary copy of the stream: {error.strerror}. "
                 f"Set TMPDIR to a folder with {self._layout.nbytes:,} bytes free"

@@ -22,3 +22,19 @@ def test_a_failure_stops_endless_work_and_leaves_no_thread(failure):
     with pytest.raises(failure):
         run_tasks(work, range(10**15), 3)
     assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_fewer_threads_do_the_work_when_no_more_can_start(monkeypatch, allowed):
+    start, started = threading.Thread.start, []
+
+    def start_if_allowed(thread):
+        if len(started) == allowed:
+            raise RuntimeError("can't start new thread")
+        started.append(thread)
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_if_allowed)
+    done = []
+    run_tasks(lambda task, worker: done.append(task), range(100), 4)
+    assert sorted(done) == list(range(100))

@@ -1,13 +1,14 @@
 import io
 import os
 import pickle
+import selectors
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from formats.read.reading import assert_same, numbered, save_npy, values
+from formats.read.reading import assert_refused, assert_same, load, numbered, save_npy, values
 
 from tensorcli.arrays import index
 from tensorcli.errors import TensorError
@@ -114,3 +115,28 @@ def test_a_second_array_is_not_ignored(piped, selection):
     with pytest.raises(TensorError, match="more than one array"):
         values(source)
         source.close()
+
+
+@pytest.mark.parametrize("second_array", [False, True])
+def test_non_blocking_stdin(monkeypatch, second_array):
+    """The next few bytes come only once the reader has found the pipe empty and waits."""
+    array = numbered((4, 5))
+    data = io.BytesIO(npy_bytes(array) * (1 + second_array))
+    read_end, write_end = os.pipe()
+    os.set_blocking(read_end, False)
+    select = selectors.PollSelector.select
+
+    with open(read_end) as stdin, open(write_end, "wb", buffering=0) as writer:
+
+        def feed_and_select(selector):
+            assert not os.get_blocking(read_end)
+            if not writer.write(data.read(5)):
+                writer.close()
+            return select(selector)
+
+        monkeypatch.setattr(selectors.PollSelector, "select", feed_and_select)
+        monkeypatch.setattr(sys, "stdin", stdin)
+        if second_array:
+            assert_refused("-", "more than one array")
+        else:
+            assert_same(load("-"), array)
