@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import zlib
+from unittest.mock import Mock
 
 import h5py
 import hdf5plugin
@@ -21,6 +22,7 @@ from formats.read.reading import (
 )
 
 from tensorcli.formats.read import open_source
+from tensorcli.formats.read.hdf5 import chunked
 
 ARRAY = np.random.default_rng(0).poisson(5, (9, 50, 70)).astype("u2")
 DIRECT = {
@@ -144,6 +146,53 @@ def test_edge_chunks_left_unfiltered(tmp_path):
         h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F32LE, h5py.h5s.create_simple((7,)), properties)
         file["x"][...] = numbered((7,))
     assert_same(load(tmp_path / "a"), numbered((7,)))
+
+
+@pytest.mark.parametrize("maxshape", [(6, 8), (6, h5py.h5s.UNLIMITED)])
+def test_new_chunk_index_under_an_old_object_header(tmp_path, maxshape):
+    array = numbered((6, 8))
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_chunk((2, 2))
+    assert ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(properties.id), 2) == 0
+    with h5py.File(tmp_path / "a", "w", libver=("earliest", "latest")) as file:
+        h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F32LE, h5py.h5s.create_simple(array.shape, maxshape), properties)
+        file["x"][...] = array
+    assert_same(load(tmp_path / "a"), array)
+
+
+def test_old_chunk_index_under_a_new_object_header(tmp_path):
+    options = {"libver": "earliest", "chunks": (2, 2), "maxshape": (6, None), "track_order": True}
+    source = open_source(save_hdf5(tmp_path / "a", numbered((6, 8)), **options))
+    assert "parallel" in source.storage
+    assert_same(values(source), numbered((6, 8)))
+
+
+@pytest.mark.parametrize("codec", ["lz4", "bitshuffle lz4", "bitshuffle zstd"])
+@pytest.mark.parametrize(("dtype", "length"), [("u1", 100), ("u2", 16384), ("i8", 20003)])
+def test_a_block_size_of_0_is_the_default(tmp_path, codec, dtype, length):
+    array = (np.arange(length) % 97).astype(dtype)
+    options = hdf5plugin.LZ4() if codec == "lz4" else hdf5plugin.Bitshuffle(cname=codec.split()[1])
+    with h5py.File(save_hdf5(tmp_path / "a", array, chunks=(length,), **options), "a") as file:
+        chunk = file["x"].id.read_direct_chunk((0,))[1]
+        file["x"].id.write_direct_chunk((0,), chunk[:8] + bytes(4) + chunk[12:])
+    assert_same(load(tmp_path / "a"), array)
+
+
+@pytest.mark.parametrize("codec", ["gzip", "lz4", "blosc", "bitshuffle lz4", "bitshuffle zstd"])
+def test_padding_after_a_compressed_chunk(tmp_path, codec):
+    array = ARRAY.ravel()
+    with h5py.File(save_hdf5(tmp_path / "a", array, chunks=array.shape, **DIRECT[codec]), "a") as file:
+        file["x"].id.write_direct_chunk((0,), file["x"].id.read_direct_chunk((0,))[1] + bytes(7))
+    assert_same(load(tmp_path / "a"), array)
+
+
+def test_library_that_cannot_list_chunks_quickly(tmp_path, monkeypatch):
+    path = save_hdf5(tmp_path / "a", ARRAY, chunks=(4, 13, 9), **DIRECT["zstd"])
+    can_be_listed = chunked.can_be_listed
+    monkeypatch.setattr(chunked, "can_be_listed", lambda dataset: can_be_listed(Mock(id=object())))
+    source = open_source(path)
+    assert "libhdf5" in source.storage
+    assert_reads_as(source, ARRAY, boxes=2)
 
 
 @pytest.mark.parametrize("libver", ["earliest", "latest"])

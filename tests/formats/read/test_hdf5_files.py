@@ -1,4 +1,5 @@
 import os
+import struct
 import subprocess
 import sys
 
@@ -81,6 +82,24 @@ def test_stored_types_and_layouts(path, stored, layout):
         want = np.array([-5, 1, 2]).astype(file["x"].dtype)
         file["x"][...] = want
     assert_reads_as(open_source(str(path)), want, boxes=2)
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "offset", "precision"), [("u1", 0, 1), ("u1", 2, 3), ("<u2", 1, 12), (">u2", 3, 9), (">u8", 0, 63)]
+)
+def test_bit_fields_with_unused_bits(path, dtype, offset, precision, chunked):
+    raw = np.frombuffer(np.random.default_rng(0).bytes(64), dtype)
+    whole = getattr(h5py.h5t, f"STD_B{8 * raw.itemsize}{'BE' if '>' in dtype else 'LE'}")
+    # h5py has no setters for these two, which end the type's encoded form.
+    stored = h5py.h5t.decode(whole.encode()[:-4] + struct.pack("<HH", offset, precision))
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    if chunked:
+        properties.set_chunk((3,))
+    with h5py.File(path, "w") as file:
+        dataset = h5py.h5d.create(file.id, b"x", stored, h5py.h5s.create_simple(raw.shape), properties)
+        dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, raw.copy(), mtype=stored)
+    assert_reads_as(open_source(str(path)), (raw >> offset) & (2**precision - 1), boxes=2)
 
 
 def test_array_type_adds_axes(path):

@@ -7,33 +7,50 @@ import h5py
 import numpy as np
 
 from tensorcli.arrays import Array, Shape
+from tensorcli.formats.read.files import InputFile
 
 _BATCH = 1 << 14
+_VERSION_1_B_TREE = 0
 
 
 def grid_shape(shape: Shape, chunk_shape: Shape) -> Shape:
     return tuple(-(-length // step) for length, step in zip(shape, chunk_shape, strict=True))
 
 
-def is_listed_truly(dataset: h5py.Dataset) -> bool:
-    """False in the two cases where libhdf5's list of chunks is wrong."""
+def can_be_listed(dataset: h5py.Dataset) -> bool:
+    """Whether libhdf5 lists the chunks both quickly and correctly."""
+    # Without this call (as in 1.10.8), finding each chunk means going through all those before it.
+    if not hasattr(dataset.id, "chunk_iter"):
+        return False
     # Before 1.14.4 the offsets leave out the user block.
     if h5py.version.hdf5_version_tuple < (1, 14, 4) and dataset.file.userblock_size:
         return False
-    # The index for one unlimited axis moves that axis first, and the list (as of 2.0) does not move it back. Objects
-    # with version 1 headers are older than that index.
+    # The newer index for one unlimited axis moves that axis first, and the list (as of 2.0) does not move it back.
     unlimited = [axis for axis, length in enumerate(dataset.maxshape) if length is None]
-    return len(unlimited) != 1 or unlimited == [0] or h5py.h5o.get_info(dataset.id).hdr.version == 1
+    return len(unlimited) != 1 or unlimited == [0] or _has_original_index(dataset)
+
+
+def _has_original_index(dataset: h5py.Dataset) -> bool:
+    """h5py does not wrap the call that tells, but its modules are linked to the library that has it."""
+    import ctypes
+
+    kind = ctypes.c_int()
+    # h5py's lock keeps other threads out of libhdf5.
+    with h5py.h5d.phil:
+        status = ctypes.CDLL(h5py.h5d.__file__).H5Dget_chunk_index_type(
+            ctypes.c_int64(dataset.id.id), ctypes.byref(kind)
+        )
+    return status >= 0 and kind.value == _VERSION_1_B_TREE
 
 
 class ChunkIndex:
     """32 bytes for each written chunk, and nothing for the others. A damaged index raises ValueError."""
 
-    def __init__(self, dataset: h5py.Dataset, file_size: int) -> None:
+    def __init__(self, dataset: h5py.Dataset, file: InputFile) -> None:
         self._chunk_shape = np.array(dataset.chunks, np.uint64)
         self._shape = np.array(dataset.shape, np.uint64)
         self._grid = grid_shape(dataset.shape, dataset.chunks)
-        self._file_size = file_size
+        self._file = file
         self._raw_size = int(self._chunk_shape.prod()) * dataset.dtype.itemsize
         # Whether a chunk that overhangs the edge has the size of an unfiltered one, with no filter marked as skipped.
         self.has_raw_sized_edge = False
@@ -62,7 +79,9 @@ class ChunkIndex:
         # A data set that was made smaller can keep chunks beyond its edge.
         rows = rows[(rows[:, :-3] < self._shape).all(axis=1)]
         corners, offsets, sizes, skipped = rows[:, :-3], rows[:, -3], rows[:, -2], rows[:, -1]
-        if ((sizes == 0) | (sizes > self._file_size) | (offsets > self._file_size - sizes)).any():
+        # Its size by now, as a SWMR writer adds chunks while they are being listed.
+        file_size = self._file.status().st_size
+        if ((sizes == 0) | (sizes > file_size) | (offsets > file_size - sizes)).any():
             raise ValueError("a chunk lies outside the file, which is truncated or damaged")
         overhangs = (corners + self._chunk_shape > self._shape).any(axis=1)
         self.has_raw_sized_edge |= bool((overhangs & (sizes == self._raw_size) & (skipped == 0)).any())

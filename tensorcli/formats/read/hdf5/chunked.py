@@ -9,9 +9,9 @@ import numpy as np
 
 from tensorcli.arrays import Array, Box, box_shape, box_size, index
 from tensorcli.engine.strided import Strided
-from tensorcli.errors import TensorError
 from tensorcli.formats.read.hdf5 import codecs, filters
-from tensorcli.formats.read.hdf5.chunk_index import ChunkIndex, grid_shape, is_listed_truly
+from tensorcli.formats.read.hdf5.access import unreadable_part
+from tensorcli.formats.read.hdf5.chunk_index import ChunkIndex, can_be_listed, grid_shape
 from tensorcli.formats.read.hdf5.library import LibrarySource, Run, chunk_groups
 from tensorcli.formats.read.hdf5.links import Node
 from tensorcli.formats.read.layout import Scratch
@@ -29,7 +29,7 @@ _CHUNKS_LISTED_AT_ONCE = 16384
 
 def can_read_directly(dataset: h5py.Dataset, pipeline: list[filters.Filter]) -> bool:
     small_enough = prod(dataset.chunks) * dataset.dtype.itemsize <= _MAX_CHUNK_BYTES
-    return small_enough and codecs.can_decode(pipeline) and is_listed_truly(dataset)
+    return small_enough and codecs.can_decode(pipeline) and can_be_listed(dataset)
 
 
 class _Worker:
@@ -65,20 +65,24 @@ class ChunkedSource(LibrarySource):
             self._bytes_until_listing -= touched * self._chunk_bytes
             if self._bytes_until_listing > 0:
                 return super().read(box, threads)
-            self._file.open()
             with self._dataset() as dataset:
-                self._index = ChunkIndex(dataset, self._file.size)
+                self._index = ChunkIndex(dataset, self._file)
         # A data set can be set to leave its edge chunks unfiltered, which only libhdf5 can tell.
         if self._pipeline and self._index.has_raw_sized_edge:
             return super().read(box, threads)
+        self._file.open()
         block = self._block.array(box_shape(box), self._stored_type)
         self._workers += [_Worker(self._pipeline) for _ in range(len(self._workers), threads)]
         groups = chunk_groups(box, self._chunk_shape, min(_TASK_BYTES // self._chunk_bytes, _TASK_CHUNKS))
         run_tasks(lambda group, worker: self._read_group(group, box, block, self._workers[worker]), groups, threads)
         return Strided.of(block)
 
+    def suspend(self) -> None:
+        self._workers = []
+        super().suspend()
+
     def close(self) -> None:
-        self._index, self._workers = None, []
+        self._index = None
         super().close()
 
     def _read_group(self, group: tuple[Run, ...], box: Box, block: Array, worker: _Worker) -> None:
@@ -129,10 +133,8 @@ class ChunkedSource(LibrarySource):
             try:
                 worker.decoder.decode(stored, skipped, chunk)
             except (ValueError, RuntimeError, struct.error) as error:
-                self._file.verify()
-                raise TensorError(
-                    f"{self.label}: the chunk at byte {offset:,} is damaged: {error}. Copy or write the file again"
-                ) from None
+                finding = f"the chunk at byte {offset:,} is damaged"
+                raise unreadable_part(self.label, self._file, error, finding) from None
         return chunks
 
 

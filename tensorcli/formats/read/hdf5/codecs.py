@@ -18,6 +18,9 @@ _CHECKSUM_SIZE = 4
 # LZ4 and bitshuffle chunks: the decoded size and the block size, then each block after its stored size.
 _FRAME_HEADER = struct.Struct(">QI")
 _BLOCK_HEADER = struct.Struct(">I")
+# In bytes. Bitshuffle's is the same for all item sizes up to 64.
+_LZ4_DEFAULT_BLOCK = 1 << 30
+_BITSHUFFLE_DEFAULT_BLOCK = 8192
 # The decoded size, the block size and the stored size.
 _BLOSC_HEADER = struct.Struct("<4xIII")
 
@@ -61,11 +64,10 @@ def _blosc(_: Filter, data: memoryview, out: memoryview) -> None:
     _decode("blosc", data[:stored_size], out, numthreads=1)
 
 
-def _block_size(data: memoryview, size: int) -> int:
+def _declared_block_size(data: memoryview, size: int) -> int:
+    """0 stands for the filter's default."""
     declared, block_size = _FRAME_HEADER.unpack_from(data)
     _expect(declared, size)
-    if block_size == 0:
-        raise ValueError("its block size is 0")
     return block_size
 
 
@@ -90,7 +92,7 @@ def _blocks(data: memoryview, sizes: list[int]) -> list[memoryview]:
 
 
 def _lz4(_: Filter, data: memoryview, out: memoryview) -> None:
-    block_size = _block_size(data, len(out))
+    block_size = _declared_block_size(data, len(out)) or _LZ4_DEFAULT_BLOCK
     starts = range(0, len(out), block_size)
     for start, block in zip(starts, _blocks(data, _block_sizes(data, len(starts))[0]), strict=True):
         target = out[start : start + block_size]
@@ -103,7 +105,8 @@ def _lz4(_: Filter, data: memoryview, out: memoryview) -> None:
 
 def _decompress_bit_planes(compressor: str, data: memoryview, out: memoryview, item_size: int) -> int:
     """Fills `out` with a bitshuffle chunk's blocks, still shuffled, and returns the block size in items."""
-    block_size = _block_size(data, len(out))
+    declared = _declared_block_size(data, len(out))
+    block_size = declared or _BITSHUFFLE_DEFAULT_BLOCK
     if block_size % (8 * item_size):
         raise ValueError("its block size is not a multiple of 8 values")
     # Items past the last multiple of 8 follow the blocks as they are.
@@ -121,7 +124,7 @@ def _decompress_bit_planes(compressor: str, data: memoryview, out: memoryview, i
             _decode("lz4", block, out[start : min(start + block_size, packed)])
     else:
         frame = data[:end]
-        if packed < len(out) or block_size > packed:
+        if not declared or packed < len(out) or block_size > packed:
             frame = memoryview(_FRAME_HEADER.pack(packed, min(block_size, packed)) + frame[_FRAME_HEADER.size :])
         _decode("lz4h5", frame, out[:packed])
     return block_size // item_size

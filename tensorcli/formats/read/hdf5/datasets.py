@@ -1,5 +1,6 @@
 """Choosing how to read a data set's stored values."""
 
+from collections.abc import Hashable
 from math import prod
 
 import h5py
@@ -8,10 +9,10 @@ import numpy as np
 from tensorcli.arrays import NumpyType, element_type
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.contiguous import ContiguousSource
-from tensorcli.formats.read.hdf5 import filters, virtual
+from tensorcli.formats.read.hdf5 import filters
 from tensorcli.formats.read.hdf5.chunked import ChunkedSource, can_read_directly
 from tensorcli.formats.read.hdf5.library import LibrarySource
-from tensorcli.formats.read.hdf5.links import Navigator, Node, library_errors
+from tensorcli.formats.read.hdf5.links import Navigator, Node
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.source import Origin, Source
 
@@ -36,20 +37,32 @@ def check_numeric(dataset: h5py.Dataset, label: str) -> None:
         raise TensorError(f"{label}: it has no shape and no values (a null dataspace)")
 
 
-def stored_source(node: Node, label: str, navigator: Navigator, depth: int = 0) -> Source:
-    """The values as h5py would give them. `depth` counts the virtual data sets above this one."""
+def stored_source(node: Node, label: str, navigator: Navigator) -> Source:
+    """The values as h5py would give them."""
+    return _source(node, label, navigator, 0, {})
+
+
+def _source(node: Node, label: str, navigator: Navigator, depth: int, opened: dict[Hashable, Source]) -> Source:
+    """`depth` counts the virtual data sets above this one, and `opened` has their sources so far."""
     dataset = node.item
     check_numeric(dataset, label)
     check_shape(dataset.shape + dataset.dtype.shape, label)
+    source: Source
     if dataset.is_virtual:
+        from tensorcli.formats.read.hdf5.virtual import VirtualSource
+        from tensorcli.formats.read.hdf5.virtual_layout import VirtualLayout
+
         if depth == _MAX_VIRTUAL_DEPTH:
             raise TensorError(f"{label}: virtual data sets form a cycle, or nest more than {depth} deep")
 
         def open_part(part: Node) -> Source:
-            with library_errors(f"{part.owner.file.label}:{part.path}"):
-                return stored_source(part, f"{part.owner.file.label}:{part.path}", navigator, depth + 1)
+            # Nested virtual data sets can reach one source in exponentially many ways.
+            key = part.identity, depth
+            if key not in opened:
+                opened[key] = _source(part, f"{part.owner.file.label}:{part.path}", navigator, depth + 1, opened)
+            return opened[key]
 
-        source = virtual.assembled(node, label, navigator, open_part)
+        source = VirtualSource(label, dataset, VirtualLayout(node, label, navigator, open_part))
     else:
         source = _real_source(node, label)
     source.origins = tuple(dict.fromkeys((Origin(node.owner.file.path, node.path), *source.origins)))

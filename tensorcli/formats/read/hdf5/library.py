@@ -1,4 +1,4 @@
-"""Any data set, read through h5py on one thread."""
+"""Any data set but a virtual one, read through h5py on one thread."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,13 +7,15 @@ from math import prod
 from typing import NamedTuple
 
 import h5py
+import numpy as np
 
-from tensorcli.arrays import Box, Shape, box_shape, element_type, index, whole
+from tensorcli.arrays import Array, Box, Shape, box_shape, element_type, index, whole
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import filters
-from tensorcli.formats.read.hdf5.links import Node, encoded, library_errors, open_root
+from tensorcli.formats.read.hdf5.access import library_errors, open_root
+from tensorcli.formats.read.hdf5.links import Node, encoded
 from tensorcli.formats.read.layout import Scratch, overlap, within
 from tensorcli.formats.source import Source
 
@@ -62,7 +64,7 @@ class LibrarySource(Source):
         self._block = Scratch()
         steps = self._chunk_shape + cell_shape
         self.cuts = tuple(cuts.every(step, length) for step, length in zip(steps, self.shape, strict=True))
-        self._description = "virtual" if dataset.is_virtual else "unchunked"
+        self._description = "unchunked"
         if dataset.chunks:
             self._call_chunks = min(self._call_chunks, _CALL_CHUNKS)
             codec = filters.describe(filters.pipeline(dataset)) or "uncompressed"
@@ -71,8 +73,17 @@ class LibrarySource(Source):
 
     @contextmanager
     def _dataset(self) -> Iterator[h5py.Dataset]:
-        with library_errors(self.label), open_root(self._file) as root:
-            yield root[encoded(self._path)]
+        with library_errors(self.label, self._file), open_root(self._file) as root:
+            dataset = root[encoded(self._path)]
+            if self._file.is_growing and not self._is_kept_in(dataset):
+                raise self._file.changed("changed")
+            yield dataset
+
+    def _is_kept_in(self, dataset: h5py.Dataset) -> bool:
+        """Whether `dataset` can be the one that was first seen, with more values appended."""
+        if dataset.dtype.base != self._stored_type or (dataset.chunks or (1,) * dataset.ndim) != self._chunk_shape:
+            return False
+        return all(now >= before for now, before in zip(dataset.shape, self.shape, strict=False))
 
     def read(self, box: Box, threads: int) -> Strided:
         block = self._block.array(box_shape(box), self._stored_type)
@@ -86,13 +97,39 @@ class LibrarySource(Source):
         with self._dataset() as dataset:
             for group in chunk_groups(box[:rank], spacing, self._call_chunks):
                 members = tuple(run.members for run in group)
-                cells = dataset[index(within(box[:rank], members))]
+                cells = _read_cells(dataset, within(box[:rank], members))
                 block[index(members)] = cells[index(whole(box_shape(members)) + box[rank:])]
         return Strided.of(block)
 
     def verify(self) -> None:
         self._file.verify()
 
-    def close(self) -> None:
+    def suspend(self) -> None:
+        """Gives back the descriptor and buffers, but keeps what would be slow to find out again."""
         self._block.release()
         self._file.close()
+
+    def close(self) -> None:
+        self.suspend()
+
+
+def _read_cells(dataset: h5py.Dataset, box: Box) -> Array:
+    cells = np.zeros(box_shape(box), dataset.dtype)
+    file_space = memory_space = h5py.h5s.ALL
+    if box:
+        memory_space = h5py.h5s.create_simple(box_shape(box))
+        file_space = dataset.id.get_space()
+        starts, steps = tuple(span.start for span in box), tuple(span.step for span in box)
+        file_space.select_hyperslab(starts, box_shape(box), steps)
+    dataset.id.read(memory_space, file_space, cells, _memory_type(dataset.id.get_type()))
+    return cells
+
+
+def _memory_type(stored: h5py.h5t.TypeID) -> h5py.h5t.TypeID:
+    """The type to ask libhdf5 for. It converts a bit field with unused bits only to another bit field."""
+    if stored.get_class() == h5py.h5t.ARRAY:
+        return h5py.h5t.array_create(_memory_type(stored.get_super()), stored.get_array_dims())
+    if stored.get_class() == h5py.h5t.BITFIELD:
+        order = "BE" if stored.dtype.byteorder == ">" else "LE"
+        return getattr(h5py.h5t, f"STD_B{8 * stored.get_size()}{order}")
+    return h5py.h5t.py_create(stored.dtype)

@@ -1,4 +1,4 @@
-"""Opening HDF5 files and following their links.
+"""Finding objects in HDF5 files and following their links.
 
 Links are followed here, not by libhdf5, so that every file on the way is known and checked before it is opened.
 """
@@ -7,45 +7,27 @@ import os
 import stat
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import h5py
 
-from tensorcli.errors import TensorError
+from tensorcli.arrays import Shape
+from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.hdf5.watchdog import watching
+from tensorcli.formats.read.hdf5.access import library_errors as library_errors
+from tensorcli.formats.read.hdf5.access import note_writer
+from tensorcli.formats.read.hdf5.access import open_root as open_root
+from tensorcli.formats.read.hdf5.watchdog import brief
 from tensorcli.names import natural_order
 
 # libhdf5's own limit on the links in one path.
 _MAX_HOPS = 16
-_MAX_OPEN = 16
-
-
-@contextmanager
-def library_errors(label: str) -> Iterator[None]:
-    """h5py reports a damaged file through any of these."""
-    try:
-        with watching(label):
-            yield
-    except TensorError:
-        raise
-    except (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
-        cause = str(error.args[-1]) if error.args else type(error).__name__
-        raise TensorError(f"{label}: HDF5 cannot read it: {cause}. If it is damaged, copy or write it again") from None
-
-
-def open_root(file: InputFile) -> h5py.File:
-    # Network and read-only folders refuse locks. libhdf5 shares one handle per file and driver within a process and
-    # refuses a second lock setting for it, so the stdio driver keeps this one apart from the caller's own h5py.
-    root = h5py.File(file.path, "r", driver="stdio", locking=False)
-    try:
-        file.copy().verify()
-    except TensorError:
-        root.close()
-        raise
-    return root
+_MAX_OPEN = 4
+# The environment variables that list folders for the files of external links, and for virtual data sets' sources.
+LINK_PREFIX = "HDF5_EXT_PREFIX"
+VIRTUAL_PREFIX = "HDF5_VDS_PREFIX"
+_ORIGIN = "${ORIGIN}"
 
 
 def text(value: Any) -> str:
@@ -65,10 +47,62 @@ def address(item: Any) -> Any:
     return h5py.h5g.get_objinfo(item.id).objno
 
 
+def linked_file(origin: InputFile, name: str, variable: str) -> InputFile | None:
+    """The regular file that `origin` means by `name`, looked for where libhdf5 looks and in the same order."""
+    home = os.path.dirname(origin.path)
+    prefixes = [
+        f"{home}/{prefix.removeprefix(_ORIGIN)}" if prefix.startswith(_ORIGIN) else prefix
+        for prefix in os.environ.get(variable, "").split(os.pathsep)
+        if prefix
+    ]
+    folders = [*prefixes, home, "", os.path.dirname(os.path.realpath(origin.path))]
+    if os.path.isabs(name):
+        paths = [name, *(os.path.join(folder, os.path.basename(name)) for folder in folders)]
+    else:
+        paths = [os.path.join(folder, name) for folder in folders]
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except OSError:
+            continue
+        if stat.S_ISREG(status.st_mode):
+            return InputFile.seen(path, status)
+    return None
+
+
+class _VirtualDataset(h5py.Dataset):  # type: ignore[misc]
+    """Has the shape that is stored in the file, which unlimited mappings may have outgrown.
+
+    Asked for the shape, libhdf5 would open the sources of all those mappings, unchecked, and keep them open.
+    """
+
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        super().__init__(dataset.id, readonly=True)
+        properties = dataset.id.get_create_plist()
+        self._space = properties.get_virtual_vspace(0) if properties.get_virtual_count() else dataset.id.get_space()
+
+    @property
+    def shape(self) -> Shape:
+        return self._space.shape
+
+    @property
+    def maxshape(self) -> tuple[int | None, ...]:
+        limits = self._space.get_simple_extent_dims(True)
+        return tuple(None if limit == h5py.h5s.UNLIMITED else limit for limit in limits)
+
+
+def _member(group: "Node", key: bytes, label: str) -> Any:
+    # A virtual layout lies in a heap of the kind over which libhdf5 can loop forever.
+    with library_errors(label, group.owner.file), brief():
+        item = group.item[key]
+        return _VirtualDataset(item) if isinstance(item, h5py.Dataset) and item.is_virtual else item
+
+
 class OpenFile:
     def __init__(self, file: InputFile) -> None:
         self.file = file
-        with library_errors(file.label):
+        with library_errors(file.label, file):
+            note_writer(file)
             self.root = open_root(file)
         # Names of dimension scales by address: libhdf5 searches the whole file for each.
         self.scale_names: dict[Any, str] = {}
@@ -81,7 +115,8 @@ class OpenFile:
 
     @property
     def top(self) -> "Node":
-        return Node(self, "", self.root["/"])
+        with library_errors(self.file.label, self.file):
+            return Node(self, "", self.root["/"])
 
 
 class Node(NamedTuple):
@@ -117,19 +152,6 @@ class Navigator:
             del self._files[next(iter(self._files))]
         return opened
 
-    def open_linked(self, origin: OpenFile, name: str, label: str, role: str) -> OpenFile:
-        """Looks where libhdf5 does: at an absolute path, then beside the file that names it, then from here."""
-        tail = os.path.basename(name) if os.path.isabs(name) else name
-        folders = (os.path.dirname(origin.file.path), "", os.path.dirname(os.path.realpath(origin.file.path)))
-        for path in [name] * os.path.isabs(name) + [os.path.join(folder, tail) for folder in folders]:
-            try:
-                status = os.stat(path)
-            except OSError:
-                continue
-            if stat.S_ISREG(status.st_mode):
-                return self.open(InputFile.seen(path, status))
-        raise TensorError(f"{label}: {role} {name}, which is missing. Put it beside {origin.file.label}")
-
     def find(self, start: Node, path: str, label: str) -> Node | None:
         """None if there is no such name. A link that leads nowhere is an error."""
         node = start.owner.top if path.startswith("/") else start
@@ -148,7 +170,7 @@ class Navigator:
             links = node.item.id.links
             kind = links.get_info(key).type
             if kind == h5py.h5l.TYPE_HARD:
-                node = Node(node.owner, f"{node.path}/{name}", node.item[key])
+                node = Node(node.owner, f"{node.path}/{name}", _member(node, key, label))
                 continue
             if (hops := hops + 1) > _MAX_HOPS:
                 raise TensorError(f"{label}: its links form a cycle")
@@ -157,7 +179,12 @@ class Navigator:
                 node = node.owner.top if target.startswith("/") else node
             else:
                 file_name, target = map(text, links.get_val(key))
-                node, link = self.open_linked(node.owner, file_name, label, "it links to").top, f"{file_name}:{target}"
+                origin = node.owner.file
+                if (file := linked_file(origin, file_name, LINK_PREFIX)) is None:
+                    raise TensorError(
+                        f"{label}: it links to {file_name}, which is missing. Put it beside {origin.label}"
+                    )
+                node, link = self.open(file).top, f"{file_name}:{target}"
             names.extendleft((each, link) for each in reversed(target.split("/")))
         return node
 
@@ -174,7 +201,7 @@ class Navigator:
             name, parent, key, starts = pending.pop()
             label = f"{file_label}:{name}"
             try:
-                with library_errors(label):
+                with library_errors(label, parent.owner.file):
                     node = self.find(parent, key, label)
                     if node is None:
                         raise KeyError("the group lists a name that it does not have")
@@ -192,6 +219,8 @@ class Navigator:
                     for child in reversed(member_names(node.item)):
                         if child not in _MATLAB_INTERNALS:
                             pending.append((f"{name}/{child}".lstrip("/"), node, child, starts))
+            except ShortageError:
+                raise
             except TensorError as error:
                 yield name, error
 

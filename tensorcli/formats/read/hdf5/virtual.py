@@ -1,187 +1,301 @@
-"""Virtual data sets. libhdf5 fills in silently for a source that it cannot open, so each is opened here first."""
+"""Virtual data sets, put together here from their sources.
 
-from collections.abc import Callable, Iterator
+libhdf5 gives the fill value wherever it cannot open a source or finds it short, so it is never asked to read one.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
 
-from tensorcli.arrays import Box, Shape, box_shape, index, whole
+from tensorcli.arrays import Array, Box, Cuts, Shape, box_shape, box_size, element_type, index
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
-from tensorcli.formats.read.hdf5.chunked import fill_value
 from tensorcli.formats.read.hdf5.library import LibrarySource
-from tensorcli.formats.read.hdf5.links import Navigator, Node
-from tensorcli.formats.read.joining import OpenParts
-from tensorcli.formats.read.layout import Scratch, overlap
-from tensorcli.formats.read.slicing import sliced
+from tensorcli.formats.read.hdf5.mappings import AxisGroup, Mapping, MappingIndex, Transfer, common_hull, numpy_index
+from tensorcli.formats.read.hdf5.virtual_layout import VirtualLayout
+from tensorcli.formats.read.layout import Scratch
+from tensorcli.formats.read.views import View
 from tensorcli.formats.source import Source
 
+# Sources that keep their files and buffers from one read to the next.
+_MAX_OPEN = 4
+# Reading this many bytes in vain costs less than another read does.
+_SLACK_BYTES = 256 << 10
+# The most that is read from a source at once in order to pick cells out of it.
+_STAGING_BYTES = 8 << 20
 
-class _Tile(NamedTuple):
-    """A source in the shape of `place`, which has steps of 1."""
 
-    place: Box
-    source: Source
+class VirtualSource(Source):
+    """Reads each source through its own `Source`, so chunks are decoded in parallel and few files are open."""
 
+    def __init__(self, label: str, dataset: h5py.Dataset, layout: VirtualLayout) -> None:
+        super().__init__(label, layout.shape, element_type(dataset.dtype.base, label))
+        self.origins = tuple(layout.origins)
+        self._index = MappingIndex(layout.mappings, len(self.shape))
+        self._fill = _fill_value(dataset)
+        self._block = Scratch()
+        # The sources of the latest read, in the order of their first use; only the first few hold a file open.
+        self._used: dict[Source, bool] = {}
+        sources = dict.fromkeys(mapping.source for mapping in layout.mappings if mapping.source)
+        self.storage = "virtual: " + ("; ".join(dict.fromkeys(source.storage for source in sources)) or "no sources")
+        problems = [mapping.problem for mapping in layout.mappings if mapping.problem]
+        problems += filter(None, map(absent_values, sources))
+        self.problem: str | None = problems[0] if problems else None
+        self.cuts = _cuts(layout.mappings, self.shape)
+        # Where mappings share a source, a seam could run through its chunks.
+        if len(sources) == len(layout.mappings):
+            self.seams = _seams(layout.mappings, self.shape)
 
-class _Mosaic(Source):
-    """Reads each tile through its own source, so their chunks are decoded in parallel and few files are open."""
-
-    def __init__(self, label: str, node: Node, tiles: list[_Tile]) -> None:
-        super().__init__(label, node.item.shape, tiles[0].source.dtype)
-        self._tiles, self._fill = tiles, fill_value(node.item)
-        self._starts = np.array([[span.start for span in tile.place] for tile in tiles])
-        self._stops = np.array([[span.stop for span in tile.place] for tile in tiles])
-        self._open, self._block = OpenParts(), Scratch()
-        self.cuts = tuple(map(self._axis_cuts, range(len(self.shape))))
-        self.seams = {
-            axis: seams
-            for axis, length in enumerate(self.shape)
-            if len(seams := sorted({0, length, *self._starts[:, axis].tolist(), *self._stops[:, axis].tolist()})) > 2
-        }
-        self.storage = "virtual: " + "; ".join(dict.fromkeys(tile.source.storage for tile in tiles))
-
-    def _axis_cuts(self, axis: int) -> Any:
-        """Where no tile lies, any position will do."""
-        parts, end = [], 0
-        for tile in sorted(self._tiles, key=lambda tile: tile.place[axis].start):
-            span = tile.place[axis]
-            parts += [(end, range(span.start - end)), (span.start, tile.source.cuts[axis])]
-            end = max(end, span.stop)
-        return cuts.placed([*parts, (end, range(self.shape[axis] - end))], self.shape[axis])
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_used": {}}
 
     def read(self, box: Box, threads: int) -> Strided:
         shape = box_shape(box)
         if 0 in shape:
             return Strided.empty(shape, self.dtype)
-        near = (self._starts <= [span[-1] for span in box]) & (self._stops > [span[0] for span in box])
-        shares = []
-        for number in np.flatnonzero(near.all(axis=1)):
-            place, source = self._tiles[number]
-            members = tuple(overlap(span, at.start, at.stop) for span, at in zip(box, place, strict=True))
-            if all(members):
-                local = tuple(
-                    range(span[part[0]] - at.start, span[part[-1]] - at.start + 1, span.step)
-                    for span, part, at in zip(box, members, place, strict=True)
-                )
-                shares.append((source, local, members))
-        self._open.keep_only([source for source, _, _ in shares])
-        if len(shares) == 1 and shares[0][2] == whole(shape):
+        mappings = self._index.near(box)
+        self._keep_only({mapping.source for mapping in mappings})
+        if (values := self._read_in_place(mappings, box, threads)) is not None:
             self._block.release()
-            return shares[0][0].read(shares[0][1], threads)
+            return values
         block = self._block.array(shape, self.dtype)
-        block[...] = self._fill
-        for source, local, members in shares:
-            block[index(members)] = source.read(local, threads)
-            self._open.done_with(source)
+        self._assemble(block, box, threads)
         return Strided.of(block)
 
     def verify(self) -> None:
-        self._open.verify()
+        for source, is_open in self._used.items():
+            if is_open:
+                source.verify()
+
+    def suspend(self) -> None:
+        self._block.release()
+        for source, is_open in self._used.items():
+            if is_open:
+                _suspend(source)
 
     def close(self) -> None:
-        self._open.keep_only([])
         self._block.release()
+        self._keep_only(set())
+
+    def _keep_only(self, wanted: set[Source | None]) -> None:
+        for source in list(self._used):
+            if source not in wanted:
+                source.close()
+                del self._used[source]
+
+    def _read_in_place(self, mappings: list[Mapping], box: Box, threads: int) -> Strided | None:
+        """The box with no copy, if the uppermost mapping has it all as a box of one source, in the same type."""
+        if not mappings or mappings[-1].axis_to_halve(box) is not None:
+            return None
+        transfer = mappings[-1].transfer(box)
+        if transfer is None or not transfer.size == box_size(transfer.hull) == box_size(box):
+            return None
+        source = transfer.checked_source()
+        same_shape = [len(span) for span in box if len(span) > 1] == [len(at) for at in transfer.hull if len(at) > 1]
+        if source.dtype != self.dtype or not same_shape:
+            return None
+        self._keep_only({source})
+        self._used[source] = True
+        return source.read(transfer.hull, threads).with_unit_axes(box_shape(box))
+
+    def _assemble(self, block: Array, box: Box, threads: int) -> None:
+        mappings = self._index.near(box)
+        for mapping in mappings:
+            if (axis := mapping.axis_to_halve(box)) is not None:
+                middle = len(box[axis]) // 2
+                for half in slice(middle), slice(middle, None):
+                    half_box = (*box[:axis], box[axis][half], *box[axis + 1 :])
+                    self._assemble(block[(slice(None),) * axis + (half,)], half_box, threads)
+                return
+        transfers = list(filter(None, (mapping.transfer(box) for mapping in mappings)))
+        transfers, has_overlaps, has_gaps = _visible(transfers, box)
+        if has_gaps:
+            block[...] = self._fill[index(box[len(box) - self._fill.ndim :])]
+        for source, batch in _by_source(transfers, keep_order=has_overlaps):
+            if source not in self._used:
+                self._used[source] = len(self._used) < _MAX_OPEN
+            for hull, served in _reads(source, batch):
+                self._copy(source, hull, served, block, box, threads)
+            if not self._used[source]:
+                _suspend(source)
+
+    def _copy(self, source: Source, hull: Box, transfers: list[Transfer], block: Array, box: Box, threads: int) -> None:
+        values = source.read(hull, threads).numpy()
+        try:
+            for transfer in transfers:
+                place, shape = numpy_index(transfer.targets, box)
+                taken = values[numpy_index(transfer.sources, hull)[0]].reshape(shape)
+                block[place] = self._converted(taken, source)
+        finally:
+            source.verify()
+
+    def _converted(self, values: Array, source: Source) -> Array:
+        """The values in this data set's type. A float may be rounded to a narrower one; no other value may change."""
+        if _always_fits(values.dtype, np.dtype(self.dtype)):
+            return values
+        with np.errstate(all="ignore"):
+            converted = values.astype(self.dtype)
+            if values.dtype.kind == self.dtype.kind == "f":
+                changed = np.isinf(converted) & np.isfinite(values)
+            else:
+                # Comparing the two types catches what wrapped around, and converting back what lost digits.
+                changed = (converted != values) | (converted.astype(values.dtype) != values)
+                for integers, floats in (values, converted), (converted, values):
+                    if integers.dtype.kind in "iu" and floats.dtype.kind == "f":
+                        # Both tests miss the float just past the largest integer where conversions saturate.
+                        changed |= floats >= np.float64(np.iinfo(integers.dtype).max + 1)
+        if changed.any():
+            raise TensorError(
+                f"{self.label}: its type, {self.dtype}, cannot hold the value {values[changed][0]} of its source "
+                f"{source.label}. Read that source itself"
+            )
+        return converted
 
 
-def assembled(node: Node, label: str, navigator: Navigator, open_part: Callable[[Node], Source]) -> Source:
-    """A mosaic if every mapping places a box of the same type; anything else is left to libhdf5."""
-    dataset = node.item
-    properties = dataset.id.get_create_plist()
-    parts: dict[tuple[str, str], Source] = {}
-    tiles: list[_Tile | None] = []
-    for number in range(properties.get_virtual_count()):
-        patterns = properties.get_virtual_filename(number), properties.get_virtual_dsetname(number)
-        space = properties.get_virtual_vspace(number)
-        for names in _source_names(patterns, space, dataset.shape):
-            if names not in parts:
-                parts[names] = open_part(_find_part(node, *names, label, navigator))
-        place = _selected(space, dataset.shape)
-        if place is None or all(place):
-            taken = _selected(properties.get_virtual_srcspace(number), parts[names].shape)
-            tiles.append(_tile(place, parts[names], taken, dataset.shape, label))
-    usable = [tile for tile in tiles if tile and tile.source.dtype == dataset.dtype.newbyteorder("=")]
-    source: Source
-    if dataset.shape and usable and len(usable) == len(tiles):
-        source = _Mosaic(label, node, usable)
+def absent_values(source: Source) -> str | None:
+    """Why some cells cannot be read, if `source` is a virtual data set that lacks some, or a view of one."""
+    while isinstance(source, View):
+        source = source.inner
+    return source.problem if isinstance(source, VirtualSource) else None
+
+
+def _fill_value(dataset: h5py.Dataset) -> Array:
+    """In the shape of one cell of an HDF5 array type, and otherwise a scalar."""
+    if dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
+        return np.asarray(dataset.fillvalue)
+    return np.zeros((), dataset.dtype)
+
+
+def _always_fits(dtype: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    # NumPy calls it safe to take 64-bit integers to float64.
+    return np.can_cast(dtype, wanted) and not (dtype.kind in "iu" and dtype.itemsize == 8 and wanted.kind == "f")
+
+
+def _suspend(source: Source) -> None:
+    """Gives back files and buffers, but keeps any list of chunks for the next read."""
+    if isinstance(source, LibrarySource | VirtualSource):
+        source.suspend()
     else:
-        source = _ThroughLibrary(label, node, list(parts.values()))
-    source.origins = tuple(origin for part in parts.values() for origin in part.origins)
-    return source
+        source.close()
 
 
-class _ThroughLibrary(LibrarySource):
-    def __init__(self, label: str, node: Node, parts: list[Source]) -> None:
-        super().__init__(label, node, plugins=True)
-        self._parts = parts
-
-    def verify(self) -> None:
-        super().verify()
-        for part in self._parts:
-            part.verify()
-
-
-def _source_names(patterns: tuple[str, str], space: Any, shape: Shape) -> Iterator[tuple[str, str]]:
-    """A mapping's file and data set. With `%b` in either, there is a pair for each block along the unlimited axis."""
-    blocks = 1
-    if any("%b" in pattern.replace("%%", "") for pattern in patterns):
-        starts, strides, counts, _ = space.get_regular_hyperslab()
-        axis = counts.index(h5py.h5s.UNLIMITED)
-        blocks = max(1, len(range(starts[axis], shape[axis], strides[axis])))
-    for block in range(blocks):
-        file_name, name = ("%".join(text.replace("%b", str(block)) for text in each.split("%%")) for each in patterns)
-        yield file_name, name
+def _visible(transfers: list[Transfer], box: Box) -> tuple[list[Transfer], bool, bool]:
+    """The transfers that later ones do not hide; whether any of those overlap; and whether they leave gaps in `box`."""
+    places = [numpy_index(transfer.targets, box)[0] for transfer in transfers]
+    # One position stands for a whole axis that every transfer spans, as a slice past the end still takes it.
+    shape = [
+        1 if all(isinstance(place[axis], slice) and place[axis] == slice(0, length, 1) for place in places) else length
+        for axis, length in enumerate(box_shape(box))
+    ]
+    covered = np.zeros(shape, bool)
+    visible = []
+    has_overlaps = False
+    for transfer, place in zip(reversed(transfers), reversed(places), strict=True):
+        hidden = covered[place]
+        hidden_count = np.count_nonzero(hidden)
+        if hidden_count < hidden.size:
+            visible.append(transfer)
+            has_overlaps |= bool(hidden_count)
+            covered[place] = True
+    return visible[::-1], has_overlaps, not covered.all()
 
 
-def _find_part(node: Node, file_name: str, name: str, label: str, navigator: Navigator) -> Node:
-    owner = node.owner
-    if file_name != ".":
-        owner = navigator.open_linked(owner, file_name, label, "this virtual data set reads from")
-    part = navigator.find(owner.top, name, label)
-    if part is None or not isinstance(part.item, h5py.Dataset):
-        raise TensorError(f"{label}: this virtual data set reads from {owner.file.label}:{name}, which is missing")
-    return part
+def _by_source(transfers: list[Transfer], keep_order: bool) -> list[tuple[Source, list[Transfer]]]:
+    """Batches that each read one source, from its start to its end if the order is free. Absent values raise."""
+    if keep_order:
+        return [(source, list(batch)) for source, batch in groupby(transfers, Transfer.checked_source)]
+    batches = defaultdict(list)
+    for transfer in transfers:
+        batches[transfer.checked_source()].append(transfer)
+    for batch in batches.values():
+        batch.sort(key=lambda transfer: [span.start for span in transfer.hull])
+    return list(batches.items())
 
 
-def _selected(space: Any, shape: Shape) -> Box | None:
-    """A selection as a box, if it is one."""
-    kind = space.get_select_type()
-    if kind == h5py.h5s.SEL_ALL:
-        return whole(shape)
-    if kind != h5py.h5s.SEL_HYPERSLABS or not space.is_regular_hyperslab():
-        return None
-    box = []
-    for start, stride, count, block in zip(*space.get_regular_hyperslab(), strict=True):
-        if h5py.h5s.UNLIMITED in (count, block):
-            return None
-        if count == 1 or stride == block:
-            box.append(range(start, start + count * block))
-        elif block == 1:
-            box.append(range(start, start + count * stride, stride))
+def _reads(source: Source, transfers: list[Transfer]) -> Iterator[tuple[Box, list[Transfer]]]:
+    """Boxes to read, each with the transfers that it serves, in their order.
+
+    Scattered transfers are split and neighbouring ones share a read, so neither the bytes nor the number of reads grow
+    faster than the cells that are wanted.
+    """
+    # A chunk is decoded whole in any case.
+    chunk_size = prod(positions[1] for positions in source.cuts)
+    slack = max(_SLACK_BYTES // source.dtype.itemsize, chunk_size)
+    most = max(_STAGING_BYTES // source.dtype.itemsize, chunk_size)
+    # The cells in between could be those that it lacks.
+    must_be_exact = absent_values(source) is not None
+
+    def is_worth_reading(hull: Box, wanted: int) -> bool:
+        return not must_be_exact and box_size(hull) <= min(2 * wanted + slack, most)
+
+    hull: Box = ()
+    served: list[Transfer] = []
+    wanted = 0
+    pending = transfers[::-1]
+    while pending:
+        transfer = pending.pop()
+        if box_size(transfer.hull) > transfer.size and not is_worth_reading(transfer.hull, transfer.size):
+            pending += reversed(transfer.halves())
+        elif served and is_worth_reading(shared := common_hull(hull, transfer.hull), wanted + transfer.size):
+            hull = shared
+            served.append(transfer)
+            wanted += transfer.size
         else:
-            return None
-    return tuple(box)
+            if served:
+                yield hull, served
+            hull, served, wanted = transfer.hull, [transfer], transfer.size
+    yield hull, served
 
 
-def _tile(place: Box | None, part: Source, taken: Box | None, shape: Shape, label: str) -> _Tile | None:
-    if place is None or taken is None:
-        return None
-    too_small = len(taken) != len(part.shape) or any(
-        span and span[-1] >= n for span, n in zip(taken, part.shape, strict=True)
-    )
-    if too_small or prod(box_shape(taken)) != prod(box_shape(place)):
-        raise TensorError(
-            f"{label}: its source {part.label}, of shape {part.shape}, does not have the values that this virtual "
-            "data set expects. Check that it was written to the end"
-        )
-    long_spans = [span for span in taken if len(span) > 1]
-    if [len(span) for span in long_spans] != [len(span) for span in place if len(span) > 1]:
-        return None
-    if any(span.step > 1 or span.stop > length for span, length in zip(place, shape, strict=True)):
-        return None
-    # Axes of length 1 may come and go between the two.
-    squeezed = sliced(part, tuple(slice(s.start, s.stop, s.step) if len(s) > 1 else s.start for s in taken))
-    return _Tile(place, sliced(squeezed, tuple(slice(None) if len(span) > 1 else None for span in place)))
+def _cuts(mappings: list[Mapping], shape: Shape) -> Cuts:
+    """The sources' own cuts where an axis of theirs shows as an axis here, and any position elsewhere."""
+    stretches: list[dict[range, Sequence[int]]] = [{} for _ in shape]
+    for mapping in mappings:
+        if mapping.source is None or mapping.problem:
+            continue
+        axis = source_axis = 0
+        for group in mapping.groups:
+            if group.is_range and group.target and group.source and group.target_bounds[0] not in stretches[axis]:
+                stretches[axis][group.target_bounds[0]] = _group_cuts(group, mapping.source, source_axis)
+            axis += len(group.target_bounds)
+            source_axis += len(group.source_bounds)
+    all_cuts = []
+    for length, stretch in zip(shape, stretches, strict=True):
+        parts: list[tuple[int, Sequence[int]]] = []
+        end = 0
+        for span in sorted(stretch, key=lambda span: span.start):
+            if span.stop <= length:
+                parts += [(end, range(span.start - end)), (span.start, stretch[span])]
+                end = max(end, span.stop)
+        all_cuts.append(cuts.placed([*parts, (end, range(length - end))], length))
+    return tuple(all_cuts)
+
+
+def _group_cuts(group: AxisGroup, source: Source, source_axis: int) -> Sequence[int]:
+    """Counted from the group's first position in the target."""
+    span = group.target_bounds[0]
+    length = span.stop - span.start
+    if span.step == 1 and length > 1:
+        return cuts.taken(source.cuts[source_axis], group.source_bounds[0])
+    # A block that holds whole chunks of interleaved sources holds one of each, which may be too many.
+    depth = source.cuts[source_axis][1] // group.source_bounds[0].step
+    chunk_bytes = prod(positions[1] for positions in source.cuts) * source.dtype.itemsize
+    if depth > 1 and span.step * chunk_bytes <= _STAGING_BYTES:
+        return cuts.every(depth * span.step, length)
+    return range(length + 1)
+
+
+def _seams(mappings: list[Mapping], shape: Shape) -> dict[int, Sequence[int]]:
+    seams: dict[int, Sequence[int]] = {}
+    for axis, length in enumerate(shape):
+        spans = {mapping.bounds[axis] for mapping in mappings}
+        ends = {min(end, length) for span in spans if span.step == 1 for end in (span.start, span.stop)} | {0, length}
+        if len(ends) > 2:
+            seams[axis] = sorted(ends)
+    return seams

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from tensorcli.errors import present_shortage
+
 # Processor time, so that a slow disk does not count. Reading an attribute takes microseconds.
 PATIENCE_SECONDS = 5.0
 _SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGVTALRM)
@@ -36,7 +38,8 @@ def _install() -> Any:
     def handler(number: int) -> None:
         if _give_up and _labels:
             effect = "hang" if number == signal.SIGVTALRM else "crash"
-            _give_up(f"{_labels[-1]}: it is damaged in a way that makes HDF5 {effect}. Copy or write it again")
+            cause = present_shortage() or f"it is damaged or half written, in a way that makes HDF5 {effect}"
+            _give_up(f"{_labels[-1]}: {cause}")
         set_handler(number, None)
         os.kill(os.getpid(), number)
 

@@ -1,0 +1,129 @@
+"""Opening a file in libhdf5, whether or not a writer has it open, and naming the cause when libhdf5 fails."""
+
+import io
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from enum import Enum, auto
+from typing import Any
+
+import h5py
+
+from tensorcli.errors import ShortageError, TensorError, present_shortage, shortage
+from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.hdf5.watchdog import watching
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# A superblock has its version after the signature. From version 2 on, the writers' flags come earlier than before.
+_VERSION_AT, _FLAGS_AT, _OLD_FLAGS_AT = 8, 11, 20
+_WRITE_ACCESS, _SWMR_WRITE_ACCESS = 1, 4
+
+
+class _Writer(Enum):
+    """What the superblock says. A writer that was killed leaves its mark behind."""
+
+    NONE = auto()
+    # In the older formats libhdf5 sets the mark but pays it no heed.
+    UNENFORCED = auto()
+    EXCLUSIVE = auto()
+    # Single writer, multiple readers: it only appends, in an order that keeps the file readable at every moment.
+    SWMR = auto()
+
+
+def _writer(file: InputFile) -> _Writer:
+    offset = 0
+    while offset < file.size:
+        superblock = file.read(offset, _OLD_FLAGS_AT + 1)
+        if superblock.startswith(_SIGNATURE) and len(superblock) > _OLD_FLAGS_AT:
+            version = superblock[_VERSION_AT]
+            flags = superblock[_FLAGS_AT if version >= 2 else _OLD_FLAGS_AT]
+            if not flags & _WRITE_ACCESS:
+                return _Writer.NONE
+            if version < 3:
+                return _Writer.UNENFORCED
+            return _Writer.SWMR if flags & _SWMR_WRITE_ACCESS else _Writer.EXCLUSIVE
+        # A user block of 512 bytes times a power of two may come first.
+        offset = max(512, 2 * offset)
+    return _Writer.NONE
+
+
+def note_writer(file: InputFile) -> None:
+    """Takes the file as it is now for the one to read, and lets it grow from here on if a SWMR writer has it open."""
+    # Having just been seen, the file may already have grown, or been closed by its writer.
+    with closing(file.unchecked()) as current:
+        is_growing = _writer(current) is _Writer.SWMR
+    file.see_again(is_growing)
+
+
+class _PlainReader(io.RawIOBase):
+    """The file as a Python stream. Through one, libhdf5 takes no notice of a writer's mark."""
+
+    def __init__(self, file: InputFile) -> None:
+        self._file = file
+        self._position = 0
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size}[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer).cast("B")
+        data = self._file.read(self._position, len(target))
+        # h5py does not look at the count, and libhdf5 expects zeros past the end.
+        target[:] = data.ljust(len(target), b"\0")
+        self._position += len(data)
+        return len(data)
+
+
+def open_root(file: InputFile) -> h5py.File:
+    """Opens without locks, which network and read-only folders refuse."""
+    with closing(file.copy()) as own:
+        writer = _writer(own)
+    if file.is_growing:
+        try:
+            root = h5py.File(file.path, "r", swmr=True, locking=False)
+        except OSError:
+            # Only the default driver can do SWMR. If the caller's own h5py has the file open, its settings must be met.
+            root = h5py.File(file.path, "r", swmr=True)
+    elif writer is _Writer.EXCLUSIVE:
+        root = h5py.File(_PlainReader(file.copy()), "r")
+    else:
+        # libhdf5 shares one handle per file and driver within a process and refuses a second lock setting for it, so
+        # the stdio driver keeps this one apart from the caller's own h5py.
+        root = h5py.File(file.path, "r", driver="stdio", locking=False)
+    try:
+        file.copy().verify()
+    except TensorError:
+        root.close()
+        raise
+    return root
+
+
+@contextmanager
+def library_errors(label: str, file: InputFile | None = None) -> Iterator[None]:
+    """Turns the many errors of h5py into a TensorError, which names a writer of `file` if that may be the cause."""
+    try:
+        with watching(label):
+            yield
+    except TensorError:
+        raise
+    except (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
+        raise unreadable_part(label, file, error, "HDF5 cannot read it") from None
+
+
+def unreadable_part(label: str, file: InputFile | None, error: Exception, finding: str) -> TensorError:
+    """The error for a library's failure on part of a file. `finding` is said only if nothing else explains it."""
+    if lack := shortage(error) or present_shortage():
+        return ShortageError(f"{label}: {lack}")
+    if file is not None:
+        try:
+            with closing(file.copy()) as own:
+                writer = _writer(own)
+        except TensorError as change:
+            return change
+        if writer is not _Writer.NONE:
+            return TensorError(
+                f"{label}: the file is marked as open for writing, and HDF5 cannot read what is there so far. "
+                "Run again once its writer has flushed or closed it"
+            )
+    cause = str(error.args[-1]) if error.args else type(error).__name__
+    return TensorError(f"{label}: {finding}: {cause}")
