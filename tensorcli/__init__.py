@@ -20,17 +20,15 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from tensorcli.api import contrast, conv, convert, cosine, filter, nearest, pool, reduce
-    from tensorcli.comparing import compare
+    from tensorcli.api import compare, contrast, conv, convert, cosine, filter, nearest, pool, reduce
 else:
     # The functions load NumPy, which most commands do without.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from importlib import import_module
+        from tensorcli import api
 
-        module = import_module("tensorcli.comparing" if name == "compare" else "tensorcli.api")
-        return globals().setdefault(name, getattr(module, name))
+        return globals().setdefault(name, getattr(api, name))
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -7,10 +7,9 @@ import signal
 import sys
 from typing import NoReturn
 
+from tensorcli.cli.status import FAILED
 from tensorcli.errors import TensorError, present_shortage, shortage
 
-# The status of any failure, for when the module that defines it cannot be loaded.
-_FAILED_TO_START = 2
 _OBJECTS_PER_COLLECTION = 100_000
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -51,13 +50,13 @@ def main() -> NoReturn:
     # Imports make many objects and no garbage.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
-        from tensorcli.cli.program import FAILED, run
+        from tensorcli.cli.program import run
         from tensorcli.report.text import complain, prepare_streams
     except Exception as error:
         if not (lack := shortage(error) or present_shortage()):
             raise
         os.write(2, f"tensorcli: {lack}\n".encode())
-        os._exit(_FAILED_TO_START)
+        os._exit(FAILED)
 
     def give_up(message: str) -> None:
         complain(message)

@@ -1,131 +1,73 @@
-"""From a command's inputs and options to a plan and its sources, for both the command line and the API."""
+"""Jobs, and the one loop that runs those of every command, for the command line and the API alike."""
 
-import os
-import struct
-from collections.abc import Iterator, Mapping, Sequence
-from importlib import import_module
-from operator import attrgetter
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import NamedTuple
 
-from tensorcli import options
-from tensorcli.arrays import FLOAT64
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
-from tensorcli.formats import read
-from tensorcli.formats.source import Source
+from tensorcli.formats.sink import Sink
+from tensorcli.formats.source import RoundingError, Source
 from tensorcli.run.cpus import thread_count
-from tensorcli.run.executor import Executor
+from tensorcli.run.executor import ArraySink, Executor
+from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan
 
-# A file as `FILE`, `FILE:NAME` or `-`; a source; or anything that NumPy takes as an array.
-Input = Any
-
-
-class Reading(NamedTuple):
-    """The options that say how inputs are read, as typed or as Python values."""
-
-    dataset: str | None = None
-    slice: Any = None
-    concat: options.Axis | None = None
-    stack: bool = False
-    raw: bool = False
-
-    @property
-    def joins(self) -> bool:
-        return self.stack or self.concat is not None
+# These end one job and leave the rest of a batch to run.
+JOB_FAILURES = (TensorError, MemoryError)
 
 
 class Job(NamedTuple):
+    """A plan with the sources that it runs on."""
+
+    # Its place among its command's jobs, those that could not be planned included.
+    number: int
+    label: str
     plan: Plan
     # The data first, then the command's other inputs.
     sources: tuple[Source, ...]
+    # As in `Decoding`.
+    exact_integers: bool
+    # Opens the inputs and plans them again, for the given `exact_integers`.
+    reopen: Callable[[bool], "Job"]
+
+    def afresh(self) -> "Job":
+        return self.reopen(self.exact_integers)
 
 
-def open_input(item: Input, reading: Reading, role: str) -> Source:
-    """`role` is the label of an input that has no file name."""
-    if isinstance(item, Source):
-        return item
-    if isinstance(item, str | os.PathLike):
-        return read.open_source(os.fspath(item), dataset=reading.dataset, raw=reading.raw)
-    if isinstance(item, float):
-        return read.MemorySource(Strided.over(struct.pack("d", item), (), FLOAT64), role)
-    return read.array_source(item, role)
+class Recipient(ABC):
+    """Where the results of a command's jobs go, and their failures."""
+
+    @abstractmethod
+    def open_sink(self, job: Job) -> Sink:
+        """The loop fills the sink, hands it to `deliver`, and closes it."""
+
+    def deliver(self, job: Job, sink: Sink) -> None:
+        sink.commit()
+
+    def can_take_back(self, job: Job) -> bool:
+        """Whether closing the job's sink undoes what was written to it, which is not so for a stream."""
+        return True
+
+    def fail(self, job: Job, error: Exception) -> None:
+        """Returning lets the other jobs run."""
+        raise error
 
 
-def list_input(spec: str, reading: Reading) -> list[read.Entry]:
-    """The arrays in a file, or under the name that `spec` or else `--dataset` gives."""
-    return read.list_arrays(spec, dataset=reading.dataset, raw=reading.raw)
+class Gatherer(Recipient):
+    """Holds each job's results, which must be small, or its failure, by the job's number."""
 
+    def __init__(self) -> None:
+        self.outcomes: dict[int, dict[str, Strided] | Exception] = {}
 
-def data_items(data: Input, reading: Reading) -> list[Input]:
-    """The inputs that a Python caller's `data` stands for. A list is one array, unless it is joined or names files."""
-    if isinstance(data, list | tuple | Iterator) and reading.joins:
-        return list(data)
-    if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-        return list(data)
-    return [data]
+    def open_sink(self, job: Job) -> Sink:
+        sink = ArraySink(job.plan.results)
+        self.outcomes[job.number] = sink.arrays
+        return sink
 
-
-def open_data(items: Sequence[Input], reading: Reading) -> Source:
-    """The one input, or all of them joined."""
-    if reading.stack and reading.concat is not None:
-        raise TensorError("give --concat or --stack, not both")
-    if len(items) != 1 and not (reading.joins and len(items)):
-        raise TensorError(f"there are {len(items)} inputs; give one, or join several with --concat or --stack")
-    sources = [
-        open_input(item, reading, "the input" if len(items) == 1 else f"input {n}") for n, item in enumerate(items)
-    ]
-    if reading.concat is not None:
-        return read.concatenated(sources, options.axis(reading.concat, sources[0].dims, sources[0].label))
-    return read.stacked(sources) if reading.stack else sources[0]
-
-
-# All that a planner sees of a source, but for the names in its messages.
-_metadata = attrgetter("shape", "dtype", "dims", "order", "cuts", "seams", "marks_missing", "forward_only", "in_memory")
-
-
-def _planned_alike(one: Source, other: Source) -> bool:
-    return _metadata(one) == _metadata(other)
-
-
-def prepare(
-    command: str,
-    data: Sequence[Input],
-    others: Mapping[str, Input],
-    settings: Mapping[str, Any],
-    reading: Reading,
-    *,
-    dtype: Any = None,
-    memory: int | str | None = None,
-    like: Job | None = None,
-) -> Job:
-    """Opens the inputs and plans `command`, reading metadata only.
-
-    `data` is joined and sliced. `others` are the command's further inputs by role (weights, bias, ...), in the order
-    that its planner takes them; `settings` are the planner's own options. `like` is a job that differs in its data
-    alone, whose plan serves again if the metadata agree.
-    """
-    sources = [open_data(data, reading), *(open_input(item, reading, f"the {role}") for role, item in others.items())]
-    if reading.slice is not None:
-        selection = options.selection(reading.slice)
-        # The two sides of a pair are both data, unless the second only broadcasts against the first.
-        both = command == "cosine" and sources[0].shape == sources[1].shape
-        sources[: 1 + both] = [read.sliced(source, selection) for source in sources[: 1 + both]]
-    if like and all(map(_planned_alike, sources, like.sources)):
-        return Job(like.plan, tuple(sources))
-    planner = getattr(import_module(f"tensorcli.ops.{command}"), f"plan_{command}")
-    plan = planner(*sources, **settings, dtype=options.dtype(dtype), memory=options.memory(memory))
-    return Job(plan, tuple(sources))
-
-
-def factor_input(factor: Input) -> Input:
-    """A contrast factor given as text is a number if it reads as one, and otherwise a file."""
-    if not isinstance(factor, str):
-        return factor
-    # With a decimal comma it is still meant as a number.
-    if options.as_number(factor.replace(",", ".")) is not None:
-        return options.number(factor, "--factor")
-    return factor
+    def fail(self, job: Job, error: Exception) -> None:
+        self.outcomes[job.number] = error
 
 
 def open_executor(threads: int | str | None = None, scheduler: str | None = None) -> Executor:
@@ -135,3 +77,35 @@ def open_executor(threads: int | str | None = None, scheduler: str | None = None
     from tensorcli.run.cluster import ClusterExecutor
 
     return ClusterExecutor(scheduler, threads)
+
+
+def run_jobs(jobs: Sequence[Job], executor: Executor, recipient: Recipient, monitor: Monitor) -> None:
+    for position, job in enumerate(jobs):
+        monitor.begin(job.label, position, len(jobs))
+        try:
+            _run_exactly(job, executor, recipient, monitor)
+        except JOB_FAILURES as error:
+            recipient.fail(job, error)
+        monitor.lap("write")
+
+
+def _run_exactly(job: Job, executor: Executor, recipient: Recipient, monitor: Monitor) -> None:
+    """64-bit integers that can have missing cells are read as float64, which has NaN for those.
+
+    Only reading shows whether that would round one of them, and the job then starts again on the integers themselves.
+    """
+    try:
+        _run(job, executor, recipient, monitor)
+    except RoundingError:
+        has_pipe = any(source.forward_only and not source.origins for source in job.sources)
+        may_have_written = monitor.done >= job.plan.blocks_per_tile
+        if has_pipe or (may_have_written and not recipient.can_take_back(job)):
+            raise
+        _run(job.reopen(True), executor, recipient, monitor)
+
+
+def _run(job: Job, executor: Executor, recipient: Recipient, monitor: Monitor) -> None:
+    with closing(recipient.open_sink(job)) as sink:
+        monitor.lap("write")
+        executor.run(job.plan, job.sources, sink, monitor)
+        recipient.deliver(job, sink)

@@ -12,6 +12,7 @@ from tensorcli.errors import TensorError, did_you_mean
 
 Axis = int | str
 Axes = Axis | Sequence[Axis]
+Number = float | str
 Integers = int | str | Sequence[int]
 Selection = tuple[int | slice | EllipsisType | None, ...]
 
@@ -108,6 +109,13 @@ def axes(value: Axes, dims: Dims, label: str) -> tuple[int, ...]:
             raise TensorError(f"{label}: axis {position % len(dims)} is given twice in {value!r}")
         found.append(position % len(dims))
     return tuple(found)
+
+
+def optional_axes(value: Axes | None, dims: Dims, label: str) -> tuple[int, ...] | None:
+    """None if no axes are given, as by a script's empty variable. Python's empty sequence gives no axes at all."""
+    if value is None or (isinstance(value, str) and not items(value, dims)):
+        return None
+    return axes(value, dims, label)
 
 
 def _named_axis(name: Any, dims: Dims, label: str) -> int:

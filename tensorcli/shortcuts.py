@@ -62,7 +62,7 @@ def _is_constant(value: Any) -> bool:
 
 def remember(key: Any, plan: Plan, inputs: Sequence[Any], threads: int | None) -> None:
     """Does nothing for a job that one call on plain arrays cannot do."""
-    is_one_call = plan.tiles.count * plan.blocks_per_tile == 1 and not plan.first
+    is_one_call = plan.tiles.count * plan.blocks_per_tile == 1 and not plan.first_pass
     if is_one_call and all(type(each) in _PLAIN_ARRAYS for each in inputs) and _is_constant(key):
         if len(remembered) >= _MAX_REMEMBERED:
             remembered.clear()

@@ -1,5 +1,6 @@
 """What only Python callers meet."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -47,3 +48,32 @@ def test_a_view_keeps_a_large_result_from_being_reused():
     for _ in range(3):
         tensorcli.convert(ones * 7)
     assert (view == 1).all()
+
+
+@pytest.mark.parametrize("axes", [(), [], np.array([], int), range(0)])
+def test_no_axes_reduce_nothing(axes):
+    np.testing.assert_array_equal(tensorcli.reduce(CUBE, "max", axes), CUBE)
+    np.testing.assert_array_equal(tensorcli.reduce(CUBE, "sum", axis=axes), CUBE.sum(axis=()))
+    np.testing.assert_array_equal(tensorcli.pool(CUBE, "max", axes=axes, global_pool=True), CUBE)
+    assert tensorcli.reduce(CUBE, "max", "") == 23
+
+
+@pytest.mark.parametrize("mask", [np.ma.nomask, [0, 0], [0, 1]])
+@pytest.mark.parametrize(("dtype", "result_type"), [("i2", "f8"), ("i8", "f8"), ("?", "f8"), ("f4", "f4")])
+def test_a_masked_arrays_result_type_is_that_of_any_mask(mask, dtype, result_type):
+    values = np.ma.array([1, 1], dtype, mask=mask)
+    assert tensorcli.reduce(values, "max").dtype == tensorcli.convert(values).dtype == result_type
+
+
+def test_masks_survive_in_lists():
+    part = np.ma.array([2, 100], mask=[0, 1])
+    for data in ([part, part], ([part, [1, 1]], [[0, 0], part]), [2, np.ma.masked]):
+        assert tensorcli.reduce(data, "max") == 2
+    assert tensorcli.compare([part], [np.ma.array([2, 7], mask=[0, 1])])
+
+
+def test_functions_show_their_parameters_and_pickle():
+    assert str(inspect.signature(tensorcli.nearest)).startswith("(queries, corpus, top_k=10, *, dataset=None")
+    assert pickle.loads(pickle.dumps(tensorcli.pool)) is tensorcli.pool
+    with pytest.raises(TypeError, match="kernal"):
+        tensorcli.pool(CUBE, "max", kernal=2)

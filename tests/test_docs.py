@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from cli.running import succeeds
 
-from tensorcli.cli.program import COMMANDS
-from tensorcli.ops.reductions import POOL_OPS, RESULT_TYPES
+from tensorcli.cli.commands import COMMANDS
+from tensorcli.commands.pool import POOL_OPS
+from tensorcli.ops.reductions import RESULT_TYPES
 
 ROOT = Path(__file__).parent.parent
 _, *PARTS = re.split(r"^## (.*)\n", (ROOT / "docs/commands.md").read_text(), flags=re.MULTILINE)

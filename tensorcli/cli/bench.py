@@ -8,43 +8,49 @@ from functools import cache
 from math import prod
 from typing import Any
 
-from tensorcli import jobs
 from tensorcli.arrays import Box
 from tensorcli.cli.session import Session
 from tensorcli.engine.core import instruction_set
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Sink
+from tensorcli.jobs import Job, Recipient, run_jobs
 from tensorcli.report.timing import bench_figures, show_bench
 from tensorcli.run.monitor import Monitor
 
 # Without --repeat, runs go on for about this long, within these counts.
-_WANTED_SECONDS, _FEWEST, _MOST = 2.0, 3, 30
+_WANTED_SECONDS = 2.0
+_FEWEST_RUNS = 3
+_MOST_RUNS = 30
 
 
-class _Discard(Sink):
+class _DiscardingSink(Sink):
     def write(self, name: str, box: Box, values: Strided) -> None:
         pass
 
 
-def bench(session: Session, label: str, prepare: Callable[[], Sequence[jobs.Job]]) -> dict[str, Any]:
+class _Discarder(Recipient):
+    def open_sink(self, job: Job) -> Sink:
+        return _DiscardingSink()
+
+
+def bench(session: Session, label: str, prepare: Callable[[], Sequence[Job]]) -> dict[str, Any]:
     """Times the jobs that `prepare` opens, shows the report and returns its figures.
 
     The run that delivers their results has gone before, as the warm-up.
     """
     runs: list[dict[str, float]] = []
     elapsed = 0.0
-    while len(runs) < (session.repeats or (_MOST if elapsed < _WANTED_SECONDS else _FEWEST)):
-        session.begin(f"timed run {len(runs) + 1}", 0, 1)
-        monitor = Monitor(session.progress.on_blocks)
+    while len(runs) < (session.repeats or (_MOST_RUNS if elapsed < _WANTED_SECONDS else _FEWEST_RUNS)):
+        monitor = Monitor(session.progress)
         prepared = prepare()
         monitor.lap("open")
-        for job in prepared:
-            session.executor.run(job.plan, job.sources, _Discard(), monitor)
+        labelled = [job._replace(label=f"timed run {len(runs) + 1}") for job in prepared]
+        run_jobs(labelled, session.executor, _Discarder(), monitor)
         runs.append({stage: seconds for stage, seconds in monitor.seconds.items() if stage != "write"})
         elapsed += sum(runs[-1].values())
     session.progress.hide()
     machine: dict[str, Any] = {"peak_memory_bytes": _peak_memory()}
-    if session.common.scheduler is None:
+    if session.command.scheduler is None:
         machine |= {"threads": session.threads, "instruction_set": instruction_set(), **_limits(session.threads)}
     else:
         machine["cluster"] = session.executor.facts()
@@ -55,7 +61,7 @@ def bench(session: Session, label: str, prepare: Callable[[], Sequence[jobs.Job]
         machine,
     )
     show_bench(label, figures)
-    session.restart_clock()
+    session.monitor.skip_lap()
     return figures
 
 

@@ -1,18 +1,18 @@
 """What the shell offers on Tab."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
 
 from tensorcli.arrays import TYPES
-from tensorcli.engine.windows import BORDERS
+from tensorcli.commands.declarations import Completion
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.write import COMPRESSIONS
-from tensorcli.ops import reductions
 
 
 def _starting(incomplete: str, choices: Iterable[str]) -> list[str]:
@@ -49,20 +49,12 @@ def _names(specs: Iterable[str], incomplete: str) -> list[str]:
     return _starting(incomplete, (slash + entry.name for entry in _entries(specs) if entry.name))
 
 
-def reduce_ops(ctx: click.Context, incomplete: str) -> list[str]:
-    return _next_in_list(incomplete, reductions.RESULT_TYPES)
-
-
-def pool_ops(ctx: click.Context, incomplete: str) -> list[str]:
-    return _starting(incomplete, reductions.POOL_OPS)
+def choices(incomplete: str, among: Iterable[str], is_list: bool) -> list[str]:
+    return _next_in_list(incomplete, among) if is_list else _starting(incomplete, among)
 
 
 def codecs(ctx: click.Context, incomplete: str) -> list[str]:
     return _starting(incomplete, COMPRESSIONS)
-
-
-def borders(ctx: click.Context, incomplete: str) -> list[str]:
-    return _starting(incomplete, BORDERS)
 
 
 def types(ctx: click.Context, incomplete: str) -> list[str]:
@@ -90,3 +82,14 @@ def inputs(ctx: click.Context, incomplete: str) -> list[str] | list[CompletionIt
     if path != incomplete and os.path.isfile(_expanded(path)):
         return [f"{path}:{each}" for each in _names([path], name or "")]
     return files(ctx, incomplete)
+
+
+COMPLETERS: dict[Completion, Callable[[click.Context, str], list[Any]]] = {
+    Completion.NOTHING: lambda ctx, incomplete: [],
+    Completion.FILES: files,
+    Completion.INPUTS: inputs,
+    Completion.DATASETS: datasets,
+    Completion.AXES: axes,
+    Completion.TYPES: types,
+    Completion.CODECS: codecs,
+}

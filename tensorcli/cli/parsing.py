@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import click
@@ -11,22 +11,34 @@ _NUMBERS = r"-?\d[-\d:,]*[\])]?"
 _NAME = r"[A-Za-z_]\w*,?"
 # Documents and chat programs turn typed hyphens into the others.
 _DASHES = "-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
-# A second one of these looks as if it adds to the first, so it may not silently replace it.
-_ONLY_ONCE = ("output", "dataset", "slice", "concat")
 
 
-class ListOption(click.Option):
-    """An option whose value may run over several words, as in `--axes 0 2`."""
+class ClickOption(click.Option):
+    """`is_list` and `only_once` are as in a definition's `Option`. Help lists the options that are common apart."""
+
+    def __init__(
+        self, spellings: Sequence[str], *, is_common: bool, is_list: bool = False, only_once: bool = False, **rest: Any
+    ) -> None:
+        super().__init__(spellings, **rest)
+        self.is_common = is_common
+        self.is_list = is_list
+        self.only_once = only_once
 
 
-class SharedOption(click.Option):
-    """An option that many commands have. Help lists these apart."""
+class ClickCommand(click.Command):
+    """Its epilog holds examples, one to a line."""
 
+    def __init__(self, name: str, *, other_commands_flags: Collection[str], **rest: Any) -> None:
+        super().__init__(name, **rest)
+        self._other_commands_flags = other_commands_flags
 
-class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, args if ctx.resilient_parsing else self._rejoined(ctx, args))
+        except click.NoSuchOption as error:
+            if error.option_name in self._other_commands_flags:
+                raise click.UsageError(f"{self.name} takes no {error.option_name}.", ctx) from None
+            raise
         except click.MissingParameter as error:
             if not isinstance(error.param, click.Argument):
                 raise
@@ -35,43 +47,46 @@ class Command(click.Command):
             raise click.UsageError(f"Missing argument: {self.name} takes {wanted}", ctx) from None
 
     def _rejoined(self, ctx: click.Context, words: list[str]) -> list[str]:
-        """Puts together the values that the shell split at spaces. A word that names a file is never taken."""
-        options = [param for param in self.params if isinstance(param, click.Option)]
-        with_value = {flag: option for option in options if not option.is_flag for flag in option.opts}
-        arguments_missing = len(self.params) - len(options)
+        """Puts together the values that the shell split at spaces."""
+        options = [param for param in self.params if isinstance(param, ClickOption)]
+        taking_values = {flag: option for option in options if not option.is_flag for flag in option.opts}
         flags = [flag for option in self.get_params(ctx) for flag in (*option.opts, *option.secondary_opts)]
-        seen: set[click.Option] = set()
+        arguments_missing = len(self.params) - len(options)
+        seen: set[ClickOption] = set()
         joined: list[str] = []
+        # The words still to come, with the next one last.
         rest = words[::-1]
         while rest and rest[-1] != "--":
             word = _respelled(rest.pop(), flags)
             flag, equals, value = word.partition("=")
-            option = with_value.get(flag)
+            option = taking_values.get(flag)
             if option is None or not (equals or rest):
-                arguments_missing -= word == "-" or not word.startswith("-")
-                joined.append(_continued(word, rest, "") if word.endswith(",") else word)
+                if word == "-" or not word.startswith("-"):
+                    arguments_missing -= 1
+                joined.append(_continued(word, rest))
                 continue
-            value = value if equals else rest.pop()
-            if re.match(r"--[a-z]|-o$", value) and not equals:
-                raise click.UsageError(f"{flag} needs a value, and {value} comes next.", ctx)
-            is_list = isinstance(option, ListOption)
-            if option in seen and (is_list or option.name in _ONLY_ONCE):
-                advice = f"give one list, as in {flag} 1,2" if is_list else "give it once"
+            if not equals:
+                value = rest.pop()
+                if re.match(r"--[a-z]|-o$", value):
+                    raise click.UsageError(f"{flag} needs a value, and {value} comes next.", ctx)
+            if option in seen and option.only_once:
+                advice = f"give one list, as in {flag} 1,2" if option.is_list else "give it once"
                 raise click.UsageError(f"{flag} is given twice; {advice}.", ctx)
             seen.add(option)
-            pattern = ""
-            if is_list:
+            value = _continued(value, rest)
+            if option.is_list:
                 # Until every argument has come, a name could be the op.
-                pattern = _NUMBERS if arguments_missing > 0 or not value.isidentifier() else f"{_NUMBERS}|{_NAME}"
-            joined += [flag, _continued(value, rest, pattern)]
+                takes_names = arguments_missing <= 0 and value.replace(",", "").isidentifier()
+                value = _extended(ctx, flag, value, rest, takes_names)
+            joined += [flag, value]
         return joined + rest[::-1]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": [], "Common options": []}
         for param in self.get_params(ctx):
             if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
-                shared = isinstance(param, SharedOption) or param.name == "help"
-                sections["Common options" if shared else "Options"].append(record)
+                is_own = isinstance(param, ClickOption) and not param.is_common
+                sections["Options" if is_own else "Common options"].append(record)
         for title, records in sections.items():
             if records:
                 with formatter.section(title):
@@ -86,25 +101,32 @@ def _respelled(word: str, flags: list[str]) -> str:
     """`word` with the hyphens of the option it stands for. Click would read `-output=x.npy` as `-o utput=x.npy`."""
     flag, equals, value = word.partition("=")
     name = flag.lstrip(_DASHES)
-    if name and name != flag and not os.path.lexists(word):
+    if name and name != flag:
         meant = "-" * min(len(name), 2) + name.replace("_", "-")
         if any(known.startswith(meant) for known in flags):
             return meant + equals + value
     return word
 
 
-def _continued(value: str, rest: list[str], pattern: str) -> str:
-    """`value` with the words, taken off the end of `rest`, that follow a comma or match `pattern`."""
-    while rest and not os.path.lexists(rest[-1]):
-        if value.endswith(",") and not re.match(r"-(?!\d)", rest[-1]):
-            value += rest.pop()
-        elif pattern and re.fullmatch(pattern, rest[-1]):
-            value += "," + rest.pop()
-        else:
-            break
+def _continued(value: str, rest: list[str]) -> str:
+    """`value` with the words that follow its commas, taken off `rest`, unless they look like options or paths."""
+    while value.endswith(",") and rest and not re.search(r"^-(?!\d)|/|\w\.[A-Za-z]", rest[-1]):
+        value += rest.pop()
     return value
 
 
-def with_examples(name: str, *examples: str) -> Callable[[Callable[..., Any]], click.Command]:
-    """Makes a command of a function that returns the exit status."""
-    return click.command(name, cls=Command, epilog="\n".join(f"{name} {example}" for example in examples))
+def _extended(ctx: click.Context, flag: str, value: str, rest: list[str], takes_names: bool) -> str:
+    """A list's `value` with the numbers that follow it, and perhaps the names, taken off `rest`."""
+    while rest:
+        word = rest[-1]
+        if re.fullmatch(_NUMBERS, word):
+            if os.path.exists(word) and not os.path.isdir(word):
+                raise click.UsageError(
+                    f"{word} could be the next number of {flag}, or the file of that name. "
+                    f"Write {flag} {value},{word} for the number, or ./{word} for the file.",
+                    ctx,
+                )
+        elif not (takes_names and re.fullmatch(_NAME, word)):
+            break
+        value = _continued(f"{value},{rest.pop()}", rest)
+    return value

@@ -3,30 +3,25 @@
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 import click
 
+from tensorcli.cli.commands import COMMANDS
+from tensorcli.cli.status import CLOSED_PIPE, DONE, FAILED
 from tensorcli.errors import TensorError, did_you_mean
 from tensorcli.report.text import complain, describe_failure, say
 from tensorcli.version import __version__
 
-DONE, DIFFERENT, FAILED = 0, 1, 2
-# What a shell reports for a program that SIGPIPE ended.
-CLOSED_PIPE = 141
-COMMANDS = ("info", "reduce", "pool", "conv", "filter", "contrast", "cosine", "nearest", "compare", "convert")
 _COMPLETION_VARIABLE = "_TENSORCLI_COMPLETE"
 
 
 class _Commands(click.Group):
-    """Imports a command's module only when it is needed."""
-
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name in COMMANDS:
-            return import_module(f"tensorcli.cli.commands.{name}").command
+            return COMMANDS[name]()
         if ctx.resilient_parsing:
             return None
         raise click.UsageError(f"No such command {name!r}.{_hint(name)}", ctx)

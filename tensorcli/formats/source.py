@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
 from tensorcli.engine.strided import Strided
+from tensorcli.errors import TensorError
 
 
 class Origin(NamedTuple):
@@ -13,6 +14,24 @@ class Origin(NamedTuple):
 
     path: str
     member: str | None
+
+
+class Decoding(NamedTuple):
+    """How stored values become the values that a job sees."""
+
+    # The stored values themselves.
+    raw: bool = False
+    # Whether cells outside a valid range are missing.
+    valid_range: bool = True
+    # Whether 64-bit integers that can have missing cells stay integers, in place of becoming float64.
+    exact_integers: bool = False
+
+
+DEFAULT_DECODING = Decoding()
+
+
+class RoundingError(TensorError):
+    """A 64-bit integer was to become a float64 that is not equal to it."""
 
 
 def member_path(name: str | None) -> str:
@@ -39,7 +58,9 @@ class Source(ABC):
         # Where joined files meet, by axis, ends included: a box across a seam costs a copy.
         self.seams: Mapping[int, Sequence[int]] = {}
         self.origins: tuple[Origin, ...] = ()
-        # NaN stands for a missing cell, which `reduce` skips by default.
+        # The attributes that say what the values mean, by name: `units` and `calendar`, where the array has them.
+        self.meaning: Mapping[str, str] = {}
+        # NaN stands for a missing cell, which `reduce` skips by default. See also `has_missing_marker`.
         self.marks_missing = False
         # A stream: in storage order, each box must start no earlier than the one before it.
         self.forward_only = False
@@ -47,6 +68,11 @@ class Source(ABC):
         self.in_memory = False
         # How the values are stored and reached, in a few words, for `--explain`.
         self.storage = ""
+
+    @property
+    def has_missing_marker(self) -> bool:
+        """Whether the values are 64-bit integers among which the engine's `missing_marker` stands for NaN."""
+        return self.marks_missing and self.dtype.kind != "f"
 
     @abstractmethod
     def read(self, box: Box, threads: int) -> Strided:

@@ -1,1 +1,1 @@
-"""One module for each command: its checks, its results, and how a block is computed."""
+"""Each kind of plan: how its work is cut into tiles and blocks, and the engine's call for one block."""

@@ -1,19 +1,18 @@
-"""`contrast`: each channel's mean, then one pass that moves every value towards it or away."""
+"""The plan of `contrast`: each channel's mean, then one pass that moves every value towards it or away."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from tensorcli import options
 from tensorcli.arrays import FLOAT64, Box, DType
 from tensorcli.engine import elementwise
 from tensorcli.engine.call import Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
-from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
-from tensorcli.ops.convert import ElementwisePlan, elementwise_fields
-from tensorcli.ops.reduce import axis_bits, plan_groups
+from tensorcli.ops.elementwise import ElementwisePlan, tile_like
+from tensorcli.ops.reduce import axis_bits, plan_reduction
 from tensorcli.run.grid import Layout, choose_extents, layout_of, tile_bytes, widest_gap
 
 # A tile this small is still in the cache for its second pass.
@@ -22,8 +21,9 @@ _CACHED_BYTES = 8 * 2**20
 _UNCUT_BYTES = 32 * 2**20
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ContrastPlan(ElementwisePlan):
-    """The means come from `first`; or, without it, each tile holds whole groups and takes its own."""
+    """The means come from `first_pass`; or, without it, each tile holds whole groups and takes its own."""
 
     mean: Reduction
     axes: tuple[int, ...]
@@ -36,69 +36,63 @@ class ContrastPlan(ElementwisePlan):
         return elementwise.contrast(to, operands, self.mean, self.reduced_bits, self.refuse_overflow)
 
     def facts(self) -> dict[str, Any]:
-        return {"kernel": f"contrast of {self.mean.dtype}", "axes": list(self.axes), "passes": 2 if self.first else 1}
-
-
-def _mean_axes(source: Source, per_image: bool, channel_axis: options.Axis | None) -> tuple[int, ...]:
-    shape = source.shape
-    if len(shape) < 3:
-        raise TensorError(f"{source.label}: contrast needs height, width and channel axes, but the shape is {shape}")
-    if channel_axis is None and shape[-1] != 3:
-        raise TensorError(f"{source.label}: shape {shape} does not have 3 channels last; name them with --channel-axis")
-    channels = len(shape) - 1 if channel_axis is None else options.axis(channel_axis, source.dims, source.label)
-    others = tuple(axis for axis in range(len(shape)) if axis != channels)
-    return others[-2:] if per_image else others
-
-
-def _check_factor(source: Source, factor: Source) -> None:
-    lengths = zip(factor.shape[::-1], source.shape[::-1], strict=False)
-    broadcasts = len(factor.shape) <= len(source.shape) and all(own in (1, other) for own, other in lengths)
-    if not broadcasts and prod(factor.shape) != 1:
-        raise TensorError(f"{factor.label}: the factor's shape {factor.shape} does not broadcast to {source.shape}")
-
-
-def _whole_groups(layout: Layout, axes: Sequence[int]) -> Layout:
-    return layout._replace(
-        cuts=tuple((0, at[-1]) if axis in axes and at[-1] else at for axis, at in enumerate(layout.cuts))
-    )
+        return {"kernel": f"contrast of {self.mean.dtype}", "axes": list(self.axes)}
 
 
 def plan_contrast(
-    source: Source,
-    factor: Source,
-    *,
-    per_image: bool = False,
-    channel_axis: options.Axis | None = None,
-    dtype: DType | None,
-    memory: int,
+    data: Source, factor: Source, axes: tuple[int, ...], *, dtype: DType | None, memory: int
 ) -> ContrastPlan:
-    axes = _mean_axes(source, per_image, channel_axis)
-    _check_factor(source, factor)
-    shape, result_type, every = source.shape, source.dtype if dtype is None else dtype, range(len(source.shape))
-    group_size = prod(shape[axis] for axis in axes)
-    mean = Reduction(("mean",), source.dtype, (FLOAT64,), group_size, False, skip_nan=source.marks_missing)
-
-    sources = [source] if prod(factor.shape) == 1 else [source, factor]
+    """A group, which has one mean, spans `axes`."""
+    shape = data.shape
+    result_type = dtype or data.dtype
+    mean = Reduction(
+        ops=("mean",),
+        dtype=data.dtype,
+        result_types=(FLOAT64,),
+        group_size=prod(shape[axis] for axis in axes),
+        refuse_overflow=False,
+        skip_nan=data.marks_missing,
+    )
+    sources = [data] if prod(factor.shape) == 1 else [data, factor]
     layout = layout_of(sources, shape, memory)
-    room = tile_bytes(memory, sources) // (result_type.itemsize + 8 // max(group_size, 1))
-    extents = choose_extents(layout, every, room)
-    has_many_means = 8 * prod(shape) > max(group_size, 1) * tile_bytes(memory, sources)
-    first = None
-    if has_many_means or all(extents[axis] >= shape[axis] for axis in axes):
-        slowest = min(map(layout.order.index, axes))
-        stretch = prod(shape[axis] for axis in layout.order[slowest:])
-        layout = _whole_groups(layout, axes)
-        wanted = prod(shape) if prod(shape) * source.dtype.itemsize <= _UNCUT_BYTES else 0
-        cached = max(_CACHED_BYTES // source.dtype.itemsize, wanted, stretch, prod(map(widest_gap, layout.cuts)))
-        extents = choose_extents(layout, every, min(room, cached))
+    mean_bytes_per_element = FLOAT64.itemsize / max(mean.group_size, 1)
+    max_tile_size = tile_bytes(memory, sources) // (result_type.itemsize + int(mean_bytes_per_element))
+    extents = choose_extents(layout, range(len(shape)), max_tile_size)
+
+    tiles_hold_whole_groups = all(extents[axis] >= shape[axis] for axis in axes)
+    means_are_too_many_to_keep = mean_bytes_per_element * prod(shape) > tile_bytes(memory, sources)
+    source_shapes = [shape, factor.shape]
+    first_pass = None
+    if tiles_hold_whole_groups or means_are_too_many_to_keep:
+        layout = _uncut_along(layout, axes)
+        extents = choose_extents(layout, range(len(shape)), min(max_tile_size, _cached_tile_size(data, layout, axes)))
     else:
-        first = plan_groups([source], shape, source.dims, axes, mean, keepdims=True, memory=memory)
+        first_pass = plan_reduction([data], axes, mean, keepdims=True, memory=memory)
+        source_shapes.append(first_pass.results[0].shape)
     return ContrastPlan(
-        first=first,
-        source_shapes=(shape, factor.shape, *(result.shape for result in (first.results if first else ()))),
+        **tile_like(data, layout, extents, "contrast", result_type),
+        first_pass=first_pass,
+        source_shapes=tuple(source_shapes),
         mean=mean,
         axes=axes,
         reduced_bits=axis_bits(axes, layout.order),
         refuse_overflow=dtype is not None,
-        **elementwise_fields(source, layout, extents, "contrast", result_type),
     )
+
+
+def _uncut_along(layout: Layout, axes: Sequence[int]) -> Layout:
+    cuts = list(layout.cuts)
+    for axis in axes:
+        if layout.shape[axis]:
+            cuts[axis] = (0, layout.shape[axis])
+    return layout._replace(cuts=tuple(cuts))
+
+
+def _cached_tile_size(data: Source, layout: Layout, axes: Sequence[int]) -> int:
+    """The best size for a tile that is read twice. It is never less than an unbroken stretch of whole groups."""
+    size = prod(data.shape)
+    if size * data.dtype.itemsize <= _UNCUT_BYTES:
+        return max(size, 1)
+    slowest_place = min(map(layout.order.index, axes))
+    stretch = prod(data.shape[axis] for axis in layout.order[slowest_place:])
+    return max(_CACHED_BYTES // data.dtype.itemsize, stretch, prod(map(widest_gap, layout.cuts)))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tensorcli import options
 from tensorcli.errors import TensorError
+from tensorcli.run.grid import ceil_div
 
 # A number, one for each axis, (before, after) for each axis, the same as text, or the name of a mode.
 Pad = int | str | Sequence[int | Sequence[int]]
@@ -27,7 +28,16 @@ class Window(NamedTuple):
     ceil_mode: bool = False
 
     @property
+    def is_identity(self) -> bool:
+        return self == Window(self.length)
+
+    @property
+    def is_whole_axis(self) -> bool:
+        return self.kernel == self.length and not self.before and not self.after
+
+    @property
     def reach(self) -> int:
+        """How many positions of the input one window spans."""
         return (self.kernel - 1) * self.dilation + 1
 
     @property
@@ -35,6 +45,7 @@ class Window(NamedTuple):
         """How many windows there are."""
         room = self.before + self.length + self.after - self.reach
         count = max(room // self.stride + 1, 0)
+        # Ceil mode adds a window that overhangs the end, unless it would start in the padding.
         has_partial = self.ceil_mode and room % self.stride and count * self.stride < self.before + self.length
         return count + 1 if has_partial else count
 
@@ -43,6 +54,7 @@ class Window(NamedTuple):
         start = results.start * self.stride - self.before
         stop = start + (len(results) - 1) * self.stride + self.reach
         if border == "reflect":
+            # Positions past either end read the input from that end inwards.
             start, stop = min(start, 2 * self.length - stop), max(stop, -start)
         start = min(max(start, 0), self.length)
         return range(start, min(max(stop, start), self.length))
@@ -61,7 +73,7 @@ def pad_mode(pad: Pad | None) -> str | None:
 
 
 def pad_sizes(pad: Pad | None) -> list[tuple[int, int]]:
-    """(before, after) for each value given; none for a mode."""
+    """(before, after) for each value given. A mode, or no value, gives (0, 0)."""
     sizes = []
     for item in [0] if pad is None or pad_mode(pad) else options.items(pad):
         sides = item.split(":") if isinstance(item, str) else options.items(item)
@@ -85,12 +97,13 @@ def place_windows(
     """A window for each axis of `shape`. The settings follow the order of `axes`."""
     strides = per_axis(options.integers(stride, "--stride"), len(axes), "--stride")
     dilations = per_axis(options.integers(1 if dilation is None else dilation, "--dilation"), len(axes), "--dilation")
-    pads, mode = per_axis(pad_sizes(pad), len(axes), "--pad"), pad_mode(pad)
+    pads = per_axis(pad_sizes(pad), len(axes), "--pad")
+    mode = pad_mode(pad)
     windows = [Window(length) for length in shape]
     for axis, size, step, spacing, (before, after) in zip(axes, kernel, strides, dilations, pads, strict=True):
         window = Window(shape[axis], size, step, spacing, before, after, ceil_mode and not mode)
         if mode in ("same", "same-lower"):
-            total = max((-(-window.length // step) - 1) * step + window.reach - window.length, 0)
+            total = max((ceil_div(window.length, step) - 1) * step + window.reach - window.length, 0)
             before = total // 2 if mode == "same" else total - total // 2
             window = window._replace(before=before, after=total - before)
         elif window.reach > (padded := window.before + window.length + window.after):
@@ -108,12 +121,3 @@ def place_windows(
 def check_window_size(label: str, windows: Sequence[Window]) -> None:
     if (size := prod(window.reach for window in windows)) > MAX_WINDOW:
         raise TensorError(f"{label}: a window spans {size:,} elements, and the limit is {MAX_WINDOW:,}")
-
-
-def window_axes(label: str, shape: Sequence[int], given: Sequence[int] | None, count: int) -> tuple[int, ...]:
-    """The axes that a kernel of `count` axes covers: those given, or the last."""
-    if given is None and count > len(shape):
-        raise TensorError(f"{label}: the kernel has {count} axes, but the input's shape is {tuple(shape)}")
-    if given is not None and len(given) != count:
-        raise TensorError(f"{label}: the kernel has {count} axes, but --axes names {len(given)}")
-    return tuple(range(len(shape) - count, len(shape)) if given is None else given)

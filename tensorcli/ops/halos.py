@@ -1,22 +1,24 @@
 """The plan that window ops share: tiles of the result, each read with the halo of input around it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 from typing import Any
 
-from tensorcli.arrays import Box, DType
+from tensorcli.arrays import Box, Cuts, DType
 from tensorcli.engine.windows import HaloAxis, WindowAxis, fit_windows
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Window
-from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, Layout, block_bytes, cut, tile_bytes, widest_gap
-from tensorcli.run.plan import Plan
+from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, Layout, block_bytes, ceil_div, cut, tile_bytes, widest_gap
+from tensorcli.run.plan import Plan, Tiling
 
 # Reaching one more stretch of storage costs about as much as reading this many bytes.
 _BYTES_LOST_PER_RUN = 2**16
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class HaloPlan(Plan):
     # One for each axis of the input.
     windows: tuple[Window, ...]
@@ -29,7 +31,7 @@ class HaloPlan(Plan):
         return tuple(window.needed(span, self.border) for window, span in zip(self.windows, tile, strict=True))
 
     def engine_axes(self, tile: Box) -> tuple[WindowAxis, ...]:
-        """In storage order."""
+        """Where the tile's windows lie in its block, for each axis in storage order."""
         return _engine_axes(self.windows, self.tiles.order, self.border, self.counts_padding, tile)
 
     def window_facts(self) -> dict[str, Any]:
@@ -49,24 +51,62 @@ def _engine_axes(
 ) -> tuple[WindowAxis, ...]:
     axes = []
     for axis in order:
-        length, kernel, stride, dilation, before, after, _ = windows[axis]
-        counted = (-before, length + after) if counts_padding else (0, length)
-        start = windows[axis].needed(tile[axis], border).start
-        axes.append(WindowAxis(kernel, stride, dilation, tile[axis].start * stride - before, start, length, *counted))
+        window = windows[axis]
+        axes.append(
+            WindowAxis(
+                kernel=window.kernel,
+                stride=window.stride,
+                dilation=window.dilation,
+                first_tap=tile[axis].start * window.stride - window.before,
+                block_start=window.needed(tile[axis], border).start,
+                input_length=window.length,
+                counted_start=-window.before if counts_padding else 0,
+                counted_end=window.length + window.after if counts_padding else window.length,
+            )
+        )
     return tuple(axes)
 
 
-def _on_results(positions: Sequence[int], window: Window) -> Sequence[int]:
-    """For each position of the input, the first result whose window starts there or later."""
-    if window == Window(window.length):
+def _cuts_on_results(positions: Sequence[int], window: Window) -> Sequence[int]:
+    """For each of these positions of the input, the first result whose window starts there or later."""
+    if window.is_identity:
         return positions
     count = window.count
+    # With chunks no longer than the stride, or with mostly padding, no cut is better than another.
     if widest_gap(positions) <= window.stride or window.before + window.after > window.length:
         return range(count + 1)
-    return sorted({0, count, *(min(-(-(at + window.before) // window.stride), count) for at in positions[1:-1])})
+    inner = (min(ceil_div(position + window.before, window.stride), count) for position in positions[1:-1])
+    return sorted({0, count, *inner})
 
 
-def halo_fields(
+def _tile_extents(source: Source, windows: Sequence[Window], allowed: Cuts, max_inputs: float) -> list[int]:
+    """How many windows a tile has along each axis, if its block may hold `max_inputs` elements.
+
+    The engine's fitting counts in units: along each axis, the fewest windows that split no stored chunk.
+    """
+    units = [max(widest_gap(positions), 1) for positions in allowed]
+    halos = []
+    run_bytes = source.dtype.itemsize
+    for axis in reversed(source.order):
+        window = windows[axis]
+        unit = units[axis]
+        # A cut costs the rest of a chunk if the windows overlap, and in any case a jump to another stretch of storage.
+        chunk_overhead = widest_gap(source.cuts[axis]) - 1 if window.reach > window.stride else 0
+        overhead = chunk_overhead + _BYTES_LOST_PER_RUN // max(run_bytes, 1)
+        halos.append(
+            HaloAxis(
+                length=ceil_div(window.count, unit),
+                stride=unit * window.stride,
+                span=(unit - 1) * window.stride + window.reach,
+                overhead=max(overhead, 0),
+            )
+        )
+        run_bytes *= window.length
+    fitted = dict(zip(source.order, fit_windows(halos[::-1], max_inputs), strict=True))
+    return [fitted[axis] * unit for axis, unit in enumerate(units)]
+
+
+def tile_windows(
     source: Source,
     windows: Sequence[Window],
     name: str,
@@ -76,45 +116,42 @@ def halo_fields(
     flops: int = 0,
     channel_axis: int | None = None,
     channels_per_window: int = 1,
-) -> dict[str, Any]:
-    """The fields of a HaloPlan. Each window along `channel_axis` (a group) gives `channels_per_window` results."""
+) -> Tiling:
+    """Cuts the result, which is called `name`, into tiles that fit the budget together with their halos.
+
+    A window gives one result, except along a convolution's `channel_axis`, where it gives `channels_per_window`.
+    """
     counts = tuple(window.count for window in windows)
-    scales = [channels_per_window if axis == channel_axis else 1 for axis in range(len(windows))]
-    allowed = tuple(map(_on_results, source.cuts, windows))
-    units = [max(widest_gap(positions), 1) for positions in allowed]
-
-    # The fitting counts in units, the fewest results along each axis that split no stored chunk.
-    halos, run_bytes = [], source.dtype.itemsize
-    for axis in reversed(source.order):
-        window, unit = windows[axis], units[axis]
-        chunk = widest_gap(source.cuts[axis])
-        overhead = (chunk - 1 if window.reach > window.stride else 0) + _BYTES_LOST_PER_RUN // max(run_bytes, 1)
-        span = (unit - 1) * window.stride + window.reach
-        halos.append(HaloAxis(-(-counts[axis] // unit), unit * window.stride, span, max(overhead, 0)))
-        run_bytes *= window.length
-    steps = prod(min(window.stride, max(window.length, 1)) for window in windows)
-    results_per_input = channels_per_window / steps
-    budget = min(
+    inputs_per_window = prod(min(window.stride, max(window.length, 1)) for window in windows)
+    result_bytes_per_input = channels_per_window * dtype.itemsize / inputs_per_window
+    flops_per_input = max(flops, 1) / (max(prod(counts), 1) * inputs_per_window)
+    max_inputs = min(
         block_bytes(memory, [source]) / source.dtype.itemsize,
-        tile_bytes(memory, [source]) / max(results_per_input * dtype.itemsize, 1e-18),
-        MAX_BLOCK_FLOPS * max(prod(counts), 1) * steps / max(flops, 1),
+        tile_bytes(memory, [source]) / max(result_bytes_per_input, 1e-18),
+        MAX_BLOCK_FLOPS / flops_per_input,
     )
-    fitted = dict(zip(source.order, fit_windows(halos[::-1], budget), strict=True))
-    extents = [fitted[axis] * unit for axis, unit in enumerate(units)]
+    allowed = tuple(map(_cuts_on_results, source.cuts, windows))
+    extents = _tile_extents(source, windows, allowed, max_inputs)
+    layout = Layout(
+        shape=counts,
+        order=source.order,
+        cuts=allowed,
+        seams={axis: positions for axis, positions in source.seams.items() if windows[axis].is_identity},
+        element_bytes=source.dtype.itemsize * inputs_per_window,
+        block_bytes=0,
+    )
 
-    seams = {axis: at for axis, at in source.seams.items() if windows[axis] == Window(windows[axis].length)}
-    cuts = cut(Layout(counts, source.order, allowed, seams, source.dtype.itemsize * steps, 0), extents)
-    tiles = Grid(
-        tuple([at * scale for at in positions] for positions, scale in zip(cuts, scales, strict=True)), source.order
-    )
+    # Up to here the axes count windows, and from here on results.
+    scales = [channels_per_window if axis == channel_axis else 1 for axis in range(len(windows))]
+    cuts = zip(cut(layout, extents), scales, strict=True)
+    tiles = Grid(tuple([position * scale for position in positions] for positions, scale in cuts), source.order)
     shape = tuple(count * scale for count, scale in zip(counts, scales, strict=True))
-    inputs = prod(
+    block_size = prod(
         len(window.needed(range(min(extent, window.count)), "zero"))
         for window, extent in zip(windows, extents, strict=True)
     )
-    return {
-        "results": (Result(name, shape, dtype, source.dims, tiles.cuts, tiles.order),),
-        "tiles": tiles,
-        "working_bytes": inputs * source.dtype.itemsize + prod(tiles.largest) * dtype.itemsize,
-        "flops": flops,
-    }
+    return Tiling(
+        results=(Result(name, shape, dtype, source.dims, tiles.cuts, tiles.order),),
+        tiles=tiles,
+        working_bytes=block_size * source.dtype.itemsize + prod(tiles.largest) * dtype.itemsize,
+    )

@@ -1,19 +1,18 @@
-"""`nearest`: each query's best rows of a corpus by cosine, exactly."""
+"""The plan of `nearest`: each query's best rows of a corpus by cosine, exactly."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from tensorcli import options
 from tensorcli.arrays import FLOAT64, INT64, Box, DType, box_size, promoted
 from tensorcli.engine import ranking
 from tensorcli.engine.call import Call, State
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
-from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.reductions import float_type
-from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, choose_extents, cut, layout_of, tile_bytes, widest_gap
 from tensorcli.run.plan import MergingPlan
 
 # An index and a score, in the ranking and again in the results.
@@ -22,6 +21,7 @@ _BYTES_PER_HIT = 32
 _MAX_TILE_QUERIES = 2048
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class NearestPlan(MergingPlan):
     """A tile is a run of queries, and its blocks are runs of the corpus's rows."""
 
@@ -48,40 +48,43 @@ class NearestPlan(MergingPlan):
 
 
 def _row_cuts(source: Source, memory: int, max_rows: int) -> Sequence[int]:
+    """Cuts between runs of whole rows that fit the budget."""
     rows, columns = source.shape
     layout = layout_of([source], (rows, max(columns, 1)), memory)
     layout = layout._replace(cuts=(layout.cuts[0], (0, layout.shape[1])))
     return cut(layout, choose_extents(layout, [0], max_rows))[0]
 
 
-def plan_nearest(
-    corpus: Source, queries: Source, *, top_k: int | str | None = None, dtype: DType | None, memory: int
-) -> NearestPlan:
-    if len(corpus.shape) != 2:
-        raise TensorError(f"{corpus.label}: the corpus needs two axes, rows and features, but has shape {corpus.shape}")
-    if len(queries.shape) not in (1, 2) or queries.shape[-1] != corpus.shape[1]:
-        raise TensorError(
-            f"nearest takes rows of one length, but {queries.label} has shape {queries.shape} "
-            f"and {corpus.label} has shape {corpus.shape}"
-        )
+def plan_nearest(corpus: Source, queries: Source, top_k: int, *, dtype: DType | None, memory: int) -> NearestPlan:
+    """`queries` is one row or a matrix of them, and `top_k` is at most the number of the corpus's rows."""
     rows, columns = corpus.shape
-    k = min(10 if top_k is None else options.integer(top_k, "--top-k", highest=2**63), rows)
-    common, is_one_query = promoted(queries.dtype, corpus.dtype), len(queries.shape) == 1
-    room = min(tile_bytes(memory, [corpus]) // (_BYTES_PER_HIT * max(k, 1)), _MAX_TILE_QUERIES)
-    cuts = (*([] if is_one_query else [_row_cuts(queries, memory // 2, room)]), (0, k) if k else (0,))
-    tiles = Grid(cuts, tuple(range(len(cuts))))
-    tile_queries = 1 if is_one_query else tiles.largest[0]
-    row_cuts = _row_cuts(corpus, memory, 2 * MAX_BLOCK_FLOPS // max(2 * tile_queries * max(columns, 16), 1))
-    block_rows = Grid((row_cuts,), (0,)).largest[0]
+    common_type = promoted(queries.dtype, corpus.dtype)
+    hit_cuts = (0, top_k) if top_k else (0,)
+    if len(queries.shape) == 1:
+        query_count = queries_per_tile = 1
+        tiles = Grid((hit_cuts,), (0,))
+    else:
+        max_queries = min(tile_bytes(memory, [corpus]) // (_BYTES_PER_HIT * max(top_k, 1)), _MAX_TILE_QUERIES)
+        query_cuts = _row_cuts(queries, memory // 2, max_queries)
+        query_count = queries.shape[0]
+        queries_per_tile = widest_gap(query_cuts)
+        tiles = Grid((query_cuts, hit_cuts), (0, 1))
+    # The estimates run at twice the rate of floating point, and a short row costs as much as one of 16 values.
+    flops_per_row = max(queries_per_tile * max(columns, 16), 1)
+    row_cuts = _row_cuts(corpus, memory, MAX_BLOCK_FLOPS // flops_per_row)
 
-    shape, dims = (*queries.shape[:-1], k), (*queries.dims[:-1], None)
-    types = {"indices": INT64, "scores": float_type(common) if dtype is None else dtype}
+    shape = (*queries.shape[:-1], top_k)
+    dims = (*queries.dims[:-1], None)
+    types = {"indices": INT64, "scores": dtype or float_type(common_type)}
+    row_bytes = columns * common_type.itemsize
     return NearestPlan(
-        results=tuple(Result(name, shape, dtype, dims, tiles.cuts, tiles.order) for name, dtype in types.items()),
+        results=tuple(Result(name, shape, types[name], dims, tiles.cuts, tiles.order) for name in types),
         tiles=tiles,
         blocks_per_tile=len(row_cuts) - 1,
-        working_bytes=(block_rows + tile_queries) * columns * common.itemsize + tile_queries * k * _BYTES_PER_HIT,
-        flops=2 * rows * columns * (1 if is_one_query else queries.shape[0]),
-        cosine=Reduction(("cosine",), common, (FLOAT64,), columns, refuse_overflow=False),
+        working_bytes=widest_gap(row_cuts) * row_bytes + queries_per_tile * (row_bytes + top_k * _BYTES_PER_HIT),
+        flops=2 * rows * columns * query_count,
+        cosine=Reduction(
+            ops=("cosine",), dtype=common_type, result_types=(FLOAT64,), group_size=columns, refuse_overflow=False
+        ),
         row_cuts=row_cuts,
     )

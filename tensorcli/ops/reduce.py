@@ -1,35 +1,42 @@
-"""`reduce`, and the plan that every op with a state for each group shares."""
+"""The plan of every command that reduces groups of elements to one result each."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 from math import prod
 from typing import Any
 
-from tensorcli import options
-from tensorcli.arrays import FLOAT64, Box, Dims, DType, Shape, box_shape, box_size, whole
+from tensorcli.arrays import Box, Cuts, Dims, Shape, box_shape, box_size
 from tensorcli.engine.call import Call, State
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
-from tensorcli.ops.reductions import RESULT_TYPES, op_names
-from tensorcli.run.grid import Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.grid import Grid, Layout, broadcast_box, choose_extents, cut, layout_of, tile_bytes
 from tensorcli.run.plan import MergingPlan
 
-# Each block loads and stores its tile's state, so it should hold several elements of each group.
+# Each block loads and stores its tile's accumulator, so it should hold at least this many elements of each group.
 _WANTED_DEPTH = 8
+_OPS_THAT_GIVE_POSITIONS = {"argmax", "argmin", "worst_index"}
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReducePlan(MergingPlan):
+    """A tile is a box on the kept axes. Its blocks share that box, and divide the reduced axes among them."""
+
     reduction: Reduction
+    # The reduced axes.
     axes: tuple[int, ...]
+    # What the sources broadcast to.
     shape: Shape
     source_shapes: tuple[Shape, ...]
-    # Cut along the reduced axes only.
+    # One tile's blocks: cut along the reduced axes, and of length 1 along the kept ones.
     blocks: Grid
-    # Each kept axis, with its place in the result.
+    # Each kept axis, with its place among the result's axes.
     kept: tuple[tuple[int, int], ...]
-    # In storage order, as the engine takes them: a bit for each reduced axis, and each axis's step in argmax's index.
+    # These two are in storage order, as the engine takes them. One has a bit set for each reduced axis, and the other
+    # says how much a step along each axis adds to the index that argmax reports.
     reduced_bits: int
     index_steps: tuple[int, ...]
 
@@ -44,11 +51,12 @@ class ReducePlan(MergingPlan):
         return tuple(box if shape == self.shape else broadcast_box(box, shape) for shape in self.source_shapes)
 
     def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
-        order, first_index = self.blocks.order, 0
+        order = self.blocks.order
         if len(inputs) > 1:
             shape = box_shape(self._box(tile, block))
             inputs = [values.broadcast(shape) for values in inputs]
-        if block:
+        first_index = 0
+        if block > 0:
             box = self.blocks.cell(block)
             first_index = sum(box[axis].start * step for axis, step in zip(order, self.index_steps, strict=True))
         operands = [values.transpose(order) for values in inputs]
@@ -59,8 +67,8 @@ class ReducePlan(MergingPlan):
         return self.reduction.merge(states, box_size(tile), out)
 
     def facts(self) -> dict[str, Any]:
-        lengths = [(self.shape[axis], axis in self.axes) for axis in self.blocks.order if self.shape[axis] > 1]
-        loop = "rows" if not lengths or lengths[-1][1] else "columns"
+        long_axes = [axis for axis in self.blocks.order if self.shape[axis] > 1]
+        loop = "columns" if long_axes and long_axes[-1] not in self.axes else "rows"
         return {
             "kernel": f"{', '.join(self.reduction.ops)} of {self.reduction.dtype} by {loop}",
             "axes": list(self.axes),
@@ -68,16 +76,33 @@ class ReducePlan(MergingPlan):
             "skip_nan": self.reduction.skip_nan,
         }
 
+    def depends_on_order(self, axis: int) -> bool:
+        is_kept = axis + len(self.shape) not in self.axes
+        gives_positions = not _OPS_THAT_GIVE_POSITIONS.isdisjoint(self.reduction.ops)
+        is_paired = any(len(shape) >= -axis and shape[axis] > 1 for shape in self.source_shapes[1:])
+        return is_kept or gives_positions or is_paired
+
 
 def axis_bits(axes: Sequence[int], order: Sequence[int]) -> int:
     """A bit for each of `axes`, at its place in storage order."""
     return sum(1 << place for place, axis in enumerate(order) if axis in axes)
 
 
-def plan_groups(
+def broadcast_axes(sources: Sequence[Source]) -> tuple[Shape, Dims]:
+    """The shape that one or two sources broadcast to, and each axis's name from the first source that has one."""
+    if len(sources) == 1:
+        return sources[0].shape, sources[0].dims
+    a, b = sources
+    lengths = list(zip_longest(reversed(a.shape), reversed(b.shape), fillvalue=1))
+    if any(one != other and 1 not in (one, other) for one, other in lengths):
+        raise TensorError(f"the shapes of {a.label}, {a.shape}, and {b.label}, {b.shape}, do not broadcast")
+    shape = [other if one == 1 else one for one, other in lengths]
+    dims = [one or other for one, other in zip_longest(reversed(a.dims), reversed(b.dims))]
+    return tuple(reversed(shape)), tuple(reversed(dims))
+
+
+def plan_reduction(
     sources: Sequence[Source],
-    shape: Shape,
-    dims: Dims,
     axes: Sequence[int],
     reduction: Reduction,
     *,
@@ -85,104 +110,69 @@ def plan_groups(
     memory: int,
     names: Sequence[str] | None = None,
 ) -> ReducePlan:
-    """Cuts a reduction over `axes` of sources that broadcast to `shape`. Results take their ops' names by default."""
+    """Reduces `axes` of the shape that the sources broadcast to. By default the results take their ops' names."""
+    shape, dims = broadcast_axes(sources)
     layout = layout_of(sources, shape, memory)
     kept = [axis for axis in range(len(shape)) if axis not in axes]
-    group_bytes = reduction.state_bytes(1) + sum(dtype.itemsize for dtype in reduction.result_types)
-    max_groups = tile_bytes(memory, sources) // group_bytes
-    if not any(source.forward_only for source in sources):
-        depth = max(1, min(_WANTED_DEPTH, reduction.group_size))
-        max_groups = min(max_groups, layout.block_bytes // (layout.element_bytes * depth))
-    extents = choose_extents(layout, kept, max_groups)
-    # A state for an array in memory is all that its blocks would cost, so it has none if the budget forbids.
-    if all(source.in_memory for source in sources) and any(extents[axis] < shape[axis] for axis in axes):
-        max_groups = min(max_groups, memory // group_bytes)
-        extents = choose_extents(layout, kept, max_groups)
+    bytes_per_group = reduction.state_bytes(1) + sum(dtype.itemsize for dtype in reduction.result_types)
+    extents = _block_extents(sources, layout, kept, reduction.group_size, bytes_per_group, memory)
     cuts = cut(layout, extents)
 
-    shown = list(range(len(shape))) if keepdims else kept
+    result_axes = list(range(len(shape))) if keepdims else kept
     tiles = Grid(
-        tuple((0, 1) if axis in axes else cuts[axis] for axis in shown),
-        tuple(shown.index(axis) for axis in layout.order if axis in shown),
+        cuts=tuple((0, 1) if axis in axes else cuts[axis] for axis in result_axes),
+        order=tuple(result_axes.index(axis) for axis in layout.order if axis in result_axes),
     )
-    result_shape = tuple(1 if axis in axes else shape[axis] for axis in shown)
-    result_dims = tuple(dims[axis] for axis in shown)
-    # An empty group still takes one block, which gives it the op's identity.
-    depth_cuts = tuple((0, 1) if axis in kept else cuts[axis] if shape[axis] else (0, 0) for axis in range(len(shape)))
-    if not reduction.group_size:
-        depth_cuts = tuple((0, span.stop) for span in whole(shape))
-    blocks = Grid(depth_cuts, layout.order)
+    result_shape = tuple(1 if axis in axes else shape[axis] for axis in result_axes)
+    result_dims = tuple(dims[axis] for axis in result_axes)
+    results = tuple(
+        Result(name, result_shape, dtype, result_dims, tiles.cuts, tiles.order)
+        for name, dtype in zip(names or reduction.ops, reduction.result_types, strict=True)
+    )
+    blocks = Grid(_cuts_within_tile(shape, kept, cuts, reduction.group_size), layout.order)
+    groups_per_tile = prod(extents[axis] for axis in kept)
     return ReducePlan(
-        results=tuple(
-            Result(name, result_shape, dtype, result_dims, tiles.cuts, tiles.order)
-            for name, dtype in zip(names or reduction.ops, reduction.result_types, strict=True)
-        ),
+        results=results,
         tiles=tiles,
         blocks_per_tile=blocks.count,
-        working_bytes=prod(extents) * layout.element_bytes + prod(extents[axis] for axis in kept) * group_bytes,
+        working_bytes=prod(extents) * layout.element_bytes + groups_per_tile * bytes_per_group,
         reduction=reduction,
         axes=tuple(sorted(axes)),
         shape=shape,
         source_shapes=tuple(source.shape for source in sources),
         blocks=blocks,
-        kept=tuple((axis, shown.index(axis)) for axis in kept),
+        kept=tuple((axis, result_axes.index(axis)) for axis in kept),
         reduced_bits=axis_bits(axes, layout.order),
-        index_steps=tuple(
-            prod(shape[later] for later in axes if later > axis) if axis in axes else 0 for axis in layout.order
-        ),
+        index_steps=tuple(_index_step(shape, axes, axis) for axis in layout.order),
     )
 
 
-def _reduced_axes(
-    source: Source, axes: options.Axes | None, keep_axes: options.Axes | None, noop_with_empty_axes: bool, to_end: bool
-) -> Sequence[int]:
-    every = range(len(source.shape))
-    given = () if axes is None else options.axes(axes, source.dims, source.label)
-    if axes is not None and keep_axes is not None:
-        raise TensorError("give --axes or --keep-axes, not both")
-    if to_end:
-        if len(given) != 1:
-            raise TensorError("--to-end needs exactly one axis in --axes, to start from")
-        return every[given[0] :]
-    if keep_axes is not None:
-        kept = options.axes(keep_axes, source.dims, source.label)
-        return [axis for axis in every if axis not in kept]
-    return given or (() if noop_with_empty_axes else every)
+def _block_extents(
+    sources: Sequence[Source], layout: Layout, kept: Sequence[int], group_size: int, bytes_per_group: int, memory: int
+) -> list[int]:
+    """A block's length along each axis. The lengths along the kept axes are the tile's too."""
+    max_groups = tile_bytes(memory, sources) // bytes_per_group
+    # A stream must be read in storage order, however few elements of each group that puts in a block.
+    if not any(source.forward_only for source in sources):
+        depth = max(1, min(_WANTED_DEPTH, group_size))
+        max_groups = min(max_groups, layout.block_bytes // (layout.element_bytes * depth))
+    extents = choose_extents(layout, kept, max_groups)
+
+    # Arrays in memory get tiles larger than the budget, because a tile of one block goes straight into the result.
+    # A tile of several blocks needs an accumulator between them, and that must fit.
+    has_several_blocks = any(extents[axis] < length for axis, length in enumerate(layout.shape) if axis not in kept)
+    if has_several_blocks and all(source.in_memory for source in sources):
+        extents = choose_extents(layout, kept, min(max_groups, memory // bytes_per_group))
+    return extents
 
 
-def plan_reduce(
-    source: Source,
-    *,
-    op: str | Sequence[str],
-    axes: options.Axes | None = None,
-    keep_axes: options.Axes | None = None,
-    keepdims: bool = False,
-    noop_with_empty_axes: bool = False,
-    to_end: bool = False,
-    coeff: float | str | None = None,
-    ddof: float | str = 0,
-    skip_nan: bool | None = None,
-    dtype: DType | None,
-    memory: int,
-) -> ReducePlan:
-    ops = op_names(op)
-    reduced = _reduced_axes(source, axes, keep_axes, noop_with_empty_axes, to_end)
-    group_size = prod(source.shape[axis] for axis in reduced)
-    if not group_size and (undefined := [name for name in ops if name in ("argmax", "argmin")]):
-        raise TensorError(f"{source.label}: {undefined[0]} has no answer over an empty axis (shape {source.shape})")
+def _cuts_within_tile(shape: Shape, kept: Sequence[int], cuts: Cuts, group_size: int) -> Cuts:
+    if group_size == 0:
+        # An empty group still takes one block, which gives it the op's identity.
+        return tuple((0, length) for length in shape)
+    return tuple((0, 1) if axis in kept else cuts[axis] for axis in range(len(shape)))
 
-    types = [RESULT_TYPES[name](source.dtype) for name in ops]
-    if coeff is not None:
-        types = [natural if natural.kind == "f" else FLOAT64 for natural in types]
-    reduction = Reduction(
-        ops,
-        source.dtype,
-        tuple(natural if dtype is None else dtype for natural in types),
-        group_size,
-        refuse_overflow=dtype is not None,
-        skip_nan=bool(source.marks_missing if skip_nan is None else skip_nan),
-        # Adding zero drops the sign of -0.0, which caches cannot tell from 0.0.
-        coeff=1.0 if coeff is None else options.number(coeff, "--coeff") + 0.0,
-        ddof=options.number(ddof, "--ddof", lowest=0),
-    )
-    return plan_groups([source], source.shape, source.dims, reduced, reduction, keepdims=keepdims, memory=memory)
+
+def _index_step(shape: Shape, axes: Sequence[int], axis: int) -> int:
+    """An index counts a group's elements in C order, over the reduced axes alone."""
+    return prod(shape[later] for later in axes if later > axis) if axis in axes else 0

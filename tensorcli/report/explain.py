@@ -29,7 +29,7 @@ def plan_facts(
             {"name": each.name, **_array_facts(each), "output": outputs.get(each.name)} for each in plan.results
         ],
         **plan.facts(),
-        "passes": 2 if plan.first else 1,
+        "passes": 2 if plan.first_pass else 1,
         "blocks": block_count(plan),
         "block_shape": box_shape(plan.reads(plan.tiles.cell(0), 0)[0]) if plan.tiles.count else None,
         "tiles": plan.tiles.count,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcli.formats.sink import Result, Sink
+from tensorcli.report.printing import is_held
 
 
 class Presenter(ABC):
@@ -16,6 +17,10 @@ class Presenter(ABC):
     @abstractmethod
     def sink(self, label: str, results: Sequence[Result]) -> Sink:
         """Takes the results of the job on the input called `label`."""
+
+    def holds_back(self, results: Sequence[Result]) -> bool:
+        """Whether the sink for these results prints nothing before its commit."""
+        return is_held(results)
 
     def finish(self) -> None:  # noqa: B027
         """Shows whatever waited for the end of the batch."""

@@ -29,8 +29,12 @@ class Notation(ABC):
         return ""
 
 
+def is_held(results: Sequence[Result]) -> bool:
+    return prod(results[0].shape) <= _MAX_HELD
+
+
 def printing_sink(results: Sequence[Result], notations: Sequence[Notation]) -> Sink:
-    return (_Held if prod(results[0].shape) <= _MAX_HELD else _Streamed)(results, notations)
+    return _Held(results, notations) if is_held(results) else _Streamed(results, notations)
 
 
 class _Held(ArraySink):

@@ -74,9 +74,9 @@ class Executor:
                 if source.forward_only and not _reads_forward(plan, place, source):
                     sources[place] = self._random_access(source)
                     monitor.lap("read")
-            if plan.first:
-                gathered = ArraySink(plan.first.results)
-                self._fill(plan.first, sources[:1], gathered, monitor)
+            if plan.first_pass:
+                gathered = ArraySink(plan.first_pass.results)
+                self._fill(plan.first_pass, sources[:1], gathered, monitor)
                 sources += [read.MemorySource(array, name) for name, array in gathered.arrays.items()]
             self._fill(plan, sources, sink, monitor)
         except Misfit as misfit:
@@ -84,11 +84,6 @@ class Executor:
         finally:
             for source in sources:
                 source.close()
-
-    def arrays(self, plan: Plan, sources: Sequence[Source], monitor: Monitor) -> dict[str, Strided]:
-        sink = ArraySink(plan.results)
-        self.run(plan, sources, sink, monitor)
-        return sink.arrays
 
     def facts(self) -> dict[str, Any]:
         """What `--bench` shows of where the work runs, if that is not here."""
@@ -113,7 +108,7 @@ class Executor:
 
 
 def block_count(plan: Plan) -> int:
-    return plan.tiles.count * plan.blocks_per_tile + (block_count(plan.first) if plan.first else 0)
+    return plan.tiles.count * plan.blocks_per_tile + (block_count(plan.first_pass) if plan.first_pass else 0)
 
 
 def misfit_error(plan: Plan, label: str, misfit: Misfit) -> TensorError:
@@ -133,7 +128,7 @@ def _tile_buffer(result: Result, tile: Box, sink: Sink, spare: dict[str, memoryv
 
 def _reads_forward(plan: Plan, place: int, source: Source) -> bool:
     """Whether the plan reads this source in one pass, as unbroken stretches of storage that never start earlier."""
-    if plan.first and place == 0:
+    if plan.first_pass and place == 0:
         return False
     previous = 0
     for number in range(plan.tiles.count):

@@ -64,6 +64,10 @@ def tile_bytes(memory: int, sources: Sequence[Source]) -> int:
     return block_bytes(memory, sources) // 2
 
 
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
 def widest_gap(positions: Sequence[int]) -> int:
     if isinstance(positions, range):
         return positions.step if len(positions) > 1 else 0
@@ -118,7 +122,7 @@ def choose_extents(layout: Layout, limited: Collection[int] = (), limit: int = 0
 
 def cut(layout: Layout, extents: Sequence[int]) -> Cuts:
     """Cuts at most `extents` apart, on the layout's own cuts. An empty axis has no cells."""
-    cells = prod(-(-max(length, 1) // extent) for length, extent in zip(layout.shape, extents, strict=True))
+    cells = prod(ceil_div(max(length, 1), extent) for length, extent in zip(layout.shape, extents, strict=True))
     if cells > MAX_CELLS:
         raise TensorError(
             f"shape {layout.shape} would take {cells:,} blocks, and the limit is {MAX_CELLS:,}; "

@@ -1,18 +1,34 @@
 """Where a run's time goes, and how far it has come."""
 
-from collections.abc import Callable
 from time import perf_counter
+from typing import Protocol
 
 STAGES = ("open", "read", "compute", "write")
 
 
+class Listener(Protocol):
+    """Is told of progress, as a progress bar is."""
+
+    def begin(self, label: str, number: int, count: int) -> None:
+        """Work starts on the job at position `number` among `count`."""
+
+    def on_blocks(self, done: int, expected: int) -> None: ...
+
+
 class Monitor:
-    def __init__(self, on_progress: Callable[[int, int], None] | None = None) -> None:
-        """`on_progress` is called with the blocks done and the blocks expected."""
+    def __init__(self, listener: Listener | None = None) -> None:
         self.seconds = dict.fromkeys(STAGES, 0.0)
-        self.done = self.expected = 0
-        self._on_progress = on_progress
+        # Blocks of the current job.
+        self.done = 0
+        self.expected = 0
+        self._listener = listener
         self._since = perf_counter()
+
+    def begin(self, label: str, number: int, count: int) -> None:
+        self.done = 0
+        self.expected = 0
+        if self._listener:
+            self._listener.begin(label, number, count)
 
     def lap(self, stage: str) -> None:
         """Charges the time since the last lap to `stage`."""
@@ -20,7 +36,11 @@ class Monitor:
         self.seconds[stage] += now - self._since
         self._since = now
 
+    def skip_lap(self) -> None:
+        """Charges the time since the last lap to no stage."""
+        self._since = perf_counter()
+
     def advance(self, blocks: int) -> None:
         self.done += blocks
-        if self._on_progress:
-            self._on_progress(self.done, self.expected)
+        if self._listener:
+            self._listener.on_blocks(self.done, self.expected)

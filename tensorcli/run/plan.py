@@ -1,8 +1,9 @@
-"""What an op hands to an executor."""
+"""What a command hands to an executor."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, dataclass_transform
+from dataclasses import dataclass
+from typing import Any, TypedDict
 
 from tensorcli.arrays import Box
 from tensorcli.engine.call import Call, State
@@ -11,19 +12,17 @@ from tensorcli.formats.sink import Result
 from tensorcli.run.grid import Grid
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class _Frozen:
-    """Subclasses are frozen dataclasses, but for the milliseconds that making one adds to every command's start."""
+class Tiling(TypedDict):
+    """The fields of a `Plan` that say how its results are cut, for the kinds of plan that share a way of cutting."""
 
-    def __init__(self, **fields: Any) -> None:
-        self.__dict__.update(fields)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError("a plan cannot be changed")
+    results: tuple[Result, ...]
+    tiles: Grid
+    working_bytes: int
 
 
-class Plan(_Frozen, ABC):
-    """A job, cut up from its inputs' metadata alone. It holds no data and no source.
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Plan(ABC):
+    """A job's work, cut up from its inputs' metadata alone. It holds no data and no source.
 
     The results are made tile by tile. Each tile takes the same number of blocks, in order; a block is one read of each
     source. None of the cuts depends on the number of threads or workers.
@@ -38,7 +37,7 @@ class Plan(_Frozen, ABC):
     # Floating-point operations in all, for jobs that are bound by those and not by memory.
     flops: int = 0
     # Runs beforehand on the first source. Its results, which are small, are then appended to the sources.
-    first: "Plan | None" = None
+    first_pass: "Plan | None" = None
 
     @abstractmethod
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
@@ -46,14 +45,19 @@ class Plan(_Frozen, ABC):
 
     @abstractmethod
     def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
-        """The work of taking a block into the tile's state, on views of `inputs` and then `out`, in their order.
+        """The engine call that takes a block, whose values are `inputs`, into the tile's accumulator.
 
-        The tile's last block comes with `out` to fill instead: an array for each result, dense in the result's order.
+        The tile's last block comes with `out`, and its call fills that instead: an array for each result, dense in the
+        result's order. The call's arrays are views of `inputs` and then of `out`, in the same order.
         """
 
     @abstractmethod
     def facts(self) -> dict[str, Any]:
         """What `--explain` shows of this kind of plan, as plain data, with the kernel under "kernel"."""
+
+    def depends_on_order(self, axis: int) -> bool:
+        """Whether reordering the first source along `axis`, counted back from -1, changes more than the rounding."""
+        return True
 
 
 class MergingPlan(Plan):

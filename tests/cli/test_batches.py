@@ -10,7 +10,8 @@ import pytest
 from cli.running import refusal, succeeds, tensorcli
 
 import tensorcli as api
-from tensorcli import jobs
+from tensorcli.commands.batch import Batch
+from tensorcli.commands.reduce import Reduce
 
 
 def test_a_failing_input_stops_no_other() -> None:
@@ -56,12 +57,12 @@ def test_a_plan_serves_again_only_for_the_same_metadata() -> None:
     np.save("fortran.npy", np.asfortranarray(np.load("a.npy")))
     np.save("wide.npy", np.load("a.npy").astype(float))
 
-    def prepare(name: str, like: jobs.Job | None = None) -> jobs.Job:
-        return jobs.prepare("reduce", [name], {}, {"op": "sum"}, jobs.Reading(), like=like)
+    def shares_the_plan(name: str) -> bool:
+        batch = Batch(Reduce(["a.npy", name], "sum"))
+        return batch.job(0).plan is batch.job(1).plan
 
-    first = prepare("a.npy")
     names = ["b.npy", "fortran.npy", "wide.npy", "named.h5"]
-    assert [prepare(name, first).plan is first.plan for name in names] == [True, False, False, False]
+    assert list(map(shares_the_plan, names)) == [True, False, False, False]
 
 
 def recorded(path: str, name: str) -> str:

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from cli.running import refusal, succeeds, tensorcli
 
-from tensorcli import TensorError
-from tensorcli.comparing import compare
+from tensorcli import TensorError, compare
 
 
 def dump(path: str, arrays: dict[str, object]) -> None:
@@ -58,9 +57,9 @@ def test_dumps_are_paired_in_natural_order() -> None:
 
 
 def test_what_cannot_be_compared_never_passes() -> None:
-    dump("x.h5", {"fine": [1], "text": "same"})
+    dump("x.h5", {"fine": [1], "link": h5py.ExternalLink("gone.h5", "x")})
     ended = tensorcli("compare x.h5 x.h5 --json")
-    assert ended.status == 2 and "x.h5:text" in ended.err
+    assert ended.status == 2 and "x.h5:link" in ended.err
     assert [each["equal"] for each in ended.objects] == [True, False]
 
 

@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from cli.running import finish, start, succeeds
 
+from tensorcli.cli.commands import COMMANDS
+
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, /dev/full or nameless files")
 
 
@@ -158,9 +160,8 @@ def test_a_job_on_npy_files_loads_no_heavy_library(line: str) -> None:
     ended = finish(start(line, setup=setup, stdout=subprocess.DEVNULL))
     loaded = set(ended.err.split())
     assert ended.status == 0, ended.err
-    assert {name for name in loaded if name.startswith("tensorcli.cli.commands.")} == {
-        f"tensorcli.cli.commands.{line.split()[0]}"
-    }
+    definitions = {name for name in COMMANDS if f"tensorcli.commands.{name}" in loaded}
+    assert definitions == {line.split()[0]}
     assert not loaded & {"numpy", "rich", "h5py", "PIL", "imagecodecs", "distributed"}
 
 

@@ -1,14 +1,16 @@
 """Command lines as people type them, right and wrong."""
 
 import random
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from cli.running import refusal, succeeds, tensorcli
 
 from tensorcli import __version__
-from tensorcli.cli.program import COMMANDS
+from tensorcli.cli.commands import COMMANDS
 
 
 @pytest.mark.parametrize(
@@ -36,10 +38,35 @@ def test_spellings_of_one_job(line: str) -> None:
     assert succeeds(f"reduce {line}").out == "60.0\n92.0\n124.0\n"
 
 
-def test_a_file_is_never_taken_for_part_of_a_list_or_for_a_pattern() -> None:
-    for name in ("2", "[a].npy"):
+def test_a_file_is_never_taken_for_a_pattern() -> None:
+    shutil.copy("b.npy", "[a].npy")
+    assert succeeds("reduce max --keep-axes 0 [a].npy").out == "111.0\n123.0\n"
+
+
+def test_a_number_that_is_also_a_file_is_ambiguous() -> None:
+    shutil.copy("b.npy", "2")
+    assert "--axes 0,2 for the number, or ./2" in refusal("reduce max a.npy --axes 0 2")
+    assert succeeds("reduce max --keep-axes 0 ./2").out == "111.0\n123.0\n"
+    assert succeeds("reduce max 2 --keep-axes 0").out == "111.0\n123.0\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("2/", "sum a.npy --axes 0 2"),
+        ("2", "sum a.npy --axes 0, 2"),
+        ("lon", "sum named.h5 --axes time lon"),
+        ("lon/", "sum named.h5 --axes time, lon"),
+        ("-axes", "sum a.npy -axes 0,2"),
+        (":", "sum a.npy --keep-axes 1 --slice :, :"),
+    ],
+)
+def test_nothing_else_in_the_folder_changes_a_command(name: str, line: str) -> None:
+    if name.endswith("/"):
+        Path(name).mkdir()
+    else:
         shutil.copy("b.npy", name)
-        assert succeeds("reduce max --keep-axes 0", name).out == "111.0\n123.0\n"
+    assert succeeds(f"reduce {line}").out == "60.0\n92.0\n124.0\n"
 
 
 def test_ops_may_have_spaces_after_their_commas() -> None:
@@ -79,6 +106,7 @@ def test_ops_may_have_spaces_after_their_commas() -> None:
         ("cosine a.npy b.npy -", "every input needs it"),
         ("cosine a.npy '?.npy'", "matches 2 files"),
         ("contrast a.npy", "--factor"),
+        ("compare a.npy a.npy --dtype float32", "compare takes no --dtype"),
         ("", "Commands:"),
     ],
 )
@@ -109,7 +137,7 @@ def test_spellings_of_the_output(option: str) -> None:
 
 
 def test_files_named_like_ops_or_options_are_inputs() -> None:
-    for name in ("std", "\N{EM DASH}axes"):
+    for name in ("std", "./\N{EM DASH}axes"):
         shutil.copy("b.npy", name)
         assert succeeds("reduce max", name).out == "123.0\n"
 
@@ -138,7 +166,7 @@ def test_a_used_option_gets_none(line: str) -> None:
 JOBS = {
     "reduce mean,argmax named.h5": "--axes --keep-axes --coeff --ddof --to-end= --keepdims= --skip-nan=",
     "pool avg a.npy --axes 1,2 --kernel 2": "--stride --dilation --pad --ceil-mode= --count-pad=",
-    "pool max named.h5": "--kernel --axes --global=",
+    "pool max named.h5 --global": "--kernel --axes --stride",
     "conv a.npy b.npy": "--stride --dilation --pad --groups --bias --channels-last=",
     "filter named.h5 row.npy": "--axes --border --flip=",
     "contrast a.npy --factor 2 --channel-axis 1": "--factor --per-image=",
@@ -151,18 +179,37 @@ COMMON = "--slice --dtype --concat --dataset --memory --threads --json= --explai
 PIECES = [*"0123,,::-. ()[]x", "", "-1", "...", "1e999", "nan", "9" * 25, "same", "lat", "u16", "None", "²", "\udcff"]
 
 
+# Text that belongs in a traceback, and shows that a message was not written for the user.
+INTERNALS = re.compile(r"Error\b|Traceback|unexpected|NoneType|object at 0x|invalid literal|could not convert")
+
+
+def shows_the_cause(message: str, words: list[str]) -> bool:
+    """Whether it names one of the options or values that were added, or else the input that they do not suit."""
+    options = [word.lstrip("-") for word in words if word.startswith("--")]
+    values = [repr(word) for word in words if not word.startswith("--")]
+    return any(text in message for text in (*options, *values, ".npy", ".h5", " file"))
+
+
 @pytest.mark.parametrize("job", JOBS)
-def test_random_options_give_a_result_or_a_message(job: str, seed: int) -> None:
+def test_random_options_give_a_result_or_name_the_cause(job: str, seed: int) -> None:
     np.save("row.npy", np.ones(3))
     np.save("rows.npy", np.eye(3))
     draw = random.Random(f"{job}{seed}")
+    results = 0
     for _ in range(150):
         words = []
         for option in draw.sample([*JOBS[job].split(), *COMMON.split()], draw.randint(1, 2)):
             value = "".join(draw.choices(PIECES, k=draw.choice([1, 1, 1, 2, 3, 5])))
             words += [option[:-1]] if option.endswith("=") else [option, value]
         ended = tensorcli(job, *words, terminal=draw.random() < 0.1)
-        assert ended.status in (0, job.startswith("compare")) or ended.err.startswith("tensorcli: "), words
+        if ended.status == 2:
+            assert ended.err.startswith("tensorcli: ") and not INTERNALS.search(ended.err), (words, ended.err)
+            assert shows_the_cause(ended.err, words), (words, ended.err)
+        else:
+            assert ended.status == 0 or (ended.status == 1 and job.startswith("compare")), words
+            results += 1
+    # Flags and small numbers are valid, so a program that refused everything would fail here.
+    assert results >= 5
 
 
 def test_an_output_without_its_flag() -> None:

@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 from distributed import Client
+from planning import job_of_command, results_of
 
-from tensorcli import jobs
-from tensorcli.run.monitor import Monitor
+from tensorcli.commands.reduce import Reduce
 
 HOST = "127.0.0.1"
 PATIENCE = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"
@@ -66,9 +66,9 @@ class Cluster:
             process.wait()
 
 
-def job_of(op, data, *, axes=None, memory="1M", **reading):
-    return jobs.prepare("reduce", data, {}, {"op": op, "axes": axes}, jobs.Reading(**reading), memory=memory)
+def job_of(op, data, *, memory="1M", **options):
+    return job_of_command(Reduce(data, op, memory=memory, as_given=True, **options))
 
 
 def bits(executor, job, on_progress=None):
-    return [values.numpy().tobytes() for values in executor.arrays(*job, Monitor(on_progress)).values()]
+    return [values.tobytes() for values in results_of(executor, job, on_progress).values()]

@@ -1,6 +1,7 @@
 """Each command on a cluster, against the same command in one process."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import dask.config
 import h5py
@@ -12,7 +13,7 @@ import tensorcli
 from tensorcli.run.cluster import ClusterExecutor, task_count
 from tensorcli.run.cluster.parcel import Parcel
 from tensorcli.run.cpus import thread_count
-from tensorcli.run.executor import Executor, block_count
+from tensorcli.run.executor import ArraySink, Executor, block_count
 from tensorcli.run.monitor import Monitor
 
 RANDOM = np.random.default_rng(1)
@@ -89,8 +90,8 @@ def test_one_executor_runs_a_batch_and_leaves_nothing_behind(shards, cluster, ex
 
 def test_progress_and_stages_are_reported(shards, executor):
     job, reports = job_of("std", shards, concat=0), []
-    monitor = Monitor(lambda done, expected: reports.append((done, expected)))
-    executor.arrays(*job, monitor)
+    monitor = Monitor(SimpleNamespace(on_blocks=lambda done, expected: reports.append((done, expected))))
+    executor.run(job.plan, job.sources, ArraySink(job.plan.results), monitor)
     assert len(reports) > 2 and reports == sorted(reports)
     assert reports[-1] == (block_count(job.plan),) * 2
     assert all(seconds > 0 for seconds in monitor.seconds.values())
@@ -99,7 +100,7 @@ def test_progress_and_stages_are_reported(shards, executor):
 
 def test_tasks_wait_for_a_slow_sink(shards, cluster, executor):
     job, held = job_of("sum", shards, axes=-1, concat=0, memory="256K"), []
-    executor.arrays(*job, Monitor(lambda *_: held.append(len(cluster.task_keys())) if not held else None))
+    bits(executor, job, lambda *_: held.append(len(cluster.task_keys())) if not held else None)
     assert held[0] <= 16 < task_count(job.plan)
 
 
@@ -111,7 +112,8 @@ def test_engine_threads_stay_within_a_workers_cpus(cluster):
 def test_tasks_reuse_sources_but_never_share_them(tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file.create_dataset("x", data=np.ones(100), chunks=(10,))
-    parcel = Parcel.of(*job_of("sum", [tmp_path / "x.h5"]), 1)
+    job = job_of("sum", [tmp_path / "x.h5"])
+    parcel = Parcel.of(job.plan, job.sources, 1)
     with parcel.reader() as first, parcel.reader() as second:
         assert first.sources[0] is not second.sources[0]
     with parcel.reader() as third:

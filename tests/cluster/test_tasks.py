@@ -4,10 +4,11 @@ from itertools import chain
 
 import numpy as np
 import pytest
+from planning import job_of_command
 
+from tensorcli.commands.convert import Convert
+from tensorcli.commands.reduce import Reduce
 from tensorcli.formats.read import array_source
-from tensorcli.ops.convert import plan_convert
-from tensorcli.ops.reduce import plan_reduce
 from tensorcli.run.cluster import task_count
 from tensorcli.run.cluster.tasks import FAN_IN, tasks_of
 
@@ -22,7 +23,7 @@ def stored(*shape):
 @pytest.mark.parametrize("rows", [0, 1, 70, 333, 1100, 9000])
 @pytest.mark.parametrize(("width", "axes"), [(1000, None), (1000, 0), (1000, 1), (100_000, 0)])
 def test_tasks_cover_each_block_once_and_in_order(rows, width, axes):
-    plan = plan_reduce(stored(rows, width), op="std", axes=axes, dtype=None, memory=1 << 20)
+    plan = job_of_command(Reduce(stored(rows, width), "std", axes, memory="1M")).plan
     tasks, unmerged, finished = list(tasks_of(plan)), {}, []
     for task in tasks:
         if task.merges:
@@ -43,12 +44,12 @@ def test_tasks_cover_each_block_once_and_in_order(rows, width, axes):
 
 @pytest.mark.parametrize(("frames", "fewest", "most"), [(4096, 32, 64), (4_000_000, 3000, 6000)])
 def test_tasks_are_few_but_enough(frames, fewest, most):
-    plan = plan_reduce(stored(frames, 512, 512), op="mean,std", axes=0, dtype=None, memory=256 << 20)
+    plan = job_of_command(Reduce(stored(frames, 512, 512), "mean,std", axes=0)).plan
     assert fewest <= task_count(plan) <= most
 
 
 def test_results_of_a_task_fit_the_working_memory():
-    plan = plan_convert(stored(100_000, 1000), dtype=None, memory=1 << 20)
+    plan = job_of_command(Convert(stored(100_000, 1000), memory="1M")).plan
     tile_bytes = np.prod(plan.tiles.largest) * 4
     assert all(len(task.tiles) * tile_bytes <= plan.working_bytes for task in tasks_of(plan))
 

@@ -154,3 +154,43 @@ def test_the_first_of_equal_extremes_in_far_apart_tiles(dtype, order):
     values = np.zeros((700, 900), dtype, order)
     values[[650, 300, 3, 3], [2, 500, 880, 890]] = 1
     assert reduce(values, "argmax") == 3 * 900 + 880
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "i4", "i8"])
+@pytest.mark.parametrize("weight_type", ["i1", "i4", "f4", "f8"])
+def test_integer_convolution_is_exact(instruction_set, dtype, weight_type):
+    rng = np.random.default_rng(0)
+    limits = np.iinfo("i4" if dtype == "i8" else dtype)
+    x = rng.integers(max(limits.min, limits.max // 2), limits.max, (1, 40, 14, 14)).astype(dtype)
+    weights = rng.integers(-20, 128, (9, 40, 12, 12))
+    bias = rng.integers(2**40, size=9)
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype("i8"), (12, 12), (2, 3))
+    want = np.einsum("nchwpq,mcpq->nmhw", windows, weights) + bias[:, None, None]
+    np.testing.assert_array_equal(tensorcli.conv(x, weights.astype(weight_type), bias, dtype="int64"), want)
+    filtered = tensorcli.filter(x[0, 0], weights[0, 0].astype(weight_type), dtype="int64")
+    assert filtered[6, 6] == (windows[0, 0, 0, 0] * weights[0, 0]).sum()
+
+
+@pytest.mark.parametrize(("x", "kernel"), [([2**53 + 1], [1]), ([3], [2**53 + 1]), ([2**52 + 1, 2**52], [1, 1])])
+def test_an_integer_convolution_that_might_round_is_refused(x, kernel):
+    with pytest.raises(tensorcli.TensorError, match="may not be exact as int64"):
+        tensorcli.filter(np.array(x), np.array(kernel), dtype="int64")
+
+
+@pytest.mark.parametrize(("value", "weight"), [(1e30, 1e-50), (1e30, 1.2345678e-42), (1e-30, 1e50)])
+def test_weights_outside_the_range_of_float32(instruction_set, value, weight):
+    x = np.full((1, 1, 3), value, "f4")
+    for got in tensorcli.filter(x, np.array([weight])), tensorcli.conv(x, np.full((1, 1, 1), weight)):
+        np.testing.assert_array_equal(got, (x.astype("f8") * weight).astype("f4"), strict=True)
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 3), (2, 16, 9, 4), (5, 8, 8, 1)])
+def test_a_window_that_might_mix_colours_needs_axes(shape):
+    x, rank = np.ones(shape, "u1"), len(shape)
+    offer = f"--axes {rank - 3},{rank - 2} .* --axes {rank - 2},{rank - 1}"
+    with pytest.raises(tensorcli.TensorError, match=offer):
+        tensorcli.pool(x, "max", (1, 1))
+    with pytest.raises(tensorcli.TensorError, match=offer):
+        tensorcli.filter(x, np.ones((3, 3)))
+    assert tensorcli.filter(x, np.ones((3, 3)), axes=(-2, -1)).shape == shape
+    assert tensorcli.filter(x[..., :7, :], np.ones((3, 3))).max() == 9

@@ -6,8 +6,6 @@ from drawing import draw_shape, draw_type, draw_values, in_some_layout, pick, sa
 from oracles import EPS, WIDE, assert_close, result_type
 
 import tensorcli
-from tensorcli import jobs
-from tensorcli.run.monitor import Monitor
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -124,17 +122,21 @@ def test_compare(instruction_set, seed):
         same = (x == y) | (np.isnan(x) & np.isnan(y))
         errors = np.where(same, 0, abs(x - y))
 
-        settings, second = {"rtol": rtol, "atol": atol}, {"second input": in_some_layout(rng, b)}
-        job = jobs.prepare(
-            "compare", [in_some_layout(rng, a)], second, settings, jobs.Reading(), memory=tiny_or_default(rng, a)
-        )
-        got = jobs.open_executor().arrays(*job, Monitor())
-        assert got["mismatches"] == (~(same | (np.isfinite(errors) & (errors <= atol + rtol * abs(y))))).sum()
-        assert_close(got["max_error"], errors.max(), 0)
-        assert_close(got["max_error"], errors[got["worst_index"]], 0)
-        assert_close(got["rmse"], rmse := np.sqrt((errors**2).mean()), rmse * 1e-13)
+        stored = in_some_layout(rng, a), in_some_layout(rng, b)
+        [got] = tensorcli.compare(*stored, rtol=rtol, atol=atol, memory=tiny_or_default(rng, a))
+        fails = ~(same | (np.isfinite(errors) & (errors <= atol + rtol * abs(y))))
+        assert (got.mismatches, got.a_nan_count, got.b_nan_count) == (fails.sum(), np.isnan(x).sum(), np.isnan(y).sum())
+        assert got.matching == (a.size - fails.sum()) / a.size
+        assert_close(got.max_error, errors.max(), 0)
+        assert_close(got.rmse, rmse := np.sqrt((errors**2).mean()), rmse * 1e-13)
+        if same.all():
+            assert (got.worst_index, got.cosine) == (None, 1)
+            continue
+        worst = np.ravel_multi_index(got.worst_index, a.shape)
+        assert fails[worst] == fails.any()
+        assert_close(float(errors[worst]), errors[fails].max() if fails.any() else errors.max(), 0)
         finite = ~same | np.isfinite(x)
-        assert_close(got["cosine"], wide_cosine(x[finite], y[finite], 0), 1e-13)
+        assert_close(got.cosine, wide_cosine(x[finite], y[finite], 0), 1e-13)
 
 
 def test_bits_do_not_depend_on_threads(instruction_set):

@@ -7,9 +7,18 @@ from math import prod
 
 import numpy as np
 import pytest
+from planning import job_of_command
 
-from tensorcli import TensorError, jobs
+from tensorcli import TensorError
 from tensorcli.arrays import box_size
+from tensorcli.commands.contrast import Contrast
+from tensorcli.commands.conv import Conv
+from tensorcli.commands.convert import Convert
+from tensorcli.commands.cosine import Cosine
+from tensorcli.commands.filter import Filter
+from tensorcli.commands.nearest import Nearest
+from tensorcli.commands.pool import Pool
+from tensorcli.commands.reduce import Reduce
 from tensorcli.formats.source import Source
 from tensorcli.run.cpus import cgroup_cpus, thread_count
 
@@ -26,9 +35,10 @@ class Unreadable(Source):
         raise AssertionError("planning must not read")
 
 
-def plan_for(command, source, others=(), **settings):
-    others = {str(place): Unreadable(shape) for place, shape in enumerate(others)}
-    return jobs.prepare(command, [source], others, settings, jobs.Reading()).plan
+def plan_for(definition, source, operand_shapes=(), **options):
+    operands = [Unreadable(shape) for shape in operand_shapes]
+    inputs = [*operands, source] if definition is Nearest else [source, *operands]
+    return job_of_command(definition(*inputs, **options)).plan
 
 
 def data_reads(plan):
@@ -39,18 +49,18 @@ def data_reads(plan):
 @pytest.mark.parametrize(
     ("command", "shape", "others", "settings"),
     [
-        ("reduce", (10**9,), (), {"op": "sum"}),
-        ("reduce", (3, 10**9), (), {"op": "mean,std,argmax", "axes": 0}),
-        ("reduce", (10**9, 3), (), {"op": "std", "axes": 1}),
-        ("convert", (50_000, 50_000), (), {}),
-        ("pool", (50_000, 50_000), (), {"op": "max", "kernel": 3, "stride": 1}),
-        ("pool", (2048,) * 3, (), {"op": "avg", "kernel": "5,5,5", "stride": 2, "pad": 2}),
-        ("filter", (3, 10**9), [(3, 101)], {}),
-        ("conv", (1, 3, 20_000, 20_000), [(64, 3, 3, 3)], {}),
-        ("contrast", (30_000, 30_000, 3), [()], {}),
-        ("contrast", (10**8, 2, 2, 3), [()], {"per_image": True}),
-        ("cosine", (10**7, 384), [(384,)], {}),
-        ("nearest", (10**7, 384), [(5000, 384)], {}),
+        (Reduce, (10**9,), (), {"op": "sum"}),
+        (Reduce, (3, 10**9), (), {"op": "mean,std,argmax", "axes": 0}),
+        (Reduce, (10**9, 3), (), {"op": "std", "axes": 1}),
+        (Convert, (50_000, 50_000), (), {}),
+        (Pool, (50_000, 50_000), (), {"op": "max", "kernel": 3, "stride": 1}),
+        (Pool, (2048,) * 3, (), {"op": "avg", "kernel": "5,5,5", "stride": 2, "pad": 2}),
+        (Filter, (3, 10**9), [(3, 101)], {}),
+        (Conv, (1, 3, 20_000, 20_000), [(64, 3, 3, 3)], {}),
+        (Contrast, (30_000, 30_000, 3), [()], {}),
+        (Contrast, (10**8, 2, 2, 3), [()], {"per_image": True}),
+        (Cosine, (10**7, 384), [(384,)], {}),
+        (Nearest, (10**7, 384), [(5000, 384)], {}),
     ],
 )
 def test_blocks_and_tiles_fit_the_default_budget(command, shape, others, settings):
@@ -61,17 +71,17 @@ def test_blocks_and_tiles_fit_the_default_budget(command, shape, others, setting
         assert box_size(box) * 4 <= 64 * MIB
         assert box_size(tile) * sum(result.dtype.itemsize for result in plan.results) <= 33 * MIB
         reads += box_size(box)
-    assert reads <= prod(shape) * {"nearest": 3, "conv": 2}.get(command, 1.5)
+    assert reads <= prod(shape) * {Nearest: 3, Conv: 2}.get(command, 1.5)
 
 
 @pytest.mark.parametrize("chunks", [(1, 1500, 2100), (700, 16, 16), (33, 100, 70)])
 @pytest.mark.parametrize(
     ("command", "settings"),
     [
-        ("reduce", {"op": "std", "axes": 0}),
-        ("reduce", {"op": "max", "axes": (1, 2)}),
-        ("convert", {}),
-        ("pool", {"op": "sum", "kernel": (2, 2)}),
+        (Reduce, {"op": "std", "axes": 0}),
+        (Reduce, {"op": "max", "axes": (1, 2)}),
+        (Convert, {}),
+        (Pool, {"op": "sum", "kernel": (2, 2)}),
     ],
 )
 def test_each_stored_chunk_is_read_once(chunks, command, settings):
@@ -86,7 +96,7 @@ def test_each_stored_chunk_is_read_once(chunks, command, settings):
 
 def test_an_absurd_shape_is_refused_before_it_is_cut():
     with pytest.raises(TensorError, match="the limit is"):
-        plan_for("reduce", Unreadable((2**30, 2**30)), op="sum")
+        plan_for(Reduce, Unreadable((2**30, 2**30)), op="sum")
 
 
 @pytest.mark.parametrize(

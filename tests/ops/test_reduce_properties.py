@@ -51,7 +51,7 @@ def test_bits_do_not_depend_on_threads(instruction_set, seed):
     shapes = [(700_001,), (3000, 301), (200_000, 3), (5, 150_000), (40, 7, 50, 61), (90, 9000)]
     for shape in shapes * 4:
         values = in_some_layout(rng, draw_values(rng, shape, pick(rng, ["f8", "f8", "f4", "i4"]), specials=False))
-        axes = [axis for axis in range(len(shape)) if rng.random() < 0.6]
+        axes = [axis for axis in range(len(shape)) if rng.random() < 0.6] or None
         ops = ["mean", "std", "l2", "log_sum_exp", "argmax"]
         alone, *shared = (tensorcli.reduce(values, ops, axes, threads=threads) for threads in (1, 2, 7))
         assert all(same_bits(a, b) for results in shared for a, b in zip(alone, results, strict=True))

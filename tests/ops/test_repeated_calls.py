@@ -1,12 +1,15 @@
 """The second call with the same layouts and options skips planning, and must give what a planned one does."""
 
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import tensorcli
-from tensorcli import shortcuts
+from tensorcli.repeated_calls import RepeatedCalls
 
 LAYOUTS = {
     "c": lambda x: x,
@@ -29,16 +32,19 @@ CALLS = {
 }
 
 
+def planning_every_call():
+    return mock.patch.multiple(RepeatedCalls, run=lambda *_: None, remember=lambda *_: None)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("command", CALLS)
 def test_a_repeated_call_reads_its_own_arrays(command, layout, monkeypatch):
     (call, shapes), rng = CALLS[command], np.random.default_rng(0)
     first, second = ([LAYOUTS[layout](rng.random(shape, "f4")) for shape in shapes] for _ in range(2))
-    shortcuts.remembered.clear()
-    planned = call(*second)
-    shortcuts.remembered.clear()
+    with planning_every_call():
+        planned = call(*second)
     call(*first)
-    monkeypatch.setattr("tensorcli.api.prepare", None)
+    monkeypatch.setattr("tensorcli.api.Batch", None)
     np.testing.assert_array_equal(call(*second), planned, strict=True)
 
 
@@ -68,8 +74,31 @@ def test_an_empty_batch_whose_means_take_a_pass_of_their_own():
     assert tensorcli.contrast(np.zeros((0, 300, 300, 3), "f4"), 2, memory="64K").shape == (0, 300, 300, 3)
 
 
-def test_equal_options_mean_the_same_in_any_order():
+def outcome(call):
+    try:
+        result = call()
+    except (tensorcli.TensorError, TypeError) as error:
+        return str(error)
+    return result.dtype, result.shape, result.tobytes()
+
+
+ONES = [1, 1.0, True, np.int8(1), np.float32(1), np.True_, Fraction(1), 1 + 0j, (1,), [1.0], (np.float32(1),), "1"]
+ZEROS = [0, 0.0, -0.0, False, np.array(0), np.array([0])]
+
+
+@pytest.mark.parametrize("option", ["axes", "keep_axes", "coeff", "ddof", "memory", "threads", "dtype"])
+def test_an_earlier_call_never_changes_a_later_one(option):
     values = np.arange(6.0).reshape(2, 3)
-    for axes, coeff in [(1.0, -0.0), (1, 0.0)]:
-        shortcuts.remembered.clear()
-        assert tensorcli.reduce(values, "sum", axes, coeff=coeff).tobytes() == np.zeros(2).tobytes()
+    calls = [partial(tensorcli.reduce, values, "var", **{option: value}) for value in (*ONES, *ZEROS, np.array(1))]
+    with planning_every_call():
+        alone = list(map(outcome, calls))
+    assert list(map(outcome, calls)) == alone
+    assert list(map(outcome, calls)) == alone
+
+
+def test_one_array_in_two_roles_and_inputs_by_keyword():
+    x, y = np.eye(2)
+    assert [tensorcli.cosine(x, x), tensorcli.cosine(x, y)] == [1, 0]
+    kernel = np.array([0.0, 2.0])
+    for data in (x, y):
+        np.testing.assert_array_equal(tensorcli.filter(kernel=kernel, data=data), 2 * data)

@@ -10,6 +10,7 @@ from tensorcli.formats.read.opening import list_arrays, open_source, split_spec
 if TYPE_CHECKING:
     from tensorcli.formats.read.arrays import array_source
     from tensorcli.formats.read.joining import concatenated, stacked
+    from tensorcli.formats.read.missing import refusing_markers
     from tensorcli.formats.read.slicing import sliced
     from tensorcli.formats.read.stream import spooled
 else:
@@ -18,6 +19,7 @@ else:
         "array_source": "arrays",
         "concatenated": "joining",
         "stacked": "joining",
+        "refusing_markers": "missing",
         "sliced": "slicing",
         "spooled": "stream",
     }
@@ -35,6 +37,7 @@ __all__ = [
     "concatenated",
     "list_arrays",
     "open_source",
+    "refusing_markers",
     "sliced",
     "split_spec",
     "spooled",

@@ -1,40 +1,66 @@
 """Whatever NumPy takes as an array, as a source."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import FLOAT64, Array, Box, box_shape, element_type, index
+from tensorcli.arrays import Array, Box, DType, box_shape, element_type, index
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.memory import MemorySource
-from tensorcli.formats.read.views import View, copy_exactly
-from tensorcli.formats.source import Source
+from tensorcli.formats.read.missing import copy_marking_missing, type_with_missing
+from tensorcli.formats.read.views import View
+from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
 
 
 class _Masked(View):
-    """Masked cells read as NaN, which makes masked integers float64."""
+    """Masked cells are missing. The type follows from the array's alone, whether or not any cell is masked."""
 
-    def __init__(self, inner: Source, mask: Array) -> None:
-        super().__init__(inner, inner.shape, inner.dtype if inner.dtype.kind == "f" else FLOAT64)
-        self.marks_missing, self.in_memory = True, False
+    def __init__(self, inner: Source, dtype: DType, mask: Array | None) -> None:
+        super().__init__(inner, inner.shape, dtype)
+        self.marks_missing = True
         self._mask = mask
+        self._is_as_stored = mask is None and inner.dtype.kind == "f"
+        # Any other read makes a copy, which must fit the budget.
+        self.in_memory = self._is_as_stored
 
     def read(self, box: Box, threads: int) -> Strided:
-        missing, block = self._mask[index(box)], Strided.empty(box_shape(box), self.dtype, self.order)
-        present = np.where(missing, False, self.inner.read(box, threads).numpy())
-        copy_exactly(block, Strided.of(present), self.label, "Fill the masked cells first")
-        block.numpy()[missing] = np.nan
+        values = self.inner.read(box, threads)
+        if self._is_as_stored:
+            return values
+        missing = None if self._mask is None else self._mask[index(box)]
+        block = Strided.empty(box_shape(box), self.dtype, self.order)
+        copy_marking_missing(block.numpy(), values.numpy(), missing, self.label, "Fill the masked cells first")
         return block
 
 
-def array_source(item: Any, label: str) -> Source:
+def as_array(item: Any, label: str) -> Array:
+    """Like `numpy.asanyarray`, but masks survive inside lists and tuples."""
     try:
-        array = np.asanyarray(item)
+        # Without the module there can be no masked array, and naming `np.ma` would import it.
+        if "numpy.ma" in sys.modules and _holds_masks(item):
+            return np.ma.stack([as_array(member, label) for member in item])
+        return np.asanyarray(item)
     except ValueError as error:
         raise TensorError(f"{label} is not an array: {error}") from error
-    element_type(array.dtype, label)
+
+
+def _holds_masks(item: Any) -> bool:
+    """Whether this is a list or tuple with a masked array in it, at any depth."""
+    if not isinstance(item, list | tuple):
+        return False
+    kinds = set(map(type, item))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    return any(issubclass(kind, list | tuple) for kind in kinds) and any(map(_holds_masks, item))
+
+
+def array_source(item: Any, label: str, decoding: Decoding = DEFAULT_DECODING) -> Source:
+    array = as_array(item, label)
+    dtype = element_type(array.dtype, label)
     source = MemorySource(Strided.of(np.asarray(array)), label)
-    # Naming `np.ma` imports it, so plain arrays stay clear of it.
-    is_masked = type(array) is not np.ndarray and np.ma.is_masked(array)
-    return _Masked(source, np.ma.getmaskarray(array)) if is_masked else source
+    if type(array) is np.ndarray or not isinstance(array, np.ma.MaskedArray):
+        return source
+    mask = np.ma.getmaskarray(array) if np.ma.is_masked(array) else None
+    return _Masked(source, type_with_missing(dtype, decoding), mask)

@@ -1,11 +1,14 @@
 """What a file holds, and the errors for asking it for the wrong thing."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensorcli.arrays import Dims, DType, NumpyType, Shape
 from tensorcli.errors import TensorError, did_you_mean
 from tensorcli.formats.source import Source
+
+if TYPE_CHECKING:
+    from tensorcli.formats.read.cells import Cells
 
 _MAX_LISTED = 20
 _KIND_NAMES = {"S": "string", "U": "string", "T": "string", "V": "compound"}
@@ -29,6 +32,8 @@ class Entry(NamedTuple):
     # Why it cannot be used, without the name of the file or the array.
     problem: str | None = None
     source: Source | None = None
+    # Beside a problem that is only the type of the values: opens them for comparing.
+    open_cells: "Callable[[], Cells] | None" = None
 
     def refused(self, label: str, error: TensorError) -> "Entry":
         return self._replace(problem=str(error).removeprefix(f"{label}: "))

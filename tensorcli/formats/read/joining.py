@@ -60,6 +60,7 @@ class _Joined(Source):
         )
         self.seams = {**first.seams, axis: sorted(set(self._starts))}
         self.origins = tuple(origin for part in parts for origin in part.origins)
+        self.meaning = _meaning_of_all(parts)
         self.marks_missing = any(part.marks_missing for part in parts)
         self.forward_only = any(part.forward_only for part in parts)
         kinds = "; ".join(dict.fromkeys(part.storage for part in parts))
@@ -138,6 +139,15 @@ def stacked(sources: Sequence[Source]) -> Source:
         if source.shape != sources[0].shape:
             raise _mismatch(sources[0], source, "--stack needs equal shapes; --concat lets one axis differ")
     return _Joined([_Layer(source) for source in _reopenable(sources)], 0, (None, *_common_dims(sources)))
+
+
+def _meaning_of_all(parts: Sequence[Source]) -> dict[str, str]:
+    """Where the parts disagree, the whole has all their values, which equal no single one."""
+    values: dict[str, dict[str, None]] = {}
+    for part in parts:
+        for name, value in part.meaning.items():
+            values.setdefault(name, {})[value] = None
+    return {name: " and ".join(distinct) for name, distinct in values.items()}
 
 
 def _reopenable(sources: Sequence[Source]) -> list[Source]:

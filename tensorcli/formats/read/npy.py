@@ -3,18 +3,24 @@
 import ast
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorcli.arrays import BY_DESCR, DType, NumpyType, Shape, element_type
+from tensorcli.arrays import BY_DESCR, UINT8, DType, NumpyType, Shape, stored_type
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.catalog import Entry, type_name
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
 from tensorcli.formats.read.layout import check_shape
-from tensorcli.formats.read.views import with_axes_reversed
+from tensorcli.formats.read.views import transposed, with_axes_reversed
 from tensorcli.formats.source import Origin, Source
+
+if TYPE_CHECKING:
+    from tensorcli.formats.read.cells import Cells
+
+# Gives the bytes after the header as an array of this shape and type, in C order.
+OpenStored = Callable[[Shape, DType], Source]
 
 MAGIC = b"\x93NUMPY"
 # The magic, the version and the longer form of the header's length.
@@ -37,19 +43,32 @@ class Header(NamedTuple):
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
-    def source(self, label: str, open_stored: Callable[[], Source]) -> Source:
-        """`open_stored` gives the values in the stored shape."""
-        element_type(self.dtype, label)
+    def source(self, label: str, open_stored: OpenStored) -> Source:
+        dtype = stored_type(self.dtype, label)
         check_shape(self.shape, label)
-        return with_axes_reversed(open_stored()) if self.fortran_order else open_stored()
+        stored = open_stored(self.stored_shape, dtype)
+        return with_axes_reversed(stored) if self.fortran_order else stored
 
-    def entry(self, name: str | None, label: str, open_stored: Callable[[], Source]) -> Entry:
+    def entry(self, name: str | None, label: str, open_stored: OpenStored) -> Entry:
         dims = (None,) * len(self.shape)
         entry = Entry(name, self.shape, type_name(self.dtype), dims, None, "", self.nbytes, self.nbytes)
         try:
             return entry._replace(source=self.source(label, open_stored))
         except TensorError as error:
+            # Objects are stored as a pickle, which is never loaded.
+            if not isinstance(self.dtype, DType) and not self.dtype.hasobject:
+                entry = entry._replace(open_cells=partial(self._cells, label, open_stored, self.dtype))
             return entry.refused(label, error)
+
+    def _cells(self, label: str, open_stored: OpenStored, dtype: NumpyType) -> "Cells":
+        from tensorcli.formats.read.cells import ByteCells
+
+        check_shape(self.shape, label)
+        stored = open_stored((*self.stored_shape, dtype.itemsize), UINT8)
+        if self.fortran_order:
+            rank = len(self.shape)
+            stored = transposed(stored, (*reversed(range(rank)), rank))
+        return ByteCells(stored, dtype)
 
 
 def _text_start(head: bytes) -> int:
@@ -108,9 +127,9 @@ class NpyFile:
         self._file = file
         self._header = parse_header(head if size <= len(head) else file.read(0, size), file.label)
 
-    def _open_stored(self) -> Source:
-        file, header = self._file, self._header
-        source = ContiguousSource(file.label, file, header.size, header.stored_shape, header.dtype)
+    def _open_stored(self, shape: Shape, dtype: DType) -> Source:
+        file = self._file
+        source = ContiguousSource(file.label, file, self._header.size, shape, dtype)
         source.origins = (Origin(file.path, None),)
         return source
 

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from tensorcli.arrays import Box
+from tensorcli.arrays import Box, DType, Shape
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import npy
@@ -14,7 +14,7 @@ from tensorcli.formats.read.catalog import Entry, no_such_array, only_name
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
 from tensorcli.formats.read.stream import StreamSource
-from tensorcli.formats.source import Origin, Source
+from tensorcli.formats.source import Origin, Source, member_path
 
 _PIECE = 1 << 18
 # The signature, then the lengths of the name and the extra field that lie between this header and the data.
@@ -109,10 +109,10 @@ class _InflatingFeed:
 class _StoredSource(ContiguousSource):
     """Checks the CRC when reads cover the member from end to end, in order."""
 
-    def __init__(self, member: _Member, header: npy.Header, head: bytes) -> None:
-        super().__init__(member.label, member.file, member.offset + header.size, header.stored_shape, header.dtype)
+    def __init__(self, member: _Member, header: bytes, shape: Shape, dtype: DType) -> None:
+        super().__init__(member.label, member.file, member.offset + len(header), shape, dtype)
         self._member = member
-        self._crc, self._checked = zlib.crc32(head[: header.size]), self._layout.offset
+        self._crc, self._checked = zlib.crc32(header), self._layout.offset
 
     def read(self, box: Box, threads: int) -> Strided:
         values, layout = super().read(box, threads), self._layout.part(box)
@@ -152,14 +152,21 @@ class NpzFile:
         return is_npy and (not entry.dtype or entry.dtype.startswith(("bool", "int", "uint", "float")))
 
     def entries(self, name: str | None) -> list[Entry]:
-        name = (name or "").strip("/")
-        for exact in (name, name.removesuffix(".npy")):
-            if exact in self._members:
-                return [self._entry(exact)]
-        under = [each for each in self._members if not name or each.startswith(f"{name}/")]
-        if name and not under:
+        return [self._entry(each) for each in self._selected(name or "")]
+
+    def _selected(self, name: str) -> list[str]:
+        """The member of this name, or else those under it as a folder. Slashes count only to tell members apart."""
+        if name in self._members:
+            return [name]
+        path = member_path(name)
+        if not path:
+            return list(self._members)
+        paths = {each: member_path(each) for each in self._members}
+        selected = [each for each in paths if paths[each] in (path, path.removesuffix(".npy"))]
+        selected = selected or [each for each in paths if paths[each].startswith(f"{path}/")]
+        if not selected:
             raise no_such_array(self._file.label, name, list(self._members))
-        return [self._entry(each) for each in under]
+        return selected
 
     def _entry(self, name: str) -> Entry:
         info, label = self._members[name], f"{self._file.label}:{name}"
@@ -172,15 +179,15 @@ class NpzFile:
         except TensorError as error:
             return Entry(name, stored_nbytes=info.compress_size).refused(label, error)
 
-        def open_stored() -> Source:
+        def open_stored(shape: Shape, dtype: DType) -> Source:
             if header.size + header.nbytes > member.size:
                 raise truncated(label, header.size + header.nbytes, member.size)
             source: Source
             if member.deflated:
                 feed = _InflatingFeed(member, header.size)
-                source = StreamSource(label, feed, header.stored_shape, header.dtype, "deflated, read as a stream")
+                source = StreamSource(label, feed, shape, dtype, "deflated, read as a stream")
             else:
-                source = _StoredSource(member, header, head)
+                source = _StoredSource(member, head[: header.size], shape, dtype)
             source.origins = (Origin(self._file.path, name),)
             return source
 

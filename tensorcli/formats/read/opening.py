@@ -12,7 +12,7 @@ from tensorcli.errors import TensorError, did_you_mean
 from tensorcli.formats.read import npy, signatures
 from tensorcli.formats.read.catalog import Entry
 from tensorcli.formats.read.files import InputFile, unreadable
-from tensorcli.formats.source import Source
+from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
 
 # Enough to tell the format, and for any usual .npy header.
 _HEAD_SIZE = 512
@@ -37,17 +37,17 @@ class _Pipe:
         return [self._entry]
 
 
-def open_source(spec: str, *, dataset: str | None = None, raw: bool = False) -> Source:
+def open_source(spec: str, *, dataset: str | None = None, decoding: Decoding = DEFAULT_DECODING) -> Source:
     """The array that `spec` names; failing that `dataset`; failing that the file's only numeric array."""
     path, name = split_spec(spec)
-    with _opened(path, name, raw) as container:
+    with _opened(path, name, decoding) as container:
         return container.source(name or dataset)
 
 
-def list_arrays(spec: str, *, dataset: str | None = None, raw: bool = False) -> list[Entry]:
+def list_arrays(spec: str, *, dataset: str | None = None, decoding: Decoding = DEFAULT_DECODING) -> list[Entry]:
     """Every array in the file, or the array or group that `spec` names, or failing that `dataset`."""
     path, name = split_spec(spec)
-    with _opened(path, name, raw) as container:
+    with _opened(path, name, decoding) as container:
         return container.entries(name or dataset)
 
 
@@ -63,8 +63,8 @@ def split_spec(spec: str) -> tuple[str, str | None]:
 
 
 @contextmanager
-def _opened(path: str, name: str | None, raw: bool) -> Iterator[_Container]:
-    container, file = _open(path, name, raw)
+def _opened(path: str, name: str | None, decoding: Decoding) -> Iterator[_Container]:
+    container, file = _open(path, name, decoding)
     try:
         yield container
     finally:
@@ -72,7 +72,7 @@ def _opened(path: str, name: str | None, raw: bool) -> Iterator[_Container]:
             file.close()
 
 
-def _open(path: str, name: str | None, raw: bool) -> tuple[_Container, InputFile | None]:
+def _open(path: str, name: str | None, decoding: Decoding) -> tuple[_Container, InputFile | None]:
     if path == "-":
         if sys.stdin is None:
             raise TensorError("standard input is closed. Pipe a .npy stream in, or name a file")
@@ -91,13 +91,13 @@ def _open(path: str, name: str | None, raw: bool) -> tuple[_Container, InputFile
         raise unreadable(path, error) from None
     file = InputFile.seen(path, status)
     try:
-        return _container(file, name, raw), file
+        return _container(file, name, decoding), file
     except TensorError:
         file.close()
         raise
 
 
-def _container(file: InputFile, name: str | None, raw: bool) -> _Container:
+def _container(file: InputFile, name: str | None, decoding: Decoding) -> _Container:
     head = file.read(0, _HEAD_SIZE)
     if head.startswith(npy.MAGIC):
         _refuse_name(file.label, name)
@@ -109,7 +109,7 @@ def _container(file: InputFile, name: str | None, raw: bool) -> _Container:
     if signatures.is_hdf5(file):
         from tensorcli.formats.read.hdf5.container import Hdf5File
 
-        return Hdf5File(file, raw)
+        return Hdf5File(file, decoding)
     raise signatures.unsupported(file.label, head)
 
 
@@ -125,6 +125,8 @@ def _folder(path: str) -> TensorError:
 
 
 def _missing(path: str) -> TensorError:
+    if not path:
+        return TensorError("an input's name is empty, so there is no such file. Check the variable that should hold it")
     if "://" in path:
         return TensorError(f"{path}: only local files can be read. Download or mount it first")
     folder = os.path.dirname(path)

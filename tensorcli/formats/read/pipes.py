@@ -104,5 +104,5 @@ def pipe_entry(label: str, pipe: BufferedReader, owned: bool) -> Entry:
         raise unreadable(label, error) from None
     feed = _PipeFeed(label, pipe, header.nbytes, owned)
     return header.entry(
-        None, label, lambda: StreamSource(label, feed, header.stored_shape, header.dtype, "a stream, read once")
+        None, label, lambda shape, dtype: StreamSource(label, feed, shape, dtype, "a stream, read once")
     )

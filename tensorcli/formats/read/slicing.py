@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from operator import index as as_integer
 from types import EllipsisType
+from typing import Protocol
 
-from tensorcli.arrays import Box, box_shape
+from tensorcli.arrays import Box, Dims, Shape, box_shape
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
@@ -13,6 +14,14 @@ from tensorcli.formats.read.views import View
 from tensorcli.formats.source import Source
 
 Selection = tuple[int | slice | EllipsisType | None, ...]
+
+
+class Shaped(Protocol):
+    """What a selection is checked against."""
+
+    label: str
+    shape: Shape
+    dims: Dims
 
 
 class _Sliced(View):
@@ -33,20 +42,26 @@ class _Sliced(View):
         shape = box_shape(box)
         if 0 in shape:
             return Strided.empty(shape, self.dtype)
-        spans = list(self._spans)
-        for axis, part in zip(self._axes, box, strict=True):
-            if axis is not None:
-                spans[axis] = spans[axis][part.start : part.stop : part.step]
-        values = self.inner.read(tuple(map(_rising, spans)), threads)
-        return values.part(_flips(spans)).with_unit_axes(shape)
+        spans = spans_under(box, self._spans, self._axes)
+        values = self.inner.read(tuple(map(rising, spans)), threads)
+        return values.part(flips(spans)).with_unit_axes(shape)
 
 
-def _flips(spans: Sequence[range]) -> Box:
+def spans_under(box: Box, spans: Sequence[range], axes: Sequence[int | None]) -> list[range]:
+    """The positions on each inner axis that lie under `box` of the slice. `spans` and `axes` are from `bind`."""
+    under = list(spans)
+    for axis, part in zip(axes, box, strict=True):
+        if axis is not None:
+            under[axis] = spans[axis][part.start : part.stop : part.step]
+    return under
+
+
+def flips(spans: Sequence[range]) -> Box:
     """What turns the values at the spans' rising positions into those at the spans' own."""
     return tuple(range(len(span))[:: -1 if span.step < 0 else 1] for span in spans)
 
 
-def _rising(span: range) -> range:
+def rising(span: range) -> range:
     if len(span) < 2:
         return range(span.start, span.start + len(span)) if span else range(0)
     return span if span.step > 0 else span[::-1]
@@ -54,22 +69,23 @@ def _rising(span: range) -> range:
 
 def sliced(source: Source, selection: Selection) -> Source:
     """`source[selection]`, reading only what that covers."""
-    spans, axes = _bind(source, selection)
+    spans, axes = bind(source, selection)
     if not source.forward_only:
         return _Sliced(source, spans, axes)
 
     from tensorcli.formats.read.stream import restreamed, spooled
 
     # A stream keeps all bytes between a box's ends for the next box, so the slice is made a stream of its own.
-    rising = [_rising(span) for span in spans]
+    forwards = [rising(span) for span in spans]
     stored = Layout.dense(tuple(source.shape[axis] for axis in source.order), source.dtype.itemsize)
-    spread = stored.part(tuple(rising[axis] for axis in source.order))
-    stream = restreamed(_Sliced(source, rising, list(range(len(spans)))), spread)
+    spread = stored.part(tuple(forwards[axis] for axis in source.order))
+    stream = restreamed(_Sliced(source, forwards, list(range(len(spans)))), spread)
     backwards = any(len(span) > 1 and span.step < 0 for span in spans)
-    return _Sliced(spooled(stream) if backwards else stream, list(_flips(spans)), axes)
+    return _Sliced(spooled(stream) if backwards else stream, list(flips(spans)), axes)
 
 
-def _bind(source: Source, selection: Selection) -> tuple[list[range], list[int | None]]:
+def spelled_out(source: Shaped, selection: Selection) -> tuple[int | slice | None, ...]:
+    """The same selection with an item for every axis, in place of `...` and of those left off the end."""
     rank = len(source.shape)
     indexed = sum(item is not None and item is not ... for item in selection)
     if indexed > rank:
@@ -77,20 +93,25 @@ def _bind(source: Source, selection: Selection) -> tuple[list[range], list[int |
     if selection.count(...) > 1:
         raise TensorError(f"{source.label}: a slice can hold only one '...'")
     gap = selection.index(...) if ... in selection else len(selection)
+    items = (*selection[:gap], *[slice(None)] * (rank - indexed), *selection[gap + 1 :])
+    return tuple(item for item in items if item is not ...)
+
+
+def bind(source: Shaped, selection: Selection) -> tuple[list[range], list[int | None]]:
+    """The positions taken on each of the source's axes, and the source's axis, if any, behind each of the slice's."""
     spans: list[range] = []
     axes: list[int | None] = []
-    for item in (*selection[:gap], *[slice(None)] * (rank - indexed), *selection[gap + 1 :]):
+    for item in spelled_out(source, selection):
         if item is None:
             axes.append(None)
             continue
-        assert item is not ...
         if isinstance(item, slice):
             axes.append(len(spans))
         spans.append(_positions(source, len(spans), item))
     return spans, axes
 
 
-def _positions(source: Source, axis: int, item: int | slice) -> range:
+def _positions(source: Shaped, axis: int, item: int | slice) -> range:
     length, name = source.shape[axis], source.dims[axis]
     where = f"axis {axis}{f' ({name})' if name else ''}, of length {length}"
     if isinstance(item, slice):

@@ -3,8 +3,7 @@
 from tensorcli.arrays import Box, DType, Shape, inverse
 from tensorcli.engine import elementwise
 from tensorcli.engine.strided import Strided
-from tensorcli.errors import TensorError
-from tensorcli.formats.source import Source
+from tensorcli.formats.source import RoundingError, Source
 
 
 class View(Source):
@@ -13,9 +12,16 @@ class View(Source):
     def __init__(self, inner: Source, shape: Shape, dtype: DType) -> None:
         super().__init__(inner.label, shape, dtype)
         self.inner = inner
-        self.dims, self.order, self.cuts, self.seams = inner.dims, inner.order, inner.cuts, inner.seams
-        self.origins, self.storage, self.marks_missing = inner.origins, inner.storage, inner.marks_missing
-        self.forward_only, self.in_memory = inner.forward_only, inner.in_memory
+        self.dims = inner.dims
+        self.order = inner.order
+        self.cuts = inner.cuts
+        self.seams = inner.seams
+        self.origins = inner.origins
+        self.storage = inner.storage
+        self.meaning = inner.meaning
+        self.marks_missing = inner.marks_missing
+        self.forward_only = inner.forward_only
+        self.in_memory = inner.in_memory
 
     def verify(self) -> None:
         self.inner.verify()
@@ -58,4 +64,5 @@ def copy_exactly(target: Strided, values: Strided, label: str, fix: str) -> None
         with np.errstate(invalid="ignore"):
             rounded = (floats.astype(integers.dtype) != integers) | (floats >= float(np.iinfo(integers.dtype).max))
         if rounded.any():
-            raise TensorError(f"{label}: float64 cannot hold the {values.dtype.name} {integers[rounded][0]}. {fix}")
+            value = integers[rounded][0]
+            raise RoundingError(f"{label}: float64 cannot hold the {values.dtype.name} {value}. {fix}")

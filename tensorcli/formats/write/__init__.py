@@ -1,7 +1,7 @@
 """Results to files and streams, whole or not at all."""
 
-from tensorcli.formats.write.destinations import COMPRESSIONS, Job
+from tensorcli.formats.write.destinations import COMPRESSIONS, OutputRequest
 from tensorcli.formats.write.ordering import InCOrder
 from tensorcli.formats.write.outputs import Outputs
 
-__all__ = ["COMPRESSIONS", "InCOrder", "Job", "Outputs"]
+__all__ = ["COMPRESSIONS", "InCOrder", "OutputRequest", "Outputs"]

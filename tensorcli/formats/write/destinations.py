@@ -18,7 +18,7 @@ _PLACEHOLDER = r"\{[A-Za-z_]\w*\}"
 _PLACEHOLDERS = ("{stem}", "{op}")
 
 
-class Job(NamedTuple):
+class OutputRequest(NamedTuple):
     """One run of a plan, as far as it is known before any work."""
 
     # Fills {stem}.
@@ -45,7 +45,9 @@ class Destination(NamedTuple):
         return self.file if self.member is None else f"{self.file}:{self.member}"
 
 
-def plan_destinations(template: str, jobs: Sequence[Job], compress: str | None) -> list[dict[str, Destination]]:
+def plan_destinations(
+    template: str, jobs: Sequence[OutputRequest], compress: str | None
+) -> list[dict[str, Destination]]:
     """For each job, the destinations of its results by name."""
     for placeholder in re.findall(_PLACEHOLDER, template) if "{" in template else ():
         if placeholder not in _PLACEHOLDERS:
@@ -70,7 +72,7 @@ def _split(template: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else (template, "")
 
 
-def _fill(template: str, job: Job, name: str) -> str:
+def _fill(template: str, job: OutputRequest, name: str) -> str:
     return job.stem.join(part.replace("{op}", name) for part in template.split("{stem}"))
 
 
@@ -114,7 +116,7 @@ def _check_compression(template: str, planned: Sequence[dict[str, Destination]],
             )
 
 
-def _check_distinct(template: str, jobs: Sequence[Job], planned: Sequence[dict[str, Destination]]) -> None:
+def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Sequence[dict[str, Destination]]) -> None:
     # Who has each file or data set, and each group that a data set needs: a job's number and a result's name.
     owners: dict[tuple[str, str], tuple[int, str]] = {}
     groups: dict[tuple[str, str], tuple[int, str]] = {}
@@ -142,5 +144,5 @@ def _check_distinct(template: str, jobs: Sequence[Job], planned: Sequence[dict[s
             groups.update(dict.fromkeys(parents, (number, name)))
 
 
-def _describe(job: Job) -> str:
+def _describe(job: OutputRequest) -> str:
     return job.origins[0].path if job.origins else job.stem

@@ -8,7 +8,7 @@ from tensorcli.arrays import Box
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.formats.write.destinations import STDOUT, Destination, Job, plan_destinations
+from tensorcli.formats.write.destinations import STDOUT, Destination, OutputRequest, plan_destinations
 from tensorcli.formats.write.file_sink import Delivery, FileSink, Settings
 from tensorcli.formats.write.files import explaining_failures
 from tensorcli.formats.write.npy import NpySink, NpyStreamSink
@@ -27,7 +27,7 @@ class Outputs:
     def __init__(
         self,
         template: str,
-        jobs: Sequence[Job],
+        jobs: Sequence[OutputRequest],
         *,
         compress: str | None = None,
         force: bool = False,
@@ -42,6 +42,7 @@ class Outputs:
             for destination in destinations.values():
                 by_file.setdefault(destination.real_path, []).append(destination)
         self.uses_stdout = STDOUT in by_file
+        self.has_stream = any(sharing[0].format == "stream" for sharing in by_file.values())
         input_index = InputIndex(origin for job in jobs for origin in job.origins)
         for path, sharing in by_file.items():
             first = sharing[0]

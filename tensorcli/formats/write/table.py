@@ -7,7 +7,7 @@ from contextlib import closing
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Origin
-from tensorcli.formats.write.destinations import Job, plan_destinations
+from tensorcli.formats.write.destinations import OutputRequest, plan_destinations
 from tensorcli.formats.write.draft import Draft
 from tensorcli.formats.write.files import explaining_failures, write_at
 from tensorcli.formats.write.overwriting import InputIndex, check_writable, replaces_input
@@ -19,7 +19,9 @@ class TableFile:
     def __init__(self, template: str, origins: Sequence[Origin], force: bool) -> None:
         if not template.lower().endswith(".csv"):
             raise TensorError(f"-o {template}: this result is a table; name a .csv file, or use --json")
-        self._destination = plan_destinations(template, [Job("compare", ["compare"], origins)], None)[0]["compare"]
+        self._destination = plan_destinations(template, [OutputRequest("compare", ["compare"], origins)], None)[0][
+            "compare"
+        ]
         check_writable(self._destination)
         if InputIndex(origins).members_in(self._destination) and not force:
             raise replaces_input(self._destination)

@@ -61,7 +61,7 @@ class ClusterExecutor(Executor):
         }
 
     def run(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
-        if plan.first:
+        if plan.first_pass:
             # An input that cannot travel is refused before the first pass, which does not send it.
             for source in sources[1:]:
                 packed(source)

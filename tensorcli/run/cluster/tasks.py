@@ -25,7 +25,7 @@ class Task(NamedTuple):
 
 
 def tasks_of(plan: Plan) -> Iterator[Task]:
-    """Every task after those that it merges, with results in the order of the tiles. `plan.first` is left out."""
+    """Every task after those that it merges, with results in the order of the tiles. `plan.first_pass` is left out."""
     numbers = count()
     tiles, blocks = range(plan.tiles.count), range(plan.blocks_per_tile)
     step, runs = _tiles_per_task(plan), _runs_per_tile(plan)
@@ -50,7 +50,7 @@ def task_count(plan: Plan) -> int:
         return 1 + sum(map(tree_size, _branches(under)))
 
     trees = -(-plan.tiles.count // _tiles_per_task(plan))
-    return trees * tree_size(range(_runs_per_tile(plan))) + (task_count(plan.first) if plan.first else 0)
+    return trees * tree_size(range(_runs_per_tile(plan))) + (task_count(plan.first_pass) if plan.first_pass else 0)
 
 
 def _branches(runs: range) -> list[range]:

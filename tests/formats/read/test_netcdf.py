@@ -5,8 +5,9 @@ import pytest
 from formats.read.reading import assert_reads_as, assert_refused, assert_same, load, numbered, save_hdf5
 
 from tensorcli.formats.read import list_arrays, open_source
+from tensorcli.formats.source import Decoding
 
-f4, f8, i2 = np.float32, np.float64, np.int16
+f4, f8, i2, nan = np.float32, np.float64, np.int16, np.nan
 ATTRIBUTES = [
     {},
     {"_FillValue": 3},
@@ -23,7 +24,6 @@ ATTRIBUTES = [
     {"scale_factor": f4(0.1)},
     {"add_offset": f8(0.1)},
     {"scale_factor": f8(1), "add_offset": f8(0)},
-    {"scale_factor": "big"},
     {"_Unsigned": "true"},
     {"_Unsigned": "false"},
     {"_Unsigned": "True", "_FillValue": 3, "scale_factor": f8(2), "valid_min": 1},
@@ -56,7 +56,7 @@ def test_matches_netcdf4(tmp_path, dtype):
             want, got = variable[:], load(f"{path}:{name}")
             np.testing.assert_array_equal(got, want.astype("f8").filled(np.nan), err_msg=name)
             assert want.dtype.kind != "f" or got.dtype == want.dtype, name
-            assert_same(load(f"{path}:{name}", raw=True), stored)
+            assert_same(load(f"{path}:{name}", decoding=Decoding(raw=True)), stored)
 
 
 @pytest.mark.parametrize("options", [{}, {"compression": "gzip"}])
@@ -129,4 +129,82 @@ def test_short_variables_are_padded(tmp_path, dtype, fill):
         for name, variable in file.variables.items():
             assert len(variable) == 6
             np.testing.assert_array_equal(load(f"{path}:{name}"), variable[:].astype("f8").filled(np.nan))
-            assert_reads_as(open_source(f"{path}:{name}", raw=True), variable[:].data)
+            assert_reads_as(open_source(f"{path}:{name}", decoding=Decoding(raw=True)), variable[:].data)
+
+
+@pytest.mark.parametrize(
+    ("stored", "attributes", "want"),
+    [
+        # A range of the factors' type, if that is wider than the stored one, is in unpacked units.
+        (i2([-501, -500, 4000, 4001]), {"scale_factor": f4(0.01), "valid_range": f4([-5, 40])}, [nan, -5, 40, nan]),
+        (i2([-401, -400, 50, 51]), {"scale_factor": f8(-0.1), "valid_range": f8([-5, 40])}, [nan, 40, -5, nan]),
+        (np.int32([1, 500]), {"scale_factor": f4(0.1), "valid_max": f4(40)}, [0.1, nan]),
+        (i2([-32768, -32648]), {"add_offset": np.int32(32768), "valid_min": np.int32(1)}, [nan, 120]),
+        (
+            i2([-32767, -32766, -7766, -7765]),
+            {"scale_factor": f4(0.01), "add_offset": f4(477.66), "valid_range": f4([150, 400])},
+            [nan, 150, 400, nan],
+        ),
+        # Any other range is in stored units.
+        (i2([30, 50]), {"scale_factor": f4(0.01), "valid_range": i2([0, 40])}, [0.3, nan]),
+        (i2([30, 50]), {"scale_factor": f4(0.01), "valid_range": f8([0, 40])}, [0.3, nan]),
+        (f4([30, 50]), {"scale_factor": f4(0.01), "valid_range": f4([0, 40])}, [0.3, nan]),
+        (f4([0.1, 0.9, 1]), {"valid_range": f8([0.1, 0.9])}, [0.1, 0.9, nan]),
+        (i2([-1, 7]), {"valid_range": f8([0, 1e10])}, [nan, 7]),
+        (np.int8([-7, -2]), {"_Unsigned": "true", "valid_range": i2([0, 250])}, [249, nan]),
+        (np.uint8([0, 200]), {"valid_range": np.int8([0, -1])}, [0, 200]),
+        # Fills.
+        (f4([1, 1e20]), {"missing_value": f8(1e20)}, [1, nan]),
+        (f8([1, 1e20, f4(1e20)]), {"missing_value": f4(1e20)}, [1, nan, nan]),
+        (f4([0, np.inf]), {"missing_value": f8([1e-60, 1e60])}, [0, np.inf]),
+        (i2([1, 2, -25536]), {"missing_value": f8([1, 2.5, 40000])}, [nan, 2, -25536]),
+        (np.int8([1, -1]), {"_Unsigned": "true", "_FillValue": i2(255)}, [1, nan]),
+        # Text that reads as numbers.
+        (f4([1, -1e34]), {"missing_value": "-1.e+34f"}, [1, nan]),
+        (f8([1, 1e20]), {"_FillValue": np.bytes_(" 1.D20 ")}, [1, nan]),
+        (i2([1, -99, -98]), {"missing_value": "-99s, -98"}, [1, nan, nan]),
+        (np.int64([2**53 + 1, 2**53]), {"_FillValue": str(2**53 + 1)}, [nan, 2**53]),
+        (i2([1000, 3000]), {"scale_factor": "0.0001", "add_offset": "1", "valid_range": "0 2000"}, [1.1, nan]),
+        (i2([1, 3000]), {"valid_range": "0 2000", "missing_value": "n/a"}, [1, nan]),
+    ],
+)
+def test_attributes_as_writers_mean_them(tmp_path, stored, attributes, want):
+    np.testing.assert_allclose(load(save_hdf5(tmp_path / "a", stored, attributes)), want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["scale_factor", "add_offset"])
+@pytest.mark.parametrize("value", ["big", f4([1, 2]), np.nan, np.inf, h5py.Empty("f4")])
+def test_a_factor_that_cannot_be_applied_is_named(tmp_path, name, value):
+    path = save_hdf5(tmp_path / "a", i2([1, 2]), {name: value})
+    assert_refused(path, f"its {name}.*--raw")
+    assert_same(load(path, decoding=Decoding(raw=True)), i2([1, 2]))
+
+
+@pytest.mark.parametrize(("dtype", "has_dimension"), [("f4", False), ("i2", False), ("u2", True)])
+def test_an_unwritten_scalar_in_a_file_with_no_mark(tmp_path, dtype, has_dimension):
+    path = tmp_path / "a.nc"
+    with netCDF4.Dataset(path, "w") as file:
+        file.createGroup("inner").createVariable("height", dtype)
+        if has_dimension:
+            file.createDimension("n", 2)
+    with h5py.File(path, "a") as file:
+        del file.attrs["_NCProperties"]
+    assert np.isnan(load(f"{path}:inner/height"))
+
+
+def test_an_ordered_hdf5_file_is_not_taken_for_netcdf(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w", track_order=True) as file:
+        file.create_dataset("x", (2,), "u2", fillvalue=65535)
+    assert_same(load(tmp_path / "a.h5"), np.uint16([65535, 65535]))
+
+
+def test_a_coordinate_with_two_dimensions(tmp_path):
+    path = tmp_path / "a.nc"
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("step", None)
+        file.createVariable("other", "f4", "step")[:4] = 1
+        group = file.createGroup("inner")
+        group.createDimension("time", 2)
+        group.createVariable("time", "f4", ("time", "step"))[:, :3] = numbered((2, 3))
+    source = open_source(f"{path}:inner/time")
+    assert (source.dims, source.shape) == (("time", "step"), (2, 4))

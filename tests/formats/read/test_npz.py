@@ -87,3 +87,10 @@ def test_pytorch_checkpoint(tmp_path):
 def test_mutated_archives_give_values_or_an_error(tmp_path, save):
     save(tmp_path / "a.npz", x=numbered((3, 4)), y=numbered((2,)))
     assert_survives_mutation(tmp_path / "a.npz", [(0, (tmp_path / "a.npz").stat().st_size)], 600)
+
+
+@pytest.mark.parametrize("name", ["/model/w", "model/w", "model//w.npy", "/model"])
+def test_names_with_a_leading_slash(tmp_path, name):
+    np.savez(tmp_path / "a.npz", **{"/model/w": [3], "/other": [4], "other": [5]})
+    assert load(f"{tmp_path}/a.npz:{name}") == 3
+    assert [load(f"{tmp_path}/a.npz:{each}") for each in ("/other", "other")] == [4, 5]

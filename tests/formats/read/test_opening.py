@@ -1,6 +1,7 @@
 import gzip
 import pickle
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -65,3 +66,11 @@ def test_masked_cells_are_missing(dtype, shown):
 def test_unusable_array():
     with pytest.raises(TensorError, match="x: complex"):
         array_source(np.zeros(1, complex), "x")
+
+
+@pytest.mark.parametrize("link", [h5py.ExternalLink("gone.h5", "x"), h5py.SoftLink("/gone")])
+def test_a_group_with_a_dangling_link_has_no_only_array(tmp_path, link):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update({"scan/data_1": [1], "scan/data_2": link, "dark/x": [2]})
+    assert_refused(f"{tmp_path}/a.h5:scan", "data_2.*gone")
+    assert [load(f"{tmp_path}/a.h5:{name}") for name in ("scan/data_1", "dark")] == [1, 2]

@@ -15,7 +15,7 @@ from tensorcli.arrays import Array, Box, Cuts, Dims, element_type, index
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Origin
-from tensorcli.formats.write import Job, Outputs
+from tensorcli.formats.write import OutputRequest, Outputs
 
 
 def describe(
@@ -60,7 +60,7 @@ def save(
 ) -> dict[str, str]:
     """Writes one job's arrays by name, or one array called "sum"."""
     arrays = arrays if isinstance(arrays, dict) else {"sum": arrays}
-    with closing(Outputs(str(template), [Job("in", list(arrays), origins)], **options)) as outputs:
+    with closing(Outputs(str(template), [OutputRequest("in", list(arrays), origins)], **options)) as outputs:
         run_job(outputs, 0, arrays, **(layout or {}))
         outputs.finish()
         return outputs.labels(0)

@@ -13,7 +13,7 @@ from formats.write.driving import describe, feed, save
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Origin
-from tensorcli.formats.write import Job, Outputs
+from tensorcli.formats.write import OutputRequest, Outputs
 
 pytestmark = pytest.mark.usefixtures("folder")
 FILES = ["x.npy", "x.npz", "x.h5", "x.csv", "x.png"]
@@ -36,7 +36,7 @@ PICTURE = np.eye(3)
     ],
 )
 def test_templates(template: str, names: str, labels: str) -> None:
-    outputs = Outputs(template, [Job("a:{op}", names.split(), [])])
+    outputs = Outputs(template, [OutputRequest("a:{op}", names.split(), [])])
     assert list(outputs.labels(0).values()) == labels.split()
     assert outputs.uses_stdout == (template == "-")
 
@@ -63,7 +63,7 @@ def test_templates(template: str, names: str, labels: str) -> None:
 def test_refusals(template: str, stems: str, names: str, compress: str | None, message: str) -> None:
     os.symlink("real", "link")
     with pytest.raises(TensorError, match=message):
-        Outputs(template, [Job(stem, names.split(), []) for stem in stems.split()], compress=compress)
+        Outputs(template, [OutputRequest(stem, names.split(), []) for stem in stems.split()], compress=compress)
 
 
 @pytest.mark.parametrize("name", ["in.npz", "hard.npy", "soft.csv", "missing/../in.npz", "hard.h5:x"])
@@ -80,7 +80,9 @@ def test_an_input_is_replaced_only_by_force(name: str) -> None:
 def test_the_input_of_another_job_is_guarded_too() -> None:
     np.save("a_max.npy", 1)
     with pytest.raises(TensorError, match="overwrite an input"):
-        Outputs("{stem}_max.npy", [Job(stem, ["max"], [Origin(f"{stem}.npy", None)]) for stem in ("a", "a_max")])
+        Outputs(
+            "{stem}_max.npy", [OutputRequest(stem, ["max"], [Origin(f"{stem}.npy", None)]) for stem in ("a", "a_max")]
+        )
 
 
 @pytest.mark.usefixtures("either_kind_of_draft")
@@ -110,7 +112,7 @@ def test_without_a_commit_nothing_changes(name: str) -> None:
     descriptors = os.listdir("/dev/fd")
     for path in (name, f"new/{name}"):
         results = [describe("sum", PICTURE)]
-        with closing(Outputs(path, [Job("in", ["sum"], [])])) as outputs:
+        with closing(Outputs(path, [OutputRequest("in", ["sum"], [])])) as outputs:
             with closing(outputs.open_sink(0, results)) as sink:
                 feed(sink, results, [PICTURE])
             outputs.finish()

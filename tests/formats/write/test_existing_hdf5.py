@@ -12,7 +12,7 @@ from formats.write.driving import describe, run_job, save
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Origin
-from tensorcli.formats.write import Job, Outputs
+from tensorcli.formats.write import OutputRequest, Outputs
 from tensorcli.formats.write.draft import Draft
 from tensorcli.version import __version__
 
@@ -88,7 +88,7 @@ def test_a_damaged_file_is_not_replaced() -> None:
 
 
 def test_a_name_taken_during_the_run_is_guarded() -> None:
-    with closing(Outputs("scan.h5", [Job("in", ["sum"], [])])) as outputs:
+    with closing(Outputs("scan.h5", [OutputRequest("in", ["sum"], [])])) as outputs:
         with h5py.File("scan.h5", "r+") as file:
             file["sum"] = 1
         with pytest.raises(TensorError, match="did not write"):
@@ -115,7 +115,10 @@ def test_replacing_reuses_space(name: str, shrinking: int, compress: str | None)
 
 @pytest.mark.parametrize("name", ["new.h5", "scan.h5"])
 def test_a_batch_is_published_once_without_its_failed_jobs(name: str) -> None:
-    jobs = [Job(f"file\udcff{number}" if number == 9 else f"file{number}", ["mean", "std"], []) for number in range(10)]
+    jobs = [
+        OutputRequest(f"file\udcff{number}" if number == 9 else f"file{number}", ["mean", "std"], [])
+        for number in range(10)
+    ]
     with (
         mock.patch.object(Draft, "publish", autospec=True, side_effect=Draft.publish) as publish,
         closing(Outputs(name + ":{stem}", jobs)) as outputs,

@@ -13,7 +13,7 @@ import pytest
 from formats.write.driving import run_job, save, start_python
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.write import Job, Outputs
+from tensorcli.formats.write import OutputRequest, Outputs
 from tensorcli.formats.write.draft import Draft
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -101,7 +101,7 @@ def test_the_flags_that_old_libraries_never_cleared_are_no_writer():
 
 def test_a_writer_that_starts_during_the_run_keeps_its_file():
     save("x.h5", 1)
-    with closing(Outputs("x.h5", [Job("in", ["sum"], [])])) as outputs, writer():  # noqa: SIM117
+    with closing(Outputs("x.h5", [OutputRequest("in", ["sum"], [])])) as outputs, writer():  # noqa: SIM117
         with pytest.raises(TensorError, match="open for writing"):
             run_job(outputs, 0, {"sum": 3})
     assert members() == {"late": 2, "sum": 1}

@@ -16,7 +16,7 @@ from tensorcli.errors import TensorError
 NOISE = "noise = np.random.default_rng(0).random((400, 400))\n"
 PORTABLE = "import os; vars(os).pop('O_TMPFILE', None)\n"
 UNCOMMITTED = """
-outputs = Outputs({template!r}, [Job("in", ["sum"], [])])
+outputs = Outputs({template!r}, [OutputRequest("in", ["sum"], [])])
 results = [describe("sum", noise)]
 feed(outputs.open_sink(0, results), results, [noise])
 """

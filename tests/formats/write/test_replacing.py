@@ -15,7 +15,7 @@ import pytest
 from formats.write.driving import describe, save
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.write import Job, Outputs, in_place
+from tensorcli.formats.write import OutputRequest, Outputs, in_place
 from tensorcli.formats.write.table import TableFile
 
 pytestmark = pytest.mark.usefixtures("folder", "either_kind_of_draft")
@@ -130,7 +130,7 @@ def test_a_draft_is_private_while_it_is_written():
     write("x.npy")
     os.chmod("x.npy", 0o664)
     with (
-        closing(Outputs("x.npy", [Job("in", ["sum"], [])])) as outputs,
+        closing(Outputs("x.npy", [OutputRequest("in", ["sum"], [])])) as outputs,
         closing(outputs.open_sink(0, [describe("sum", np.eye(2))])),
     ):
         assert all(mode_of(name) == 0o600 for name in os.listdir() if name != "x.npy")

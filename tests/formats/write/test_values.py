@@ -20,7 +20,7 @@ from PIL import Image
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.text import format_numbers
-from tensorcli.formats.write import COMPRESSIONS, InCOrder, Job, Outputs, contiguous, ordering
+from tensorcli.formats.write import COMPRESSIONS, InCOrder, OutputRequest, Outputs, contiguous, ordering
 from tensorcli.formats.write.hdf5 import compression
 
 
@@ -176,7 +176,7 @@ def test_png_shapes(tmp_path: Path, shape: tuple[int, ...]) -> None:
 def test_results_that_do_not_fit_are_refused(tmp_path: Path, name: str, shape: tuple[int, ...], message: str) -> None:
     result = describe("sum", np.broadcast_to(np.float32(0), shape))
     with (
-        closing(Outputs(str(tmp_path / name), [Job("in", ["sum"], [])])) as outputs,
+        closing(Outputs(str(tmp_path / name), [OutputRequest("in", ["sum"], [])])) as outputs,
         pytest.raises(TensorError, match=f"{name}: .*{message}"),
     ):
         outputs.open_sink(0, [result])

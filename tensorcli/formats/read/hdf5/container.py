@@ -3,7 +3,9 @@
 import posixpath
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from math import prod
+from typing import TYPE_CHECKING
 
 import h5py
 
@@ -13,12 +15,16 @@ from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, unlimited
 from tensorcli.formats.read.hdf5.datasets import check_numeric, shown_type, stored_source
 from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays, library_errors
-from tensorcli.formats.source import Origin, Source, member_path
+from tensorcli.formats.source import Decoding, Origin, Source, member_path
+
+if TYPE_CHECKING:
+    from tensorcli.formats.read.cells import Cells
 
 
 class Hdf5File:
-    def __init__(self, file: InputFile, raw: bool) -> None:
-        self._file, self._raw = file, raw
+    def __init__(self, file: InputFile, decoding: Decoding) -> None:
+        self._file = file
+        self._decoding = decoding
         self._navigator = Navigator()
 
     def source(self, name: str | None) -> Source:
@@ -59,27 +65,21 @@ class Hdf5File:
             yield name.replace(dimensions.NAME_CLASH_PREFIX, ""), node
 
     def _only_array(self, group: Node, group_name: str) -> str:
-        members: dict[str, TensorError | None] = {}
+        names: list[str] = []
         numeric: dict[object, str] = {}
         coordinates: set[str] = set()
         for name, node in self._members(group, group_name):
-            members[name] = node if isinstance(node, TensorError) else None
             if isinstance(node, TensorError):
-                continue
+                # It may be an array too, as the data files of a half-copied scan are, so no other is the only one.
+                raise TensorError(f"{node}. To read another array in {self._label(group_name)}, name it")
+            names.append(name)
             with library_errors(self._label(name)):
-                try:
-                    matlab.check_class(node.item, name)
-                    check_numeric(node.item, name)
-                except TensorError:
-                    continue
-                # One array under several names counts once.
-                numeric.setdefault(node.identity, name)
-                coordinates.update(dimensions.coordinate_names(node.item, name))
+                if _holds_real_numbers(node, self._label(name)):
+                    # One array under several names counts once.
+                    numeric.setdefault(node.identity, name)
+                    coordinates.update(dimensions.coordinate_names(node.item, name))
         data = [name for name in numeric.values() if name not in coordinates]
-        name = only_name(self._label(group_name), self._file.label, data or list(numeric.values()), list(members))
-        if error := members[name]:
-            raise error
-        return name
+        return only_name(self._label(group_name), self._file.label, data or list(numeric.values()), names)
 
     def _source(self, name: str, node: Node) -> Source:
         label = self._label(name)
@@ -91,7 +91,14 @@ class Hdf5File:
                 return matlab.as_shown(source, node.item, matlab_class)
             source = unlimited.padded(source, node)
             source.dims = dimensions.names(node, len(source.shape))
-            return source if self._raw else netcdf.decoded(source, node)
+            source.meaning = netcdf.meaning_of(node.item)
+            return netcdf.decoded(source, node, self._decoding)
+
+    def _cells(self, name: str) -> "Cells":
+        from tensorcli.formats.read.hdf5.cells import Hdf5Cells
+
+        with closing(self._navigator), library_errors(self._label(name)):
+            return Hdf5Cells(self._label(name), self._find(name))
 
     def _entry(self, name: str, node: Node | TensorError) -> Entry:
         entry, label = Entry(name), self._label(name)
@@ -103,9 +110,21 @@ class Hdf5File:
                     entry = _described(name, label, node.item)
             source = self._source(name, node)
         except TensorError as error:
+            if not _holds_real_numbers(node, label):
+                entry = entry._replace(open_cells=partial(self._cells, name))
             return entry.refused(label, error)
         nbytes = prod(source.shape) * node.item.dtype.base.itemsize
         return entry._replace(shape=source.shape, dims=source.dims, nbytes=nbytes, source=source)
+
+
+def _holds_real_numbers(node: Node, label: str) -> bool:
+    try:
+        with library_errors(label):
+            matlab.check_class(node.item, label)
+            check_numeric(node.item, label)
+    except TensorError:
+        return False
+    return True
 
 
 def _described(name: str, label: str, dataset: h5py.Dataset) -> Entry:

@@ -48,7 +48,7 @@ def coordinate_names(dataset: h5py.Dataset, name: str) -> Iterator[str]:
 def scales(node: Node) -> dict[int, Any]:
     """The first dimension scale on each axis that has one. A scale is its own."""
     if _is_scale(node.item):
-        return {0: node.item}
+        return _scales_of_coordinate(node.item)
     found = {}
     attached = attribute(node.item, "DIMENSION_LIST")
     for axis, references in enumerate(attached if isinstance(attached, np.ndarray) and attached.ndim == 1 else ()):
@@ -58,6 +58,31 @@ def scales(node: Node) -> dict[int, Any]:
             # Copying a data set to another file leaves these dangling; the values are still good.
             continue
     return found
+
+
+def scales_in(group: h5py.Group) -> Iterator[Any]:
+    """The dimension scales that the group itself holds."""
+    for name in group.id:
+        # Following any other link could open another file.
+        if group.id.links.get_info(name).type == h5py.h5l.TYPE_HARD and _is_scale(item := group[name]):
+            yield item
+
+
+def _scales_of_coordinate(scale: Any) -> dict[int, Any]:
+    """HDF5 attaches no scales to a scale, so NetCDF lists such a variable's dimensions by their numbers instead."""
+    found = {0: scale}
+    numbers = attribute(scale, "_Netcdf4Coordinates") if len(scale.shape or ()) > 1 else None
+    if numbers is None:
+        return found
+    # A variable can use the dimensions of its own group and of those above it.
+    by_number: dict[int, Any] = {}
+    group = scale
+    while group.name != "/":
+        group = group.parent
+        for other in scales_in(group):
+            if (number := attribute(other, "_Netcdf4Dimid")) is not None:
+                by_number.setdefault(np.ravel(number)[0], other)
+    return found | {axis: by_number[number] for axis, number in enumerate(np.ravel(numbers)) if number in by_number}
 
 
 def names(node: Node, rank: int) -> Dims:

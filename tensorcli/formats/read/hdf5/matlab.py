@@ -23,6 +23,11 @@ def class_of(item: Any) -> str:
     return text(attribute(item, "MATLAB_class"))
 
 
+def is_empty(item: Any) -> bool:
+    """An empty array is stored as the list of its lengths."""
+    return bool(np.any(attribute(item, "MATLAB_empty")))
+
+
 def type_name(matlab_class: str) -> str:
     return _TYPES.get(matlab_class, matlab_class)
 
@@ -44,7 +49,7 @@ class _Logical(View):
 
 
 def as_shown(stored: Source, dataset: Any, matlab_class: str) -> Source:
-    if np.any(attribute(dataset, "MATLAB_empty")):
+    if is_empty(dataset):
         return _empty(stored, matlab_class)
     if matlab_class == "logical":
         stored = _Logical(stored, stored.shape, BOOL)
@@ -52,7 +57,6 @@ def as_shown(stored: Source, dataset: Any, matlab_class: str) -> Source:
 
 
 def _empty(stored: Source, matlab_class: str) -> Source:
-    """An empty array is stored as the list of its lengths."""
     shape: tuple[int, ...] = ()
     if len(stored.shape) == 1 and stored.shape[0] <= MAX_RANK:
         shape = tuple(map(int, stored.read(whole(stored.shape), 1).numpy()))

@@ -1,0 +1,104 @@
+"""Where the command line's arrays go: to stdout, or to the files of `-o`."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from tensorcli.cli.session import Session
+from tensorcli.formats.sink import Result, Sink
+from tensorcli.jobs import Job, Recipient
+from tensorcli.report.presenter import Presenter
+from tensorcli.report.text import array_text
+
+if TYPE_CHECKING:
+    from tensorcli.formats.write import Outputs
+
+
+class _InSession(Recipient):
+    def __init__(self, session: Session, is_batch: bool) -> None:
+        self._session = session
+        self._is_batch = is_batch
+
+    def fail(self, job: Job, error: Exception) -> None:
+        self._session.fail(error, job.label if self._is_batch else None)
+        sys.stdout.flush()
+
+    def _bench(self, job: Job) -> dict[str, Any] | None:
+        """The figures of `--bench`, if it was given. Its runs come before the commit, which may replace the input."""
+        if not self._session.reporting.benchmarks:
+            return None
+        from tensorcli.cli.bench import bench
+
+        return bench(self._session, job.label, lambda: [job.afresh()])
+
+
+class Printer(_InSession):
+    def __init__(self, session: Session, is_batch: bool) -> None:
+        super().__init__(session, is_batch)
+        self._presenter = _presenter(session.reporting.json, is_batch)
+
+    def open_sink(self, job: Job) -> Sink:
+        return self._presenter.sink(job.label, job.plan.results)
+
+    def can_take_back(self, job: Job) -> bool:
+        return self._presenter.holds_back(job.plan.results)
+
+    def deliver(self, job: Job, sink: Sink) -> None:
+        self._presenter.bench = self._bench(job)
+        if self._presenter.prints_on_commit:
+            self._session.progress.make_way()
+        sink.commit()
+        # What is done stays done if the batch is interrupted.
+        sys.stdout.flush()
+
+    def finish(self) -> None:
+        self._presenter.finish()
+
+
+class Writer(_InSession):
+    def __init__(self, session: Session, is_batch: bool, outputs: "Outputs") -> None:
+        super().__init__(session, is_batch)
+        self._outputs = outputs
+        # Each result so far, with the place that it went to.
+        self._written: list[tuple[Result, str]] = []
+
+    def open_sink(self, job: Job) -> Sink:
+        return self._outputs.open_sink(job.number, job.plan.results)
+
+    def can_take_back(self, job: Job) -> bool:
+        return not self._outputs.has_stream
+
+    def deliver(self, job: Job, sink: Sink) -> None:
+        figures = self._bench(job)
+        sink.commit()
+        for result, place in zip(job.plan.results, self._outputs.labels(job.number).values(), strict=True):
+            self._written.append((result, place))
+            if self._session.reporting.json:
+                from tensorcli.report.json_lines import print_written
+
+                self._session.progress.make_way()
+                print_written(job.label, result, place, figures)
+                sys.stdout.flush()
+
+    def finish(self) -> None:
+        self._outputs.finish()
+        if self._outputs.uses_stdout or self._session.reporting.json:
+            return
+        if self._is_batch and len(self._written) > 1:
+            self._session.summarize(f"Wrote {len(self._written):,} results to {self._session.reporting.output}")
+            return
+        for result, place in self._written:
+            self._session.summarize(f"Wrote {place}: {array_text(result.dtype, result.shape, result.dims)}")
+
+
+def _presenter(as_json: bool, is_batch: bool) -> Presenter:
+    if as_json:
+        from tensorcli.report.json_lines import JsonLines
+
+        return JsonLines()
+    if sys.stdout.isatty():
+        from tensorcli.report.preview import Previews
+
+        return Previews(is_batch)
+    from tensorcli.report.plain import PlainText
+
+    return PlainText(is_batch)

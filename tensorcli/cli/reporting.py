@@ -1,0 +1,35 @@
+"""The options that only the command line has: where results go, and what is said about the run."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from tensorcli.commands.declarations import Completion, Flag, Option
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Reporting:
+    output: Annotated[
+        str | None,
+        Option(
+            "OUT",
+            "Write to .npy, .npz, .h5[:NAME], .csv, .png, or - for a .npy stream; {stem} and {op} are filled in. "
+            "A table goes to .csv only. Default: print.",
+            ("-o", "--output"),
+            completion=Completion.FILES,
+            only_once=True,
+        ),
+    ] = None
+    compress: Annotated[
+        str | None, Option("CODEC", "gzip, zstd or bitshuffle for .h5; gzip for .npz.", completion=Completion.CODECS)
+    ] = None
+    explain: Annotated[bool, Flag("Show the plan and read no data.")] = False
+    time: Annotated[bool, Flag("Show on stderr where the time went.")] = False
+    bench: Annotated[bool, Flag("Time repeated runs against this machine's limits.")] = False
+    repeat: Annotated[str | None, Option("N", "Number of timed runs; implies --bench.")] = None
+    json: Annotated[bool, Flag("Print one JSON object a line.")] = False
+    force: Annotated[bool, Flag("Allow replacing an input, or an HDF5 data set that another program wrote.")] = False
+    quiet: Annotated[bool, Flag("Show no progress or summary.", ("-q", "--quiet"))] = False
+
+    @property
+    def benchmarks(self) -> bool:
+        return self.bench or self.repeat is not None

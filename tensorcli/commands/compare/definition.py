@@ -1,0 +1,212 @@
+"""`compare` as a command: from its two inputs to pairs of arrays, and from their figures to records."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from math import prod
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+from tensorcli import options
+from tensorcli.arrays import position_of
+from tensorcli.commands.base import DataCommand
+from tensorcli.commands.compare.records import Comparison, Comparisons
+from tensorcli.commands.compare.sides import Comparable, Member, Side, paths_in_order, side_of
+from tensorcli.commands.declarations import Argument, Data, Operand, Option
+from tensorcli.engine.strided import Strided
+from tensorcli.errors import TensorError
+from tensorcli.formats.source import Decoding, Source
+from tensorcli.inputs import naming
+from tensorcli.inputs.joining import open_data
+from tensorcli.inputs.naming import Input
+from tensorcli.jobs import Job
+from tensorcli.ops.compare import Figures, Tolerance, plan_compare
+
+if TYPE_CHECKING:
+    from tensorcli.formats.read.cells import Cells
+
+_Opener = Callable[[Decoding], Comparable]
+
+
+class Pair(NamedTuple):
+    """Two arrays of one name. If it has neither `job` nor `cells`, there are no values to compare."""
+
+    # What the metadata say.
+    known: Comparison
+    # For real numbers on both sides.
+    job: Job | None = None
+    # For any other values, which are compared without the engine.
+    cells: "tuple[Cells, Cells] | None" = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Compare(DataCommand):
+    """Find where arrays, or files of arrays, differ.
+
+    Values match if |a - b| <= atol + rtol |b|, or if both are NaN. Two .npz or HDF5 files or groups, or in Python two
+    mappings, are paired name by name. Several A must be joined with --concat or --stack.
+
+    The status is 0 if everything matches, 1 if values, shapes, names or units differ, and 2 if anything could not be
+    compared.
+    """
+
+    name = "compare"
+    examples = (
+        "before.npy after.h5:result",
+        "fp32.h5 int8.h5 --rtol 1e-3 --atol 1e-5 -o layers.csv",
+        "'shard_*.npy' merged.h5 --concat 0",
+    )
+
+    a: Annotated[Input, Data(), Argument("A...")]
+    b: Annotated[Input, Operand("second input"), Argument("B")]
+    _: KW_ONLY
+    rtol: Annotated[options.Number, Option("R", "Tolerance relative to B.")] = 0
+    atol: Annotated[options.Number, Option("T", "Absolute tolerance.")] = 0
+
+    def decoding(self, exact_integers: bool = False) -> Decoding:
+        # Two values that both lie outside a valid range may still differ.
+        return super().decoding(exact_integers)._replace(valid_range=False)
+
+    def named_inputs(self) -> tuple[list[Input], Input]:
+        """The first inputs and the second, with patterns expanded."""
+        first = naming.data_items(self.a, is_joined=self.join() is not None)
+        return first, naming.only_match(self.b, "second input") if isinstance(self.b, str) else self.b
+
+    def pairs(self, first: Sequence[Input], second: Input) -> list[Pair]:
+        """Pairs up `named_inputs` and plans each pair, from metadata alone."""
+        # A mistyped option is an error of the command, and not of each pair.
+        self._tolerance()
+        self.selection()
+        options.memory(self.memory)
+        join = self.join()
+        if join or len(first) != 1:
+            left = Side(None, partial(open_data, first, join, self.dataset))
+        else:
+            left = side_of(first[0], "the first input", self.dataset, self.decoding())
+        right = side_of(second, "the second input", self.dataset, self.decoding())
+        if left.members is None or right.members is None:
+            if join:
+                join.check_order(first)
+            return [self._pair(0, None, left.open_only, right.open_only)]
+        if not left.members and not right.members:
+            raise TensorError("neither input holds an array, so there is nothing to compare")
+        paths = paths_in_order(left.members, right.members)
+        return [
+            self._pair_of_members(number, left.members.get(path), right.members.get(path))
+            for number, path in enumerate(paths)
+        ]
+
+    def comparisons(self, pairs: Sequence[Pair], outcomes: Mapping[int, dict[str, Strided] | Exception]) -> Comparisons:
+        """`outcomes` are those of the pairs' jobs. The pairs of other values are compared here."""
+        found = Comparisons()
+        for pair in pairs:
+            outcome = outcomes[pair.job.number] if pair.job else None
+            if isinstance(outcome, Exception):
+                found.append(_unreadable(pair.known.name, outcome))
+            elif outcome:
+                found.append(_with_figures(pair.known, Figures.of_results(outcome)))
+            elif pair.cells:
+                found.append(self._compare_cells(pair.known, *pair.cells))
+            else:
+                found.append(pair.known)
+        return found
+
+    def _tolerance(self) -> Tolerance:
+        return Tolerance(options.number(self.rtol, "--rtol", lowest=0), options.number(self.atol, "--atol", lowest=0))
+
+    def _pair_of_members(self, number: int, a: Member | None, b: Member | None) -> Pair:
+        if a is None:
+            assert b is not None
+            return Pair(Comparison(b.name, "missing", "only in B"))
+        if b is None:
+            return Pair(Comparison(a.name, "missing", "only in A"))
+        try:
+            return self._pair(number, a.name, a.open, b.open)
+        except TensorError as error:
+            return Pair(_unreadable(a.name, error))
+
+    def _pair(
+        self, number: int, name: str | None, open_a: _Opener, open_b: _Opener, exact_integers: bool = False
+    ) -> Pair:
+        decoding = self.decoding(exact_integers)
+        a = self._sliced(open_a(decoding))
+        b = self._sliced(open_b(decoding))
+        name = a.label if name is None else name
+        if a.shape != b.shape:
+            return Pair(Comparison(name, "shape", f"shapes {a.shape} and {b.shape}"))
+        unlike = _unlike_metadata(a, b)
+        known = Comparison(name, "metadata" if unlike else "equal", unlike, a.shape)
+        if not (isinstance(a, Source) and isinstance(b, Source)):
+            from tensorcli.formats.read.cells import SourceCells
+
+            cells_a, cells_b = (SourceCells(each) if isinstance(each, Source) else each for each in (a, b))
+            return Pair(known, cells=(cells_a, cells_b))
+
+        def reopen(exact_integers: bool) -> Job:
+            job = self._pair(number, name, open_a, open_b, exact_integers).job
+            if job is None:
+                raise TensorError(f"{a.label}: it changed while it was being compared")
+            return job
+
+        plan = plan_compare(a, b, self._tolerance(), options.memory(self.memory))
+        return Pair(known, Job(number, a.label, plan, (a, b), exact_integers, reopen))
+
+    def _sliced(self, array: Comparable) -> Comparable:
+        selection = self.selection()
+        if selection is None:
+            return array
+        from tensorcli.formats.read.slicing import sliced
+        from tensorcli.inputs.slicing import refuse_empty
+
+        refuse_empty(array, selection)
+        return sliced(array, selection) if isinstance(array, Source) else array.sliced(selection)
+
+    def _compare_cells(self, known: Comparison, a: "Cells", b: "Cells") -> Comparison:
+        from tensorcli.ops.compare_cells import UnlikeTypesError, compare_cells
+
+        try:
+            return _with_figures(known, compare_cells(a, b, self._tolerance(), options.memory(self.memory)))
+        except UnlikeTypesError as error:
+            return known._replace(status="different", detail=str(error))
+        except TensorError as error:
+            return _unreadable(known.name, error)
+
+
+def _unreadable(name: str, error: Exception) -> Comparison:
+    """Running out of memory says nothing about the array, and ends the command."""
+    if not isinstance(error, TensorError):
+        raise error
+    return Comparison(name, "unreadable", str(error))
+
+
+def _unlike_metadata(a: Comparable, b: Comparable) -> str:
+    """How the two differ in what both say about their axes and values; empty if they do not."""
+    unlike = []
+    if any(one and other and one != other for one, other in zip(a.dims, b.dims, strict=True)):
+        names = [", ".join(name or "-" for name in each.dims) for each in (a, b)]
+        unlike.append(f"dimensions ({names[0]}) and ({names[1]})")
+    for attribute, one in a.meaning.items():
+        other = b.meaning.get(attribute, one)
+        if one != other:
+            from tensorcli.formats.conventions.units import means_the_same
+
+            if not means_the_same(attribute, one, other):
+                unlike.append(f"{attribute} {one!r} and {other!r}")
+    return "; ".join(unlike)
+
+
+def _with_figures(known: Comparison, figures: Figures) -> Comparison:
+    assert known.shape is not None
+    size = prod(known.shape)
+    is_identical = not figures.mismatches and not figures.max_error
+    return known._replace(
+        status="different" if figures.mismatches and known.status == "equal" else known.status,
+        mismatches=figures.mismatches,
+        max_error=figures.max_error,
+        worst_index=None if is_identical else position_of(figures.worst_index, known.shape),
+        rmse=figures.rmse,
+        # Two arrays of zeros have no angle, but they are alike.
+        cosine=1.0 if is_identical and figures.cosine is not None else figures.cosine,
+        matching=(size - figures.mismatches) / size if size else 1.0,
+        a_nan_count=figures.a_nan_count,
+        b_nan_count=figures.b_nan_count,
+    )

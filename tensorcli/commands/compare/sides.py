@@ -1,0 +1,119 @@
+"""What each side of a comparison holds: one array, or arrays by name."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from tensorcli.arrays import BY_DESCR
+from tensorcli.errors import TensorError
+from tensorcli.formats import read
+from tensorcli.formats.source import Decoding, Source, member_path
+from tensorcli.inputs.naming import Input, is_file
+from tensorcli.inputs.opening import open_input
+from tensorcli.names import natural_order
+
+if TYPE_CHECKING:
+    from tensorcli.formats.read.cells import Cells
+
+# Real numbers, which the engine compares, or any other values.
+Comparable: TypeAlias = "Source | Cells"
+
+
+class Member(NamedTuple):
+    name: str
+    # Raises TensorError if the array cannot be read.
+    open: Callable[[Decoding], Comparable]
+
+
+class Side(NamedTuple):
+    # A container's arrays in its own order, by their paths within it. None if the side is one array.
+    members: dict[str, Member] | None
+    # Opens the one array, or a container's only one.
+    open_only: Callable[[Decoding], Comparable]
+
+
+def side_of(item: Input, label: str, dataset: str | None, decoding: Decoding) -> Side:
+    """`label` is what messages call an input that has no file name."""
+    if isinstance(item, Mapping):
+        members = [
+            Member(name, partial(_open_value, value, f"{name} in {label}", dataset)) for name, value in _leaves(item)
+        ]
+        return Side(_by_path(members), _refuse_mapping)
+    if not is_file(item):
+        return Side(None, partial(_open_value, item, label, dataset))
+
+    spec = os.fspath(item)
+    path, name = read.split_spec(spec)
+    group = member_path(name or dataset)
+    entries = read.list_arrays(spec, dataset=dataset, decoding=decoding)
+    openers = [partial(_open_entry, path, entry, decoding) for entry in entries]
+    if len(entries) == 1 and member_path(entries[0].name) == (group if entries[0].name else ""):
+        return Side(None, openers[0])
+    members = [
+        Member(member_path(entry.name).removeprefix(f"{group}/") if group else str(entry.name), opener)
+        for entry, opener in zip(entries, openers, strict=True)
+    ]
+    return Side(_by_path(members), openers[0] if len(entries) == 1 else partial(open_input, item, label, dataset))
+
+
+def paths_in_order(first: Mapping[str, Member], second: Mapping[str, Member]) -> list[str]:
+    """All paths, in the order of the first side. Those that it lacks come last, unless that order is natural."""
+    paths = list(dict.fromkeys([*first, *second]))
+    if first and list(first) == sorted(first, key=natural_order):
+        return sorted(paths, key=natural_order)
+    return paths
+
+
+def _by_path(members: list[Member]) -> dict[str, Member]:
+    """Stray slashes, as in `/model/w`, count only where they tell two members apart."""
+    names = {member.name for member in members}
+    by_path: dict[str, Member] = {}
+    for member in members:
+        path = member_path(member.name)
+        if path in by_path or path in names:
+            path = member.name
+        if path in by_path:
+            raise TensorError(f"two arrays on one side are both named {path!r}")
+        by_path[path] = member
+    return by_path
+
+
+def _leaves(mapping: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Input]]:
+    """Nested mappings are named as an HDF5 file's groups are."""
+    keys = list(mapping)
+    # A dictionary's order is its maker's. An open h5py group that keeps none comes sorted as text.
+    if not isinstance(mapping, dict) and keys == sorted(keys, key=str):
+        keys.sort(key=lambda key: natural_order(str(key)))
+    for key in keys:
+        value = mapping.get(key)
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}/")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _refuse_mapping(decoding: Decoding) -> Comparable:
+    raise TensorError("one side is a mapping of arrays and the other is one array; give two of a kind")
+
+
+def _open_entry(path: str, entry: read.Entry, listed_with: Decoding, decoding: Decoding) -> Comparable:
+    if entry.open_cells:
+        return entry.open_cells()
+    if decoding == listed_with or entry.name is None:
+        return entry.opened(path if entry.name is None else f"{path}:{entry.name}")
+    return read.open_source(path, dataset=entry.name, decoding=decoding)
+
+
+def _open_value(item: Input, label: str, dataset: str | None, decoding: Decoding) -> Comparable:
+    if is_file(item):
+        return side_of(item, label, dataset, decoding).open_only(decoding)
+    if isinstance(item, Source):
+        return item
+    if item is None:
+        raise TensorError(f"{label} is not an array, but None or a link that leads nowhere")
+    from tensorcli.formats.read.arrays import as_array
+    from tensorcli.formats.read.cells import MemoryCells
+
+    array = as_array(item, label)
+    return open_input(array, label, dataset, decoding) if array.dtype.str in BY_DESCR else MemoryCells(label, array)

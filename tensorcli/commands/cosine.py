@@ -1,0 +1,51 @@
+"""`cosine`."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
+
+from tensorcli import options
+from tensorcli.arrays import Array, DType, promoted
+from tensorcli.commands.base import ArrayCommand
+from tensorcli.commands.declarations import Argument, Data, Operand, Option, axes_option
+from tensorcli.engine.reduction import Reduction
+from tensorcli.formats.source import Source
+from tensorcli.inputs.naming import Input
+from tensorcli.ops.reduce import broadcast_axes, plan_reduction
+from tensorcli.ops.reductions import float_type
+from tensorcli.run.plan import Plan
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cosine(ArrayCommand[Array]):
+    """Cosine similarity along one axis.
+
+    A and B broadcast against each other. A zero vector gives 0.
+    """
+
+    name = "cosine"
+    examples = ("a.npy b.npy --axis 1 -o similarity.npy", "embeddings.npy query.npy --axis -1")
+
+    a: Annotated[Input, Data(), Argument("A...")]
+    b: Annotated[Input, Operand("second input", broadcasts=True), Argument("B")]
+    axis: Annotated[
+        options.Axis | None, axes_option("The axis that holds the vectors. Default: 1, or 0 at rank 1.", metavar="AXIS")
+    ] = None
+    _: KW_ONLY
+    eps: Annotated[options.Number, Option("E", "Add E to the product of the squared norms.")] = 0
+
+    def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
+        a, b = sources
+        shape, dims = broadcast_axes(sources)
+        default_axis = 1 if len(shape) > 1 else 0
+        axis = options.axis(default_axis if self.axis is None else self.axis, dims, a.label)
+        common_type = promoted(a.dtype, b.dtype)
+        reduction = Reduction(
+            ops=("cosine",),
+            dtype=common_type,
+            result_types=(dtype or float_type(common_type),),
+            group_size=shape[axis],
+            refuse_overflow=False,
+            eps=options.number(self.eps, "--eps", lowest=0),
+        )
+        return plan_reduction(sources, [axis], reduction, keepdims=False, memory=memory)

@@ -1,0 +1,78 @@
+"""What a definition says about each of its fields, inside `typing.Annotated`.
+
+`Argument`, `Option` and `Flag` give a field its place on the command line; one with none of them is for Python alone.
+`Data` and `Operand` mark the fields that are input arrays.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import Field, fields
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
+
+
+class Completion(Enum):
+    """What the shell's Tab key offers, where that is not a fixed list of choices."""
+
+    NOTHING = auto()
+    FILES = auto()
+    # Files, and after a colon the arrays in them.
+    INPUTS = auto()
+    DATASETS = auto()
+    AXES = auto()
+    TYPES = auto()
+    CODECS = auto()
+
+
+class Argument(NamedTuple):
+    metavar: str
+    choices: Collection[str] = ()
+    # It takes several choices, with commas between them.
+    is_list: bool = False
+
+
+class Option(NamedTuple):
+    metavar: str
+    help: str
+    # By default the field's name, as in `--keep-axes` for `keep_axes`.
+    flags: tuple[str, ...] = ()
+    choices: Collection[str] = ()
+    completion: Completion = Completion.NOTHING
+    # Its value may run over several words, as in `--axes 0 2`.
+    is_list: bool = False
+    # A second one would look as if it added to the first, so it is an error. That holds for every list too.
+    only_once: bool = False
+
+
+class Flag(NamedTuple):
+    help: str
+    flags: tuple[str, ...] = ()
+
+
+def axes_option(help: str, flags: tuple[str, ...] = (), metavar: str = "AXES") -> Option:
+    return Option(metavar, help, flags, completion=Completion.AXES, is_list=True)
+
+
+class Data:
+    """The input that may be several files, to be joined or taken in turn, and that `--slice` indexes."""
+
+
+class Operand(NamedTuple):
+    """Any other input. It is one array, and serves every job of a batch."""
+
+    # What messages call it, as in "the weights".
+    noun: str
+    # Its axes line up with the data's as in NumPy's broadcasting, so it is sliced with the data.
+    broadcasts: bool = False
+    # Text that reads as a number is that number, and not the name of a file.
+    may_be_number: bool = False
+
+
+Marker = TypeVar("Marker")
+
+
+def declared(definition: Any, kind: type[Marker]) -> Iterator[tuple[Field[Any], Marker]]:
+    """The fields of a dataclass that carry a marker of this kind, in order, each with its marker."""
+    for field in fields(definition):
+        for marker in getattr(field.type, "__metadata__", ()):
+            if isinstance(marker, kind):
+                yield field, marker

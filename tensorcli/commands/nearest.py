@@ -1,0 +1,52 @@
+"""`nearest`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from tensorcli import options
+from tensorcli.arrays import Array, DType
+from tensorcli.commands.base import ArrayCommand
+from tensorcli.commands.declarations import Argument, Data, Operand, Option
+from tensorcli.errors import TensorError
+from tensorcli.formats.source import Source
+from tensorcli.inputs.naming import Input
+from tensorcli.ops.nearest import plan_nearest
+from tensorcli.run.plan import Plan
+
+
+class Neighbours(NamedTuple):
+    indices: Array
+    scores: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Nearest(ArrayCommand[Neighbours]):
+    """Exact nearest rows by cosine similarity.
+
+    The results, indices and scores, have a row for each query, with its best match in the corpus first.
+    """
+
+    name = "nearest"
+    examples = ("queries.npy corpus.npy --top-k 5 -o hits.npz", "queries.npy 'shard_*.npy' --concat 0 --json")
+
+    queries: Annotated[Input, Operand("queries"), Argument("QUERIES")]
+    corpus: Annotated[Input, Data(), Argument("CORPUS...")]
+    top_k: Annotated[int | str, Option("K", "Matches for each query.", ("-k", "--top-k"))] = 10
+
+    def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
+        corpus, queries = sources
+        if len(corpus.shape) != 2:
+            raise TensorError(
+                f"{corpus.label}: the corpus needs two axes, rows and features, but has shape {corpus.shape}"
+            )
+        if len(queries.shape) not in (1, 2) or queries.shape[-1] != corpus.shape[1]:
+            raise TensorError(
+                f"nearest takes rows of one length, but {queries.label} has shape {queries.shape} "
+                f"and {corpus.label} has shape {corpus.shape}"
+            )
+        top_k = min(options.integer(self.top_k, "--top-k", highest=2**63), corpus.shape[0])
+        return plan_nearest(corpus, queries, top_k, dtype=dtype, memory=memory)
+
+    def packager(self) -> Callable[[Sequence[Array]], Neighbours]:
+        return Neighbours._make

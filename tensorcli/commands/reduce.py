@@ -1,0 +1,140 @@
+"""`reduce`."""
+
+import os
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from math import prod
+from typing import Annotated, Any
+
+from tensorcli import options
+from tensorcli.arrays import FLOAT64, Array, DType
+from tensorcli.commands.base import ArrayCommand
+from tensorcli.commands.declarations import Argument, Data, Flag, Option, axes_option
+from tensorcli.engine.reduction import OPS_THAT_SKIP_MARKERS, Reduction
+from tensorcli.errors import TensorError
+from tensorcli.formats.source import Source
+from tensorcli.inputs.naming import Input
+from tensorcli.ops.reduce import plan_reduction
+from tensorcli.ops.reductions import RESULT_TYPES, op_names
+from tensorcli.run.plan import Plan
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reduce(ArrayCommand[Any]):
+    """Sums, means, extremes and more over any axes.
+
+    Several ops, as in mean,std, share one read of the data. In Python they give a named tuple of arrays.
+
+    An input is FILE, FILE:NAME, or - for a .npy stream. Several are taken in turn, unless joined by --concat or
+    --stack.
+    """
+
+    name = "reduce"
+    examples = (
+        "max scan.h5:/entry/frames --axes 0 -o projection.png",
+        "mean,std 'train_*.npy' --concat 0 --keep-axes -1",
+        "mean weather.nc --dataset t2m --axes time -o mean.h5",
+        "l2 runs/*.npy --axes -1 -o 'norms/{stem}.npy'",
+    )
+
+    data: Annotated[Input, Data(), Argument("INPUT...")]
+    op: Annotated[str | Sequence[str], Argument("OP[,OP...]", choices=RESULT_TYPES, is_list=True)]
+    axes: Annotated[
+        options.Axes | None, axes_option("Axes to reduce, by number or name. Default: all.", ("--axes", "--axis"))
+    ] = None
+    _: KW_ONLY
+    # NumPy's name for `axes`.
+    axis: options.Axes | None = None
+    keep_axes: Annotated[options.Axes | None, axes_option("Axes to keep; the others are reduced.")] = None
+    keepdims: Annotated[bool, Flag("Leave reduced axes in place, with length 1.")] = False
+    noop_with_empty_axes: Annotated[bool, Flag("Without axes, reduce over none instead of all.")] = False
+    to_end: Annotated[bool, Flag("Reduce from the one axis in --axes through the last.")] = False
+    coeff: Annotated[options.Number | None, Option("C", "Multiply the result by C.")] = None
+    ddof: Annotated[options.Number, Option("N", "var and std divide by the count less N.")] = 0
+    skip_nan: Annotated[
+        bool | None, Flag("Leave NaNs out. Default: only for NetCDF missing values.", ("--skip-nan/--no-skip-nan",))
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.axis is not None and self.axes is not None:
+            raise TypeError("reduce() takes axes or axis, not both")
+        if not isinstance(self.op, Sequence):
+            raise TypeError(
+                f'reduce() takes the data and then names, as in reduce(x, "sum"), not {type(self.op).__name__}'
+            )
+        # A wrong name is reported once, before any input is opened.
+        op_names(self.op)
+
+    def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
+        [data] = sources
+        ops = op_names(self.op)
+        axes = self._reduced_axes(data)
+        group_size = prod(data.shape[axis] for axis in axes)
+        for op in ops:
+            if group_size == 0 and op in ("argmax", "argmin"):
+                raise TensorError(f"{data.label}: {op} has no answer over an empty axis (shape {data.shape})")
+        reduction = Reduction(
+            ops=ops,
+            dtype=data.dtype,
+            result_types=tuple(dtype or self._result_type(op, data.dtype) for op in ops),
+            group_size=group_size,
+            refuse_overflow=dtype is not None,
+            skip_nan=bool(data.marks_missing if self.skip_nan is None else self.skip_nan),
+            has_missing_marker=data.has_missing_marker,
+            # Adding zero drops the sign of -0.0, which caches cannot tell from 0.0.
+            coeff=1.0 if self.coeff is None else options.number(self.coeff, "--coeff") + 0.0,
+            ddof=options.number(self.ddof, "--ddof", lowest=0),
+        )
+        return plan_reduction([data], axes, reduction, keepdims=self.keepdims, memory=memory)
+
+    def _result_type(self, op: str, data_type: DType) -> DType:
+        usual = RESULT_TYPES[op](data_type)
+        return usual if usual.kind == "f" or self.coeff is None else FLOAT64
+
+    def _reduced_axes(self, data: Source) -> Sequence[int]:
+        every_axis = range(len(data.shape))
+        axes = self.axes if self.axis is None else self.axis
+        given = options.optional_axes(axes, data.dims, data.label)
+        if axes is not None and self.keep_axes is not None:
+            raise TensorError("give --axes or --keep-axes, not both")
+        if self.to_end:
+            if given is None or len(given) != 1:
+                raise TensorError("--to-end needs exactly one axis in --axes, to start from")
+            return every_axis[given[0] :]
+        if self.keep_axes is not None:
+            kept = options.axes(self.keep_axes, data.dims, data.label)
+            return [axis for axis in every_axis if axis not in kept]
+        if given is not None:
+            return given
+        return () if self.noop_with_empty_axes else every_axis
+
+    def skips_missing_markers(self) -> bool:
+        skips = self.skip_nan is None or self.skip_nan
+        return skips and all(op in OPS_THAT_SKIP_MARKERS for op in op_names(self.op))
+
+    def packager(self) -> Callable[[Sequence[Array]], Any]:
+        ops = op_names(self.op)
+        return super().packager() if len(ops) == 1 else _named_tuple(ops)._make
+
+    def ignored_options(self) -> Iterator[tuple[str, str]]:
+        if self.ddof != Reduce.ddof and not {"var", "std"} & set(op_names(self.op)):
+            yield "--ddof", "only var and std use it"
+
+    def typing_slip(self, has_output: bool) -> str | None:
+        first = self.data[0]
+        if first.lower() in RESULT_TYPES and not os.path.lexists(first):
+            return f"put commas between ops, as in {self.op},{first}."
+        return None
+
+
+@cache
+def _named_tuple(ops: tuple[str, ...]) -> Any:
+    # Pickle cannot find a class made here by its name, and multiprocessing returns results through pickle.
+    members = {"__slots__": (), "__reduce__": lambda self: (_unpickled, (ops, *self))}
+    return type("Results", (namedtuple("Results", ops),), members)
+
+
+def _unpickled(ops: tuple[str, ...], *arrays: Array) -> Any:
+    return _named_tuple(ops)(*arrays)

@@ -1,0 +1,1 @@
+"""What attributes mean under the NetCDF and CF conventions, apart from any file format."""

@@ -1,0 +1,68 @@
+"""Whether two `units` or `calendar` attributes say the same thing. Nothing is converted: kelvins are not degrees."""
+
+import re
+from collections import Counter
+
+# From the CF conventions.
+_CALENDAR_ALIASES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
+# Each symbol with its other spellings, in lower case and in the singular.
+_SPELLINGS = {
+    "K": "kelvin degk deg_k degreek degree_k degrees_k",
+    "degC": "celsius degc deg_c degreec degree_c degrees_c degree_celsius degrees_celsius °c",
+    "degree": "degree deg",
+    "degree_north": "degree_north degrees_north degree_n degrees_n degreen degreesn",
+    "degree_east": "degree_east degrees_east degree_e degrees_e degreee degreese",
+    "m": "meter metre",
+    "mm": "millimeter millimetre",
+    "cm": "centimeter centimetre",
+    "km": "kilometer kilometre",
+    "kg": "kilogram",
+    "g": "gram",
+    "s": "second sec",
+    "min": "minute",
+    "h": "hour hr",
+    "d": "day",
+    "Pa": "pascal",
+    "hPa": "hectopascal millibar mbar",
+    "W": "watt",
+    "J": "joule",
+    "%": "percent",
+}
+_SYMBOLS = {name: symbol for symbol, names in _SPELLINGS.items() for name in names.split()}
+# One factor of a product, such as `kg`, `/s`, `m-2`, `m^2` or `s**-1`.
+_FACTOR = re.compile(r"\s*([/*.]?)\s*([A-Za-z_%°µ]+)(?:(?:\^|\*\*)?([-+]?\d{1,2}))?")
+_EPOCH = re.compile(
+    r"(-?\d{1,6})-(\d\d?)-(\d\d?)(?:[T\s]+(\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d*)?))?)?)?\s*(?:Z|UTC|[-+]00?(?::?00)?)?"
+)
+
+
+def means_the_same(attribute: str, one: str, other: str) -> bool:
+    """For two values of `units` or of `calendar`."""
+    meaning = _calendar if attribute == "calendar" else _units
+    return meaning(one) == meaning(other)
+
+
+def _calendar(name: str) -> str:
+    return _CALENDAR_ALIASES.get(name.lower(), name.lower())
+
+
+def _units(units: str) -> tuple[object, object]:
+    """The unit, and for times the epoch. A part that cannot be read stands for itself."""
+    unit, _, epoch = " ".join(units.split()).partition(" since ")
+    date = _EPOCH.fullmatch(epoch)
+    return _powers(unit), [float(field or 0) for field in date.groups()] if date else epoch
+
+
+def _powers(unit: str) -> object:
+    """The power of each symbol in a product."""
+    powers: Counter[str] = Counter()
+    position = 0
+    while position < len(unit):
+        factor = _FACTOR.match(unit, position)
+        if factor is None:
+            return unit
+        operator, name, exponent = factor.groups()
+        symbol = _SYMBOLS.get(name.lower()) or _SYMBOLS.get(name.lower().removesuffix("s"), name)
+        powers[symbol] += int(exponent or 1) * (-1 if operator == "/" else 1)
+        position = factor.end()
+    return dict(powers)

@@ -1,0 +1,105 @@
+"""Arrays of what the engine does not compute with: text, records, complex numbers and more. `compare` reads them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box, Cuts, Dims, NumpyType, Shape, box_shape, index
+from tensorcli.formats.read.slicing import Selection, bind, rising, spans_under
+from tensorcli.formats.read.stream import spooled
+from tensorcli.formats.source import Source
+
+# What a cell of no fixed size, such as a string, is taken to need.
+OBJECT_BYTES = 1024
+
+
+class Cells(ABC):
+    """Like a `Source`, whose fields these are, but a read gives a NumPy array of any type."""
+
+    def __init__(self, label: str, shape: Shape, cell_bytes: int) -> None:
+        self.label = label
+        self.shape = shape
+        self.cell_bytes = max(cell_bytes, 1)
+        self.dims: Dims = (None,) * len(shape)
+        self.order: tuple[int, ...] = tuple(range(len(shape)))
+        self.cuts: Cuts = tuple(range(length + 1) for length in shape)
+        self.meaning: Mapping[str, str] = {}
+
+    @abstractmethod
+    def read(self, box: Box) -> Array:
+        """The cells in `box`, valid until the next read. Cells that are arrays themselves add axes at the end."""
+
+    def sliced(self, selection: Selection) -> "Cells":
+        """NumPy basic indexing, which reads only what it covers."""
+        return _SlicedCells(self, selection)
+
+    def close(self) -> None:  # noqa: B027
+        """Gives back descriptors and buffers."""
+
+
+class MemoryCells(Cells):
+    def __init__(self, label: str, array: Array) -> None:
+        super().__init__(label, array.shape, OBJECT_BYTES if array.dtype.hasobject else array.itemsize)
+        self._array = array
+
+    def read(self, box: Box) -> Array:
+        return self._array[index(box)]
+
+
+class SourceCells(Cells):
+    """Numbers, for holding against cells of another kind."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source.label, source.shape, source.dtype.itemsize)
+        self.dims = source.dims
+        self.order = source.order
+        self.cuts = source.cuts
+        self.meaning = source.meaning
+        self._source = spooled(source) if source.forward_only else source
+
+    def read(self, box: Box) -> Array:
+        values = self._source.read(box, 1).numpy().copy()
+        self._source.verify()
+        return values
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class ByteCells(Cells):
+    """Cells of one size, from a source of uint8 whose last axis holds each cell's bytes."""
+
+    def __init__(self, stored: Source, dtype: NumpyType) -> None:
+        super().__init__(stored.label, stored.shape[:-1], dtype.itemsize)
+        self.order = stored.order[:-1]
+        self._bytes = SourceCells(stored)
+        self._dtype = dtype
+
+    def read(self, box: Box) -> Array:
+        stored = self._bytes.read((*box, range(self._dtype.itemsize)))
+        return np.ndarray(box_shape(box), self._dtype, stored)
+
+    def close(self) -> None:
+        self._bytes.close()
+
+
+class _SlicedCells(Cells):
+    def __init__(self, inner: Cells, selection: Selection) -> None:
+        self._inner = inner
+        self._spans, self._axes = bind(inner, selection)
+        shape = tuple(1 if axis is None else len(self._spans[axis]) for axis in self._axes)
+        super().__init__(inner.label, shape, inner.cell_bytes)
+        self.dims = tuple(None if axis is None else inner.dims[axis] for axis in self._axes)
+        self.meaning = inner.meaning
+
+    def read(self, box: Box) -> Array:
+        spans = spans_under(box, self._spans, self._axes)
+        values = self._inner.read(tuple(map(rising, spans)))
+        for axis, span in enumerate(spans):
+            if span.step < 0:
+                values = np.flip(values, axis)
+        return values.reshape(box_shape(box) + values.shape[len(spans) :])
+
+    def close(self) -> None:
+        self._inner.close()

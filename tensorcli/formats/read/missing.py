@@ -1,0 +1,54 @@
+"""How a missing cell is held: as NaN, or as the engine's marker among 64-bit integers that float64 would round."""
+
+import numpy as np
+
+from tensorcli.arrays import BY_NAME, FLOAT64, Array, Box, DType
+from tensorcli.engine.reduction import missing_marker
+from tensorcli.engine.strided import Strided
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.views import View, copy_exactly
+from tensorcli.formats.source import Decoding, Source
+
+
+def type_with_missing(dtype: DType, decoding: Decoding) -> DType:
+    """The type that holds values of `dtype` and missing cells too."""
+    if dtype.kind == "f" or (dtype.itemsize == 8 and decoding.exact_integers):
+        return dtype
+    return FLOAT64
+
+
+def copy_marking_missing(target: Array, values: Array, missing: Array | None, label: str, fix: str) -> None:
+    """Fills `target`, whose type is `type_with_missing` that of `values`. `fix` ends a message about rounding."""
+    if values.dtype.kind == "f" or values.itemsize < 8:
+        np.copyto(target, values)
+    else:
+        # What lies under a missing cell may be any value, so it must not be checked.
+        present = values if missing is None else np.where(missing, 0, values)
+        copy_exactly(Strided.of(target), Strided.of(present), label, fix)
+    marker: float = np.nan
+    if target.dtype.kind != "f":
+        marker = missing_marker(BY_NAME[target.dtype.name])
+        if (target == marker).any():
+            raise TensorError(f"{label}: it holds {marker}, which is reserved for missing cells. {fix}")
+    if missing is not None:
+        np.copyto(target, marker, where=missing)
+
+
+class _Complete(View):
+    def __init__(self, inner: Source) -> None:
+        super().__init__(inner, inner.shape, inner.dtype)
+        self.marks_missing = False
+
+    def read(self, box: Box, threads: int) -> Strided:
+        values = self.inner.read(box, threads)
+        if (values.numpy() == missing_marker(self.dtype)).any():
+            raise TensorError(
+                f"{self.label}: it has missing cells, which {self.dtype} cannot hold here, and values that float64 "
+                "would round. Slice the missing cells away, or use --raw for the stored integers"
+            )
+        return values
+
+
+def refusing_markers(source: Source) -> Source:
+    """For a job that would take the marker of a missing cell for a number: reading such a cell is an error."""
+    return _Complete(source) if source.has_missing_marker else source

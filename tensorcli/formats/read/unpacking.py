@@ -1,0 +1,94 @@
+"""A source's stored values, decoded by the rules that its attributes give."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box, DType, element_type, index
+from tensorcli.engine.strided import Strided
+from tensorcli.formats.conventions.packing import Packing, ValidRange
+from tensorcli.formats.read.layout import Layout, Scratch
+from tensorcli.formats.read.missing import copy_marking_missing, type_with_missing
+from tensorcli.formats.read.parallel import run_tasks
+from tensorcli.formats.read.views import View
+from tensorcli.formats.source import Decoding, Source
+
+# Decoded bytes per task: its several passes stay in the cache.
+_PIECE_BYTES = 1 << 20
+
+
+def unpacked(stored: Source, packing: Packing, decoding: Decoding) -> Source:
+    """`stored` with its missing cells marked and its packed values unpacked; itself if no rule applies."""
+    if not decoding.valid_range:
+        packing = replace(packing, packed_range=ValidRange(), unpacked_range=ValidRange())
+    dtype = element_type(packing.unpacked_type, stored.label)
+    if packing.marks_missing:
+        dtype = type_with_missing(dtype, decoding)
+    if dtype == stored.dtype and not packing.marks_missing and not packing.is_scaled:
+        return stored
+    return _Unpacked(stored, dtype, packing)
+
+
+class _Unpacked(View):
+    def __init__(self, inner: Source, dtype: DType, packing: Packing) -> None:
+        super().__init__(inner, inner.shape, dtype)
+        self.marks_missing = packing.marks_missing
+        self.storage += ", NetCDF-decoded"
+        self._packing = packing
+        self._block = Scratch()
+
+    def read(self, box: Box, threads: int) -> Strided:
+        packing = self._packing
+        stored = self.inner.read(box, threads).numpy()
+        packed = stored.view(packing.packed_type.newbyteorder(stored.dtype.byteorder))
+        pieces = [index(piece) for piece in Layout.dense(packed.shape, self.dtype.itemsize).pieces(_PIECE_BYTES)]
+        if packing.packed_type.kind == "f" and self.dtype == packing.packed_type and not packing.is_scaled:
+            if packed.flags.writeable:
+                # The values are in the reader's own buffer, which each read fills afresh.
+                run_tasks(lambda at, _: _blank(packed[at], self._missing(packed[at])), pieces, threads)
+                return Strided.of(packed)
+            complete: list[bool] = []
+            run_tasks(lambda at, _: complete.append(self._missing(packed[at]) is None), pieces, threads)
+            if all(complete):
+                return Strided.of(packed)
+        block = self._block.array(packed.shape, self.dtype)
+        run_tasks(lambda at, _: self._decode(packed[at], block[at]), pieces, threads)
+        return Strided.of(block)
+
+    def close(self) -> None:
+        self._block.release()
+        super().close()
+
+    def _missing(self, packed: Array) -> Array | None:
+        """Where the missing cells are, if there are any that are not NaN already."""
+        tests = [packed == fill for fill in self._packing.fills if not np.isnan(fill)]
+        return _union(tests + self._packing.packed_range.tests(packed))
+
+    def _decode(self, packed: Array, target: Array) -> None:
+        packing = self._packing
+        missing = self._missing(packed)
+        if not packing.is_scaled:
+            copy_marking_missing(target, packed, missing, self.label, "Use --raw for the stored integers")
+            return
+        with np.errstate(all="ignore"):
+            if packing.scale is None:
+                np.add(packed, packing.offset, out=target)
+            else:
+                # The product is rounded to its own type before the offset is added, as `x * scale + offset` does.
+                np.multiply(packed, packing.scale, out=target)
+                if packing.offset is not None:
+                    np.add(target, packing.offset, out=target)
+        _blank(target, missing)
+        _blank(target, _union(packing.unpacked_range.tests(target)))
+
+
+def _union(masks: list[Array]) -> Array | None:
+    """None if no cell is set in any of them. It changes the first."""
+    for mask in masks[1:]:
+        masks[0] |= mask
+    return masks[0] if masks and masks[0].any() else None
+
+
+def _blank(values: Array, mask: Array | None) -> None:
+    if mask is not None:
+        np.copyto(values, np.nan, where=mask)

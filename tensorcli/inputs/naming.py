@@ -1,0 +1,73 @@
+"""Inputs as typed: patterns that no shell has expanded, stems, and streams."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.read import split_spec
+from tensorcli.formats.source import Origin
+from tensorcli.names import natural_order
+
+# A file as `FILE`, `FILE:NAME` or `-`; a source; or anything that NumPy takes as an array.
+Input = Any
+
+
+def is_file(item: Input) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def data_items(data: Input, is_joined: bool) -> list[Input]:
+    """The inputs that `data` stands for, with patterns expanded. A list is one array, unless joined or of files."""
+    is_several = isinstance(data, list | tuple | Iterator) and is_joined
+    is_several |= isinstance(data, list | tuple) and len(data) > 0 and is_file(data[0])
+    items: list[Input] = []
+    for item in data if is_several else [data]:
+        items += matches(item) if isinstance(item, str) else [item]
+    return items
+
+
+def matches(spec: str) -> list[str]:
+    """The files that a pattern matches, in natural order. A path that exists as typed is not a pattern."""
+    if "*" not in spec and "?" not in spec and "[" not in spec:
+        return [spec]
+    import glob
+
+    pattern, name = split_spec(spec)
+    if os.path.lexists(pattern) or glob.escape(pattern) == pattern or "://" in pattern:
+        return [spec]
+    paths = sorted(glob.glob(pattern, recursive=True), key=natural_order)
+    if not paths:
+        raise TensorError(f"{pattern}: no file matches this pattern")
+    return [f"{path}:{name}" if name else path for path in paths]
+
+
+def only_match(spec: str, noun: str) -> str:
+    found = matches(spec)
+    if len(found) > 1:
+        raise TensorError(f"{spec} matches {len(found)} files, but the {noun} must be one")
+    return found[0]
+
+
+def stem(spec: str) -> str:
+    path = split_spec(spec)[0]
+    return "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
+
+
+def whole_files(specs: Iterable[str]) -> list[Origin]:
+    """What to protect from overwriting when it is not known which arrays the inputs stand for."""
+    return [Origin(split_spec(spec)[0], None) for spec in specs]
+
+
+def refuse_streams(specs: Iterable[str], reason: str) -> None:
+    for spec in specs:
+        if spec == "-" or (os.path.exists(spec) and not os.path.isfile(spec) and not os.path.isdir(spec)):
+            label = "standard input" if spec == "-" else spec
+            raise TensorError(f"{label} can be read only once, and {reason}. Save it to a file first")
+
+
+def check_streams(specs: Sequence[str], is_repeated: bool) -> None:
+    if specs.count("-") > 1:
+        refuse_streams(["-"], "it is given twice")
+    if is_repeated:
+        refuse_streams(specs, "--bench repeats the job")

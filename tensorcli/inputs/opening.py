@@ -1,0 +1,22 @@
+"""One input, whatever it is given as, as a source."""
+
+import os
+import struct
+
+from tensorcli.arrays import FLOAT64
+from tensorcli.engine.strided import Strided
+from tensorcli.formats import read
+from tensorcli.formats.source import Decoding, Source
+from tensorcli.inputs.naming import Input, is_file
+
+
+def open_input(item: Input, label: str, dataset: str | None, decoding: Decoding) -> Source:
+    """`label` is what messages call an input that has no file name."""
+    if isinstance(item, Source):
+        return item
+    if is_file(item):
+        return read.open_source(os.fspath(item), dataset=dataset, decoding=decoding)
+    # A number from the command line must not cost the import of NumPy.
+    if isinstance(item, float):
+        return read.MemorySource(Strided.over(struct.pack("d", item), (), FLOAT64), label)
+    return read.array_source(item, label, decoding)

@@ -1,0 +1,48 @@
+"""What the plans with one result for each element share, and the simplest of them, that of `convert`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from tensorcli.arrays import Box, DType, Shape
+from tensorcli.engine import elementwise
+from tensorcli.engine.call import Call
+from tensorcli.engine.strided import Strided
+from tensorcli.formats.sink import Result
+from tensorcli.formats.source import Source
+from tensorcli.run.grid import Grid, Layout, broadcast_box, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.plan import Plan, Tiling
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ElementwisePlan(Plan):
+    source_shapes: tuple[Shape, ...]
+
+    def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
+        return tuple(broadcast_box(tile, shape) for shape in self.source_shapes)
+
+
+class ConvertPlan(ElementwisePlan):
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
+        assert out
+        return elementwise.conversion(out[0], inputs[0])
+
+    def facts(self) -> dict[str, Any]:
+        return {"kernel": f"convert to {self.results[0].dtype}"}
+
+
+def tile_like(data: Source, layout: Layout, extents: Sequence[int], name: str, dtype: DType) -> Tiling:
+    """Tiles of at most `extents`, of a result that is laid out like `data`."""
+    tiles = Grid(cut(layout, extents), layout.order)
+    return Tiling(
+        results=(Result(name, data.shape, dtype, data.dims, tiles.cuts, tiles.order),),
+        tiles=tiles,
+        working_bytes=prod(extents) * (layout.element_bytes + dtype.itemsize),
+    )
+
+
+def plan_convert(data: Source, *, dtype: DType, memory: int) -> ConvertPlan:
+    layout = layout_of([data], data.shape, memory)
+    extents = choose_extents(layout, range(len(data.shape)), tile_bytes(memory, [data]) // dtype.itemsize)
+    return ConvertPlan(**tile_like(data, layout, extents, "data", dtype), source_shapes=(data.shape,))
