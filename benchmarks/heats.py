@@ -15,6 +15,9 @@ from benchmarks.rows import describe_error, format_seconds
 from benchmarks.settings import Settings
 from benchmarks.trials import trial
 
+# A library may change its method with the size, so its most promising recipe must be this much further behind.
+BENEFIT_OF_DOUBT = 3
+
 
 @dataclass
 class Heats:
@@ -43,13 +46,16 @@ def run(
     if entrants and settings.screening and job.nbytes >= screening.SMALLEST_SCREENED_BYTES:
         screen = screening.Screen(job, entrants, settings.threads)
         entrants.sort(key=lambda recipe: start_up_s(recipe.library) + screen.likely_seconds(recipe))
+    tried: set[str] = set()
     for recipe in entrants:
         name = str(recipe)
         # Start-up times are noisy, so they count against a recipe only in part.
         to_beat_s = best_s - start_up_s(recipe.library) / screening.MARGIN
-        if screen and (least_s := screen.least_seconds(recipe, to_beat_s)) > to_beat_s:
+        cut_off_s = to_beat_s if recipe.library in tried else BENEFIT_OF_DOUBT * to_beat_s
+        if screen and (least_s := screen.least_seconds(recipe, cut_off_s)) > cut_off_s:
             heats.outcomes[name] = f"at least {format_seconds(max(least_s, 0))}, from a smaller run"
             continue
+        tried.add(recipe.library)
         try:
             seconds, result = trial(recipe, job, arrays, settings.threads, to_beat_s)
         except Exception as error:
