@@ -4,7 +4,11 @@ BIN := $(VENV)/bin
 BENCH_VENV := .venv-bench
 SUITES ?=
 C_SOURCES := $(shell find tensorcli/engine/csrc -type f)
-BUILD_INPUTS := pyproject.toml setup.py $(C_SOURCES)
+BUILD_INPUTS := pyproject.toml setup.py engine_build.py $(C_SOURCES)
+# Each install reuses the objects of those before it, and compiles only what has changed. These builds are for this
+# machine, so they leave out the AVX-512 kernels if it is known that it cannot run them.
+LACKS_AVX512 := $(shell grep -sL avx512vl /proc/cpuinfo)
+BUILD_SETTINGS := TENSORCLI_OBJECTS=build/objects $(if $(LACKS_AVX512),TENSORCLI_AVX512=omit)
 
 .PHONY: demo test lint bench sanitize check-compilers check-avx512 check-arm64 check-packages clean
 
@@ -48,13 +52,13 @@ clean:
 
 $(VENV)/installed: $(BUILD_INPUTS) | $(BIN)/python
 	@echo "Building the engine; this takes a minute or so."
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BUILD_SETTINGS) $(BIN)/python -m pip install --quiet --editable .
 	@touch $@
 
 $(VENV)/installed-for-tests: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	$(BUILD_SETTINGS) $(BIN)/python -m pip install --quiet --editable '.[test,lint]'
 	@touch $@ $(VENV)/installed
 
 $(BENCH_VENV)/installed: $(BUILD_INPUTS) benchmarks/requirements.txt | $(BENCH_VENV)/bin/python
-	$(BENCH_VENV)/bin/python -m pip install --quiet --requirement benchmarks/requirements.txt --editable '.[cluster]'
+	$(BUILD_SETTINGS) $(BENCH_VENV)/bin/python -m pip install --quiet --requirement benchmarks/requirements.txt --editable '.[cluster]'
 	@touch $@

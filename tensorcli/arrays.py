@@ -53,7 +53,7 @@ class DType(str):
         return BY_NAME[self.name]
 
 
-# In the order of the engine's `enum tc_type`.
+# Each has the row of the same name in the engine's table, csrc/tables/types.h. Importing the engine checks that.
 TYPES = (
     DType("b", 1),
     *(DType(kind, size) for size in (1, 2, 4, 8) for kind in "iu"),

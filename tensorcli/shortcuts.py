@@ -1,11 +1,13 @@
 """API calls that need no planning, since one like them has gone before. Planning costs more than a small job."""
 
 from collections.abc import Sequence
+from operator import call
 from typing import Any
 
 import numpy as np
 
 from tensorcli.arrays import Array, dense_strides
+from tensorcli.engine.call import pointer_getter
 from tensorcli.engine.strided import Strided
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.plan import Plan
@@ -21,7 +23,7 @@ _PLAIN_ARRAYS = (np.ndarray, np.memmap)
 class Shortcut:
     """The one engine call of a plan, for any arrays that are laid out as `inputs` are."""
 
-    __slots__ = ("_call", "_engine", "_makers", "_threads")
+    __slots__ = ("_call", "_engine", "_makers", "_pointer_getters", "_threads")
 
     def __init__(self, plan: Plan, inputs: Sequence[Array], threads: int | None) -> None:
         tile = plan.tiles.cell(0)
@@ -31,18 +33,17 @@ class Shortcut:
             for each in plan.results
         ]
         self._call = plan.call(tile, 0, list(map(Strided.part, layouts, plan.reads(tile, 0))), out)
-        self._engine = self._call.on_numpy_arrays()
+        self._engine = self._call.relocatable()
+        self._pointer_getters = list(map(pointer_getter, [*layouts, *out]))
         self._makers = list(map(result_maker, plan.results))
         is_small = plan.working_bytes <= _SMALL_BYTES and plan.flops <= _SMALL_FLOPS
         self._threads = int(is_small) if threads is None else thread_count(threads)
 
     def run(self, inputs: Sequence[Array]) -> list[Array] | None:
         """None if the engine fails, which the full route then explains."""
-        objects, out = list(map(id, inputs)), []
-        for make in self._makers:
-            out.append(result := make())
-            objects.append(id(result))
-        return None if self._engine(objects, self._threads or thread_count(None)) else out
+        out = list(map(call, self._makers))
+        pointers = list(map(call, self._pointer_getters, (*inputs, *out)))
+        return None if self._engine(pointers, self._threads or thread_count(None)) else out
 
 
 # By everything that went into the plan, the inputs' classes included.

@@ -4,21 +4,22 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tensorcli.arrays import UINT8
+from tensorcli.arrays import UINT8, Array
 from tensorcli.engine._native import ffi, lib
-from tensorcli.engine.core import check, type_code
+from tensorcli.engine.core import check
 from tensorcli.engine.strided import Strided
+from tensorcli.engine.tables import type_code
 
 _ARRAYS, _CALL = ffi.typeof("struct tc_array[]"), ffi.typeof("struct tc_call *")
-# NumPy's ABI puts an array's data pointer right after the object's header, where `PyArray_DATA` reads it.
-_DATA_FIELD = object.__basicsize__
 
 # What a tile has gathered from its blocks so far, as opaque bytes.
 State = Strided
+# A `char *` of cffi's.
+Pointer = Any
 
 
 class Call:
-    """`fields` are those of `struct tc_call`. Without `results`, the call ends in a state of `state_bytes`."""
+    """`fields` are those of `struct tc_call`. Without `results`, the call ends in an accumulator."""
 
     def __init__(
         self,
@@ -26,7 +27,7 @@ class Call:
         inputs: Sequence[Strided],
         results: Sequence[Strided] | None,
         *,
-        state_bytes: int = 0,
+        accumulator_bytes: int = 0,
         if_unusable: str = "",
         **fields: Any,
     ) -> None:
@@ -38,20 +39,34 @@ class Call:
         fields.update(action=action, input_count=len(inputs), result_count=len(views) - len(inputs), arrays=arrays)
         self._struct = ffi.new(_CALL, fields)
         self._pointed_to = views, fields
-        self._state_bytes = None if results else state_bytes
+        self._accumulator_bytes = None if results else accumulator_bytes
         self._if_unusable = if_unusable
 
     def run(self, threads: int, earlier: State | None = None) -> State | None:
         """Goes on from `earlier`, which it may change in place."""
-        state = None if self._state_bytes is None else earlier or Strided.empty((self._state_bytes,), UINT8)
-        pointers = (each.pointer if each else ffi.NULL for each in (earlier, state))
+        accumulator = None
+        if self._accumulator_bytes is not None:
+            accumulator = earlier or Strided.empty((self._accumulator_bytes,), UINT8)
+        pointers = (each.pointer if each else ffi.NULL for each in (earlier, accumulator))
         check(lib.tc_run(self._struct, *pointers, threads), self._if_unusable)
-        return state
+        return accumulator
 
-    def on_numpy_arrays(self) -> Callable[[Sequence[int], int], int]:
-        """For a call made from views whose addresses count from 0, as they would in arrays of the same layouts.
+    def relocatable(self) -> Callable[[Sequence[Pointer], int], int]:
+        """For a call with results, made from views whose addresses count from 0.
 
-        The function takes the `id` of such an array for each input and result, and threads; it gives 0 on success. It
-        is valid for as long as this call lives.
+        The function runs the call on other arrays of the same layouts. It takes a pointer to the first element of each
+        input and result, and threads, and gives 0 on success. It is valid for as long as this call lives.
         """
-        return partial(lib.tc_run_on_objects, self._struct, _DATA_FIELD)
+        return partial(lib.tc_run_at, self._struct)
+
+
+def pointer_getter(layout: Strided) -> Callable[[Array], Pointer]:
+    """A function that points at the first element of any NumPy array with this layout.
+
+    It uses the buffer protocol, which is several times as quick as `array.ctypes.data`. That exports only contiguous
+    memory, so any other array is first cut down to a view of that one element.
+    """
+    if layout.is_dense():
+        return ffi.from_buffer
+    first_element = (slice(0, 1),) * len(layout.shape)
+    return lambda array: ffi.from_buffer(array[first_element])

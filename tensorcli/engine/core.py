@@ -1,13 +1,10 @@
-"""The compiled module's choice of kernels, and how types and failures cross between it and Python."""
+"""The compiled module's choice of kernels, and how its failures reach Python."""
 
 import os
 from itertools import count, takewhile
 
-from tensorcli.arrays import TYPES, DType
 from tensorcli.engine._native import ffi, lib
 from tensorcli.errors import TensorError
-
-_TYPE_CODES = {dtype.name: code for code, dtype in enumerate(TYPES)}
 
 # Those that this CPU can run, best last.
 INSTRUCTION_SETS = tuple(ffi.string(name).decode() for name in takewhile(bool, map(lib.tc_instruction_set, count())))
@@ -33,15 +30,11 @@ def use_instruction_set(name: str) -> None:
     _in_use = name
 
 
-def type_code(dtype: DType) -> int:
-    return _TYPE_CODES[dtype.name]
-
-
 def check(status: int, if_unusable: str = "") -> None:
     if status == lib.TC_UNUSABLE:
         raise TensorError(if_unusable)
     if status:
-        raise MemoryError if status == lib.TC_OUT_OF_MEMORY else Misfit(status - lib.TC_MISFIT)
+        raise MemoryError if status == lib.TC_OUT_OF_MEMORY else Misfit(status - lib.TC_OVERFLOW)
 
 
 use_instruction_set(os.environ.get("TENSORCLI_ISA", "").strip().lower() or INSTRUCTION_SETS[-1])

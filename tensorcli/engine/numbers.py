@@ -4,9 +4,9 @@ from typing import Any
 
 from tensorcli.arrays import FLOAT64, INT64, UINT64
 from tensorcli.engine._native import ffi, lib
-from tensorcli.engine.core import type_code
 from tensorcli.engine.elementwise import in_c_order
 from tensorcli.engine.strided import Strided
+from tensorcli.engine.tables import type_code
 
 
 def as_numbers(values: Strided) -> list[Any]:

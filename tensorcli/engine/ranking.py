@@ -10,7 +10,7 @@ from tensorcli.engine.strided import Strided
 
 
 def _sizes(queries: int, top_k: int) -> dict[str, Any]:
-    return {"groups": queries, "top_k": top_k, "state_bytes": queries * top_k * lib.TC_RANKED_ROW_BYTES}
+    return {"queries": queries, "top_k": top_k, "accumulator_bytes": queries * top_k * lib.TC_RANKED_ROW_BYTES}
 
 
 def rank(
@@ -25,5 +25,5 @@ def rank(
     return Call(lib.TC_RANK, [corpus, queries], results, reduction=as_struct(cosine), first_index=first_index, **sizes)
 
 
-def merge(states: Sequence[State], queries: int, top_k: int, results: Sequence[Strided] | None) -> Call:
-    return Call(lib.TC_MERGE_RANKINGS, states, results, **_sizes(queries, top_k))
+def merge(accumulators: Sequence[State], queries: int, top_k: int, results: Sequence[Strided] | None) -> Call:
+    return Call(lib.TC_COMBINE_RANKINGS, accumulators, results, **_sizes(queries, top_k))

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from tensorcli.arrays import DType
 from tensorcli.engine._native import ffi, lib
 from tensorcli.engine.call import Call, State
-from tensorcli.engine.core import type_code
 from tensorcli.engine.strided import Strided
+from tensorcli.engine.tables import OPS, type_code
 
 # The ops that can leave out the missing cells of 64-bit integers.
-OPS_THAT_SKIP_MARKERS = ("sum", "mean", "var", "std", "max", "min")
+OPS_THAT_SKIP_MARKERS = tuple(name for name, op in OPS.items() if op.is_public and op.skips_missing_marker)
 
 
 def missing_marker(dtype: DType) -> int:
@@ -36,7 +36,7 @@ class Reduction(NamedTuple):
     atol: float = 0.0
 
     def state_bytes(self, groups: int) -> int:
-        return lib.tc_state_bytes(as_struct(self), groups)
+        return lib.tc_accumulator_bytes(as_struct(self), groups)
 
     def update(
         self,
@@ -54,8 +54,8 @@ class Reduction(NamedTuple):
         fields = {"reduced_axes": reduced_axes, "first_index": numbering[0], "index_steps": numbering[1]}
         return self._call(lib.TC_REDUCE, operands, groups, results, fields)
 
-    def merge(self, states: Sequence[State], groups: int, results: Sequence[Strided] | None) -> Call:
-        return self._call(lib.TC_MERGE, states, groups, results, {})
+    def merge(self, accumulators: Sequence[State], groups: int, results: Sequence[Strided] | None) -> Call:
+        return self._call(lib.TC_COMBINE, accumulators, groups, results, {})
 
     def _call(
         self,
@@ -66,7 +66,7 @@ class Reduction(NamedTuple):
         fields: dict[str, Any],
     ) -> Call:
         size = 0 if results else self.state_bytes(groups)
-        return Call(action, inputs, results, state_bytes=size, reduction=as_struct(self), groups=groups, **fields)
+        return Call(action, inputs, results, accumulator_bytes=size, reduction=as_struct(self), groups=groups, **fields)
 
 
 @lru_cache(maxsize=256)
@@ -74,6 +74,6 @@ def as_struct(reduction: Reduction) -> Any:
     fields = reduction._asdict()
     fields["type"] = type_code(fields.pop("dtype"))
     fields["op_count"] = len(reduction.ops)
-    fields["ops"] = [getattr(lib, f"TC_{op.upper()}") for op in reduction.ops]
+    fields["ops"] = [OPS[op].code for op in reduction.ops]
     fields["result_types"] = [type_code(dtype) for dtype in reduction.result_types]
     return ffi.new("struct tc_reduction *", fields)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from tensorcli.arrays import DType
 from tensorcli.engine._native import ffi, lib
 from tensorcli.engine.call import Call
-from tensorcli.engine.core import type_code
 from tensorcli.engine.reduction import Reduction, as_struct
 from tensorcli.engine.strided import Strided
+from tensorcli.engine.tables import type_code
 
 BORDERS = {"reflect": lib.TC_REFLECT, "nearest": lib.TC_NEAREST, "zero": lib.TC_CONSTANT}
 
@@ -48,7 +48,15 @@ def _windows(axes: tuple[WindowAxis, ...], border: str) -> Any:
 
 def pool(to: Strided, values: Strided, reduction: Reduction, axes: tuple[WindowAxis, ...]) -> Call:
     """The reduction has one op, and the kernel's size as its group size."""
-    return Call(lib.TC_POOL, [values], [to], reduction=as_struct(reduction), windows=_windows(axes, "zero"))
+    unusable = f"{reduction.ops[0]} cannot be pooled"
+    return Call(
+        lib.TC_POOL,
+        [values],
+        [to],
+        if_unusable=unusable,
+        reduction=as_struct(reduction),
+        windows=_windows(axes, "zero"),
+    )
 
 
 def convolve(
@@ -72,7 +80,7 @@ def convolve(
         windows=_windows(axes, border),
         arithmetic=type_code(arithmetic),
         channel_axis=channel_axis,
-        groups=groups,
+        channel_groups=groups,
         refuse_overflow=refuse_overflow,
         skips_zeros=skips_zeros,
     )

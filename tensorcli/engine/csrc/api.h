@@ -1,24 +1,9 @@
-/* Everything Python calls. cffi parses this file, so it holds declarations only, with no preprocessor lines. */
+/* Everything Python calls. cffi parses this file, so it holds declarations only, with no preprocessor lines.
+ * `enum tc_type` and `enum tc_op` come from the tables in tables/. */
 
-enum tc_type {
-    TC_BOOL,
-    TC_I8,
-    TC_U8,
-    TC_I16,
-    TC_U16,
-    TC_I32,
-    TC_U32,
-    TC_I64,
-    TC_U64,
-    TC_F16,
-    TC_F32,
-    TC_F64,
-    TC_TYPES
-};
-
-/* TC_UNUSABLE: inputs that the arithmetic cannot take. TC_MISFIT + n: a value of the n-th result does
+/* TC_UNUSABLE: inputs that the arithmetic cannot take. TC_OVERFLOW + n: a value of the n-th result does
  * not fit its type. */
-enum tc_status { TC_OK, TC_OUT_OF_MEMORY, TC_UNUSABLE, TC_MISFIT };
+enum tc_status { TC_OK, TC_OUT_OF_MEMORY, TC_UNUSABLE, TC_OVERFLOW };
 
 enum { TC_MAX_RANK = 36, TC_MAX_OPS = 20 };
 
@@ -38,46 +23,29 @@ const char *tc_instruction_set(int index);
 /* Must be called before any computing function, and not during one. */
 void tc_use_instruction_set(int index);
 
-/* ---- Reductions ---- */
+/* ---- The tables ---- */
 
-enum tc_op {
-    TC_SUM,
-    TC_MEAN,
-    TC_MAX,
-    TC_MIN,
-    TC_PROD,
-    TC_SUM_SQUARE,
-    TC_L1,
-    TC_L2,
-    TC_LOG_SUM,
-    TC_LOG_SUM_EXP,
-    TC_ALL,
-    TC_ANY,
-    TC_VAR,
-    TC_STD,
-    TC_ARGMAX,
-    TC_ARGMIN,
-    TC_NAN_COUNT,
-    TC_INF_COUNT,
-    /* Of two arrays. With any but the first, `type` must be TC_F64 and every axis reduced. */
-    TC_COSINE,
-    TC_MISMATCHES,
-    TC_MAX_ERROR,
-    TC_WORST_INDEX,
-    TC_RMSE,
-    TC_X_NANS,
-    TC_Y_NANS,
-    TC_OPS
+/* Some fields of an op's row; `struct op` says what they mean. */
+struct tc_op_description {
+    const char *name;
+    bool is_public;
+    bool skips_missing_marker;
 };
+
+const char *tc_type_name(enum tc_type);
+struct tc_op_description tc_describe_op(enum tc_op);
+enum tc_type tc_result_type(enum tc_op, enum tc_type data_type);
+
+/* ---- Reductions ---- */
 
 struct tc_reduction {
     enum tc_type type;
     int64_t group_size;
     bool skip_nan;
-    /* In 64-bit integers, tc_missing_marker stands for NaN. Only comparisons, TC_NAN_COUNT and, with `skip_nan`,
-     * TC_SUM, TC_MEAN, TC_VAR, TC_STD, TC_MAX and TC_MIN know of it. */
+    /* In 64-bit integers, tc_missing_marker stands for NaN. Every op's row must have `skips_missing_marker`, but in a
+     * comparison, which turns the marker into NaN for all of its ops. */
     bool has_missing_marker;
-    bool refuse_overflow; /* a finite value that rounds to infinity is a misfit; integers are always checked */
+    bool refuse_overflow; /* a finite value that rounds to infinity is an overflow; integers are always checked */
     double coeff, ddof, eps, rtol, atol;
     int op_count;
     enum tc_op ops[TC_MAX_OPS];
@@ -87,7 +55,7 @@ struct tc_reduction {
 /* The bits that mark a missing cell among integers of `type`, which is TC_I64 or TC_U64. */
 uint64_t tc_missing_marker(enum tc_type type);
 
-int64_t tc_state_bytes(const struct tc_reduction *, int64_t groups);
+int64_t tc_accumulator_bytes(const struct tc_reduction *, int64_t groups);
 
 /* ---- Windows ---- */
 
@@ -117,20 +85,20 @@ void tc_fit_windows(const struct tc_halo_axis *, int rank, double budget, double
 
 /* ---- Calls ---- */
 
-/* Each takes the inputs named here. Those with a state go on from `earlier` if that is given, and end in `state` if
- * the call has no results. */
+/* Each takes the inputs named here. Those with an accumulator go on from `earlier` if that is given, and end in
+ * `accumulator` if the call has no results. */
 enum tc_action {
-    TC_REDUCE,         /* x, and y for an op of two. Groups are numbered in C order over the kept axes as given */
-    TC_MERGE,          /* a reduction's states, in order */
-    TC_CONVERT,        /* x */
-    TC_CONTRAST,       /* x, factors, and means unless the call's reduction is to take them; all of x's shape */
-    TC_POOL,           /* x */
-    TC_CONVOLVE,       /* x; weights by output channel, input channel within its group, then x's axes; maybe a bias */
-    TC_RANK,           /* corpus, queries. The results are indices and scores, and the reduction gives a score */
-    TC_MERGE_RANKINGS, /* the states of rankings */
+    TC_REDUCE,   /* x, and y for an op of two. Groups are numbered in C order over the kept axes as given */
+    TC_COMBINE,  /* a reduction's accumulators, in order */
+    TC_CONVERT,  /* x */
+    TC_CONTRAST, /* x, factors, and means unless the call's reduction is to take them; all of x's shape */
+    TC_POOL,     /* x */
+    TC_CONVOLVE, /* x; weights by output channel, input channel within its channel group, then x's axes; maybe a bias */
+    TC_RANK,     /* corpus, queries. The results are indices and scores, and the reduction gives a score */
+    TC_COMBINE_RANKINGS, /* the accumulators of rankings */
 };
 
-/* A ranking's state holds an index and a score for each of `groups` queries' best `top_k` rows. */
+/* A ranking's accumulator holds an index and a score for each query's best `top_k` rows. */
 enum { TC_RANKED_ROW_BYTES = 16, TC_MAX_ARRAYS = 28 };
 
 /* Everything about one block's work. The fields that an action does not use are zero. */
@@ -145,17 +113,20 @@ struct tc_call {
     uint64_t reduced_axes; /* one bit per axis */
     /* The index of the block's first element or row, and for argmax what a step along each axis adds to it. */
     int64_t first_index, index_steps[TC_MAX_RANK];
-    int64_t groups; /* of a reduction or a convolution; for a ranking, the queries */
+    int64_t groups; /* of a reduction */
+
+    int64_t queries; /* of a ranking */
     int64_t top_k;
 
     enum tc_type arithmetic; /* of a convolution: TC_F64, or TC_F32 if the weights and the result allow it */
-    int channel_axis;        /* it has no window */
-    bool skips_zeros;        /* for one output channel only: a NaN under a zero weight does not reach the result */
+    int64_t channel_groups;
+    int channel_axis; /* it has no window */
+    bool skips_zeros; /* for one output channel only: a NaN under a zero weight does not reach the result */
 };
 
-int tc_run(const struct tc_call *, const void *earlier, void *state, int threads);
-/* For a call whose arrays' `data` are offsets. Each counts from the pointer that lies `field` bytes into its object. */
-int tc_run_on_objects(const struct tc_call *, size_t field, const uintptr_t *objects, int threads);
+int tc_run(const struct tc_call *, const void *earlier, void *accumulator, int threads);
+/* For a call with results, whose arrays' `data` are offsets. Each counts from the array's own entry in `origins`. */
+int tc_run_at(const struct tc_call *, char *const *origins, int threads);
 
 /* ---- Text ---- */
 
@@ -184,3 +155,13 @@ int tc_guard_mapping(const void *start, size_t size);
 /* Whether a page was lost, and so read as zeros. */
 bool tc_guard_tripped(int slot);
 void tc_guard_release(int slot);
+
+/* ---- Crashes in other libraries ---- */
+
+enum { TC_MAX_CRASH_MESSAGE = 16384 }; /* bytes; a longer one is cut */
+
+/* From now on, SIGSEGV, SIGABRT and SIGFPE write `on_crash` to the descriptor, SIGVTALRM writes `on_alarm`, and the
+ * process then exits at once with `status`. The messages are copied. Returns a tc_status. */
+int tc_arm_crash_guard(const char *on_crash, const char *on_alarm, int descriptor, int status);
+/* Leaves those signals to the handlers that they had before. */
+void tc_disarm_crash_guard(void);

@@ -1,5 +1,5 @@
 /* The errors between two arrays of any two types. */
-#include "copy.h"
+#include "arrays/copy.h"
 #include "exports.h"
 #include "vector_math.h"
 
@@ -19,7 +19,7 @@ static void add_residuals(double *residuals, const struct operand *operand, cons
 }
 
 /* Converts an operand to float64, followed by a vector of zeros. */
-static void widen(double *to, const struct operand *operand, int64_t count, bool has_missing_marker) {
+static void widen_operand(double *to, const struct operand *operand, int64_t count, bool has_missing_marker) {
     convert(to, TC_F64, operand->data, operand->type, count, false);
     set_lanes(to, count, (f64v){0});
     if (!has_missing_marker || !is_wide_integer(operand->type)) return;
@@ -42,20 +42,20 @@ INLINE int64_t total_count(i64v counts) {
 }
 
 /* NaN equals NaN and an infinity itself; such pairs become zeros, so that they do not spoil the cosine. */
-void EXPORTED(compare)(struct comparison *found, const struct tile *tile, const struct tc_reduction *spec) {
+void EXPORTED(compare)(struct comparison *found, const struct piece *piece, const struct tc_reduction *reduction) {
     double *x = found->x;
     double *y = found->y;
     double *errors = found->errors;
     double *severities = found->severities;
-    double rtol = spec->rtol;
-    double atol = spec->atol;
-    int64_t count = tile->depth;
-    widen(x, &tile->x, count, spec->has_missing_marker);
-    widen(y, &tile->y, count, spec->has_missing_marker);
-    bool has_residuals = is_wide_integer(tile->x.type) || is_wide_integer(tile->y.type);
+    double rtol = reduction->rtol;
+    double atol = reduction->atol;
+    int64_t count = piece->depth;
+    widen_operand(x, &piece->x, count, reduction->has_missing_marker);
+    widen_operand(y, &piece->y, count, reduction->has_missing_marker);
+    bool has_residuals = is_wide_integer(piece->x.type) || is_wide_integer(piece->y.type);
     if (has_residuals) memset(errors, 0, round_up(count, F64_LANES) * sizeof *errors);
-    if (is_wide_integer(tile->x.type)) add_residuals(errors, &tile->x, x, count, 1);
-    if (is_wide_integer(tile->y.type)) add_residuals(errors, &tile->y, y, count, -1);
+    if (is_wide_integer(piece->x.type)) add_residuals(errors, &piece->x, x, count, 1);
+    if (is_wide_integer(piece->y.type)) add_residuals(errors, &piece->y, y, count, -1);
 
     i64v matches = {0};
     i64v x_nans = {0};

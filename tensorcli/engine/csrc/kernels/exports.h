@@ -7,17 +7,21 @@
 /* Leaves registers for the panel's vectors and a row's value beside PRODUCT_ROWS rows of sums. */
 enum { PANEL_VECTORS = VECTOR_REGISTERS / 8 };
 
-#define TYPED(type) EXPORTED(PASTE(typed, type))
+#define FOLDS_OF(type) EXPORTED(PASTE(folds, type))
+#define ELEMENTWISE_OF(type) EXPORTED(PASTE(elementwise, type))
 
-extern const struct typed_kernels TYPED(TC_BOOL), TYPED(TC_I8), TYPED(TC_U8), TYPED(TC_I16), TYPED(TC_U16),
-    TYPED(TC_I32), TYPED(TC_U32), TYPED(TC_I64), TYPED(TC_U64), TYPED(TC_F16), TYPED(TC_F32), TYPED(TC_F64);
-extern const struct statistic_methods EXPORTED(statistics)[STATISTIC_KINDS];
-extern const struct op_methods EXPORTED(ops)[TC_OPS];
+#define DECLARE_TYPED_KERNELS(type, ...)                                                                               \
+    extern const struct fold *const FOLDS_OF(type)[FOLDS];                                                             \
+    extern const struct elementwise_kernels ELEMENTWISE_OF(type);
+FOR_EACH_TYPE(DECLARE_TYPED_KERNELS)
 
-struct values EXPORTED(finish)(struct finishing);
+extern const struct op EXPORTED(ops)[TC_OPS];
+
+struct statistic_methods EXPORTED(methods_of)(enum statistic_kind);
+struct values EXPORTED(finalize)(struct finalizing);
 void EXPORTED(copy_plane)(char *to, const char *from, const struct plane *);
 void EXPORTED(swap_bytes)(void *to, const void *from, int64_t count, int size);
-void EXPORTED(compare)(struct comparison *, const struct tile *, const struct tc_reduction *);
+void EXPORTED(compare)(struct comparison *, const struct piece *, const struct tc_reduction *);
 void EXPORTED(multiply)(enum product_type, const struct product *);
 void EXPORTED(apply_stencil)(enum tc_type, const struct stencil *);
 float EXPORTED(quantize)(int16_t *to, const void *row, int64_t count, float length);

@@ -82,21 +82,21 @@ INLINE void look_ahead(struct lookahead *ahead) {
     }
 }
 
-/* A wide block's vectors are adjacent, which spares its loads their address arithmetic. */
+/* A wide patch's vectors are adjacent, which spares its loads their address arithmetic. */
 INLINE void apply_stencil_as(enum product_type type, struct stencil job, bool is_wide) {
     if (is_wide) job.step = job.target_step = VECTOR_BYTES;
     struct lookahead ahead = *job.lookahead;
-    /* Short rows end before a prefetch along them pays, so theirs go to the blocks below. */
+    /* Short rows end before a prefetch along them pays, so theirs go to the patches below. */
     int64_t write_ahead = is_wide ? KIB : job.target_step <= KIB ? STENCIL_VECTORS * job.target_step : 256;
-    for (int64_t block = 0; block < job.count; block++) {
+    for (int64_t patch = 0; patch < job.count; patch++) {
         look_ahead(&ahead);
         vec sums[STENCIL_VECTORS];
         volatile vec earlier[STENCIL_VECTORS];
         bool has_earlier = false;
-        char *target = job.sums + job.targets[block];
+        char *target = job.sums + job.targets[patch];
         UNROLLED_FOR (int v = 0; v < STENCIL_VECTORS; v++) sums[v] = broadcast_item(type, job.initial);
         for (const struct chain *chain = job.chains; chain < job.chains + job.chain_count; chain++) {
-            const char *values = job.values + job.starts[block] + chain->value, *weights = job.weights + chain->weight;
+            const char *values = job.values + job.starts[patch] + chain->value, *weights = job.weights + chain->weight;
             switch (!is_wide && job.step == job.link_stride ? chain->length : 1) {
             case 2: add_chain(type, sums, values, job.step, weights, job.weight_stride, 2); break;
             case 3: add_chain(type, sums, values, job.step, weights, job.weight_stride, 3); break;

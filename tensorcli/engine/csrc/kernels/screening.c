@@ -57,12 +57,12 @@ void EXPORTED(estimate)(int32_t *estimates, float *squares, const char *rows, in
     for (int64_t step = 0; step < quarter; step++) {
         struct row_sums sums = {0};
         const char *starts[STREAMS];
-        UNROLLED_FOR (int i = 0; i < STREAMS; i++) starts[i] = rows + least(step + i * quarter, count - 1) * bytes;
+        UNROLLED_FOR (int i = 0; i < STREAMS; i++) starts[i] = rows + min_i64(step + i * quarter, count - 1) * bytes;
         for (int64_t at = 0; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
             add_vectors(&sums, starts, query, at, (vec){0});
         if (rest) add_vectors(&sums, starts, query, bytes - VECTOR_BYTES, leading_mask(VECTOR_BYTES - rest));
         UNROLLED_FOR (int i = 0; i < STREAMS; i++) {
-            int64_t row = least(step + i * quarter, count - 1);
+            int64_t row = min_i64(step + i * quarter, count - 1);
             dots[row] = sum_of_lanes(sums.dots[i]), squares[row] = sum_of_lanes(sums.squares[i]);
         }
     }

@@ -1,4 +1,4 @@
-/* How each kind of statistic is measured on a tile and merged. reducer.h says what their fields mean. */
+/* How each kind of statistic is measured on a piece and combined. reducer.h says what their fields mean. */
 #include "statistics/exponentials.h"
 #include "statistics/extreme_indices.h"
 #include "statistics/integer_sums.h"
@@ -6,23 +6,29 @@
 #include "statistics/precise_sums.h"
 #include "statistics/products.h"
 
-static void measure_plain(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
-                          const struct numbering *numbering, const struct lanes *out) {
-    (void)numbering;
-    fold_tile(worker, statistic->fold, tile, NULL, out);
+static void measure_plain(struct worker *worker, const struct statistic *statistic, const struct piece *piece,
+                          const struct indexing *indexing, const struct lanes *out) {
+    (void)indexing;
+    fold_piece(worker, statistic->fold, piece, NULL, out);
 }
 
-static void merge_plain(const struct statistic *statistic, const struct lanes *out, const struct lanes *a,
-                        const struct lanes *b, int64_t count) {
+static void combine_plain(const struct statistic *statistic, const struct lanes *out, const struct lanes *a,
+                          const struct lanes *b, int64_t count) {
     fold_of(statistic, statistic->fold)->combine(out, a, b, count);
 }
 
-const struct statistic_methods EXPORTED(statistics)[STATISTIC_KINDS] = {
-    [STATISTIC_PLAIN] = {measure_plain, merge_plain},
-    [STATISTIC_WIDE_INTEGER] = {measure_wide_integer, merge_wide_integer},
-    [STATISTIC_PRECISE] = {measure_precise, merge_precise},
-    [STATISTIC_PRODUCT] = {measure_product, merge_product},
-    [STATISTIC_MOMENTS] = {measure_moments, merge_moments},
-    [STATISTIC_EXPONENTIALS] = {measure_exponentials, merge_exponentials},
-    [STATISTIC_EXTREME_INDEX] = {measure_extreme_index, merge_extreme_index},
-};
+struct statistic_methods EXPORTED(methods_of)(enum statistic_kind kind) {
+    switch (kind) {
+    case STATISTIC_PLAIN: return (struct statistic_methods){.measure = measure_plain, .combine = combine_plain};
+    case STATISTIC_WIDE_INTEGER:
+        return (struct statistic_methods){.measure = measure_wide_integer, .combine = combine_wide_integer};
+    case STATISTIC_PRECISE: return (struct statistic_methods){.measure = measure_precise, .combine = combine_precise};
+    case STATISTIC_PRODUCT: return (struct statistic_methods){.measure = measure_product, .combine = combine_product};
+    case STATISTIC_MOMENTS: return (struct statistic_methods){.measure = measure_moments, .combine = combine_moments};
+    case STATISTIC_EXPONENTIALS:
+        return (struct statistic_methods){.measure = measure_exponentials, .combine = combine_exponentials};
+    case STATISTIC_EXTREME_INDEX:
+        return (struct statistic_methods){.measure = measure_extreme_index, .combine = combine_extreme_index};
+    }
+    abort();
+}

@@ -1,12 +1,15 @@
 #include "exports.h"
 
+#define FOLDS_ENTRY(type, ...) [type] = FOLDS_OF(type),
+#define ELEMENTWISE_ENTRY(type, ...) [type] = &ELEMENTWISE_OF(type),
+
 const struct kernels EXPORTED(kernels) = {
     .vector_bytes = VECTOR_BYTES,
-    .typed = {&TYPED(TC_BOOL), &TYPED(TC_I8), &TYPED(TC_U8), &TYPED(TC_I16), &TYPED(TC_U16), &TYPED(TC_I32),
-              &TYPED(TC_U32), &TYPED(TC_I64), &TYPED(TC_U64), &TYPED(TC_F16), &TYPED(TC_F32), &TYPED(TC_F64)},
-    .statistics = EXPORTED(statistics),
+    .folds = {FOR_EACH_TYPE(FOLDS_ENTRY)},
+    .elementwise = {FOR_EACH_TYPE(ELEMENTWISE_ENTRY)},
+    .methods_of = EXPORTED(methods_of),
     .ops = EXPORTED(ops),
-    .finish = EXPORTED(finish),
+    .finalize = EXPORTED(finalize),
     .copy_plane = EXPORTED(copy_plane),
     .swap_bytes = EXPORTED(swap_bytes),
     .compare = EXPORTED(compare),

@@ -1,5 +1,5 @@
 /* Copies between any two layouts of a plane, with vector paths for the ones that occur often. */
-#include "copy.h"
+#include "arrays/copy.h"
 #include "exports.h"
 #include "riffle.h"
 
@@ -16,34 +16,34 @@ INLINE void copy_item(char *restrict to, const char *restrict from, int size) {
     }
 }
 
-/* The loops below work in whole pieces. The last overlaps the one before, so each needs at least one whole. */
+/* The loops below work in whole riffles. The last overlaps the one before, so each needs at least one whole. */
 
 INLINE void transpose(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     const int side = 16 / size, line = 64 / size;
     for (int64_t top = 0; top < rows.length; top += line)
-        for (int64_t next_column = 0; next_column < columns.length; next_column += side * BLOCKS)
-            for (int64_t next_row = top; next_row < least(top + line, rows.length); next_row += side) {
-                int64_t row = least(next_row, rows.length - side),
-                        column = least(next_column, columns.length - side * BLOCKS);
-                blocks list[16];
+        for (int64_t next_column = 0; next_column < columns.length; next_column += side * SEGMENTS)
+            for (int64_t next_row = top; next_row < min_i64(top + line, rows.length); next_row += side) {
+                int64_t row = min_i64(next_row, rows.length - side),
+                        column = min_i64(next_column, columns.length - side * SEGMENTS);
+                segments list[16];
                 UNROLLED_FOR (int i = 0; i < side; i++)
-                    list[i] = load_blocks(from + (column + i) * columns.stride[FROM] + row * size,
-                                          side * columns.stride[FROM]);
+                    list[i] = load_segments(from + (column + i) * columns.stride[FROM] + row * size,
+                                            side * columns.stride[FROM]);
                 riffle(list, side, __builtin_ctz(side), size);
                 UNROLLED_FOR (int i = 0; i < side; i++)
-                    store_blocks(to + (row + i) * rows.stride[TO] + column * size, 16, list[i]);
+                    store_segments(to + (row + i) * rows.stride[TO] + column * size, 16, list[i]);
             }
 }
 
 /* The reverse of `deinterleave`, for 2 or 4 ways. */
 INLINE void interleave(char *to, const char *from, int64_t stride, int64_t count, int ways, int size) {
-    const int items = items_per_piece(ways, size);
+    const int items = items_per_riffle(ways, size);
     for (int64_t next = 0; next < count; next += items) {
-        int64_t first = least(next, count - items);
-        blocks list[16];
-        UNROLLED_FOR (int i = 0; i < ways; i++) list[i] = load_blocks(from + i * stride + first * size, 16);
+        int64_t first = min_i64(next, count - items);
+        segments list[16];
+        UNROLLED_FOR (int i = 0; i < ways; i++) list[i] = load_segments(from + i * stride + first * size, 16);
         riffle(list, ways, __builtin_ctz(ways), size);
-        UNROLLED_FOR (int i = 0; i < ways; i++) store_blocks(to + first * ways * size + 16 * i, 16 * ways, list[i]);
+        UNROLLED_FOR (int i = 0; i < ways; i++) store_segments(to + first * ways * size + 16 * i, 16 * ways, list[i]);
     }
 }
 
@@ -62,7 +62,7 @@ INLINE void fill_rows(char *to, const char *from, struct axis rows, int64_t byte
     for (int64_t row = 0; row < rows.length; row++) {
         vec value = broadcast(from + row * rows.stride[FROM], size);
         for (int64_t at = 0; at < bytes; at += VECTOR_BYTES)
-            store(to + row * rows.stride[TO] + least(at, bytes - VECTOR_BYTES), value);
+            store(to + row * rows.stride[TO] + min_i64(at, bytes - VECTOR_BYTES), value);
     }
 }
 
@@ -72,12 +72,12 @@ INLINE void copy_items(char *to, const char *from, struct axis rows, struct axis
             copy_item(to + i * columns.stride[TO], from + i * columns.stride[FROM], size);
 }
 
-/* False unless one side has its items in groups of `ways`. */
-INLINE bool copy_grouped(char *to, const char *from, struct axis rows, struct axis columns, int ways, int size) {
+/* False unless one side has its items in tuples of `ways`. */
+INLINE bool copy_interleaved(char *to, const char *from, struct axis rows, struct axis columns, int ways, int size) {
     bool transposes = rows.stride[FROM] == size;
-    bool is_spaced = columns.stride[FROM] == ways * size && columns.length > items_per_piece(ways, size);
+    bool is_spaced = columns.stride[FROM] == ways * size && columns.length > items_per_riffle(ways, size);
     bool is_packed = transposes && columns.length == ways && rows.stride[TO] == ways * size &&
-                     rows.length >= items_per_piece(ways, size);
+                     rows.length >= items_per_riffle(ways, size);
     if (is_spaced && transposes && rows.length == ways)
         deinterleave(to, rows.stride[TO], from, columns.length, ways, ways, size);
     else if (is_spaced && ways <= 4) thin_out(to, from, rows, columns.length, ways, size);
@@ -89,38 +89,38 @@ INLINE bool copy_grouped(char *to, const char *from, struct axis rows, struct ax
 INLINE void copy_sized(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     bool fills_rows = columns.stride[TO] == size, transposes = fills_rows && rows.stride[FROM] == size;
     if (fills_rows &&
-        (copy_grouped(to, from, rows, columns, 2, size) || copy_grouped(to, from, rows, columns, 3, size) ||
-         copy_grouped(to, from, rows, columns, 4, size) || copy_grouped(to, from, rows, columns, 5, size) ||
-         copy_grouped(to, from, rows, columns, 6, size) || copy_grouped(to, from, rows, columns, 7, size) ||
-         copy_grouped(to, from, rows, columns, 8, size)))
+        (copy_interleaved(to, from, rows, columns, 2, size) || copy_interleaved(to, from, rows, columns, 3, size) ||
+         copy_interleaved(to, from, rows, columns, 4, size) || copy_interleaved(to, from, rows, columns, 5, size) ||
+         copy_interleaved(to, from, rows, columns, 6, size) || copy_interleaved(to, from, rows, columns, 7, size) ||
+         copy_interleaved(to, from, rows, columns, 8, size)))
         return;
     if (fills_rows && !columns.stride[FROM] && columns.length * size >= VECTOR_BYTES)
         fill_rows(to, from, rows, columns.length * size, size);
-    else if (transposes && rows.length * size >= 16 && columns.length * size >= 16 * BLOCKS)
+    else if (transposes && rows.length * size >= 16 && columns.length * size >= 16 * SEGMENTS)
         transpose(to, from, rows, columns, size);
-    else if (columns.length < least(8, rows.length)) copy_items(to, from, columns, rows, size);
+    else if (columns.length < min_i64(8, rows.length)) copy_items(to, from, columns, rows, size);
     else copy_items(to, from, rows, columns, size);
 }
 
-/* Items of any size from `piece` up, as pieces of which the last overlaps the one before. */
-INLINE void copy_runs(char *to, const char *from, struct axis rows, struct axis columns, int64_t size, int piece) {
-    int64_t ahead = size <= 2 * STREAM_PIECE_BYTES ? columns.stride[FROM] : STREAM_PIECE_BYTES;
+/* Items of any size from `move_bytes` up, as moves of which the last overlaps the one before. */
+INLINE void copy_runs(char *to, const char *from, struct axis rows, struct axis columns, int64_t size, int move_bytes) {
+    int64_t ahead = size <= 2 * STREAM_RUN_BYTES ? columns.stride[FROM] : STREAM_RUN_BYTES;
     for (int64_t row = 0; row < rows.length; row++)
         for (int64_t step = 0; step < columns.length; step++) {
             int64_t column =
-                piece == VECTOR_BYTES && size <= 2 * STREAM_PIECE_BYTES ? in_streams(step, columns.length) : step;
+                move_bytes == VECTOR_BYTES && size <= 2 * STREAM_RUN_BYTES ? in_streams(step, columns.length) : step;
             char *run_to = to + row * rows.stride[TO] + column * columns.stride[TO];
             const char *run_from = from + row * rows.stride[FROM] + column * columns.stride[FROM];
-            copy_item(run_to, run_from, piece);
-            if (piece == VECTOR_BYTES)
-                for (int64_t at = piece; at < size - piece; at += piece) {
+            copy_item(run_to, run_from, move_bytes);
+            if (move_bytes == VECTOR_BYTES)
+                for (int64_t at = move_bytes; at < size - move_bytes; at += move_bytes) {
                     fetch_ahead(run_from, at + ahead);
-                    copy_item(run_to + at, run_from + at, piece);
+                    copy_item(run_to + at, run_from + at, move_bytes);
                 }
-            else if (piece == 16)
+            else if (move_bytes == 16)
                 UNROLLED_FOR (int at = 16; at < VECTOR_BYTES - 16; at += 16)
-                    if (at < size - piece) copy_item(run_to + at, run_from + at, piece);
-            copy_item(run_to + size - piece, run_from + size - piece, piece);
+                    if (at < size - move_bytes) copy_item(run_to + at, run_from + at, move_bytes);
+            copy_item(run_to + size - move_bytes, run_from + size - move_bytes, move_bytes);
         }
 }
 

@@ -66,7 +66,8 @@ INLINE vec greater(vec a, vec b, enum tc_type type) {
     case TC_U64: return (vec)(a > b);
     case TC_F32: return (vec)((f32v)a > (f32v)b);
     case TC_F64: return (vec)((f64v)a > (f64v)b);
-    default: return (vec)((u8v)a > (u8v)b);
+    case TC_U8: return (vec)((u8v)a > (u8v)b);
+    default: abort(); /* no type is compared as any other */
     }
 }
 

@@ -1,7 +1,7 @@
 /* Loads that widen and stores that narrow. Each touches just the bytes of its lanes. */
 #pragma once
 
-#include "blocks.h"
+#include "segments.h"
 
 #if defined(ISA_AVX512)
 INLINE __m256i load_half(const void *from) { return _mm256_loadu_si256(from); }

@@ -3,22 +3,22 @@
 
 #include "units.h"
 
-static void measure_exponentials(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
-                                 const struct numbering *numbering, const struct lanes *out) {
-    (void)numbering;
-    int64_t count = group_count(tile);
-    void *maxima = folded(worker, statistic, FOLD_MAX, tile, NULL).field[0];
+static void measure_exponentials(struct worker *worker, const struct statistic *statistic, const struct piece *piece,
+                                 const struct indexing *indexing, const struct lanes *out) {
+    (void)indexing;
+    int64_t count = group_count(piece);
+    void *maxima = folded(worker, statistic, FOLD_MAX, piece, NULL).field[0];
     widen_lanes(out->field[EXPONENTIALS_MAX], TC_F64, statistic, FOLD_MAX, maxima, count);
     if (!IS_SHORT_FLOAT(statistic->type))
-        return fold_tile(worker, FOLD_EXPONENTIALS, tile, out->field[EXPONENTIALS_MAX], out);
-    struct lanes sums = folded(worker, statistic, FOLD_EXPONENTIALS, tile, maxima);
+        return fold_piece(worker, FOLD_EXPONENTIALS, piece, out->field[EXPONENTIALS_MAX], out);
+    struct lanes sums = folded(worker, statistic, FOLD_EXPONENTIALS, piece, maxima);
     for (int field = EXPONENTIALS_SUM; field <= EXPONENTIALS_ERROR; field++)
         widen_lanes(out->field[field], TC_F64, statistic, FOLD_EXPONENTIALS, sums.field[field], count);
 }
 
 /* Where the maximum is not finite it is the result, and the sum does not matter. */
-static void merge_exponentials(const struct statistic *statistic, const struct lanes *to, const struct lanes *first,
-                               const struct lanes *second, int64_t count) {
+static void combine_exponentials(const struct statistic *statistic, const struct lanes *to, const struct lanes *first,
+                                 const struct lanes *second, int64_t count) {
     (void)statistic;
     const struct lanes out = *to, a = *first, b = *second;
     for (int64_t i = 0; i < count; i += F64_LANES) {
@@ -26,7 +26,7 @@ static void merge_exponentials(const struct statistic *statistic, const struct l
         f64v one = all_f64(1), decayed = decay_f64(-absolute_f64(max_a - max_b));
         i64v b_leads = (i64v)(max_b > max_a) | (i64v)(max_b != max_b);
         struct ratios ratio = {choose_f64(b_leads, decayed, one), choose_f64(b_leads, one, decayed)};
-        merge_sums(EXPONENTIALS_SUM, &out, &a, &b, i, ratio, (struct ratios){one, one}, all_f64(-0.0));
+        combine_sums(EXPONENTIALS_SUM, &out, &a, &b, i, ratio, (struct ratios){one, one}, all_f64(-0.0));
         set_lanes(out.field[EXPONENTIALS_MAX], i, choose_f64(b_leads, max_b, max_a));
     }
 }

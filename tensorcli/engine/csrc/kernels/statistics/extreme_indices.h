@@ -22,44 +22,44 @@ static void make_keys(const struct statistic *statistic, void *keys, const void 
     }
 }
 
-static int64_t index_at(const struct numbering *numbering, int64_t position) {
-    const struct axes *axes = numbering->axes;
-    int64_t index = numbering->first;
+static int64_t index_at(const struct indexing *indexing, int64_t position) {
+    const struct axes *axes = indexing->axes;
+    int64_t index = indexing->first;
     for (int i = axes->rank - 1; i > 0; position /= axes->axis[i--].length)
-        index += position % axes->axis[i].length * axes->axis[i].stride[numbering->track];
-    return axes->rank ? index + position * axes->axis[0].stride[numbering->track] : index;
+        index += position % axes->axis[i].length * axes->axis[i].stride[indexing->cursor];
+    return axes->rank ? index + position * axes->axis[0].stride[indexing->cursor] : index;
 }
 
-/* Whether no group can be won by this tile, wherever in it the extreme lies. */
-static bool is_outdone(const int64_t *keys, const struct numbering *numbering, int64_t count) {
-    if (!numbering->so_far) return false;
-    const int64_t *best = numbering->so_far->field[EXTREME_KEY];
-    const uint64_t *indices = numbering->so_far->field[EXTREME_INDEX];
+/* Whether no group can be won by this piece, wherever in it the extreme lies. */
+static bool cannot_win(const int64_t *keys, const struct indexing *indexing, int64_t count) {
+    if (!indexing->so_far) return false;
+    const int64_t *best = indexing->so_far->field[EXTREME_KEY];
+    const uint64_t *indices = indexing->so_far->field[EXTREME_INDEX];
     for (int64_t i = 0; i < count; i++)
-        if (keys[i] > best[i] || (keys[i] == best[i] && indices[i] > (uint64_t)numbering->first)) return false;
+        if (keys[i] > best[i] || (keys[i] == best[i] && indices[i] > (uint64_t)indexing->first)) return false;
     return true;
 }
 
-static void measure_extreme_index(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
-                                  const struct numbering *numbering, const struct lanes *out) {
-    int64_t count = group_count(tile), *indices = out->field[EXTREME_INDEX];
-    void *pivots = folded(worker, statistic, statistic->fold, tile, NULL).field[0];
+static void measure_extreme_index(struct worker *worker, const struct statistic *statistic, const struct piece *piece,
+                                  const struct indexing *indexing, const struct lanes *out) {
+    int64_t count = group_count(piece), *indices = out->field[EXTREME_INDEX];
+    void *pivots = folded(worker, statistic, statistic->fold, piece, NULL).field[0];
     make_keys(statistic, out->field[EXTREME_KEY], pivots, count);
-    if (is_outdone(out->field[EXTREME_KEY], numbering, count))
+    if (cannot_win(out->field[EXTREME_KEY], indexing, count))
         return (void)memset(indices, 0xff, count * sizeof *indices);
     if (!IS_FLOAT(statistic->type) && SIZE_OF(statistic->type) < 4) {
         widen_lanes(indices, TC_I32, statistic, statistic->fold, pivots, count);
         pivots = indices;
     }
-    void *found = folded(worker, statistic, FOLD_POSITION, tile, pivots).field[0];
-    double *positions = take(worker, count * sizeof *positions);
+    void *found = folded(worker, statistic, FOLD_POSITION, piece, pivots).field[0];
+    double *positions = arena_alloc(worker, count * sizeof *positions);
     widen_lanes(positions, TC_F64, statistic, FOLD_POSITION, found, count);
-    if (numbering->axes->rank > 1) {
+    if (indexing->axes->rank > 1) {
         for (int64_t i = 0; i < count; i++)
-            indices[i] = positions[i] < INFINITY ? index_at(numbering, positions[i]) : -1;
+            indices[i] = positions[i] < INFINITY ? index_at(indexing, positions[i]) : -1;
         return;
     }
-    uint64_t first = numbering->first, step = index_at(numbering, 1) - first;
+    uint64_t first = indexing->first, step = index_at(indexing, 1) - first;
     for (int64_t i = 0; i < count; i += F64_LANES) {
         f64v position = lanes_at(positions, i);
         set_lanes(indices, i,
@@ -68,8 +68,8 @@ static void measure_extreme_index(struct worker *worker, const struct statistic 
 }
 
 /* Compared as unsigned, the index -1 loses every tie. */
-static void merge_extreme_index(const struct statistic *statistic, const struct lanes *to, const struct lanes *first,
-                                const struct lanes *second, int64_t count) {
+static void combine_extreme_index(const struct statistic *statistic, const struct lanes *to, const struct lanes *first,
+                                  const struct lanes *second, int64_t count) {
     (void)statistic;
     const struct lanes out = *to, a = *first, b = *second;
     for (int64_t i = 0; i < count; i += F64_LANES) {

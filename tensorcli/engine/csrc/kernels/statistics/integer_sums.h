@@ -9,12 +9,12 @@ INLINE void set_wide_sum(const struct lanes *out, int64_t i, vec a_low, vec a_hi
     set_lanes(out->field[1], i, (f64v)(a_high + b_high - (vec)(low < a_low)));
 }
 
-/* Within one tile, every lane of an integer sum is far inside int64. */
-static void measure_wide_integer(struct worker *worker, const struct statistic *statistic, const struct tile *tile,
-                                 const struct numbering *numbering, const struct lanes *out) {
-    (void)numbering;
-    int64_t count = group_count(tile);
-    struct lanes sums = folded(worker, statistic, statistic->fold, tile, NULL);
+/* Within one piece, every lane of an integer sum is far inside int64. */
+static void measure_wide_integer(struct worker *worker, const struct statistic *statistic, const struct piece *piece,
+                                 const struct indexing *indexing, const struct lanes *out) {
+    (void)indexing;
+    int64_t count = group_count(piece);
+    struct lanes sums = folded(worker, statistic, statistic->fold, piece, NULL);
     widen_lanes(out->field[0], TC_I64, statistic, statistic->fold, sums.field[0], count);
     for (int64_t i = 0; i < count; i += F64_LANES) {
         i64v low = (i64v)lanes_at(out->field[0], i),
@@ -23,8 +23,8 @@ static void measure_wide_integer(struct worker *worker, const struct statistic *
     }
 }
 
-static void merge_wide_integer(const struct statistic *statistic, const struct lanes *out, const struct lanes *a,
-                               const struct lanes *b, int64_t count) {
+static void combine_wide_integer(const struct statistic *statistic, const struct lanes *out, const struct lanes *a,
+                                 const struct lanes *b, int64_t count) {
     (void)statistic;
     for (int64_t i = 0; i < count; i += F64_LANES)
         set_wide_sum(out, i, (vec)lanes_at(a->field[0], i), (vec)lanes_at(a->field[1], i),

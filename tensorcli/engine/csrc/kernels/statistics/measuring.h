@@ -1,12 +1,12 @@
 /* What every kind of statistic is measured with. */
 #pragma once
 
-#include "copy.h"
+#include "arrays/copy.h"
 #include "kernels/exports.h"
 #include "kernels/vector_math.h"
 
 static const struct fold *fold_of(const struct statistic *statistic, enum fold_name name) {
-    return kernels->typed[statistic->type]->folds[name];
+    return find_fold(statistic->type, name);
 }
 
 static void fill(void *field, double value, int64_t count) {
@@ -15,10 +15,10 @@ static void fill(void *field, double value, int64_t count) {
 
 /* Runs a fold into scratch memory. */
 static struct lanes folded(struct worker *worker, const struct statistic *statistic, enum fold_name name,
-                           const struct tile *tile, const void *pivots) {
+                           const struct piece *piece, const void *pivots) {
     const struct lane_shape *shape = fold_of(statistic, name)->lanes;
-    struct lanes lanes = take_lanes(worker, shape->fields, group_count(tile), SIZE_OF(shape->type));
-    fold_tile(worker, name, tile, pivots, &lanes);
+    struct lanes lanes = alloc_lanes(worker, shape->fields, group_count(piece), SIZE_OF(shape->type));
+    fold_piece(worker, name, piece, pivots, &lanes);
     return lanes;
 }
 

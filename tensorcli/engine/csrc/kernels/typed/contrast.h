@@ -4,8 +4,8 @@
 #include "conversions.h"
 
 /* An integer result is not fused, so that it falls on the side of a tie that the plain formula does. */
-INLINE void stretch_vectors(element *to, const element *x, const any_f64 *means, const any_f64 *factors,
-                            bool has_ones) {
+INLINE void contrast_vectors(element *to, const element *x, const any_f64 *means, const any_f64 *factors,
+                             bool has_ones) {
     f64v results[NARROWED_VECTORS];
     UNROLLED_FOR (int v = 0, i = 0; v < NARROWED_VECTORS; v++, i += F64_LANES) {
         f64v value = load_f64(x + i), mean = (f64v)in_register((vec)lanes_at(means, i)), factor = lanes_at(factors, i);
@@ -20,28 +20,28 @@ INLINE void stretch_vectors(element *to, const element *x, const any_f64 *means,
 }
 
 /* The last vectors overlap those before, or if there are none go through copies. */
-INLINE void stretch(element *to, const element *x, const any_f64 *means, const any_f64 *factors, int64_t count,
-                    bool has_ones) {
+INLINE void apply_contrast(element *to, const element *x, const any_f64 *means, const any_f64 *factors, int64_t count,
+                           bool has_ones) {
     for (int64_t next = 0; next < count && count >= NARROWED_ELEMENTS; next += NARROWED_ELEMENTS) {
-        int64_t i = least(next, count - NARROWED_ELEMENTS);
+        int64_t i = min_i64(next, count - NARROWED_ELEMENTS);
         UNROLLED_FOR (int line = 0; line < NARROWED_ELEMENTS * SIZE; line += 64) {
             fetch_ahead(x + i, line + KIB);
             claim_ahead(to + i, line + KIB);
         }
-        stretch_vectors(to + i, x + i, means + i, factors + i, has_ones);
+        contrast_vectors(to + i, x + i, means + i, factors + i, has_ones);
     }
     if (count >= NARROWED_ELEMENTS) return;
     double copies[4][NARROWED_ELEMENTS] = {0};
-    stretch_vectors((element *)copies[0], memcpy(copies[1], x, count * SIZE), memcpy(copies[2], means, count * 8),
-                    memcpy(copies[3], factors, count * 8), true);
+    contrast_vectors((element *)copies[0], memcpy(copies[1], x, count * SIZE), memcpy(copies[2], means, count * 8),
+                     memcpy(copies[3], factors, count * 8), true);
     memcpy(to, copies[0], count * SIZE);
 }
 
 static void contrast(void *restrict to, const void *restrict x, const void *means, const void *factors, int64_t count,
                      bool has_ones) {
     /* Integers that float64 holds come back from a factor of 1 by rounding alone. */
-    if (FLOATING && has_ones) return stretch(to, x, means, factors, count, true);
-    if (FLOATING || SIZE <= 2) return stretch(to, x, means, factors, count, false);
+    if (FLOATING && has_ones) return apply_contrast(to, x, means, factors, count, true);
+    if (FLOATING || SIZE <= 2) return apply_contrast(to, x, means, factors, count, false);
     for (int64_t i = 0; i < count; i++) {
         double mean = ((const any_f64 *)means)[i], factor = ((const any_f64 *)factors)[i];
         element value = element_at(x, i), stretched = nearest_element((value - mean) * factor + mean);

@@ -93,7 +93,7 @@ INLINE bool fits(double value) {
 }
 
 static bool from_f64(void *restrict to, const void *restrict from, int64_t count, bool refuse_overflow) {
-    int64_t misfits = 0, done = 0;
+    int64_t overflows = 0, done = 0;
     for (; SIZE <= 2 && done + NARROWED_ELEMENTS <= count; done += NARROWED_ELEMENTS) {
         f64v values[NARROWED_VECTORS];
         UNROLLED_FOR (int v = 0; v < NARROWED_VECTORS; v++) values[v] = lanes_at(from, done + v * F64_LANES);
@@ -101,34 +101,34 @@ static bool from_f64(void *restrict to, const void *restrict from, int64_t count
     }
     for (int64_t i = done; i < count; i++) ((element *)to)[i] = nearest_element(((const any_f64 *)from)[i]);
     if (refuse_overflow || !FLOATING)
-        for (int64_t i = 0; i < count; i++) misfits += !fits(((const any_f64 *)from)[i]);
-    return !misfits;
+        for (int64_t i = 0; i < count; i++) overflows += !fits(((const any_f64 *)from)[i]);
+    return !overflows;
 }
 
 #ifdef X86
 static bool halves_from_f32(void *restrict to, const void *restrict from, int64_t count, bool refuse_overflow) {
     const any_f32 *values = from;
     int64_t done = 0;
-    int misfits = 0;
+    int overflows = 0;
     for (; done + 8 <= count; done += 8) store_8_as_f16((uint16_t *)to + done, values + done);
     for (int64_t i = done; i < count; i++) ((any_u16 *)to)[i] = to_half(values[i]);
     for (int64_t i = 0; refuse_overflow && i < count; i++)
-        misfits |= (fabsf(values[i]) >= 65520) & (fabsf(values[i]) < INFINITY);
-    return !misfits;
+        overflows |= (fabsf(values[i]) >= 65520) & (fabsf(values[i]) < INFINITY);
+    return !overflows;
 }
 #endif
 
 static bool from_64_bits(void *restrict to, const void *restrict from, int64_t count, bool is_signed) {
     const uint64_t highest = TYPE == TC_F16 ? 65519 : FLOATING ? UINT64_MAX : HIGHEST;
     const int64_t lowest = TYPE == TC_F16 ? -65519 : FLOATING ? INT64_MIN : LOWEST;
-    int64_t misfits = 0;
+    int64_t overflows = 0;
     for (int64_t i = 0; i < count; i++) {
         uint64_t bits = ((const any_u64 *)from)[i];
         bool is_negative = is_signed && (int64_t)bits < 0;
-        misfits += is_negative ? (int64_t)bits < lowest : bits > highest;
+        overflows += is_negative ? (int64_t)bits < lowest : bits > highest;
         ((element *)to)[i] = TYPE == TC_F16 ? to_half((int64_t)bits)
                              : is_negative  ? (element)(int64_t)bits
                                             : (element)bits;
     }
-    return !misfits;
+    return !overflows;
 }

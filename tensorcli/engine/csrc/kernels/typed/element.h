@@ -3,26 +3,23 @@
 
 #include "kernels/vector_math.h"
 
-typedef uint8_t scalar_TC_BOOL, scalar_TC_U8;
-typedef int8_t scalar_TC_I8;
-typedef int16_t scalar_TC_I16;
-typedef uint16_t scalar_TC_U16, scalar_TC_F16;
-typedef int32_t scalar_TC_I32;
-typedef uint32_t scalar_TC_U32;
-typedef int64_t scalar_TC_I64;
-typedef uint64_t scalar_TC_U64;
-typedef float scalar_TC_F32;
-typedef double scalar_TC_F64;
-typedef PASTE(scalar, TYPE) element UNALIGNED;
+typedef PASTE(TYPE, SCALAR) element UNALIGNED;
 
-enum { SIZE = SIZE_OF(TYPE), FLOATING = IS_FLOAT(TYPE), SIGNED = IS_SIGNED(TYPE) };
+enum {
+    SIZE = sizeof(element),
+    FLOATING = (enum type_kind)PASTE(TYPE, KIND) == KIND_FLOAT,
+    SIGNED = (enum type_kind)PASTE(TYPE, KIND) == KIND_SIGNED,
+    SHORT_FLOAT = FLOATING && SIZE <= 4,
+};
+#define COMPARED_TYPE ((enum tc_type)PASTE(TYPE, COMPARED_AS))
+#define UNSIGNED_TYPE ((enum tc_type)PASTE(TYPE, AS_UNSIGNED))
+
+_Static_assert(!FLOATING || SIZE >= 4 || TYPE == TC_F16,
+               "a float that C lacks needs its own loads here, and its own rounding and range in conversions.h");
 
 /* The range of an integer type. */
 #define HIGHEST (TYPE == TC_BOOL ? 1 : UINT64_MAX >> (64 - 8 * SIZE + SIGNED))
 #define LOWEST (SIGNED ? -(int64_t)(HIGHEST & INT64_MAX) - 1 : 0)
-
-/* The narrowest lanes in which elements can be compared. */
-#define COMPARED_TYPE (TYPE == TC_F16 ? TC_F32 : TYPE == TC_BOOL ? TC_U8 : TYPE)
 
 /* A bool is true for any byte but zero. */
 INLINE vec load_integers(const void *from, int lane_size) {

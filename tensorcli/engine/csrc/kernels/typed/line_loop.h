@@ -1,4 +1,4 @@
-/* Pooling a line of results at a time. tile.h says what it computes. */
+/* Pooling a line of results at a time. piece.h says what it computes. */
 #pragma once
 
 #include "rule.h"
@@ -9,7 +9,7 @@ INLINE struct lanes buffer_at(const struct lines *job, const char *at) {
 
 INLINE void fold_down(const struct rule *rule, const struct lines *job, const char *values, char *to, int64_t column,
                       int vectors) {
-    accumulator totals[CHAINS];
+    vec_accumulator totals[CHAINS];
     struct lanes buffer = buffer_at(job, to + column * lane_size(rule));
     /* A compensated sum's first step has no error to find. */
     bool loads_first = TYPE == TC_F64 && rule->shape.fields == 2 && job->rows;
@@ -22,34 +22,34 @@ INLINE void fold_down(const struct rule *rule, const struct lines *job, const ch
         UNROLLED_FOR (int i = 0; i < vectors; i++)
             totals[i] = rule->step(totals[i], along_row(rule, sample, i * lane_count(rule)));
     }
-    UNROLLED_FOR (int i = 0; i < vectors; i++) store_accumulator(rule, &buffer, i * VECTOR_BYTES, totals[i]);
+    UNROLLED_FOR (int i = 0; i < vectors; i++) store_vec_accumulator(rule, &buffer, i * VECTOR_BYTES, totals[i]);
 }
 
 /* Gives the windows that start at each lane of `vectors` vectors. */
 INLINE void fold_along(const struct rule *rule, const struct lines *job, const char *folded, int vectors,
-                       accumulator totals[]) {
+                       vec_accumulator totals[]) {
     struct lanes buffer = buffer_at(job, folded);
-    UNROLLED_FOR (int i = 0; i < vectors; i++) totals[i] = load_accumulator(rule, &buffer, i * VECTOR_BYTES);
+    UNROLLED_FOR (int i = 0; i < vectors; i++) totals[i] = load_vec_accumulator(rule, &buffer, i * VECTOR_BYTES);
     for (int64_t tap = 1; tap < job->kernel; tap++) {
         buffer = buffer_at(job, folded += job->dilation * lane_size(rule));
         UNROLLED_FOR (int i = 0; i < vectors; i++)
-            totals[i] = rule->combine(totals[i], load_accumulator(rule, &buffer, i * VECTOR_BYTES));
+            totals[i] = rule->combine(totals[i], load_vec_accumulator(rule, &buffer, i * VECTOR_BYTES));
     }
 }
 
 /* Where a line's results go, and the lanes in which one of them could not be trusted. */
 struct line_output {
     char *to;
-    bool finishes;
-    vec *doubtful;
+    bool finalizes;
+    vec *out_of_range;
 };
 
-INLINE void store_finished(const struct rule *rule, const struct lines *job, struct line_output out, int64_t first,
-                           accumulator total) {
+INLINE void store_finalized(const struct rule *rule, const struct lines *job, struct line_output out, int64_t first,
+                            vec_accumulator total) {
     f64v value = rule->shape.fields == 2 ? (f64v)total.field[0] + (f64v)total.field[1] : (f64v)total.field[0];
     /* Only a finite value less itself has no bit set. Squares may also have underflowed. */
     if (TYPE == TC_F64)
-        *out.doubtful |= (vec)(value - value) | (rule->shape.fields == 1 ? (vec)(value < 0x1p-800) : (vec){0});
+        *out.out_of_range |= (vec)(value - value) | (rule->shape.fields == 1 ? (vec)(value < 0x1p-800) : (vec){0});
     if (job->op == TC_L2) value = square_root(value);
     if (job->op == TC_MEAN) {
         f64v sizes = lanes_at(job->sizes, first) * job->row_size;
@@ -61,13 +61,13 @@ INLINE void store_finished(const struct rule *rule, const struct lines *job, str
 
 INLINE void store_results(const struct rule *rule, const struct lines *job, const char *folded, struct line_output out,
                           int64_t first, int vectors, int stride) {
-    accumulator totals[CHAINS];
+    vec_accumulator totals[CHAINS];
     fold_along(rule, job, folded + first * stride * lane_size(rule), vectors * stride, totals);
     UNROLLED_FOR (int i = 0; i < vectors; i++, first += lane_count(rule)) {
-        accumulator total = totals[i * stride];
+        vec_accumulator total = totals[i * stride];
         UNROLLED_FOR (int f = 0; f < rule->shape.fields * (stride - 1); f++)
             total.field[f] = even_lanes(total.field[f], totals[2 * i + 1].field[f], lane_size(rule));
-        if (out.finishes) store_finished(rule, job, out, first, total);
+        if (out.finalizes) store_finalized(rule, job, out, first, total);
         else store(out.to + first * lane_size(rule), total.field[0]);
     }
 }
@@ -79,12 +79,13 @@ INLINE void slide_along(const struct rule *rule, const struct lines *job, const 
     for (; first + vectors * lanes <= count; first += vectors * lanes)
         store_results(rule, job, folded, out, first, vectors, stride);
     for (; first < count; first += lanes)
-        store_results(rule, job, folded, out, least(first, most(count - lanes, 0)), 1, stride);
+        store_results(rule, job, folded, out, min_i64(first, max_i64(count - lanes, 0)), 1, stride);
 }
 
 /* Strides past 2 leave few results, which are picked out one by one. */
-INLINE void finish_line(const struct rule *rule, const struct lines *job, const char *folded, struct line_output out) {
-    const int size = out.finishes && TYPE != TC_F64 ? 4 : lane_size(rule);
+INLINE void finalize_line(const struct rule *rule, const struct lines *job, const char *folded,
+                          struct line_output out) {
+    const int size = out.finalizes && TYPE != TC_F64 ? 4 : lane_size(rule);
     if (job->stride == 2) return slide_along(rule, job, folded, out, job->results, 2);
     char *to = out.to;
     if (job->stride > 1) out.to = job->buffers[2];
@@ -96,7 +97,7 @@ INLINE void finish_line(const struct rule *rule, const struct lines *job, const 
 /* Each line is slid along one turn late, as a load that straddles two recent stores would stall. */
 INLINE bool fold_lines(const struct rule *rule, const struct lines job) {
     const int lanes = lane_count(rule), size = lane_size(rule);
-    vec doubtful = {0};
+    vec out_of_range = {0};
     for (int64_t line = 0; line <= job.count; line++) {
         if (line < job.count) {
             const char *values = job.values + line * job.line_stride;
@@ -109,14 +110,14 @@ INLINE bool fold_lines(const struct rule *rule, const struct lines job) {
                 fold_down(rule, &job, values, folded, column, CHAINS);
             }
             for (; column < job.width; column += lanes)
-                fold_down(rule, &job, values, folded, least(column, job.width - lanes), 1);
+                fold_down(rule, &job, values, folded, min_i64(column, job.width - lanes), 1);
         }
         if (!line) continue;
         const char *folded = job.buffers[(line - 1) % 2];
         char *to = job.out + (line - 1) * job.out_stride;
-        if (FLOATING && rule->shape.type == TC_F64 && job.finishes)
-            finish_line(rule, &job, folded, (struct line_output){to, true, &doubtful});
-        else if (rule->shape.fields == 1) finish_line(rule, &job, folded, (struct line_output){.to = to});
+        if (FLOATING && rule->shape.type == TC_F64 && job.finalizes)
+            finalize_line(rule, &job, folded, (struct line_output){to, true, &out_of_range});
+        else if (rule->shape.fields == 1) finalize_line(rule, &job, folded, (struct line_output){.to = to});
     }
-    return !any_bit(doubtful);
+    return !any_bit(out_of_range);
 }

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "element.h"
-#include "tile.h"
+#include "reduce/piece.h"
 
 typedef struct {
     vec field[3];
-} accumulator;
+} vec_accumulator;
 
 /* One vector's worth of elements, and what a rule may need beside them. */
 struct sample {
@@ -18,14 +18,14 @@ struct sample {
 
 struct rule {
     struct lane_shape shape;
-    accumulator (*start)(void);
-    accumulator (*step)(accumulator, struct sample);
-    accumulator (*combine)(accumulator, accumulator);
-    bool (*is_decided)(accumulator); /* if given: whether the rest of the row can make no difference */
+    vec_accumulator (*start)(void);
+    vec_accumulator (*step)(vec_accumulator, struct sample);
+    vec_accumulator (*combine)(vec_accumulator, vec_accumulator);
+    bool (*is_decided)(vec_accumulator); /* if given: whether the rest of the row can make no difference */
     /* If given: a quicker way through `vectors` vectors' bytes of a row, whose result may lie in any lanes. */
-    accumulator (*sweep)(struct sample, int64_t vectors);
-    bool has_pivot, has_y, minds_nan;
-    bool drifts; /* its rounding errors add up along a chain */
+    vec_accumulator (*sweep)(struct sample, int64_t vectors);
+    bool has_pivot, has_y, can_skip_nan;
+    bool accumulates_rounding_error; /* its rounding errors add up along a chain */
 };
 
 enum {
@@ -58,11 +58,11 @@ INLINE const char *readable(const char *at, const char *end, char spare[2 * VECT
     return spare + VECTOR_BYTES - (end - at);
 }
 
-INLINE accumulator step_near_end(const struct rule *rule, accumulator total, struct sample sample,
-                                 const struct tile *tile) {
+INLINE vec_accumulator step_near_end(const struct rule *rule, vec_accumulator total, struct sample sample,
+                                     const struct piece *piece) {
     char spare[2][2 * VECTOR_BYTES];
-    sample.x = readable(sample.x, tile->x.end, spare[0]);
-    if (rule->has_y) sample.y = readable(sample.y, tile->y.end, spare[1]);
+    sample.x = readable(sample.x, piece->x.end, spare[0]);
+    if (rule->has_y) sample.y = readable(sample.y, piece->y.end, spare[1]);
     return rule->step(total, sample);
 }
 
@@ -86,32 +86,34 @@ INLINE void prefetch(const struct rule *rule, struct sample sample, int64_t dist
     }
 }
 
-INLINE struct sample slab_start(const struct rule *rule, const struct tile *tile, int64_t slab, bool skip_nan) {
-    struct sample first = {.x = tile->x.data, .y = tile->y.data, .skip_nan = skip_nan};
-    return moved(rule, first, slab * tile->x.slab_stride, slab * tile->y.slab_stride, 0);
+INLINE struct sample slab_start(const struct rule *rule, const struct piece *piece, int64_t slab, bool skip_nan) {
+    struct sample first = {.x = piece->x.data, .y = piece->y.data, .skip_nan = skip_nan};
+    return moved(rule, first, slab * piece->x.slab_stride, slab * piece->y.slab_stride, 0);
 }
 
 /* The first `count` lanes of `a`, and the others of `b`. */
-INLINE accumulator leading_lanes(const struct rule *rule, accumulator a, accumulator b, int64_t count) {
+INLINE vec_accumulator leading_lanes(const struct rule *rule, vec_accumulator a, vec_accumulator b, int64_t count) {
     vec mask = leading_mask(count * lane_size(rule));
     UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++) b.field[f] = choose(mask, a.field[f], b.field[f]);
     return b;
 }
 
-INLINE accumulator load_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset) {
-    accumulator loaded = {0};
+INLINE vec_accumulator load_vec_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset) {
+    vec_accumulator loaded = {0};
     UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++)
         loaded.field[f] = load((const char *)lanes->field[f] + offset);
     return loaded;
 }
 
-INLINE void store_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset, accumulator value) {
+INLINE void store_vec_accumulator(const struct rule *rule, const struct lanes *lanes, int64_t offset,
+                                  vec_accumulator value) {
     UNROLLED_FOR (int f = 0; f < rule->shape.fields; f++) store((char *)lanes->field[f] + offset, value.field[f]);
 }
 
 INLINE void fold_combine(const struct rule *rule, const struct lanes out, const struct lanes a, const struct lanes b,
                          int64_t count) {
     for (int64_t offset = 0; offset < count * lane_size(rule); offset += VECTOR_BYTES)
-        store_accumulator(rule, &out, offset,
-                          rule->combine(load_accumulator(rule, &a, offset), load_accumulator(rule, &b, offset)));
+        store_vec_accumulator(
+            rule, &out, offset,
+            rule->combine(load_vec_accumulator(rule, &a, offset), load_vec_accumulator(rule, &b, offset)));
 }

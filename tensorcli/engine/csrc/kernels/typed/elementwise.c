@@ -1,0 +1,16 @@
+/* The kernels of one element type that give a value for each element. */
+#include "contrast.h"
+#include "conversions.h"
+#include "kernels/exports.h"
+
+const struct elementwise_kernels ELEMENTWISE_OF(TYPE) = {
+    .to_f32 = SIZE <= 2 ? to_f32 : NULL,
+    .to_f64 = to_f64,
+    .to_i64 = FLOATING ? NULL : to_i64,
+#ifdef X86
+    .from_f32 = TYPE == TC_F16 ? halves_from_f32 : NULL,
+#endif
+    .from_f64 = from_f64,
+    .from_64_bits = from_64_bits,
+    .contrast = contrast,
+};

@@ -1,0 +1,175 @@
+/* The table of ops, and the names that its rows use. The enum, the kernels' table and Python's view all come from it.
+ * A row with a field missing or given twice does not compile. The order of the rows is only that in which lists of
+ * ops are shown. */
+#pragma once
+
+#include "types.h"
+
+/* ---- Folds: the passes that a kernel can make over a piece ---- */
+
+/* The comments say what a fold's fields hold. Each needs a rule in kernels/typed/fold_rules.h. */
+/* clang-format off */
+#define FOR_EACH_FOLD(ROW) \
+    ROW(SUM)              /* float64 data: sum, rounding error. 64-bit integers: low halves, high halves */ \
+    ROW(ABSOLUTE_SUM)     /* as FOLD_SUM */ \
+    ROW(SQUARES) \
+    ROW(PAIR)             /* x.x, y.y, x.y */ \
+    ROW(DEVIATIONS)       /* the sums of x - pivot and of its square */ \
+    ROW(EXPONENTIALS)     /* the sum of exp(x - pivot), rounding error; the pivot is the group's maximum */ \
+    ROW(PRODUCT)          /* mantissa, int64 exponent */ \
+    ROW(UNSCALED_PRODUCT) /* in float64, which it may overflow or underflow */ \
+    ROW(WRAPPED_PRODUCT)  /* modulo 2^64 */ \
+    ROW(MAX) \
+    ROW(MIN) \
+    ROW(MAGNITUDE)        /* the largest absolute value */ \
+    ROW(POSITION)         /* of the first NaN or first element equal to the pivot; infinity if there is none */ \
+    ROW(ALL)              /* every bit set, or none */ \
+    ROW(ANY)              /* as FOLD_ALL */ \
+    ROW(COUNT)            /* how many are neither NaN nor the missing marker */ \
+    ROW(INFINITIES)       /* how many are infinite */
+/* clang-format on */
+
+#define FOLD_ENUMERATOR(name) FOLD_##name,
+enum fold_name { FOR_EACH_FOLD(FOLD_ENUMERATOR) FOLDS };
+
+/* ---- Result types, given the type of the data ---- */
+
+static inline enum tc_type same_type(enum tc_type type) { return type; }
+
+static inline enum tc_type float_type(enum tc_type type) { return IS_SHORT_FLOAT(type) ? TC_F32 : TC_F64; }
+
+static inline enum tc_type total_type(enum tc_type type) {
+    if (IS_FLOAT(type)) return float_type(type);
+    return TYPE_ROWS[type].kind == KIND_UNSIGNED ? TC_U64 : TC_I64;
+}
+
+static inline enum tc_type bool_type(enum tc_type type) {
+    (void)type;
+    return TC_BOOL;
+}
+
+static inline enum tc_type int64_type(enum tc_type type) {
+    (void)type;
+    return TC_I64;
+}
+
+/* ---- Ops ---- */
+
+/* What a statistic is taken of: the data, or one of the things that a comparison finds (see `struct comparison`). */
+enum subject { OF_DATA, OF_ERRORS, OF_SEVERITIES, OF_MISMATCHES, OF_X_NANS, OF_Y_NANS, SUBJECTS };
+
+/* How the folds of a group's pieces add up. The reducer picks a kind of statistic for it that suits the job. */
+enum accumulation {
+    AS_FOLDED, /* the fold's own fields, which lose nothing however many pieces are combined */
+    AS_SUM,
+    AS_SUM_OF_PRODUCTS,
+    AS_COUNT,
+    AS_PRODUCT,
+    AS_MOMENTS,
+    AS_EXPONENTIALS,
+    AS_EXTREME_INDEX,
+};
+
+struct finalizing;
+
+struct op {
+    const char *name;
+    bool is_public; /* users can name it in `reduce` */
+    enum tc_type (*result_type)(enum tc_type data_type);
+    enum subject subject;
+    enum fold_name fold;
+    enum accumulation accumulation;
+    struct values (*finalize)(const struct finalizing *); /* in kernels/finalizers.c */
+    /* It treats the missing marker of 64-bit integers as it does NaN. Other ops must not be given data that has one. */
+    bool skips_missing_marker;
+    bool is_nan_when_all_skipped;
+};
+
+/* clang-format off */
+#define FOR_EACH_OP(ROW) \
+    ROW(TC_SUM, .name = "sum", .is_public = true, .result_type = total_type, \
+        .subject = OF_DATA, .fold = FOLD_SUM, .accumulation = AS_SUM, .finalize = finalize_sum, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = true) \
+    ROW(TC_MEAN, .name = "mean", .is_public = true, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_SUM, .accumulation = AS_SUM, .finalize = finalize_mean, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = true) \
+    ROW(TC_MAX, .name = "max", .is_public = true, .result_type = same_type, \
+        .subject = OF_DATA, .fold = FOLD_MAX, .accumulation = AS_FOLDED, .finalize = finalize_extreme, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = true) \
+    ROW(TC_MIN, .name = "min", .is_public = true, .result_type = same_type, \
+        .subject = OF_DATA, .fold = FOLD_MIN, .accumulation = AS_FOLDED, .finalize = finalize_extreme, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = true) \
+    ROW(TC_PROD, .name = "prod", .is_public = true, .result_type = total_type, \
+        .subject = OF_DATA, .fold = FOLD_PRODUCT, .accumulation = AS_PRODUCT, .finalize = finalize_prod, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    ROW(TC_SUM_SQUARE, .name = "sum_square", .is_public = true, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_SQUARES, .accumulation = AS_SUM_OF_PRODUCTS, .finalize = finalize_sum_square, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    ROW(TC_L1, .name = "l1", .is_public = true, .result_type = total_type, \
+        .subject = OF_DATA, .fold = FOLD_ABSOLUTE_SUM, .accumulation = AS_SUM, .finalize = finalize_sum, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    ROW(TC_L2, .name = "l2", .is_public = true, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_SQUARES, .accumulation = AS_SUM_OF_PRODUCTS, .finalize = finalize_l2, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    ROW(TC_LOG_SUM, .name = "log_sum", .is_public = true, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_SUM, .accumulation = AS_SUM, .finalize = finalize_log_sum, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    ROW(TC_LOG_SUM_EXP, .name = "log_sum_exp", .is_public = true, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_EXPONENTIALS, .accumulation = AS_EXPONENTIALS, .finalize = finalize_log_sum_exp, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    ROW(TC_ALL, .name = "all", .is_public = true, .result_type = bool_type, \
+        .subject = OF_DATA, .fold = FOLD_ALL, .accumulation = AS_FOLDED, .finalize = finalize_truth, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    ROW(TC_ANY, .name = "any", .is_public = true, .result_type = bool_type, \
+        .subject = OF_DATA, .fold = FOLD_ANY, .accumulation = AS_FOLDED, .finalize = finalize_truth, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    ROW(TC_VAR, .name = "var", .is_public = true, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_DEVIATIONS, .accumulation = AS_MOMENTS, .finalize = finalize_var, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    ROW(TC_STD, .name = "std", .is_public = true, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_DEVIATIONS, .accumulation = AS_MOMENTS, .finalize = finalize_std, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    ROW(TC_ARGMAX, .name = "argmax", .is_public = true, .result_type = int64_type, \
+        .subject = OF_DATA, .fold = FOLD_MAX, .accumulation = AS_EXTREME_INDEX, .finalize = finalize_index, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    ROW(TC_ARGMIN, .name = "argmin", .is_public = true, .result_type = int64_type, \
+        .subject = OF_DATA, .fold = FOLD_MIN, .accumulation = AS_EXTREME_INDEX, .finalize = finalize_index, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    ROW(TC_NAN_COUNT, .name = "nan_count", .is_public = false, .result_type = int64_type, \
+        .subject = OF_DATA, .fold = FOLD_COUNT, .accumulation = AS_COUNT, .finalize = finalize_nan_count, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    /* Of floats only. */ \
+    ROW(TC_INF_COUNT, .name = "inf_count", .is_public = false, .result_type = int64_type, \
+        .subject = OF_DATA, .fold = FOLD_INFINITIES, .accumulation = AS_COUNT, .finalize = finalize_sum, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    /* Of two arrays. */ \
+    ROW(TC_COSINE, .name = "cosine", .is_public = false, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_PAIR, .accumulation = AS_SUM_OF_PRODUCTS, .finalize = finalize_cosine, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    /* Of a comparison of two arrays: the reduction's type must be TC_F64, and every axis reduced. */ \
+    ROW(TC_MISMATCHES, .name = "mismatches", .is_public = false, .result_type = int64_type, \
+        .subject = OF_MISMATCHES, .fold = FOLD_SUM, .accumulation = AS_SUM, .finalize = finalize_sum, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    ROW(TC_MAX_ERROR, .name = "max_error", .is_public = false, .result_type = float_type, \
+        .subject = OF_ERRORS, .fold = FOLD_MAX, .accumulation = AS_FOLDED, .finalize = finalize_max_error, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    ROW(TC_WORST_INDEX, .name = "worst_index", .is_public = false, .result_type = int64_type, \
+        .subject = OF_SEVERITIES, .fold = FOLD_MAX, .accumulation = AS_EXTREME_INDEX, .finalize = finalize_index, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    ROW(TC_RMSE, .name = "rmse", .is_public = false, .result_type = float_type, \
+        .subject = OF_ERRORS, .fold = FOLD_SQUARES, .accumulation = AS_SUM_OF_PRODUCTS, .finalize = finalize_rmse, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    ROW(TC_X_NANS, .name = "x_nans", .is_public = false, .result_type = int64_type, \
+        .subject = OF_X_NANS, .fold = FOLD_SUM, .accumulation = AS_SUM, .finalize = finalize_sum, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    ROW(TC_Y_NANS, .name = "y_nans", .is_public = false, .result_type = int64_type, \
+        .subject = OF_Y_NANS, .fold = FOLD_SUM, .accumulation = AS_SUM, .finalize = finalize_sum, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false)
+/* clang-format on */
+
+#define OP_ENUMERATOR(id, ...) id,
+enum tc_op { FOR_EACH_OP(OP_ENUMERATOR) TC_OPS };
+
+/* A row as an element of an array of `struct op`. It has a parameter for each field, so that none can be left out. */
+#define OP_ROW(id, name, is_public, result_type, subject, fold, accumulation, finalize, skips_marker, is_nan)          \
+    [id] = {name, is_public, result_type, subject, fold, accumulation, finalize, skips_marker, is_nan},

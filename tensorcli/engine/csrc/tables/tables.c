@@ -1,0 +1,15 @@
+/* Python's view of the tables. */
+#include "kernels/kernels.h"
+
+const char *tc_type_name(enum tc_type type) { return TYPE_ROWS[type].name; }
+
+struct tc_op_description tc_describe_op(enum tc_op op) {
+    const struct op *row = &kernels->ops[op];
+    return (struct tc_op_description){
+        .name = row->name,
+        .is_public = row->is_public,
+        .skips_missing_marker = row->skips_missing_marker,
+    };
+}
+
+enum tc_type tc_result_type(enum tc_op op, enum tc_type data_type) { return kernels->ops[op].result_type(data_type); }

@@ -1,0 +1,74 @@
+/* The table of element types. The enum, each type's kernels, the build's list and Python's view all come from it.
+ *
+ *   name         NumPy's name, by which Python finds the row
+ *   scalar       the C type that stores one element; for a float that C lacks, its bits
+ *   kind         an `enum type_kind`
+ *   compared_as  the narrowest type that vectors can compare and that holds every value
+ *   as_unsigned  the unsigned integer type of the same size; a float gives itself
+ *
+ * A row with a field missing, misnamed or out of place does not compile. The order of the rows means nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum type_kind { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
+
+/* clang-format off */
+#define FOR_EACH_TYPE(ROW) \
+    ROW(TC_BOOL, name("bool"),    scalar(uint8_t),  kind(KIND_BOOL),     compared_as(TC_U8),  as_unsigned(TC_U8)) \
+    ROW(TC_I8,   name("int8"),    scalar(int8_t),   kind(KIND_SIGNED),   compared_as(TC_I8),  as_unsigned(TC_U8)) \
+    ROW(TC_U8,   name("uint8"),   scalar(uint8_t),  kind(KIND_UNSIGNED), compared_as(TC_U8),  as_unsigned(TC_U8)) \
+    ROW(TC_I16,  name("int16"),   scalar(int16_t),  kind(KIND_SIGNED),   compared_as(TC_I16), as_unsigned(TC_U16)) \
+    ROW(TC_U16,  name("uint16"),  scalar(uint16_t), kind(KIND_UNSIGNED), compared_as(TC_U16), as_unsigned(TC_U16)) \
+    ROW(TC_I32,  name("int32"),   scalar(int32_t),  kind(KIND_SIGNED),   compared_as(TC_I32), as_unsigned(TC_U32)) \
+    ROW(TC_U32,  name("uint32"),  scalar(uint32_t), kind(KIND_UNSIGNED), compared_as(TC_U32), as_unsigned(TC_U32)) \
+    ROW(TC_I64,  name("int64"),   scalar(int64_t),  kind(KIND_SIGNED),   compared_as(TC_I64), as_unsigned(TC_U64)) \
+    ROW(TC_U64,  name("uint64"),  scalar(uint64_t), kind(KIND_UNSIGNED), compared_as(TC_U64), as_unsigned(TC_U64)) \
+    ROW(TC_F16,  name("float16"), scalar(uint16_t), kind(KIND_FLOAT),    compared_as(TC_F32), as_unsigned(TC_F16)) \
+    ROW(TC_F32,  name("float32"), scalar(float),    kind(KIND_FLOAT),    compared_as(TC_F32), as_unsigned(TC_F32)) \
+    ROW(TC_F64,  name("float64"), scalar(double),   kind(KIND_FLOAT),    compared_as(TC_F64), as_unsigned(TC_F64))
+/* clang-format on */
+
+/* Pasting a prefix to a field gives its value, and is defined only for the field of the right name. */
+#define GET_NAME_name(value) value
+#define GET_SCALAR_scalar(value) value
+#define GET_KIND_kind(value) value
+#define GET_COMPARED_compared_as(value) value
+#define GET_UNSIGNED_as_unsigned(value) value
+
+#define TYPE_ENUMERATOR(id, ...) id,
+enum tc_type { FOR_EACH_TYPE(TYPE_ENUMERATOR) TC_TYPES };
+
+/* The fields as constant expressions, such as TC_I8_KIND, for the kernels that are compiled for one type. */
+#define TYPE_CONSTANTS(id, name, scalar, kind, compared_as, as_unsigned)                                               \
+    typedef GET_SCALAR_##scalar id##_SCALAR;                                                                           \
+    enum {                                                                                                             \
+        id##_KIND = GET_KIND_##kind,                                                                                   \
+        id##_COMPARED_AS = GET_COMPARED_##compared_as,                                                                 \
+        id##_AS_UNSIGNED = GET_UNSIGNED_##as_unsigned,                                                                 \
+    };
+FOR_EACH_TYPE(TYPE_CONSTANTS)
+
+struct type_row {
+    const char *name;
+    int size;
+    enum type_kind kind;
+    enum tc_type as_unsigned;
+};
+
+#define TYPE_ROW(id, name_field, scalar_field, kind_field, compared_field, unsigned_field)                             \
+    [id] = {                                                                                                           \
+        .name = GET_NAME_##name_field,                                                                                 \
+        .size = sizeof(GET_SCALAR_##scalar_field),                                                                     \
+        .kind = GET_KIND_##kind_field,                                                                                 \
+        .as_unsigned = GET_UNSIGNED_##unsigned_field,                                                                  \
+    },
+/* Every file has its own copy, so that looking up a constant type costs nothing. */
+static const struct type_row TYPE_ROWS[TC_TYPES] = {FOR_EACH_TYPE(TYPE_ROW)};
+
+#define SIZE_OF(type) (TYPE_ROWS[type].size)
+#define IS_FLOAT(type) (TYPE_ROWS[type].kind == KIND_FLOAT)
+#define IS_SIGNED(type) (TYPE_ROWS[type].kind == KIND_SIGNED)
+/* Float32 holds its values, so float64 arithmetic on them has digits and range to spare. */
+#define IS_SHORT_FLOAT(type) (IS_FLOAT(type) && SIZE_OF(type) <= 4)
