@@ -6,8 +6,10 @@ from typing import Annotated
 from tensorcli.commands.declarations import Completion, Flag, Option
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Reporting:
+    """Its fields are declared as a command's are."""
+
     output: Annotated[
         str | None,
         Option(

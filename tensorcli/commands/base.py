@@ -18,12 +18,12 @@ from tensorcli.run.plan import Plan
 Returned = TypeVar("Returned")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, init=False, eq=False, repr=False)
 class Command:
     """A command with its arguments. Values are as typed or as Python gave them, and `tensorcli.options` parses both.
 
     A subclass's docstring is its `--help` and its function's documentation, and its fields are its function's
-    parameters.
+    parameters. Each method that `dataclass` generates adds to every command's start-up, so it is asked for few.
     """
 
     name: ClassVar[str]
@@ -65,7 +65,7 @@ class Command:
         return None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, init=False, eq=False, repr=False)
 class DataCommand(Command):
     """A command whose data can be joined from several inputs, and sliced."""
 
@@ -84,7 +84,7 @@ class DataCommand(Command):
         return None if self.slice is None else options.selection(self.slice)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclass(kw_only=True, init=False, eq=False, repr=False)
 class ArrayCommand(DataCommand, ABC, Generic[Returned]):
     """A command whose results are arrays. `commands.batch` opens its inputs and has it plan each job."""
 

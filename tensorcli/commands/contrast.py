@@ -16,7 +16,7 @@ from tensorcli.ops.contrast import plan_contrast
 from tensorcli.run.plan import Plan
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Contrast(ArrayCommand[Array]):
     """Scale each channel about its mean.
 

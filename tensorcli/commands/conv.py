@@ -17,7 +17,7 @@ from tensorcli.ops.geometry import Pad, place_windows
 from tensorcli.run.plan import Plan
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Conv(ArrayCommand[Array]):
     """A neural network's convolution layer.
 

@@ -15,7 +15,7 @@ from tensorcli.ops.elementwise import plan_convert
 from tensorcli.run.plan import Plan
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Convert(ArrayCommand[Array]):
     """Copy, slice, join or print arrays, in any format.
 

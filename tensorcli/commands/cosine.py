@@ -16,7 +16,7 @@ from tensorcli.ops.reductions import float_type
 from tensorcli.run.plan import Plan
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Cosine(ArrayCommand[Array]):
     """Cosine similarity along one axis.
 

@@ -18,7 +18,7 @@ from tensorcli.ops.geometry import place_windows
 from tensorcli.run.plan import Plan
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Filter(ArrayCommand[Array]):
     """Slide a kernel over an array, keeping its shape.
 

@@ -18,7 +18,7 @@ from tensorcli.ops.reduce import plan_reduction
 from tensorcli.ops.reductions import RESULT_TYPES
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Info(Command):
     """List the arrays in files.
 

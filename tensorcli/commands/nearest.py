@@ -20,7 +20,7 @@ class Neighbours(NamedTuple):
     scores: Array
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Nearest(ArrayCommand[Neighbours]):
     """Exact nearest rows by cosine similarity.
 

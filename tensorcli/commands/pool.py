@@ -27,7 +27,7 @@ _ALIASES = {"mean": "avg", "average": "avg"}
 _AXES_OF_ONE_SIZE = {1: 1, 2: 2, 4: 2}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Pool(ArrayCommand[Array]):
     """Reduce each window: binning and pooling.
 

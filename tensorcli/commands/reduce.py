@@ -21,7 +21,7 @@ from tensorcli.ops.reductions import RESULT_TYPES, op_names
 from tensorcli.run.plan import Plan
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Reduce(ArrayCommand[Any]):
     """Sums, means, extremes and more over any axes.
 

@@ -17,6 +17,8 @@ from tensorcli.run.plan import Plan, Tiling
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ElementwisePlan(Plan):
+    """Each tile has one block: the same box of every source, which may be broadcast to it."""
+
     source_shapes: tuple[Shape, ...]
 
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:

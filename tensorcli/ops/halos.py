@@ -20,6 +20,8 @@ _BYTES_LOST_PER_RUN = 2**16
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class HaloPlan(Plan):
+    """Each tile has one block: all the input that its windows cover."""
+
     # One for each axis of the input.
     windows: tuple[Window, ...]
     # Those that the kernel's axes slide along, in the kernel's order.

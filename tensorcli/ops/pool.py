@@ -16,7 +16,8 @@ from tensorcli.ops.halos import HaloPlan, tile_windows
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PoolPlan(HaloPlan):
-    # It has one op, and a window is its group.
+    """Its reduction has one op, and takes each window as a group."""
+
     reduction: Reduction
 
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:

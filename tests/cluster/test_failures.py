@@ -12,7 +12,7 @@ from cluster.clusters import HOST, bits, job_of, until
 import tensorcli
 from tensorcli import TensorError
 from tensorcli.run.cluster import ClusterExecutor
-from tensorcli.run.cluster.parcel import MAX_ARRAY_BYTES
+from tensorcli.run.cluster.packed_job import MAX_ARRAY_BYTES
 
 
 def once_past(share, action):
@@ -46,7 +46,7 @@ def test_bits_depend_on_neither_the_workers_nor_their_deaths(shards, executor, o
 def test_no_workers_and_then_no_scheduler(shards, own_cluster, patience, monkeypatch):
     with monkeypatch.context() as patch:
         # Only the wait for workers is cut short, not the wait for the connection.
-        patch.setattr("tensorcli.run.cluster.roster.monotonic", iter(range(0, 10**6, 1000)).__next__)
+        patch.setattr("tensorcli.run.cluster.workers.monotonic", iter(range(0, 10**6, 1000)).__next__)
         with pytest.raises(TensorError, match=r"has no workers\. Start some with `dask worker tcp://"):
             ClusterExecutor(own_cluster.address, None)
 
@@ -106,7 +106,7 @@ def version_on(run, module, version):
         ("run", "tensorcli", "the worker at tcp://"),
         ("run_on_scheduler", "tensorcli", "the scheduler at tcp://"),
         # As a worker that joins after the others were checked.
-        ("run", "tensorcli.run.cluster.worker", "a worker on "),
+        ("run", "tensorcli.run.cluster.task_runner", "a worker on "),
     ],
 )
 def test_another_version(cluster, where, module, process):

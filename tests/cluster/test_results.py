@@ -1,17 +1,20 @@
 """Each command on a cluster, against the same command in one process."""
 
+from collections import Counter
 from contextlib import closing
 from types import SimpleNamespace
+from unittest import mock
 
 import dask.config
 import h5py
 import numpy as np
 import pytest
 from cluster.clusters import bits, job_of, until
+from distributed import Client
 
 import tensorcli
 from tensorcli.run.cluster import ClusterExecutor, task_count
-from tensorcli.run.cluster.parcel import Parcel
+from tensorcli.run.cluster.packed_job import PackedJob
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import ArraySink, Executor, block_count
 from tensorcli.run.monitor import Monitor
@@ -113,8 +116,18 @@ def test_tasks_reuse_sources_but_never_share_them(tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file.create_dataset("x", data=np.ones(100), chunks=(10,))
     job = job_of("sum", [tmp_path / "x.h5"])
-    parcel = Parcel.of(job.plan, job.sources, 1)
-    with parcel.reader() as first, parcel.reader() as second:
+    packed = PackedJob.of(job.plan, job.sources, 1)
+    with packed.reader() as first, packed.reader() as second:
         assert first.sources[0] is not second.sources[0]
-    with parcel.reader() as third:
+    with packed.reader() as third:
         assert third in (first, second)
+
+
+def test_the_first_tasks_are_offered_to_every_worker(shards, cluster, executor):
+    with mock.patch.object(Client, "get", autospec=True, side_effect=Client.get) as get:
+        bits(executor, job_of("sum", shards, concat=0))
+    offered = Counter()
+    for call in get.call_args_list:
+        for worker in call.kwargs.get("workers", ()):
+            offered[worker] += len(call.args[1])
+    assert offered == {worker: 2 * threads for worker, threads in cluster.client.nthreads().items()}

@@ -38,7 +38,7 @@ class Pair(NamedTuple):
     cells: "tuple[Cells, Cells] | None" = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Compare(DataCommand):
     """Find where arrays, or files of arrays, differ.
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Sink
 from tensorcli.formats.source import Source
-from tensorcli.run.cluster.parcel import Parcel, packed
+from tensorcli.run.cluster.packed_job import PackedJob, packed
 from tensorcli.run.cluster.tasks import Task, tasks_of
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import Executor
@@ -43,21 +43,21 @@ class ClusterExecutor(Executor):
 
                 local = started.enter_context(closing(LocalProcesses(thread_count(threads))))
             from tensorcli.run.cluster.connection import Connection, scheduler_address
-            from tensorcli.run.cluster.roster import Roster
+            from tensorcli.run.cluster.workers import Workers
 
             address, security = local.contact() if local else (scheduler_address(scheduler), None)
             self._connection = started.enter_context(closing(Connection(address, security)))
-            self._roster = Roster(self._connection)
+            self._workers = Workers(self._connection)
             self._started = started.pop_all()
-        super().__init__(min(wanted, self._roster.cpus_per_slot))
+        super().__init__(min(wanted, self._workers.cpus_per_slot))
 
     def facts(self) -> dict[str, Any]:
         return {
             "scheduler": self._connection.address,
-            "workers": self._roster.workers,
-            "worker_threads": self._roster.slots,
+            "workers": self._workers.count,
+            "worker_threads": self._workers.slots,
             "threads_per_task": self.threads,
-            "instruction_sets": self._roster.instruction_sets,
+            "instruction_sets": self._workers.instruction_sets,
         }
 
     def run(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
@@ -77,10 +77,10 @@ class ClusterExecutor(Executor):
     def _fill(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
         from tensorcli.run.cluster.graph import Graph
 
-        parcel = Parcel.of(plan, sources, self.threads)
+        job = PackedJob.of(plan, sources, self.threads)
         monitor.lap("open")
         before, reading, computing = monitor.seconds["compute"], 0.0, 0.0
-        with closing(Graph(self._connection, self._roster, plan, parcel)) as graph:
+        with closing(Graph(self._connection, self._workers, plan, job)) as graph:
             for task in self._submitted(plan, graph):
                 outcome = graph.wait(task)
                 monitor.lap("compute")
@@ -114,7 +114,7 @@ class ClusterExecutor(Executor):
         reads = 0
         for task in tasks_of(plan):
             if not task.merges:
-                if reads >= max(1, self._roster.slots):
+                if reads >= max(1, self._workers.slots):
                     yield tasks
                     tasks, reads = [], 0
                 reads += 1

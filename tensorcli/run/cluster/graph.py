@@ -14,10 +14,10 @@ from distributed import KilledWorker
 from tensorcli.engine.core import Misfit
 from tensorcli.errors import TensorError
 from tensorcli.run.cluster.connection import Connection, without_dask_warnings
-from tensorcli.run.cluster.parcel import Parcel
-from tensorcli.run.cluster.roster import Roster
+from tensorcli.run.cluster.packed_job import PackedJob
+from tensorcli.run.cluster.task_runner import Outcome, perform
 from tensorcli.run.cluster.tasks import Task
-from tensorcli.run.cluster.worker import Outcome, perform
+from tensorcli.run.cluster.workers import Workers
 from tensorcli.run.plan import Plan
 
 _CHECK_S = 0.25
@@ -28,19 +28,25 @@ _RELAYED_BYTES = 16 << 20
 class Graph:
     """Dask keeps a value while it has a future or a task needs it, so each future is held no longer than it must be."""
 
-    def __init__(self, connection: Connection, roster: Roster, plan: Plan, parcel: Parcel) -> None:
-        self._connection, self._roster, self._plan, self._parcel = connection, roster, plan, parcel
+    def __init__(self, connection: Connection, workers: Workers, plan: Plan, job: PackedJob) -> None:
+        self._connection = connection
+        self._workers = workers
+        self._plan = plan
+        self._job = job
+        # Dask spreads tasks of one kind over the cluster once there are more than two for each slot. Before that it
+        # would put them all on the worker that holds the packed job, so the first ones are placed here.
+        self._first_places = iter(2 * workers.slot_addresses())
         self._token = uuid4().hex
         self._is_bulky = sum(prod(result.shape) * result.dtype.itemsize for result in plan.results) > _RELAYED_BYTES
-        self._parcel_future: Any = None
+        self._job_future: Any = None
         # By task number: states whose merge is yet to be submitted, and tasks that `wait` is yet to see.
         self._unmerged: dict[int, Any] = {}
         self._unseen: dict[int, Any] = {}
 
     def submit(self, tasks: Sequence[Task]) -> None:
         """Earlier submissions run first."""
-        if self._parcel_future is None:
-            # A large parcel draws a warning.
+        if self._job_future is None:
+            # A large packed job draws a warning.
             with without_dask_warnings():
                 self._connection.call(self._submit(tasks))
         else:
@@ -59,33 +65,41 @@ class Graph:
         return f"tensorcli-{'merge' if task.merges else 'read'}-{self._token}", task.number
 
     async def _submit(self, tasks: Sequence[Task]) -> None:
-        parcel_key = f"tensorcli-parcel-{self._token}"
-        keys = {task.number: self._key(task) for task in tasks}
-        graph: dict[Any, Any] = {}
-        if self._parcel_future is None:
+        if self._job_future is None:
             # In the graph and not scattered, so that it outlives the worker that holds it.
-            graph[parcel_key] = task_spec.DataNode(parcel_key, self._parcel)
+            key = f"tensorcli-job-{self._token}"
+            [self._job_future] = self._submit_graph({key: task_spec.DataNode(key, self._job)}, worker=None)
+
+        keys = {task.number: self._key(task) for task in tasks}
+        # The tasks that may run anywhere come last, since a merge must not be submitted before what it merges.
+        graphs: dict[str | None, dict[Any, Any]] = {}
+        unplaced: dict[Any, Any] = {}
         for task in tasks:
-            states = [keys.get(number) or self._unmerged[number].key for number in task.merges]
-            parcel, *merged = map(task_spec.TaskRef, [parcel_key, *states])
-            key = keys[task.number]
-            # A producer goes to the first free worker. Any other task would go where the parcel is.
-            graph[key] = task_spec.Task(key, perform, parcel, task, *merged, _data_producer=not task.merges)
-        futures = dict(
-            zip(graph, self._connection.client.get(graph, list(graph), sync=False, fifo_timeout=0), strict=True)
-        )
-        self._parcel_future = futures.get(parcel_key, self._parcel_future)
+            merged = [keys.get(number) or self._unmerged[number].key for number in task.merges]
+            job, *outcomes = map(task_spec.TaskRef, [self._job_future.key, *merged])
+            worker = None if task.merges else next(self._first_places, None)
+            graph = unplaced if worker is None else graphs.setdefault(worker, {})
+            graph[keys[task.number]] = task_spec.Task(keys[task.number], perform, job, task, *outcomes)
+        if unplaced:
+            graphs[None] = unplaced
+        futures = {future.key: future for worker in graphs for future in self._submit_graph(graphs[worker], worker)}
+
         for task in tasks:
-            future, gives_results = futures[keys[task.number]], task.gives_results(self._plan)
+            future = futures[keys[task.number]]
             for number in task.merges:
                 del self._unmerged[number]
-            if not gives_results:
+            if not task.gives_results(self._plan):
                 self._unmerged[task.number] = future
-            if gives_results or not task.merges:
+            if task.gives_results(self._plan) or not task.merges:
                 self._unseen[task.number] = future
 
+    def _submit_graph(self, graph: dict[Any, Any], worker: str | None) -> list[Any]:
+        """The futures of all its tasks. They prefer `worker`, and run elsewhere if it is busy or gone."""
+        placement = {} if worker is None else {"workers": [worker], "allow_other_workers": True}
+        return self._connection.client.get(graph, list(graph), sync=False, fifo_timeout=0, **placement)
+
     async def _wait(self, task: Task) -> Outcome | None:
-        finishing, watching = asyncio.create_task(self._finish(task)), asyncio.create_task(self._roster.watch())
+        finishing, watching = asyncio.create_task(self._finish(task)), asyncio.create_task(self._workers.watch())
         try:
             while not (finishing.done() or watching.done()):
                 # Either may be stuck in redialling a scheduler that the client knows to be gone.
@@ -103,7 +117,7 @@ class Graph:
             outcome = None
             # Fetching a task that failed raises its error.
             if task.gives_results(self._plan) or future.status in ("error", "cancelled"):
-                outcome = await client.gather(future, direct=self._is_bulky and await self._roster.in_reach())
+                outcome = await client.gather(future, direct=self._is_bulky and await self._workers.in_reach())
         except (TensorError, Misfit) as error:
             raise error.with_traceback(None) from None
         except Exception as error:
@@ -125,6 +139,6 @@ class Graph:
 
     async def _release(self) -> None:
         # An exception's traceback can keep a future alive, so they are not left to the collector.
-        for future in [*self._unseen.values(), *self._unmerged.values(), self._parcel_future]:
+        for future in [*self._unseen.values(), *self._unmerged.values(), self._job_future]:
             if future is not None:
                 future.release()

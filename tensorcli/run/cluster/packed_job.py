@@ -1,4 +1,4 @@
-"""A plan and its sources, packed once for the journey and unpacked once on each worker."""
+"""A plan and its sources, pickled once on the client and unpickled once on each worker."""
 
 import io
 import pickle
@@ -58,7 +58,7 @@ class Reader:
         self.runner = BlockRunner(plan, sources, threads, self.monitor)
 
 
-class Parcel:
+class PackedJob:
     """What all the tasks of one pass depend on.
 
     Dask sends it to each worker once and drops it after the last task, and the readers, with their open files, go
@@ -70,11 +70,11 @@ class Parcel:
         self._idle: list[Reader] = []
 
     @classmethod
-    def of(cls, plan: Plan, sources: Sequence[Source], threads: int) -> "Parcel":
+    def of(cls, plan: Plan, sources: Sequence[Source], threads: int) -> "PackedJob":
         return cls(__version__, pickle.dumps(plan), [packed(source) for source in sources], threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parcel, (self.version, self._plan, self._sources, self.threads)
+        return PackedJob, (self.version, self._plan, self._sources, self.threads)
 
     def __sizeof__(self) -> int:
         return len(self._plan) + sum(map(len, self._sources))

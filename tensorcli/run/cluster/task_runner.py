@@ -12,7 +12,7 @@ from tensorcli.engine.core import instruction_set
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
-from tensorcli.run.cluster.parcel import Parcel, version_error
+from tensorcli.run.cluster.packed_job import PackedJob, version_error
 from tensorcli.run.cluster.tasks import Task
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.plan import MergingPlan, Plan
@@ -33,16 +33,16 @@ def abilities() -> tuple[int, str]:
     return thread_count(None), instruction_set()
 
 
-def perform(parcel: Parcel, task: Task, *merged: Outcome) -> Outcome:
+def perform(job: PackedJob, task: Task, *merged: Outcome) -> Outcome:
     # A worker that joined during the run has not been asked for its version.
-    if parcel.version != __version__:
-        raise version_error(f"a worker on {platform.node()}", __version__, parcel.version)
-    return _merge(parcel, task, merged) if merged else _read(parcel, task)
+    if job.version != __version__:
+        raise version_error(f"a worker on {platform.node()}", __version__, job.version)
+    return _merge(job, task, merged) if merged else _read(job, task)
 
 
-def _read(parcel: Parcel, task: Task) -> Outcome:
-    plan, state, tiles = parcel.plan, None, []
-    with parcel.reader() as reader:
+def _read(job: PackedJob, task: Task) -> Outcome:
+    plan, state, tiles = job.plan, None, []
+    with job.reader() as reader:
         reader.monitor.lap("open")
         before = dict(reader.monitor.seconds)
         for tile in map(plan.tiles.cell, task.tiles):
@@ -58,12 +58,12 @@ def _read(parcel: Parcel, task: Task) -> Outcome:
         return Outcome(state, tiles, *(reader.monitor.seconds[stage] - before[stage] for stage in ("read", "compute")))
 
 
-def _merge(parcel: Parcel, task: Task, merged: Sequence[Outcome]) -> Outcome:
-    plan, start = parcel.plan, perf_counter()
+def _merge(job: PackedJob, task: Task, merged: Sequence[Outcome]) -> Outcome:
+    plan, start = job.plan, perf_counter()
     assert isinstance(plan, MergingPlan)
     tile = plan.tiles.cell(task.tiles[0])
     out = _empty_results(plan, tile) if task.gives_results(plan) else None
-    state = plan.merge(tile, [outcome.state for outcome in merged if outcome.state], out).run(parcel.threads)
+    state = plan.merge(tile, [outcome.state for outcome in merged if outcome.state], out).run(job.threads)
     read_seconds = sum(outcome.read_seconds for outcome in merged)
     compute_seconds = sum(outcome.compute_seconds for outcome in merged) + perf_counter() - start
     return Outcome(state, [out] if out else [], read_seconds, compute_seconds)

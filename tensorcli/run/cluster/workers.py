@@ -1,4 +1,4 @@
-"""Who works for a scheduler, and whether they are fit to."""
+"""A scheduler's workers: how many there are, and whether they can run our tasks."""
 
 import asyncio
 from pkgutil import resolve_name
@@ -9,8 +9,8 @@ from distributed.comm.core import connect
 
 from tensorcli.errors import TensorError
 from tensorcli.run.cluster.connection import Connection
-from tensorcli.run.cluster.parcel import version_error
-from tensorcli.run.cluster.worker import abilities
+from tensorcli.run.cluster.packed_job import version_error
+from tensorcli.run.cluster.task_runner import abilities
 from tensorcli.version import __version__
 
 # Asked for through the standard library, so that a process with any tensorcli, or none, can answer.
@@ -21,7 +21,7 @@ _DIAL_S = 1.0
 _GRACE = 6
 
 
-class Roster:
+class Workers:
     """A slot is one thread of one worker, and runs one task at a time."""
 
     def __init__(self, connection: Connection) -> None:
@@ -35,12 +35,17 @@ class Roster:
         self.instruction_sets = sorted({kernels for _, kernels in found.values()})
 
     @property
-    def workers(self) -> int:
+    def count(self) -> int:
         return len(self._slots)
 
     @property
     def slots(self) -> int:
         return sum(self._slots.values())
+
+    def slot_addresses(self) -> list[str]:
+        """The worker of each slot, with every worker's first slot before any second one."""
+        most_threads = max(self._slots.values())
+        return [address for slot in range(most_threads) for address, threads in self._slots.items() if slot < threads]
 
     async def watch(self) -> None:
         """Follows workers as they come and go, and ends only by raising. Dask would wait for ever for a new one."""
