@@ -8,9 +8,11 @@ import sys
 from typing import NoReturn
 
 from tensorcli.cli.status import FAILED
-from tensorcli.errors import TensorError, present_shortage, shortage
+from tensorcli.errors import TensorError, has_room_for, present_shortage, shortage
 
 _OBJECTS_PER_COLLECTION = 100_000
+# The address space that loading NumPy takes.
+_NUMPY_BYTES = 88 << 20
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -42,11 +44,21 @@ class _Interruption:
             sys.__unraisablehook__(lost)
 
 
+class _RoomForNumpy:
+    """An import hook that fails before NumPy's OpenBLAS can, which exits with status 1 if it lacks memory to load."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object, **__: object) -> None:
+        if name == "numpy" and not has_room_for(_NUMPY_BYTES):
+            raise MemoryError
+
+
 def main() -> NoReturn:
     # There is nothing to clean up yet, and an exception inside an extension's import comes out as something else.
     _on_stop_signals(lambda number, _frame: os._exit(128 + number))
     # No job uses BLAS, and starting its threads takes longer than a small job does.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    sys.meta_path.insert(0, _RoomForNumpy())
     # Imports make many objects and no garbage.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:

@@ -43,16 +43,24 @@ def shortage(error: BaseException | None) -> str | None:
     return None
 
 
-def present_shortage() -> str | None:
-    """What is about to run out. It explains a failure in a library that does not say why it failed."""
+def has_room_for(size: int) -> bool:
+    """Whether the process may take this many more bytes of address space."""
     try:
         import mmap
 
-        mmap.mmap(-1, _SPARE_BYTES, mmap.MAP_PRIVATE).close()
-        os.close(os.open(os.devnull, os.O_RDONLY))
+        mmap.mmap(-1, size, mmap.MAP_PRIVATE).close()
     except (OSError, MemoryError, ImportError) as error:
+        return shortage(error) != _NO_MEMORY
+    return True
+
+
+def present_shortage() -> str | None:
+    """What is about to run out. It explains a failure in a library that does not say why it failed."""
+    try:
+        os.close(os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
         return shortage(error)
-    return None
+    return None if has_room_for(_SPARE_BYTES) else _NO_MEMORY
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -2,6 +2,7 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import closing
 
 import h5py
 import numpy as np
@@ -10,9 +11,11 @@ from formats.read.reading import (
     assert_reads_as,
     assert_refused,
     assert_same,
+    assert_survives_mutation,
     load,
     numbered,
     open_descriptors,
+    overwrite,
     random_box,
     save_hdf5,
     values,
@@ -22,12 +25,16 @@ from h5py import h5d, h5p, h5s, h5t
 from tensorcli.arrays import index
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import list_arrays, open_source, sliced
+from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import mappings, virtual
 from tensorcli.formats.read.hdf5.chunked import ChunkedSource
+from tensorcli.formats.read.hdf5.links import Navigator
 
 PART = numbered((4, 6))
 VIEW = h5py.VirtualSource("part.h5", "x", PART.shape)
 UNLIMITED = h5s.UNLIMITED
+# Between them, these give every version of object headers, layouts and selections.
+FILE_OPTIONS = [{}, {"libver": "v110"}, {"libver": "latest"}, {"userblock_size": 512}]
 
 
 @pytest.fixture(autouse=True)
@@ -52,14 +59,14 @@ def space_of(shape, *slabs):
     return space
 
 
-def save_mappings(path, shape, triples, dtype="f4"):
+def save_mappings(path, shape, triples, dtype="f4", **file_options):
     """Each triple is the target's space, the source's file and the source's space."""
     properties = h5p.create(h5p.DATASET_CREATE)
     if not np.dtype(dtype).shape:
         properties.set_fill_value(np.full((), -1, dtype))
     for target, name, taken in triples:
         properties.set_virtual(target, os.fsencode(name), b"x", taken)
-    with h5py.File(path, "w") as file:
+    with h5py.File(path, "w", **file_options) as file:
         h5d.create(file.id, b"x", h5t.py_create(np.dtype(dtype)), space_of(shape), properties)
     return path
 
@@ -163,7 +170,7 @@ def test_random_mappings(seed, case, small_limits, monkeypatch):
         want[mask] = stored[mask_of(source_shape, taken)] if taken else stored.ravel()
         missing[mask] = number == 0
         triples.append((space_of(shape, *slabs), f"{number}.h5", space_of(source_shape, *taken)))
-    save_mappings("a.h5", shape, triples)
+    save_mappings("a.h5", shape, triples, **FILE_OPTIONS[case % len(FILE_OPTIONS)])
     # Where mappings overlap, libhdf5 may leave out the fill.
     assert_same(by_h5py("a.h5")[want >= 0], want[want >= 0])
     assert_reads_as(open_source("a.h5"), want)
@@ -199,7 +206,7 @@ def test_random_unlimited_mappings(seed, case):
         target = on(axis, writer * block, 0), on(axis, UNLIMITED, 1), on(axis, writers * block, 1), on(axis, block, 3)
         taken = (0, 0), on(source_axis, UNLIMITED, 1), on(source_axis, step, 1), on(source_axis, 1, 3)
         triples.append((space_of(on(axis, 0, 4), target), f"{writer}.h5", space_of(stored.shape, taken)))
-    save_mappings("a.h5", on(axis, 0, 4), triples)
+    save_mappings("a.h5", on(axis, 0, 4), triples, **FILE_OPTIONS[case % len(FILE_OPTIONS)])
     source = open_source("a.h5")
     assert virtual.absent_values(source) is None
     assert source.shape == on(axis, total, 4)
@@ -375,17 +382,45 @@ def test_prefix_variables(prefix, monkeypatch):
         monkeypatch.delenv(variable)
 
 
-def test_a_damaged_layout_does_not_hang_info(tmp_path):
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("track_order", [False, True])
+def test_shared_names_and_long_headers(libver, track_order):
+    with h5py.File("part.h5", "w") as file:
+        file["x"], file["y"] = PART, -PART
+    layout = h5py.VirtualLayout((6, 4, 6), "f4")
+    for place, (name, member) in enumerate([("part.h5", "x"), ("part.h5", "y"), (".", "/a/long/name/of/its/own")] * 2):
+        layout[place] = h5py.VirtualSource(name, member, PART.shape)
+    with h5py.File("a.h5", "w", libver=libver, track_order=track_order) as file:
+        for name in "x", "group/y":
+            dataset = file.create_virtual_dataset(name, layout)
+            file.require_dataset("a/long/name/of/its/own", PART.shape, "f4", data=2 * PART)
+            dataset.attrs.update({f"note{number}": np.arange(100) for number in range(6)})
+            dataset.dims[0].label = "frame"
+    entries = {entry.name: entry for entry in list_arrays("a.h5")}
+    for name in "x", "group/y":
+        assert entries[name].dims == ("frame", None, None)
+        assert_same(values(entries[name].source), np.stack([PART, -PART, 2 * PART] * 2))
+
+
+def test_libhdf5_never_decodes_the_mappings():
+    """It would take quadratic time over the stripes of an interleave."""
+    save_virtual("a.h5", (8, 6), [(np.s_[::2], VIEW)])
+    with closing(Navigator()) as navigator:
+        top = navigator.open(InputFile.seen("a.h5", os.stat("a.h5"))).top
+        dataset = navigator.find(top, "x", "a.h5:x").item
+        assert (dataset.is_virtual, dataset.shape, dataset.virtual_sources()) == (True, (8, 6), [])
+
+
+def test_damaged_layout(tmp_path):
     save_hdf5("part.h5", PART)
-    save_virtual("a.h5", PART.shape, [(np.s_[:], VIEW)])
-    data = bytearray((tmp_path / "a.h5").read_bytes())
+    save_virtual("a.h5", PART.shape, [(np.s_[::2], VIEW[:2])])
+    original = (tmp_path / "a.h5").read_bytes()
+    heap = original.index(b"GCOL")
     # libhdf5 makes no progress over a heap object with the number 0 and the size 0.
-    first_object = data.index(b"GCOL") + 16
-    data[first_object : first_object + 16] = bytes(16)
-    (tmp_path / "a.h5").write_bytes(data)
-    script = (
-        "from tensorcli.formats.read.hdf5 import watchdog; watchdog.PATIENCE_SECONDS = 0.2\n"
-        "from tensorcli.__main__ import main; main()"
-    )
-    ended = subprocess.run([sys.executable, "-c", script, "info", "a.h5"], capture_output=True, text=True, timeout=60)
-    assert ended.returncode == 2 and "a.h5:x: it is damaged" in ended.stderr
+    overwrite("a.h5", heap + 16, bytes(16))
+    assert "virtual layout" in list_arrays("a.h5")[0].problem
+    overwrite("a.h5", 0, original)
+    overwrite("a.h5", original.index(b"part.h5"), b"d")
+    assert_refused("a.h5", "checksum")
+    overwrite("a.h5", 0, original)
+    assert_survives_mutation("a.h5", [(heap, 32), (heap, 200)], 60)

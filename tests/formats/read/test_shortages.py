@@ -94,3 +94,18 @@ def test_few_descriptors(tmp_path, limit):
         assert float(ended.stdout) == 3
     else:
         assert ended.returncode == 2 and "too many open files" in ended.stderr and limit < 8
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the limit")
+@pytest.mark.parametrize("spare_mib", [30, 55, 70, 85, 100])
+def test_little_address_space(tmp_path, spare_mib):
+    preparation = (
+        "import resource\n"
+        f"limit = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize() + ({spare_mib} << 20)\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (limit, limit))"
+    )
+    ended = run_after(preparation, "reduce", "sum", save_hdf5(tmp_path / "a.h5", np.ones(3), compression="gzip"))
+    if ended.returncode == 0:
+        assert float(ended.stdout) == 3
+    else:
+        assert ended.returncode == 2 and "out of memory" in ended.stderr

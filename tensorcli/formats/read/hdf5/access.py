@@ -1,7 +1,8 @@
 """Opening a file in libhdf5, whether or not a writer has it open, and naming the cause when libhdf5 fails."""
 
 import io
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from enum import Enum, auto
 from typing import Any
@@ -54,24 +55,36 @@ def note_writer(file: InputFile) -> None:
     file.see_again(is_growing)
 
 
-class _PlainReader(io.RawIOBase):
-    """The file as a Python stream. Through one, libhdf5 takes no notice of a writer's mark."""
+class _Stream(io.RawIOBase):
+    """The file as a Python stream of `size` bytes. Through one, libhdf5 takes no notice of a writer's mark."""
 
-    def __init__(self, file: InputFile) -> None:
-        self._file = file
+    def __init__(self, file: InputFile, size: int, patches: Mapping[int, bytes]) -> None:
+        self._file = file.copy()
+        self._size = size
+        self._patches = patches
         self._position = 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size}[whence]
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
         return self._position
 
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")
-        data = self._file.read(self._position, len(target))
+        start, stop = self._position, self._position + len(target)
         # h5py does not look at the count, and libhdf5 expects zeros past the end.
-        target[:] = data.ljust(len(target), b"\0")
-        self._position += len(data)
-        return len(data)
+        target[:] = self._file.read(start, len(target)).ljust(len(target), b"\0")
+        for offset, patch in self._patches.items():
+            first, last = max(start, offset), min(stop, offset + len(patch))
+            if first < last:
+                target[first - start : last - start] = patch[first - offset : last - offset]
+        self._position = stop
+        return len(target)
+
+
+def open_patched(file: InputFile, patches: Mapping[int, bytes]) -> h5py.File:
+    """A further handle on a file that is open already, which sees `patches`, by offset, as they are at each read."""
+    # The superblock of a growing file can claim more than is there yet, so the stream must not seem to end.
+    return h5py.File(_Stream(file, sys.maxsize, patches), "r")
 
 
 def open_root(file: InputFile) -> h5py.File:
@@ -85,7 +98,7 @@ def open_root(file: InputFile) -> h5py.File:
             # Only the default driver can do SWMR. If the caller's own h5py has the file open, its settings must be met.
             root = h5py.File(file.path, "r", swmr=True)
     elif writer is _Writer.EXCLUSIVE:
-        root = h5py.File(_PlainReader(file.copy()), "r")
+        root = h5py.File(_Stream(file, file.size, {}), "r")
     else:
         # libhdf5 shares one handle per file and driver within a process and refuses a second lock setting for it, so
         # the stdio driver keeps this one apart from the caller's own h5py.

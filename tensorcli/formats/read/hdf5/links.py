@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import h5py
 
-from tensorcli.arrays import Shape
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5.access import library_errors as library_errors
-from tensorcli.formats.read.hdf5.access import note_writer
+from tensorcli.formats.read.hdf5.access import note_writer, open_patched
 from tensorcli.formats.read.hdf5.access import open_root as open_root
+from tensorcli.formats.read.hdf5.layout_message import LayoutFinder
 from tensorcli.formats.read.hdf5.watchdog import brief
 from tensorcli.names import natural_order
 
@@ -70,40 +70,16 @@ def linked_file(origin: InputFile, name: str, variable: str) -> InputFile | None
     return None
 
 
-class _VirtualDataset(h5py.Dataset):  # type: ignore[misc]
-    """Has the shape that is stored in the file, which unlimited mappings may have outgrown.
-
-    Asked for the shape, libhdf5 would open the sources of all those mappings, unchecked, and keep them open.
-    """
-
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        super().__init__(dataset.id, readonly=True)
-        properties = dataset.id.get_create_plist()
-        self._space = properties.get_virtual_vspace(0) if properties.get_virtual_count() else dataset.id.get_space()
-
-    @property
-    def shape(self) -> Shape:
-        return self._space.shape
-
-    @property
-    def maxshape(self) -> tuple[int | None, ...]:
-        limits = self._space.get_simple_extent_dims(True)
-        return tuple(None if limit == h5py.h5s.UNLIMITED else limit for limit in limits)
-
-
-def _member(group: "Node", key: bytes, label: str) -> Any:
-    # A virtual layout lies in a heap of the kind over which libhdf5 can loop forever.
-    with library_errors(label, group.owner.file), brief():
-        item = group.item[key]
-        return _VirtualDataset(item) if isinstance(item, h5py.Dataset) and item.is_virtual else item
-
-
 class OpenFile:
     def __init__(self, file: InputFile) -> None:
         self.file = file
         with library_errors(file.label, file):
             note_writer(file)
             self.root = open_root(file)
+            self.layouts = LayoutFinder(file, self.root)
+        # Virtual data sets are opened through a second handle, to which these bytes show them without their mappings.
+        self._patches: dict[int, bytes] = {}
+        self._patched_root: h5py.File | None = None
         # Names of dimension scales by address: libhdf5 searches the whole file for each.
         self.scale_names: dict[Any, str] = {}
         # Lengths of unlimited dimensions by address: finding one opens all its variables.
@@ -117,6 +93,26 @@ class OpenFile:
     def top(self) -> "Node":
         with library_errors(self.file.label, self.file):
             return Node(self, "", self.root["/"])
+
+    def member(self, group: "Node", name: str, header_address: int) -> "Node":
+        """What a hard link in `group` leads to. A virtual data set has the shape that is stored in its header."""
+        path = f"{group.path}/{name}"
+        concealment = self.layouts.concealment(header_address)
+        # A header too damaged to be recognised above could still lead libhdf5 into a damaged layout.
+        with brief():
+            if not concealment:
+                return Node(self, path, group.item[encoded(name)])
+            # A data set keeps the layout that it was opened with, so earlier patches have served.
+            self._patches.clear()
+            self._patches.update(concealment)
+            if self._patched_root is None:
+                self._patched_root = open_patched(self.file, self._patches)
+            return Node(self, path, self._patched_root[encoded(path)])
+
+    def close(self) -> None:
+        if self._patched_root is not None:
+            self._patched_root.close()
+        self.root.close()
 
 
 class Node(NamedTuple):
@@ -142,7 +138,7 @@ class Navigator:
 
     def close(self) -> None:
         while self._files:
-            self._files.popitem()[1].root.close()
+            self._files.popitem()[1].close()
 
     def open(self, file: InputFile) -> OpenFile:
         key = os.path.realpath(file.path)
@@ -168,9 +164,11 @@ class Navigator:
                     raise TensorError(f"{label}: it is a link to {link}, which does not exist")
                 return None
             links = node.item.id.links
-            kind = links.get_info(key).type
+            link_info = links.get_info(key)
+            kind = link_info.type
             if kind == h5py.h5l.TYPE_HARD:
-                node = Node(node.owner, f"{node.path}/{name}", _member(node, key, label))
+                with library_errors(label, node.owner.file):
+                    node = node.owner.member(node, name, link_info.u)
                 continue
             if (hops := hops + 1) > _MAX_HOPS:
                 raise TensorError(f"{label}: its links form a cycle")

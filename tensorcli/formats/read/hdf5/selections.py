@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 
 from tensorcli.arrays import Array, Box, Shape, box_size
@@ -17,6 +16,7 @@ from tensorcli.formats.read.layout import overlap, within
 # The size of a factor that goes on for as long as there is data. Positions stay below it, so int64 holds their sums.
 UNLIMITED = 1 << 61
 _MAX_RUNS = 1 << 24
+_IMPOSSIBLE = "a mapping has an impossible selection"
 
 
 class Stripes(NamedTuple):
@@ -34,6 +34,8 @@ class Stripes(NamedTuple):
         return (range(self.start, stop, self.stride if self.block == 1 else 1),)
 
     def offsets(self, ordinals: Any) -> Any:
+        if self.block == 1:
+            return self.start + ordinals * self.stride
         return self.start + ordinals // self.block * self.stride + ordinals % self.block
 
     def count_before(self, offsets: Any) -> Any:
@@ -62,6 +64,8 @@ class Runs:
         order = starts.argsort()
         self._starts = starts[order]
         self._lengths = lengths[block_of_run[order], -1]
+        if (np.diff(self._starts) < self._lengths[:-1]).any():
+            raise ValueError(_IMPOSSIBLE)
         self._first_ordinals = self._lengths.cumsum() - self._lengths
         self.size = int(self._lengths.sum())
 
@@ -105,56 +109,51 @@ def replaced(selection: Selection, axis: int, factor: Factor) -> Selection:
 
 def first_positions(selection: Selection, axis: int, count: int) -> Selection:
     """The selection cut short on an axis of stripes."""
-    stripes = selection[axis]
-    assert isinstance(stripes, Stripes)
-    if stripes.stride == stripes.block or count <= stripes.block:
-        return replaced(selection, axis, Stripes(stripes.start, count))
-    return replaced(selection, axis, stripes._replace(size=count))
+    whole = selection[axis]
+    assert isinstance(whole, Stripes)
+    if whole.stride == whole.block or count <= whole.block:
+        return replaced(selection, axis, Stripes(whole.start, count))
+    return replaced(selection, axis, whole._replace(size=count))
 
 
-def read_selection(space: Any) -> Selection | None:
-    """None stands for a whole data set, whose shape the mapping does not record. Nonsense raises ValueError."""
-    kind = space.get_select_type()
-    if kind == h5py.h5s.SEL_ALL:
-        return None
-    if kind == h5py.h5s.SEL_NONE:
-        return (Stripes(0, 0),)
-    if space.is_regular_hyperslab():
-        return tuple(map(_stripes, *space.get_regular_hyperslab()))
-    blocks = space.get_select_hyper_blocklist()
-    if not len(blocks):
-        return (Stripes(0, 0),)
-    if blocks.max() >= UNLIMITED or (blocks[:, 0] > blocks[:, 1]).any():
-        raise ValueError("a mapping has an impossible selection")
-    return tuple(_irregular_factors(blocks.astype(np.int64)))
-
-
-def _stripes(start: int, stride: int, count: int, block: int) -> Stripes:
-    is_unlimited = h5py.h5s.UNLIMITED in (count, block)
+def stripes(start: int, stride: int, count: int, block: int) -> Stripes:
+    """One axis of a regular hyperslab, whose count or block may be UNLIMITED. Nonsense raises ValueError."""
+    is_unlimited = UNLIMITED in (count, block)
+    size = UNLIMITED if is_unlimited else count * block
     # The blocks of an unlimited count are kept even if they touch, since `%b` gives each its own source.
     if count <= 1 or block == 0 or (stride == block and not is_unlimited):
-        stripes = Stripes(start, UNLIMITED if is_unlimited else count * block)
-    else:
-        stripes = Stripes(start, UNLIMITED if is_unlimited else count * block, stride, block)
-    reach = start + stripes.stride * (1 if is_unlimited else stripes.size // stripes.block)
-    if stripes.stride < stripes.block or reach >= UNLIMITED:
-        raise ValueError("a mapping has an impossible selection")
-    return stripes
+        stride = block = 1
+    reach = start + stride * (1 if is_unlimited else size // block)
+    if size < 0 or stride < block or reach >= UNLIMITED:
+        raise ValueError(_IMPOSSIBLE)
+    return Stripes(start, size, stride, block)
 
 
-def _irregular_factors(blocks: Array) -> Iterator[Factor]:
+def union(blocks: Array) -> Selection:
+    """`blocks` has the first and the last corner of each of some boxes. Nonsense raises ValueError."""
+    if not blocks.size:
+        return (Stripes(0, 0),)
+    if int(blocks.max()) >= UNLIMITED or (blocks[:, 0] > blocks[:, 1]).any():
+        raise ValueError(_IMPOSSIBLE)
+    return tuple(_factors(blocks.astype(np.int64)))
+
+
+def _factors(blocks: Array) -> Iterator[Factor]:
     """Splits the axes wherever each block on the axes before comes with each block on the axes after."""
     for axis in range(1, blocks.shape[2]):
         before, after = np.unique(blocks[..., :axis], axis=0), np.unique(blocks[..., axis:], axis=0)
         if len(before) * len(after) == len(blocks):
-            yield from _irregular_factors(before)
-            yield from _irregular_factors(after)
+            yield from _factors(before)
+            yield from _factors(after)
             return
-    if blocks.shape == (1, 2, 1):
-        first, last = blocks.ravel().tolist()
-        yield Stripes(first, last + 1 - first)
-    else:
-        yield Runs(blocks)
+    if blocks.shape[2] == 1:
+        # The older formats list every block even of a regular selection.
+        firsts, lasts = blocks[:, 0, 0], blocks[:, 1, 0]
+        strides, lengths = set(np.diff(firsts).tolist()) or {1}, set((lasts + 1 - firsts).tolist())
+        if len(strides) == len(lengths) == 1 and min(strides) > 0:
+            yield stripes(int(firsts[0]), strides.pop(), len(blocks), lengths.pop())
+            return
+    yield Runs(blocks)
 
 
 def _holding_shape(factor: Factor) -> Shape:

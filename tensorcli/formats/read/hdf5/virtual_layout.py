@@ -1,6 +1,6 @@
 """A virtual data set's shape and mappings, worked out from its layout and from its sources as they are now."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from math import prod
 from typing import NamedTuple
 
@@ -9,10 +9,10 @@ import h5py
 from tensorcli.arrays import Shape
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read.hdf5 import selections
-from tensorcli.formats.read.hdf5.links import VIRTUAL_PREFIX, Navigator, Node, library_errors, linked_file, text
+from tensorcli.formats.read.hdf5.links import VIRTUAL_PREFIX, Navigator, Node, library_errors, linked_file
 from tensorcli.formats.read.hdf5.mappings import Mapping
 from tensorcli.formats.read.hdf5.selections import Selection, Stripes
-from tensorcli.formats.read.hdf5.watchdog import brief
+from tensorcli.formats.read.hdf5.stored_mappings import stored_mappings
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.source import Origin, Source
 
@@ -62,7 +62,11 @@ class VirtualLayout:
         # How long the mappings need each axis to be.
         self._reach = [0] * len(node.item.shape)
 
-        for patterns, target, taken in _stored_mappings(node.item):
+        finder = node.owner.layouts
+        layout = finder.stored_layout(h5py.h5o.get_info(node.item.id).addr)
+        for patterns, taken, target in stored_mappings(layout, finder.length_size):
+            if target is None:
+                target = selections.everything(node.item.shape)
             axis = selections.unlimited_axis(target)
             if axis is None:
                 self._add(target, self._part(_filled_in(patterns, 0)), taken)
@@ -196,29 +200,6 @@ class VirtualLayout:
             if not _can_stand_for(part.item, self._node.item):
                 return _Part(None, f"{reads_from} {label}, whose type cannot be converted to its own")
         return _Part(source)
-
-
-def _stored_mappings(dataset: h5py.Dataset) -> Iterator[tuple[_Names, Selection, Selection | None]]:
-    """Each mapping's patterns for names, its target, and what it takes from its source (None for all of it)."""
-    properties = dataset.id.get_create_plist()
-    for number in range(properties.get_virtual_count()):
-        with brief():
-            target = selections.read_selection(properties.get_virtual_vspace(number))
-            if target is None:
-                target = selections.everything(dataset.shape)
-            if selections.cell_count(target) == 0:
-                continue
-            taken = selections.read_selection(properties.get_virtual_srcspace(number))
-        patterns = _name(properties.get_virtual_filename, number), _name(properties.get_virtual_dsetname, number)
-        yield patterns, target, taken
-
-
-def _name(getter: Callable[[int], str], number: int) -> str:
-    try:
-        return getter(number)
-    except UnicodeDecodeError as error:
-        # h5py takes these names for UTF-8, which paths need not be.
-        return text(error.object)
 
 
 def _filled_in(patterns: _Names, number: int) -> _Names:

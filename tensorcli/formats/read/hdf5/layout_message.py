@@ -1,0 +1,170 @@
+"""Finding a virtual data set's stored layout in the bytes of its file, by the HDF5 File Format Specification.
+
+libhdf5 is kept from seeing a layout. It takes quadratic time over strided selections, loops forever over a damaged
+heap, and opens the sources of unlimited mappings, unchecked, as soon as it is asked for the shape.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import h5py
+
+from tensorcli.formats.read.files import InputFile
+
+# Types of messages in an object header.
+_LINK_INFO, _LAYOUT, _CONTINUATION, _SYMBOL_TABLE = 0x02, 0x08, 0x10, 0x11
+_FIRST_VIRTUAL_VERSION = 4
+# Flags of a version 2 header.
+_SIZE_WIDTH, _HAS_MESSAGE_ORDER, _HAS_THRESHOLDS, _HAS_TIMES = 0x03, 0x04, 0x10, 0x20
+_LONGEST_PREFIX = 34
+CHECKSUM_SIZE = 4
+
+
+class Cursor:
+    """Takes fields from the front of some bytes. Running past their end raises ValueError."""
+
+    def __init__(self, data: bytes, position: int = 0) -> None:
+        self._data = data
+        self.position = position
+
+    def take(self, size: int) -> bytes:
+        start = self.position
+        self.position += size
+        if self.position > len(self._data):
+            raise ValueError("a record ends early")
+        return self._data[start : self.position]
+
+    def number(self, size: int) -> int:
+        return int.from_bytes(self.take(size), "little")
+
+    def string(self) -> bytes:
+        return self.take(self._data.index(0, self.position) + 1 - self.position)[:-1]
+
+    def align(self) -> None:
+        self.position += -self.position % 8
+
+
+def checksum(data: bytes) -> bytes:
+    import imagecodecs
+
+    return int(imagecodecs.h5checksum_lookup3(data)).to_bytes(CHECKSUM_SIZE, "little")
+
+
+class _Message(NamedTuple):
+    """A header's message, which starts at `position` in the header's chunk at `chunk_address`."""
+
+    kind: int
+    position: int
+    chunk: bytes
+    chunk_address: int
+    has_checksum: bool
+
+
+class LayoutFinder:
+    """Addresses are those of HDF5, which count from the end of any user block."""
+
+    def __init__(self, file: InputFile, root: h5py.File) -> None:
+        properties = root.id.get_create_plist()
+        self._file = file.copy()
+        self._base: int = properties.get_userblock()
+        self._address_size, self.length_size = properties.get_sizes()
+
+    def concealment(self, address: int) -> dict[int, bytes]:
+        """Bytes, by offset in the file, with which the object here has no mappings; none unless it is virtual."""
+        try:
+            message = self._virtual_message(address)
+        except ValueError:
+            # libhdf5 will say what is wrong with the header.
+            return {}
+        if message is None:
+            return {}
+        # The version and the class come before the heap's address, and an address of all ones leads nowhere.
+        position = message.position + 2
+        chunk = bytearray(message.chunk)
+        chunk[position : position + self._address_size] = b"\xff" * self._address_size
+        if message.has_checksum:
+            if checksum(message.chunk[:-CHECKSUM_SIZE]) != message.chunk[-CHECKSUM_SIZE:]:
+                return {}
+            chunk[-CHECKSUM_SIZE:] = checksum(bytes(chunk[:-CHECKSUM_SIZE]))
+        return {self._base + message.chunk_address: bytes(chunk)}
+
+    def stored_layout(self, address: int) -> bytes:
+        """The encoded mappings of the virtual data set at this address; empty if it has none."""
+        message = self._virtual_message(address)
+        if message is None:
+            raise ValueError("its virtual layout cannot be found")
+        fields = Cursor(message.chunk, message.position + 2)
+        heap_address = fields.number(self._address_size)
+        if heap_address == 256**self._address_size - 1:
+            return b""
+        return self._heap_object(heap_address, fields.number(4))
+
+    def _read(self, address: int, size: int) -> bytes:
+        with closing(self._file):
+            return self._file.read(self._base + address, min(size, self._file.size))
+
+    def _virtual_message(self, address: int) -> _Message | None:
+        for message in self._messages(address):
+            if message.kind in (_LINK_INFO, _SYMBOL_TABLE):
+                # It is a group.
+                break
+            if message.kind == _LAYOUT:
+                version, layout_class = Cursor(message.chunk, message.position).take(2)
+                return message if version >= _FIRST_VIRTUAL_VERSION and layout_class == h5py.h5d.VIRTUAL else None
+        return None
+
+    def _messages(self, address: int) -> Iterator[_Message]:
+        prefix = Cursor(self._read(address, _LONGEST_PREFIX))
+        is_version_2 = prefix.take(4) == b"OHDR"
+        if is_version_2:
+            _version, flags = prefix.take(2)
+            prefix.take(16 * bool(flags & _HAS_TIMES) + 4 * bool(flags & _HAS_THRESHOLDS))
+            size = prefix.number(1 << (flags & _SIZE_WIDTH))
+            # A message starts with its type, its size in 2 bytes, and fields that do not matter here.
+            kind_size, other_size = 1, 3 if flags & _HAS_MESSAGE_ORDER else 1
+            signature_size, trailer_size = len(b"OCHK"), CHECKSUM_SIZE
+        else:
+            prefix.take(4)
+            size = prefix.number(4)
+            prefix.align()
+            kind_size, other_size = 2, 4
+            signature_size, trailer_size = 0, 0
+
+        # Each chunk's address, its size, and where in it the messages start.
+        chunks = [(address, prefix.position + size + trailer_size, prefix.position)]
+        seen = set()
+        while chunks:
+            address, size, start = chunks.pop()
+            if address in seen:
+                raise ValueError("its header runs in a circle")
+            seen.add(address)
+            chunk = self._read(address, size)
+            fields = Cursor(chunk, start)
+            while fields.position + kind_size + 2 + other_size <= size - trailer_size:
+                kind = fields.number(kind_size)
+                message_size = fields.number(2)
+                fields.take(other_size)
+                yield _Message(kind, fields.position, chunk, address, is_version_2)
+                body = Cursor(fields.take(message_size))
+                if kind == _CONTINUATION:
+                    chunks.append((body.number(self._address_size), body.number(self.length_size), signature_size))
+
+    def _heap_object(self, address: int, wanted: int) -> bytes:
+        header = Cursor(self._read(address, 8 + self.length_size))
+        if not header.take(8).startswith(b"GCOL"):
+            raise ValueError("its virtual layout is not where its header says")
+        size = header.number(self.length_size)
+        header.align()
+        heap = Cursor(self._read(address, size), header.position)
+        # Free space has the number 0, and comes last.
+        while number := heap.number(2):
+            # A count of references, and reserved bytes.
+            heap.take(6)
+            size = heap.number(self.length_size)
+            heap.align()
+            content = heap.take(size)
+            if number == wanted:
+                return content
+            heap.align()
+        raise ValueError("its virtual layout is missing from the heap")
