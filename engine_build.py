@@ -11,6 +11,8 @@ FLAGS = [
     "-O3",
     "-g0",
     "-fvisibility=hidden",
+    # Some Pythons pass on their own -flto, which would compile every kernel a second time.
+    "-fno-lto",
     # Compensated sums rely on each operation rounding as written.
     "-ffp-contract=off",
     "-fno-math-errno",
