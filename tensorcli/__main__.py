@@ -1,6 +1,5 @@
 """The process around the command line: what must happen before any library loads, signals, and the exit."""
 
-import atexit
 import gc
 import os
 import signal
@@ -63,15 +62,11 @@ def main() -> NoReturn:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         from tensorcli.cli.program import run
-        from tensorcli.report.text import complain, prepare_streams
+        from tensorcli.report.text import complain, complaint_bytes, prepare_streams
     except Exception as error:
         if not (lack := shortage(error) or present_shortage()):
             raise
         os.write(2, f"tensorcli: {lack}\n".encode())
-        os._exit(FAILED)
-
-    def give_up(message: str) -> None:
-        complain(message)
         os._exit(FAILED)
 
     prepare_streams()
@@ -79,7 +74,7 @@ def main() -> NoReturn:
     try:
         from tensorcli.formats.read.hdf5 import watchdog
 
-        watchdog.enable(give_up)
+        watchdog.enable(complaint_bytes, FAILED)
         status = run(sys.argv[1:])
     except TensorError as error:
         complain(str(error))
@@ -96,10 +91,9 @@ def main() -> NoReturn:
     # Closing it first leaves a descriptor free, even at the limit.
     os.close(1)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    # Taking the interpreter apart would only cost time, but what others registered for the exit must still run.
-    atexit._run_exitfuncs()
-    sys.stderr.flush()
-    os._exit(interruption.status or status)
+    # Python's last collections would search every module for garbage, which takes longer than a small job does.
+    gc.freeze()
+    sys.exit(interruption.status or status)
 
 
 if __name__ == "__main__":

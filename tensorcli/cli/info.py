@@ -30,7 +30,7 @@ def perform(command: Info, session: Session) -> int:
 def _add_stats(command: Info, listed: list[Listed], session: Session) -> None:
     jobs = []
     for number, item in enumerate(listed):
-        if item.entry.source:
+        if item.entry.problem is None:
             try:
                 jobs.append(command.stats_job(number, item.spec, item.entry))
             except JOB_FAILURES as error:

@@ -15,7 +15,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read.catalog import type_name
 from tensorcli.formats.read.cells import Cells
 from tensorcli.ops.compare import Figures, Tolerance
-from tensorcli.run.grid import Grid, Layout, choose_extents, cut, widest_gap
+from tensorcli.run.grid import BlockLayout, Grid, choose_extents, cut, widest_gap
 
 # A block has many temporaries of this size for each cell, and is quickest when they stay in the cache.
 _TEMPORARY_BYTES = 16
@@ -48,7 +48,7 @@ def _blocks(a: Cells, b: Cells, memory: int) -> Iterator[Box]:
     block_bytes = min(memory // _BLOCKS_IN_BUDGET, _LARGEST_BLOCK_BYTES)
     # Following the side with the larger chunks decodes the fewest of them twice.
     leader = max(a, b, key=lambda side: prod(map(widest_gap, side.cuts)))
-    layout = Layout(a.shape, leader.order, leader.cuts, {}, cell_bytes, block_bytes)
+    layout = BlockLayout(a.shape, leader.order, leader.cuts, {}, cell_bytes, block_bytes)
     grid = Grid(cut(layout, choose_extents(layout)), layout.order)
     return map(grid.cell, range(grid.count))
 

@@ -13,7 +13,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.formats.source import Source
 from tensorcli.ops.elementwise import ElementwisePlan, tile_like
 from tensorcli.ops.reduce import axis_bits, plan_reduction
-from tensorcli.run.grid import Layout, choose_extents, layout_of, tile_bytes, widest_gap
+from tensorcli.run.grid import BlockLayout, choose_extents, layout_of, tile_bytes, widest_gap
 
 # A tile this small is still in the cache for its second pass.
 _CACHED_BYTES = 8 * 2**20
@@ -80,7 +80,7 @@ def plan_contrast(
     )
 
 
-def _uncut_along(layout: Layout, axes: Sequence[int]) -> Layout:
+def _uncut_along(layout: BlockLayout, axes: Sequence[int]) -> BlockLayout:
     cuts = list(layout.cuts)
     for axis in axes:
         if layout.shape[axis]:
@@ -88,7 +88,7 @@ def _uncut_along(layout: Layout, axes: Sequence[int]) -> Layout:
     return layout._replace(cuts=tuple(cuts))
 
 
-def _cached_tile_size(data: Source, layout: Layout, axes: Sequence[int]) -> int:
+def _cached_tile_size(data: Source, layout: BlockLayout, axes: Sequence[int]) -> int:
     """The best size for a tile that is read twice. It is never less than an unbroken stretch of whole groups."""
     size = prod(data.shape)
     if size * data.dtype.itemsize <= _UNCUT_BYTES:

@@ -11,7 +11,7 @@ from tensorcli.engine.call import Call
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
-from tensorcli.run.grid import Grid, Layout, broadcast_box, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.grid import BlockLayout, Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
 from tensorcli.run.plan import Plan, Tiling
 
 
@@ -34,7 +34,7 @@ class ConvertPlan(ElementwisePlan):
         return {"kernel": f"convert to {self.results[0].dtype}"}
 
 
-def tile_like(data: Source, layout: Layout, extents: Sequence[int], name: str, dtype: DType) -> Tiling:
+def tile_like(data: Source, layout: BlockLayout, extents: Sequence[int], name: str, dtype: DType) -> Tiling:
     """Tiles of at most `extents`, of a result that is laid out like `data`."""
     tiles = Grid(cut(layout, extents), layout.order)
     return Tiling(

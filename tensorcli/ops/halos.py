@@ -11,7 +11,7 @@ from tensorcli.engine.windows import HaloAxis, WindowAxis, fit_windows
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Window
-from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, Layout, block_bytes, ceil_div, cut, tile_bytes, widest_gap
+from tensorcli.run.grid import MAX_BLOCK_FLOPS, BlockLayout, Grid, block_bytes, ceil_div, cut, tile_bytes, widest_gap
 from tensorcli.run.plan import Plan, Tiling
 
 # Reaching one more stretch of storage costs about as much as reading this many bytes.
@@ -134,7 +134,7 @@ def tile_windows(
     )
     allowed = tuple(map(_cuts_on_results, source.cuts, windows))
     extents = _tile_extents(source, windows, allowed, max_inputs)
-    layout = Layout(
+    layout = BlockLayout(
         shape=counts,
         order=source.order,
         cuts=allowed,

@@ -13,7 +13,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
-from tensorcli.run.grid import Grid, Layout, broadcast_box, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.grid import BlockLayout, Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
 from tensorcli.run.plan import MergingPlan
 
 # Each block loads and stores its tile's accumulator, so it should hold at least this many elements of each group.
@@ -148,7 +148,12 @@ def plan_reduction(
 
 
 def _block_extents(
-    sources: Sequence[Source], layout: Layout, kept: Sequence[int], group_size: int, bytes_per_group: int, memory: int
+    sources: Sequence[Source],
+    layout: BlockLayout,
+    kept: Sequence[int],
+    group_size: int,
+    bytes_per_group: int,
+    memory: int,
 ) -> list[int]:
     """A block's length along each axis. The lengths along the kept axes are the tile's too."""
     max_groups = tile_bytes(memory, sources) // bytes_per_group

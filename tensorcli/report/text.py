@@ -1,12 +1,12 @@
 """Words and figures for people, and messages on stderr."""
 
-import errno
 import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from tensorcli.errors import TensorError, shortage
 from tensorcli.formats.standard_streams import waiting_stream
 
 
@@ -40,20 +40,30 @@ def _spelled(letter: str) -> str:
 def say(text: str) -> None:
     """Writes to stderr. If that fails there is nowhere left to tell, and the work itself is unharmed."""
     with suppress(OSError):
-        sys.stderr.write("".join(printable(line) + "\n" for line in text.split("\n")))
+        sys.stderr.write(_printable_lines(text))
 
 
 def complain(message: str) -> None:
+    say(_complaint(message))
+
+
+def complaint_bytes(message: str) -> bytes:
+    """What `complain` writes, for code that cannot call it."""
+    return _printable_lines(_complaint(message)).encode(sys.stderr.encoding, "backslashreplace")
+
+
+def _complaint(message: str) -> str:
     # The indent keeps a name with a line break in it from passing for a message of its own.
-    say("tensorcli: " + message.replace("\n", "\n  "))
+    return "tensorcli: " + message.replace("\n", "\n  ")
+
+
+def _printable_lines(text: str) -> str:
+    return "".join(printable(line) + "\n" for line in text.split("\n"))
 
 
 def describe_failure(error: Exception) -> str:
-    number = error.errno if isinstance(error, OSError) else None
-    if isinstance(error, MemoryError) or number == errno.ENOMEM:
-        return "out of memory; lower --memory or --threads, or use --slice"
-    if number in (errno.EMFILE, errno.ENFILE):
-        return "too many open files; raise the limit on them (ulimit -n)"
+    if not isinstance(error, TensorError) and (lack := shortage(error)):
+        return lack
     if isinstance(error, OSError) and error.strerror:
         # Inputs and output files explain their own failures.
         return f"{error.filename or 'cannot print the result'}: {error.strerror.lower()}"

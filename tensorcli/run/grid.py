@@ -41,7 +41,7 @@ class Grid:
         return tuple(map(widest_gap, self.cuts))
 
 
-class Layout(NamedTuple):
+class BlockLayout(NamedTuple):
     """How one or more sources, read together, are best cut."""
 
     shape: Shape
@@ -74,7 +74,7 @@ def widest_gap(positions: Sequence[int]) -> int:
     return max((stop - start for start, stop in pairwise(positions)), default=0)
 
 
-def layout_of(sources: Sequence[Source], shape: Shape, memory: int) -> Layout:
+def layout_of(sources: Sequence[Source], shape: Shape, memory: int) -> BlockLayout:
     """For sources that broadcast to `shape`. The largest sets the order; where it can, a cut suits them all."""
     budget = block_bytes(memory, sources)
     leader = max(sources, key=lambda source: prod(source.shape))
@@ -100,10 +100,10 @@ def layout_of(sources: Sequence[Source], shape: Shape, memory: int) -> Layout:
     if len(sources) > 1 and prod(map(widest_gap, cuts)) * element_bytes > budget:
         cuts = coarsest_cuts([leader])
     seams = {axis + missing: at for axis, at in leader.seams.items() if leader.shape[axis] == shape[axis + missing]}
-    return Layout(shape, order, cuts, seams, element_bytes, budget)
+    return BlockLayout(shape, order, cuts, seams, element_bytes, budget)
 
 
-def choose_extents(layout: Layout, limited: Collection[int] = (), limit: int = 0) -> list[int]:
+def choose_extents(layout: BlockLayout, limited: Collection[int] = (), limit: int = 0) -> list[int]:
     """The largest block, grown from the fastest axis out, that has at most `limit` positions over the `limited` axes.
 
     It is never less than one stored chunk.
@@ -120,7 +120,7 @@ def choose_extents(layout: Layout, limited: Collection[int] = (), limit: int = 0
     return extents
 
 
-def cut(layout: Layout, extents: Sequence[int]) -> Cuts:
+def cut(layout: BlockLayout, extents: Sequence[int]) -> Cuts:
     """Cuts at most `extents` apart, on the layout's own cuts. An empty axis has no cells."""
     cells = prod(ceil_div(max(length, 1), extent) for length, extent in zip(layout.shape, extents, strict=True))
     if cells > MAX_CELLS:

@@ -191,10 +191,22 @@ def test_a_heap_that_hangs_libhdf5() -> None:
     Path("bad.h5").write_bytes(data)
     impatient = "from tensorcli.formats.read.hdf5 import watchdog; watchdog.PATIENCE_SECONDS = 0.2"
     ended = finish(start("reduce sum bad.h5", setup=impatient))
-    assert ended.status == 2 and ended.err.startswith("tensorcli: bad.h5")
+    assert ended.status == 2 and ended.err.startswith("tensorcli: bad.h5") and "does not finish" in ended.err
 
 
-def test_a_crash_in_libhdf5_names_the_file() -> None:
-    crashing = "import ctypes, h5py; h5py.h5a.exists = lambda *_: ctypes.string_at(0)"
+def test_a_crash_in_libhdf5_names_the_file_and_blames_nothing() -> None:
+    crashing = "import ctypes, h5py; h5py.h5a.exists = lambda *_, **__: ctypes.string_at(0)"
     ended = finish(start("reduce sum named.h5:grid/t", setup=crashing))
-    assert ended.status == 2 and "named.h5:grid/t: it is damaged" in ended.err
+    assert ended.status == 2 and ended.err.startswith("tensorcli: named.h5:grid/t: the HDF5 library crashed")
+    assert "damaged" not in ended.err
+
+
+def test_a_crash_outside_libhdf5_is_not_put_down_to_a_file() -> None:
+    crashing = "import ctypes, tensorcli.engine.call as c; c.Call.run = lambda *_: ctypes.string_at(0)"
+    assert finish(start("reduce sum named.h5:grid/t", setup=crashing)) == (-signal.SIGSEGV, "", "")
+
+
+def test_a_crash_message_cannot_drive_the_terminal() -> None:
+    os.link("named.h5", "\x1b[2J.h5")
+    crashing = "import ctypes, h5py; h5py.h5a.exists = lambda *_, **__: ctypes.string_at(0)"
+    assert finish(start("info \x1b[2J.h5", setup=crashing)).err.startswith("tensorcli: \\x1b[2J.h5")

@@ -67,3 +67,12 @@ def test_bench_figures(last: float, outliers: int) -> None:
 
 def test_storage_wraps_before_a_name_gets_its_own_line() -> None:
     assert "│ grid/t │ (time=2, lat=3, lon=4) │ float32 │" in succeeds("info named.h5", terminal=True).out
+
+
+def test_info_names_a_missing_virtual_source() -> None:
+    layout = h5py.VirtualLayout((2, 3), "f4")
+    layout[0] = h5py.VirtualSource("gone.h5", "x", (3,))
+    with h5py.File("scan.h5", "w") as file:
+        file.create_virtual_dataset("data", layout)
+    [listed] = succeeds("info scan.h5 --stats --json").objects
+    assert listed["shape"] == [2, 3] and listed["mean"] is None and "gone.h5" in listed["problem"]

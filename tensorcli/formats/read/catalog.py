@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensorcli.arrays import Dims, DType, NumpyType, Shape
-from tensorcli.errors import TensorError, did_you_mean
+from tensorcli.errors import ShortageError, TensorError, did_you_mean
 from tensorcli.formats.source import Source
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ _KIND_NAMES = {"S": "string", "U": "string", "T": "string", "V": "compound"}
 
 
 class Entry(NamedTuple):
-    """One array, from metadata alone. It has either a `source` or a `problem`."""
+    """One array, from metadata alone. It has a `source`, a `problem`, or both if only some cells can be read."""
 
     # The path inside the file, with no leading slash; None for .npy.
     name: str | None
@@ -36,6 +36,9 @@ class Entry(NamedTuple):
     open_cells: "Callable[[], Cells] | None" = None
 
     def refused(self, label: str, error: TensorError) -> "Entry":
+        """A lack of resources is no problem of the array's, and ends the listing."""
+        if isinstance(error, ShortageError):
+            raise error
         return self._replace(problem=str(error).removeprefix(f"{label}: "))
 
     def opened(self, label: str) -> Source:

@@ -8,7 +8,7 @@ from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.storage import MappingGuard
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.files import InputFile, truncated
-from tensorcli.formats.read.layout import Layout, Scratch
+from tensorcli.formats.read.layout import ByteLayout, Scratch
 from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.source import Source
 
@@ -26,7 +26,7 @@ class ContiguousSource(Source):
         self.storage = "contiguous, memory-mapped"
         self._file = file
         self._stored_type = stored_type(dtype, label)
-        self._layout = Layout.dense(shape, dtype.itemsize, offset)
+        self._layout = ByteLayout.dense(shape, dtype.itemsize, offset)
         self._block = Scratch()
         self._guard: MappingGuard | None = None
         if offset + self._layout.nbytes > file.size:
@@ -64,12 +64,12 @@ class ContiguousSource(Source):
         if guard is not None and guard.tripped:
             raise self._file.changed("shrank or became unreadable")
 
-    def _read_span(self, layout: Layout, scratch: Scratch) -> Strided:
+    def _read_span(self, layout: ByteLayout, scratch: Scratch) -> Strided:
         stretch = scratch.bytes(layout.span)
         self._file.read_into(stretch, layout.offset)
         return layout.view(stretch, 0, self._stored_type)
 
-    def _map_span(self, layout: Layout, scratch: Scratch) -> tuple[Strided, MappingGuard | None]:
+    def _map_span(self, layout: ByteLayout, scratch: Scratch) -> tuple[Strided, MappingGuard | None]:
         """Reads into `scratch` instead where the file cannot be mapped."""
         mapped = self._file.map(layout.offset, layout.span)
         if mapped is None:
@@ -78,13 +78,13 @@ class ContiguousSource(Source):
         mapping, start = mapped
         return layout.view(mapping, start, self._stored_type), MappingGuard(mapping)
 
-    def _gather(self, layout: Layout, threads: int) -> Strided:
+    def _gather(self, layout: ByteLayout, threads: int) -> Strided:
         """Copies out a box that is thin across a wide span, since every mapped page counts as resident."""
         block = self._block.values(layout.shape, self.dtype)
         self._file.open()
         outer, run = _far_apart_runs(layout)
         if outer and run.span <= _SMALL:
-            starts = Layout.dense(layout.shape[:outer], run.span)
+            starts = ByteLayout.dense(layout.shape[:outer], run.span)
             staged = layout._replace(strides=starts.strides + run.strides)
             for piece in staged.pieces(_WINDOW):
                 self._read_runs(layout.part(piece), outer, block.part(piece))
@@ -100,7 +100,7 @@ class ContiguousSource(Source):
         run_tasks(copy_window, layout.pieces(_WINDOW), threads)
         return block
 
-    def _read_runs(self, layout: Layout, outer: int, target: Strided) -> None:
+    def _read_runs(self, layout: ByteLayout, outer: int, target: Strided) -> None:
         """One read for each position on the first `outer` axes."""
         run = _inner(layout, outer)
         size, offsets = run.span, [layout.offset]
@@ -111,15 +111,15 @@ class ContiguousSource(Source):
         for at, offset in zip(range(0, len(staging), size), offsets, strict=True):
             self._file.read_into(staging[at : at + size], offset)
         if not is_direct:
-            strides = Layout.dense(layout.shape[:outer], size).strides + run.strides
+            strides = ByteLayout.dense(layout.shape[:outer], size).strides + run.strides
             elementwise.copy(target, layout._replace(strides=strides).view(staging, 0, self._stored_type))
 
 
-def _inner(layout: Layout, outer: int) -> Layout:
-    return Layout(0, layout.shape[outer:], layout.strides[outer:], layout.itemsize)
+def _inner(layout: ByteLayout, outer: int) -> ByteLayout:
+    return ByteLayout(0, layout.shape[outer:], layout.strides[outer:], layout.itemsize)
 
 
-def _far_apart_runs(layout: Layout) -> tuple[int, Layout]:
+def _far_apart_runs(layout: ByteLayout) -> tuple[int, ByteLayout]:
     """The longest run of last axes with no wide gap inside it, after the number of axes that come before it."""
     for outer in range(len(layout.shape), 0, -1):
         run = _inner(layout, outer)

@@ -30,7 +30,7 @@ def overlap(span: range, start: int, stop: int) -> range:
     return range(first, last)
 
 
-class Layout(NamedTuple):
+class ByteLayout(NamedTuple):
     """Values at `offset` plus multiples of `strides`, in bytes, slowest axis first."""
 
     offset: int
@@ -39,7 +39,7 @@ class Layout(NamedTuple):
     itemsize: int
 
     @classmethod
-    def dense(cls, shape: Shape, itemsize: int, offset: int = 0) -> "Layout":
+    def dense(cls, shape: Shape, itemsize: int, offset: int = 0) -> "ByteLayout":
         return cls(offset, shape, dense_strides(shape, itemsize), itemsize)
 
     @property
@@ -51,9 +51,9 @@ class Layout(NamedTuple):
         """The bytes from the first value through the last. There must be a value."""
         return self.itemsize + sum([(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)])
 
-    def part(self, box: Box) -> "Layout":
+    def part(self, box: Box) -> "ByteLayout":
         offset, strides = strides_of_part(self.strides, box)
-        return Layout(self.offset + offset, tuple(map(len, box)), strides, self.itemsize)
+        return ByteLayout(self.offset + offset, tuple(map(len, box)), strides, self.itemsize)
 
     def view(self, buffer: Any, start: int, dtype: DType) -> Strided:
         """The values in a buffer of bytes, where the first one is at `start`. There must be a value."""

@@ -8,7 +8,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.arrays import BY_DESCR, UINT8, DType, NumpyType, Shape, stored_type
-from tensorcli.errors import TensorError
+from tensorcli.errors import ShortageError, TensorError, present_shortage
 from tensorcli.formats.read.catalog import Entry, type_name
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
@@ -95,6 +95,9 @@ def parse_header(head: bytes, label: str) -> Header:
     try:
         return _parse(head[:size])
     except (ValueError, TypeError, KeyError, SyntaxError, OverflowError, RecursionError, MemoryError):
+        # Python's parser also gives MemoryError for brackets that nest too deep.
+        if lack := present_shortage():
+            raise ShortageError(f"{label}: {lack}") from None
         raise TensorError(f"{label}: the .npy header is damaged. Copy or write the file again") from None
 
 

@@ -1,5 +1,6 @@
 """The .npz format: a zip archive of .npy files, stored or deflated."""
 
+import errno
 import struct
 import zipfile
 import zlib
@@ -12,7 +13,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read import npy
 from tensorcli.formats.read.catalog import Entry, no_such_array, only_name
 from tensorcli.formats.read.contiguous import ContiguousSource
-from tensorcli.formats.read.files import InputFile, truncated
+from tensorcli.formats.read.files import InputFile, truncated, unreadable
 from tensorcli.formats.read.stream import StreamSource
 from tensorcli.formats.source import Origin, Source, member_path
 
@@ -132,7 +133,14 @@ class NpzFile:
             with open(file.open(), "rb", closefd=False) as stream, zipfile.ZipFile(stream) as archive:
                 members = [info for info in archive.infolist() if not info.filename.endswith("/")]
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError, OSError) as error:
-            raise _damaged(file.label, error) from None
+            # A seek to a place that a damaged directory names fails with EINVAL. Any other error is the system's.
+            if isinstance(error, OSError) and error.errno != errno.EINVAL:
+                raise unreadable(file.label, error) from None
+            # The directory comes last, so an archive that is still being written has none.
+            raise TensorError(
+                f"{file.label}: the archive is truncated: it has no usable directory ({error}). "
+                "Its writer is not done, or stopped early"
+            ) from None
         self._members = {info.filename.removesuffix(".npy"): info for info in members}
         if any(name.endswith("/data.pkl") for name in self._members):
             raise TensorError(

@@ -1,53 +1,46 @@
 """Runs tasks that release the GIL on several threads."""
 
 from collections.abc import Callable, Iterable
-from itertools import chain, islice
 from typing import TypeVar
+
+from tensorcli.errors import ShortageError, shortage
 
 Task = TypeVar("Task")
 
 
 def run_tasks(work: Callable[[Task, int], None], tasks: Iterable[Task], threads: int) -> None:
-    """Calls `work(task, worker)` for each task, where `worker` numbers the thread from 0.
+    """Calls `work(task, slot)` for each task. The slot, from 0 to `threads` - 1, is the task's alone while it runs.
 
-    The caller is worker 0, so Ctrl-C waits for one task at most. No thread outlives the call, which leaves a fork
+    A failure or Ctrl-C cancels the tasks that have not started. No thread outlives the call, which leaves a fork
     nothing to break.
     """
-    tasks = iter(tasks)
-    first = list(islice(tasks, threads))
-    pending = chain(first, tasks)
-    if len(first) < 2:
-        for task in pending:
+    tasks = list(tasks)
+    if threads == 1 or len(tasks) < 2:
+        for task in tasks:
             work(task, 0)
         return
 
-    import threading
+    # These load the logging package, which a small job does without.
+    from concurrent.futures import ThreadPoolExecutor
+    from queue import SimpleQueue
 
-    lock = threading.Lock()
-    failures: list[BaseException] = []
+    free_slots: SimpleQueue[int] = SimpleQueue()
+    for slot in range(threads):
+        free_slots.put(slot)
 
-    def drain(worker: int) -> None:
+    def work_in_a_slot(task: Task) -> None:
+        slot = free_slots.get()
         try:
-            while not failures:
-                with lock:
-                    taken = list(islice(pending, 1))
-                if not taken:
-                    return
-                work(taken[0], worker)
-        except BaseException as failure:
-            failures.append(failure)
+            work(task, slot)
+        finally:
+            free_slots.put(slot)
 
-    helpers = []
-    for worker in range(1, len(first)):
-        helper = threading.Thread(target=drain, args=(worker,))
-        try:
-            helper.start()
-        except RuntimeError:
-            # The system allows no more threads, and those that there are can do all the tasks.
-            break
-        helpers.append(helper)
-    drain(0)
-    for helper in helpers:
-        helper.join()
-    if failures:
-        raise next((failure for failure in failures if not isinstance(failure, Exception)), failures[0])
+    pool = ThreadPoolExecutor(threads)
+    try:
+        list(pool.map(work_in_a_slot, tasks))
+    except RuntimeError as error:
+        if lack := shortage(error):
+            raise ShortageError(lack) from None
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -9,7 +9,7 @@ from tensorcli.arrays import Box, Dims, Shape, box_shape
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
-from tensorcli.formats.read.layout import Layout, check_shape
+from tensorcli.formats.read.layout import ByteLayout, check_shape
 from tensorcli.formats.read.views import View
 from tensorcli.formats.source import Source
 
@@ -77,7 +77,7 @@ def sliced(source: Source, selection: Selection) -> Source:
 
     # A stream keeps all bytes between a box's ends for the next box, so the slice is made a stream of its own.
     forwards = [rising(span) for span in spans]
-    stored = Layout.dense(tuple(source.shape[axis] for axis in source.order), source.dtype.itemsize)
+    stored = ByteLayout.dense(tuple(source.shape[axis] for axis in source.order), source.dtype.itemsize)
     spread = stored.part(tuple(forwards[axis] for axis in source.order))
     stream = restreamed(_Sliced(source, forwards, list(range(len(spans)))), spread)
     backwards = any(len(span) > 1 and span.step < 0 for span in spans)

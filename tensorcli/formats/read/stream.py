@@ -11,7 +11,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.errors import ShortageError, TensorError, present_shortage, shortage
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
-from tensorcli.formats.read.layout import Layout
+from tensorcli.formats.read.layout import ByteLayout
 from tensorcli.formats.read.views import transposed
 from tensorcli.formats.source import Source
 
@@ -41,7 +41,7 @@ class StreamSource(Source):
         self.storage = storage
         self._feed = feed
         self._stored_type = stored_type(dtype, label)
-        self._layout = Layout.dense(shape, dtype.itemsize)
+        self._layout = ByteLayout.dense(shape, dtype.itemsize)
         self._cursor: _Cursor | None = None
         self._spool: ContiguousSource | None = None
         # Where in the stream the temporary file's bytes begin; a hole stands for those before.
@@ -155,7 +155,7 @@ class _Cursor:
 class _SourceFeed:
     """Reads a source in C order from end to end. `spread` is where its values lie in the stream beneath it."""
 
-    def __init__(self, source: Source, spread: Layout) -> None:
+    def __init__(self, source: Source, spread: ByteLayout) -> None:
         self._source, self._spread = source, spread
 
     def pieces(self) -> Iterator[memoryview]:
@@ -169,10 +169,10 @@ class _SourceFeed:
         self._source.close()
 
 
-def restreamed(source: Source, spread: Layout | None = None) -> Source:
+def restreamed(source: Source, spread: ByteLayout | None = None) -> Source:
     """A stream of `source`'s values if `spread` says how far apart they are stored, or else a random-access copy."""
     stored = transposed(source, source.order)
-    feed = _SourceFeed(stored, spread or Layout.dense(stored.shape, stored.dtype.itemsize))
+    feed = _SourceFeed(stored, spread or ByteLayout.dense(stored.shape, stored.dtype.itemsize))
     stream = StreamSource(source.label, feed, stored.shape, source.dtype, source.storage)
     stream.dims, stream.origins, stream.marks_missing = stored.dims, source.origins, source.marks_missing
     if spread is None:

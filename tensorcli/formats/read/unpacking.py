@@ -7,7 +7,7 @@ import numpy as np
 from tensorcli.arrays import Array, Box, DType, element_type, index
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.conventions.packing import Packing, ValidRange
-from tensorcli.formats.read.layout import Layout, Scratch
+from tensorcli.formats.read.layout import ByteLayout, Scratch
 from tensorcli.formats.read.missing import copy_marking_missing, type_with_missing
 from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.read.views import View
@@ -41,7 +41,7 @@ class _Unpacked(View):
         packing = self._packing
         stored = self.inner.read(box, threads).numpy()
         packed = stored.view(packing.packed_type.newbyteorder(stored.dtype.byteorder))
-        pieces = [index(piece) for piece in Layout.dense(packed.shape, self.dtype.itemsize).pieces(_PIECE_BYTES)]
+        pieces = [index(piece) for piece in ByteLayout.dense(packed.shape, self.dtype.itemsize).pieces(_PIECE_BYTES)]
         if packing.packed_type.kind == "f" and self.dtype == packing.packed_type and not packing.is_scaled:
             if packed.flags.writeable:
                 # The values are in the reader's own buffer, which each read fills afresh.

@@ -1,7 +1,9 @@
 import threading
+import time
 
 import pytest
 
+from tensorcli.errors import ShortageError
 from tensorcli.formats.read.parallel import run_tasks
 
 
@@ -12,29 +14,33 @@ def test_each_task_runs_once(threads):
     assert sorted(done) == list(range(100))
 
 
+def test_no_two_running_tasks_share_a_slot():
+    locks = [threading.Lock() for _ in range(3)]
+
+    def work(task, slot):
+        assert locks[slot].acquire(blocking=False)
+        time.sleep(0.001)
+        locks[slot].release()
+
+    run_tasks(work, range(60), 3)
+
+
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, ValueError])
-def test_a_failure_stops_endless_work_and_leaves_no_thread(failure):
-    def work(task, worker):
+def test_a_failure_is_raised_and_leaves_no_thread(failure):
+    def work(task, slot):
         if task == 10:
             raise failure
 
     before = threading.active_count()
     with pytest.raises(failure):
-        run_tasks(work, range(10**15), 3)
+        run_tasks(work, range(100), 3)
     assert threading.active_count() == before
 
 
-@pytest.mark.parametrize("allowed", [0, 1])
-def test_fewer_threads_do_the_work_when_no_more_can_start(monkeypatch, allowed):
-    start, started = threading.Thread.start, []
+def test_a_thread_that_cannot_start_is_named(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
 
-    def start_if_allowed(thread):
-        if len(started) == allowed:
-            raise RuntimeError("can't start new thread")
-        started.append(thread)
-        start(thread)
-
-    monkeypatch.setattr(threading.Thread, "start", start_if_allowed)
-    done = []
-    run_tasks(lambda task, worker: done.append(task), range(100), 4)
-    assert sorted(done) == list(range(100))
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with pytest.raises(ShortageError, match=r"cannot start a thread.*--threads"):
+        run_tasks(lambda task, slot: None, range(100), 4)

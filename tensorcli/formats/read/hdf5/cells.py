@@ -10,7 +10,8 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.cells import OBJECT_BYTES, Cells
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf
-from tensorcli.formats.read.hdf5.links import Node, encoded, library_errors, open_root, text
+from tensorcli.formats.read.hdf5.access import library_errors, open_root
+from tensorcli.formats.read.hdf5.links import Node, encoded, text
 
 # A MATLAB cell can hold an array of any size, so those are read one at a time.
 _MATLAB_CELL_BYTES = 1 << 40
@@ -44,7 +45,7 @@ class Hdf5Cells(Cells):
             self.dims = dimensions.names(node, len(self.shape))
 
     def read(self, box: Box) -> Array:
-        with library_errors(self.label):
+        with library_errors(self.label, self._file):
             if self._root is None:
                 self._root = open_root(self._file)
             item = self._root[encoded(self._path)]

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 import h5py
 
-from tensorcli.errors import TensorError
+from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read.catalog import Entry, no_such_array, only_name, type_name
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, unlimited
+from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.datasets import check_numeric, shown_type, stored_source
-from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays, library_errors
+from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays
 from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Hdf5File:
 
     def source(self, name: str | None) -> Source:
         name = member_path(name)
-        with closing(self._navigator), library_errors(self._label(name)):
+        with closing(self._navigator), library_errors(self._label(name), self._file):
             node = self._find(name)
             if holds_arrays(node.item):
                 name = self._only_array(node, name)
@@ -38,7 +39,7 @@ class Hdf5File:
 
     def entries(self, name: str | None) -> list[Entry]:
         name = member_path(name)
-        with closing(self._navigator), library_errors(self._label(name)):
+        with closing(self._navigator), library_errors(self._label(name), self._file):
             return [self._entry(*member) for member in self._members(self._find(name), name)]
 
     def _label(self, name: str) -> str:
@@ -57,7 +58,7 @@ class Hdf5File:
     def _members(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
         for name, node in self._navigator.walk(top, prefix, self._file.label):
             try:
-                with library_errors(self._label(name)):
+                with library_errors(self._label(name), self._file):
                     if isinstance(node, Node) and dimensions.is_placeholder(node.item):
                         continue
             except TensorError as error:
@@ -69,11 +70,13 @@ class Hdf5File:
         numeric: dict[object, str] = {}
         coordinates: set[str] = set()
         for name, node in self._members(group, group_name):
+            if isinstance(node, ShortageError):
+                raise node
             if isinstance(node, TensorError):
                 # It may be an array too, as the data files of a half-copied scan are, so no other is the only one.
                 raise TensorError(f"{node}. To read another array in {self._label(group_name)}, name it")
             names.append(name)
-            with library_errors(self._label(name)):
+            with library_errors(self._label(name), self._file):
                 if _holds_real_numbers(node, self._label(name)):
                     # One array under several names counts once.
                     numeric.setdefault(node.identity, name)
@@ -83,7 +86,7 @@ class Hdf5File:
 
     def _source(self, name: str, node: Node) -> Source:
         label = self._label(name)
-        with library_errors(label):
+        with library_errors(label, node.owner.file):
             matlab_class = matlab.check_class(node.item, label)
             source = stored_source(node, label, self._navigator)
             source.origins = tuple(dict.fromkeys((Origin(self._file.path, f"/{name}"), *source.origins)))
@@ -97,7 +100,7 @@ class Hdf5File:
     def _cells(self, name: str) -> "Cells":
         from tensorcli.formats.read.hdf5.cells import Hdf5Cells
 
-        with closing(self._navigator), library_errors(self._label(name)):
+        with closing(self._navigator), library_errors(self._label(name), self._file):
             return Hdf5Cells(self._label(name), self._find(name))
 
     def _entry(self, name: str, node: Node | TensorError) -> Entry:
@@ -106,7 +109,7 @@ class Hdf5File:
             return entry.refused(label, node)
         try:
             if isinstance(node.item, h5py.Dataset):
-                with library_errors(label):
+                with library_errors(label, node.owner.file):
                     entry = _described(name, label, node.item)
             source = self._source(name, node)
         except TensorError as error:
@@ -114,14 +117,22 @@ class Hdf5File:
                 entry = entry._replace(open_cells=partial(self._cells, name))
             return entry.refused(label, error)
         nbytes = prod(source.shape) * node.item.dtype.base.itemsize
-        return entry._replace(shape=source.shape, dims=source.dims, nbytes=nbytes, source=source)
+        entry = entry._replace(shape=source.shape, dims=source.dims, nbytes=nbytes, source=source)
+        if node.item.is_virtual:
+            from tensorcli.formats.read.hdf5.virtual import absent_values
+
+            if problem := absent_values(source):
+                return entry.refused(label, TensorError(problem))
+        return entry
 
 
 def _holds_real_numbers(node: Node, label: str) -> bool:
     try:
-        with library_errors(label):
+        with library_errors(label, node.owner.file):
             matlab.check_class(node.item, label)
             check_numeric(node.item, label)
+    except ShortageError:
+        raise
     except TensorError:
         return False
     return True

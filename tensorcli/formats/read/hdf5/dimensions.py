@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorcli.arrays import Dims
 from tensorcli.formats.read.hdf5.links import Node, address, text
-from tensorcli.formats.read.hdf5.watchdog import brief
+from tensorcli.formats.read.hdf5.watchdog import time_limit
 
 # NetCDF's prefix for a variable that has a dimension's name without being its coordinate.
 NAME_CLASH_PREFIX = "_nc4_non_coord_"
@@ -23,7 +23,7 @@ def attribute(item: Any, name: str) -> Any:
     if not h5py.h5a.exists(item.id, name.encode()):
         return None
     # libhdf5 loops forever over a damaged heap of variable-length values.
-    with brief():
+    with time_limit():
         return item.attrs[name]
 
 
@@ -64,8 +64,14 @@ def scales_in(group: h5py.Group) -> Iterator[Any]:
     """The dimension scales that the group itself holds."""
     for name in group.id:
         # Following any other link could open another file.
-        if group.id.links.get_info(name).type == h5py.h5l.TYPE_HARD and _is_scale(item := group[name]):
-            yield item
+        if group.id.links.get_info(name).type != h5py.h5l.TYPE_HARD:
+            continue
+        # Asking through the group does not open the member, which for a virtual data set decodes all its mappings.
+        if h5py.h5a.exists(group.id, b"CLASS", obj_name=name):
+            with time_limit():
+                item = group[name]
+            if _is_scale(item):
+                yield item
 
 
 def _scales_of_coordinate(scale: Any) -> dict[int, Any]:

@@ -14,11 +14,9 @@ import h5py
 
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.hdf5.access import library_errors as library_errors
-from tensorcli.formats.read.hdf5.access import note_writer, open_patched
-from tensorcli.formats.read.hdf5.access import open_root as open_root
+from tensorcli.formats.read.hdf5.access import library_errors, note_writer, open_patched, open_root
 from tensorcli.formats.read.hdf5.layout_message import LayoutFinder
-from tensorcli.formats.read.hdf5.watchdog import brief
+from tensorcli.formats.read.hdf5.watchdog import time_limit
 from tensorcli.names import natural_order
 
 # libhdf5's own limit on the links in one path.
@@ -99,7 +97,7 @@ class OpenFile:
         path = f"{group.path}/{name}"
         concealment = self.layouts.concealment(header_address)
         # A header too damaged to be recognised above could still lead libhdf5 into a damaged layout.
-        with brief():
+        with time_limit():
             if not concealment:
                 return Node(self, path, group.item[encoded(name)])
             # A data set keeps the layout that it was opened with, so earlier patches have served.

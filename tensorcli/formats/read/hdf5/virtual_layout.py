@@ -9,7 +9,8 @@ import h5py
 from tensorcli.arrays import Shape
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read.hdf5 import selections
-from tensorcli.formats.read.hdf5.links import VIRTUAL_PREFIX, Navigator, Node, library_errors, linked_file
+from tensorcli.formats.read.hdf5.access import library_errors
+from tensorcli.formats.read.hdf5.links import VIRTUAL_PREFIX, Navigator, Node, linked_file
 from tensorcli.formats.read.hdf5.mappings import Mapping
 from tensorcli.formats.read.hdf5.selections import Selection, Stripes
 from tensorcli.formats.read.hdf5.stored_mappings import stored_mappings

@@ -1,69 +1,63 @@
-"""Ends the program with an error where a damaged file makes libhdf5 crash or loop forever.
+"""Ends the program with an error where libhdf5 crashes or loops for ever, as a damaged file can make it do.
 
-Python's own signal handlers wait for the interpreter, which never gets control back then, so this one is installed
-through libc. It ends the process, so only the command line turns it on.
+Python never gets control back then, so the engine's crash guard is given the messages beforehand. It ends the
+process, so only the command line turns the watchdog on.
 """
 
-import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
 
-from tensorcli.errors import present_shortage
+from tensorcli.engine import crash_guard
 
 # Processor time, so that a slow disk does not count. Reading an attribute takes microseconds.
 PATIENCE_SECONDS = 5.0
-_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGVTALRM)
 # What libhdf5 is working on, innermost last.
 _labels: list[str] = []
-_give_up: Callable[[str], None] | None = None
+# What `enable` was given; None while the watchdog is off.
+_ending: tuple[Callable[[str], bytes], int] | None = None
 
 
-def enable(give_up: Callable[[str], None]) -> None:
-    """`give_up` is given the message, and must end the process."""
-    global _give_up
-    _give_up = give_up
-
-
-@cache
-def _install() -> Any:
-    """Returns the handler, which the cache keeps alive."""
-    import ctypes
-
-    set_handler = ctypes.CDLL(None).signal
-
-    @ctypes.CFUNCTYPE(None, ctypes.c_int)  # type: ignore[untyped-decorator]
-    def handler(number: int) -> None:
-        if _give_up and _labels:
-            effect = "hang" if number == signal.SIGVTALRM else "crash"
-            cause = present_shortage() or f"it is damaged or half written, in a way that makes HDF5 {effect}"
-            _give_up(f"{_labels[-1]}: {cause}")
-        set_handler(number, None)
-        os.kill(os.getpid(), number)
-
-    for number in _SIGNALS:
-        set_handler(number, handler)
-    return handler
+def enable(render: Callable[[str], bytes], status: int) -> None:
+    """`render` turns a message into the bytes for stderr, and `status` is the exit status."""
+    global _ending
+    _ending = render, status
 
 
 @contextmanager
 def watching(label: str) -> Iterator[None]:
-    """Blames `label` for a crash inside."""
-    if _give_up:
-        _install()
+    """Names `label` in the message if the code inside crashes."""
+    if _ending is None:
+        yield
+        return
+    is_new = _labels[-1:] != [label]
     _labels.append(label)
     try:
+        if is_new:
+            _guard_innermost()
         yield
     finally:
         _labels.pop()
+        if is_new:
+            _guard_innermost()
+
+
+def _guard_innermost() -> None:
+    if _ending is None or not _labels:
+        crash_guard.disarm()
+        return
+    render, status = _ending
+    label = _labels[-1]
+    # A crash does not show its cause, so the message blames nothing.
+    crash = f"{label}: the HDF5 library crashed on it. Check that the file is whole and that memory is not short"
+    hang = f"{label}: the HDF5 library does not finish reading it, so it is damaged or half written"
+    crash_guard.arm(on_crash=render(crash), on_alarm=render(hang), status=status)
 
 
 @contextmanager
-def brief() -> Iterator[None]:
+def time_limit() -> Iterator[None]:
     """Within `watching`, marks a call that cannot take long on a sound file."""
-    if not (_give_up and _labels):
+    if not _labels:
         yield
         return
     signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE_SECONDS)
