@@ -9,9 +9,8 @@ import numpy as np
 from tensorcli.arrays import MAX_RANK, Array
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Data, Operand, declared
-from tensorcli.run.cpus import thread_count
 from tensorcli.run.plan import Plan
-from tensorcli.shortcuts import Shortcut
+from tensorcli.run.prepared import PreparedCall
 
 _MAX_REMEMBERED = 256
 # Other subclasses may mean more than their memory holds, as a masked array does.
@@ -20,7 +19,7 @@ _PLAIN_VALUES = frozenset((str, int, float, bool, type(None)))
 
 
 class _Remembered(NamedTuple):
-    shortcut: Shortcut
+    call: PreparedCall
     # For each of the plan's sources: its place among the call's arrays, or the number that was given, as an array.
     inputs: tuple[int | Array, ...]
     package: Callable[[Sequence[Array]], Any]
@@ -38,8 +37,8 @@ class RepeatedCalls:
         remembered = self._by_key.get(key)
         if remembered is None:
             return None
-        shortcut, inputs, package = remembered
-        results = shortcut.run([arrays[each] if isinstance(each, int) else each for each in inputs])
+        call, inputs, package = remembered
+        results = call.run([arrays[each] if isinstance(each, int) else each for each in inputs])
         return results and package(results)
 
     def remember(self, args: Sequence[Any], kwargs: Mapping[str, Any], command: ArrayCommand[Any], plan: Plan) -> None:
@@ -56,9 +55,8 @@ class RepeatedCalls:
             return
         if len(self._by_key) >= _MAX_REMEMBERED:
             self._by_key.clear()
-        threads = None if command.threads is None else thread_count(command.threads)
-        shortcut = Shortcut(plan, [arrays[each] if isinstance(each, int) else each for each in inputs], threads)
-        self._by_key[key] = _Remembered(shortcut, inputs, command.packager())
+        call = PreparedCall(plan, [arrays[each] if isinstance(each, int) else each for each in inputs], command.threads)
+        self._by_key[key] = _Remembered(call, inputs, command.packager())
 
 
 def _places_of_inputs(command: ArrayCommand[Any], array_names: list[str]) -> tuple[int | Array, ...] | None:

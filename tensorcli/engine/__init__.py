@@ -1,1 +1,1 @@
-"""The C engine behind NumPy arrays. Only this package imports the compiled module."""
+"""The C engine, as Python sees it. Only this package imports the compiled module."""

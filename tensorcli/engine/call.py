@@ -10,10 +10,11 @@ from tensorcli.engine.core import check
 from tensorcli.engine.strided import Strided
 from tensorcli.engine.tables import type_code
 
-_ARRAYS, _CALL = ffi.typeof("struct tc_array[]"), ffi.typeof("struct tc_call *")
+_ARRAYS = ffi.typeof("struct tc_array[]")
+_CALL = ffi.typeof("struct tc_call *")
 
 # What a tile has gathered from its blocks so far, as opaque bytes.
-State = Strided
+Accumulator = Strided
 # A `char *` of cffi's.
 Pointer = Any
 
@@ -32,18 +33,16 @@ class Call:
         **fields: Any,
     ) -> None:
         views = [*inputs, *(results or ())]
-        arrays = ffi.new(
-            _ARRAYS,
-            [(v.pointer, type_code(v.dtype), v.dtype.is_swapped, len(v.shape), v.shape, v.strides) for v in views],
-        )
+        arrays = ffi.new(_ARRAYS, [_array_fields(view) for view in views])
         fields.update(action=action, input_count=len(inputs), result_count=len(views) - len(inputs), arrays=arrays)
         self._struct = ffi.new(_CALL, fields)
+        # The struct holds bare pointers, which keep nothing alive.
         self._pointed_to = views, fields
         self._accumulator_bytes = None if results else accumulator_bytes
         self._if_unusable = if_unusable
 
-    def run(self, threads: int, earlier: State | None = None) -> State | None:
-        """Goes on from `earlier`, which it may change in place."""
+    def run(self, threads: int, earlier: Accumulator | None = None) -> Accumulator | None:
+        """Adds the block to `earlier`, in place, or to a new accumulator. With results, it fills those instead."""
         accumulator = None
         if self._accumulator_bytes is not None:
             accumulator = earlier or Strided.empty((self._accumulator_bytes,), UINT8)
@@ -58,6 +57,11 @@ class Call:
         input and result, and threads, and gives 0 on success. It is valid for as long as this call lives.
         """
         return partial(lib.tc_run_at, self._struct)
+
+
+def _array_fields(view: Strided) -> tuple[Any, ...]:
+    """In the order of `struct tc_array`."""
+    return view.pointer, type_code(view.dtype), view.dtype.is_swapped, len(view.shape), view.shape, view.strides
 
 
 def pointer_getter(layout: Strided) -> Callable[[Array], Pointer]:

@@ -11,11 +11,11 @@ INSTRUCTION_SETS = tuple(ffi.string(name).decode() for name in takewhile(bool, m
 _in_use = INSTRUCTION_SETS[0]
 
 
-class Misfit(Exception):
-    """A value does not fit the type of the result at `place`."""
+class ResultOverflow(Exception):
+    """A value does not fit the type of the result at `position` among its call's results."""
 
-    def __init__(self, place: int) -> None:
-        self.place = place
+    def __init__(self, position: int) -> None:
+        self.position = position
 
 
 def instruction_set() -> str:
@@ -31,10 +31,13 @@ def use_instruction_set(name: str) -> None:
 
 
 def check(status: int, if_unusable: str = "") -> None:
+    """Raises for an `enum tc_status` other than TC_OK. `if_unusable` is the message for TC_UNUSABLE."""
     if status == lib.TC_UNUSABLE:
         raise TensorError(if_unusable)
-    if status:
-        raise MemoryError if status == lib.TC_OUT_OF_MEMORY else Misfit(status - lib.TC_OVERFLOW)
+    if status == lib.TC_OUT_OF_MEMORY:
+        raise MemoryError
+    if status != lib.TC_OK:
+        raise ResultOverflow(status - lib.TC_OVERFLOW)
 
 
 use_instruction_set(os.environ.get("TENSORCLI_ISA", "").strip().lower() or INSTRUCTION_SETS[-1])

@@ -11,10 +11,12 @@ LARGE_BYTES = 2**22
 HUGE_PAGE = 2**21
 _CACHE_LINE = 64
 _allocate = ffi.new_allocator(should_clear_after_alloc=False)
-_BYTES, _ADDRESS = ffi.typeof("char[]"), ffi.typeof("uintptr_t")
+_BYTES = ffi.typeof("char[]")
+_ADDRESS = ffi.typeof("uintptr_t")
 
 
 def advise(pages: mmap.mmap, advice: str) -> None:
+    """Advice is only a hint, and not every system knows each kind."""
     with suppress(AttributeError, OSError):
         pages.madvise(getattr(mmap, advice))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcli.engine._native import lib
-from tensorcli.engine.call import Call, State
+from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction, as_struct
 from tensorcli.engine.strided import Strided
 
@@ -25,5 +25,5 @@ def rank(
     return Call(lib.TC_RANK, [corpus, queries], results, reduction=as_struct(cosine), first_index=first_index, **sizes)
 
 
-def merge(accumulators: Sequence[State], queries: int, top_k: int, results: Sequence[Strided] | None) -> Call:
+def combine(accumulators: Sequence[Accumulator], queries: int, top_k: int, results: Sequence[Strided] | None) -> Call:
     return Call(lib.TC_COMBINE_RANKINGS, accumulators, results, **_sizes(queries, top_k))

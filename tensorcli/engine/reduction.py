@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tensorcli.arrays import DType
 from tensorcli.engine._native import ffi, lib
-from tensorcli.engine.call import Call, State
+from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.strided import Strided
 from tensorcli.engine.tables import OPS, type_code
 
@@ -21,40 +21,48 @@ def missing_marker(dtype: DType) -> int:
 
 
 class Reduction(NamedTuple):
+    """As `struct tc_reduction`: what to compute of each group, whatever blocks its elements come in."""
+
     ops: tuple[str, ...]
+    # The type that the elements are read as.
     dtype: DType
+    # One for each op.
     result_types: tuple[DType, ...]
     group_size: int
+    # Whether a finite value that rounds to infinity is an overflow. An integer out of range always is.
     refuse_overflow: bool
     skip_nan: bool = False
     # In 64-bit integers, `missing_marker` stands for NaN.
     has_missing_marker: bool = False
+    # The commands' options of these names.
     coeff: float = 1.0
     ddof: float = 0.0
     eps: float = 0.0
     rtol: float = 0.0
     atol: float = 0.0
 
-    def state_bytes(self, groups: int) -> int:
+    def accumulator_bytes(self, groups: int) -> int:
         return lib.tc_accumulator_bytes(as_struct(self), groups)
 
-    def update(
+    def accumulate(
         self,
         operands: Sequence[Strided],
-        reduced_axes: int,
-        numbering: tuple[int, Sequence[int]],
-        groups: int,
         results: Sequence[Strided] | None,
+        *,
+        groups: int,
+        reduced_axes: int,
+        first_index: int,
+        index_steps: Sequence[int],
     ) -> Call:
-        """Takes one block, whose axes come slowest first.
+        """The call that takes one block of `groups` groups, whose axes come slowest first.
 
-        `reduced_axes` has a bit for each axis. `numbering` is the first element's index for argmax, and each axis's
-        step.
+        `reduced_axes` has a bit for each axis. For argmax, `first_index` is the index of the block's first element,
+        and `index_steps` says what a step along each axis adds to it.
         """
-        fields = {"reduced_axes": reduced_axes, "first_index": numbering[0], "index_steps": numbering[1]}
+        fields = {"reduced_axes": reduced_axes, "first_index": first_index, "index_steps": index_steps}
         return self._call(lib.TC_REDUCE, operands, groups, results, fields)
 
-    def merge(self, accumulators: Sequence[State], groups: int, results: Sequence[Strided] | None) -> Call:
+    def combine(self, accumulators: Sequence[Accumulator], groups: int, results: Sequence[Strided] | None) -> Call:
         return self._call(lib.TC_COMBINE, accumulators, groups, results, {})
 
     def _call(
@@ -65,7 +73,7 @@ class Reduction(NamedTuple):
         results: Sequence[Strided] | None,
         fields: dict[str, Any],
     ) -> Call:
-        size = 0 if results else self.state_bytes(groups)
+        size = 0 if results else self.accumulator_bytes(groups)
         return Call(action, inputs, results, accumulator_bytes=size, reduction=as_struct(self), groups=groups, **fields)
 
 

@@ -17,7 +17,11 @@ class Strided:
     __slots__ = ("address", "dtype", "owner", "shape", "strides")
 
     def __init__(self, owner: Any, address: int, dtype: DType, shape: Shape, strides: tuple[int, ...]) -> None:
-        self.owner, self.address, self.dtype, self.shape, self.strides = owner, address, dtype, shape, strides
+        self.owner = owner
+        self.address = address
+        self.dtype = dtype
+        self.shape = shape
+        self.strides = strides
 
     @classmethod
     def of(cls, array: Array) -> "Strided":
@@ -67,8 +71,12 @@ class Strided:
         return self._seen_as(box_shape(box), strides, offset if all(box) else 0)
 
     def broadcast(self, shape: Shape) -> "Strided":
-        own = [stride if length > 1 else 0 for stride, length in zip(self.strides, self.shape, strict=True)]
-        return self._seen_as(shape, ([0] * len(shape) + own)[len(own) :])
+        """Axes that are added or stretched get a stride of 0. A single value may also lose axes."""
+        strides = [0] * len(shape)
+        for axis in range(-min(len(shape), len(self.shape)), 0):
+            if self.shape[axis] > 1:
+                strides[axis] = self.strides[axis]
+        return self._seen_as(shape, strides)
 
     def with_unit_axes(self, shape: Shape) -> "Strided":
         """In a shape that differs from its own only in axes of length 1."""
@@ -99,4 +107,5 @@ class Strided:
         return Strided.of, (self.numpy(),)
 
     def __sizeof__(self) -> int:
+        """Dask asks for this, to know what a value costs to keep and to move."""
         return self.nbytes

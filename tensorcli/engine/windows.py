@@ -66,7 +66,7 @@ def convolve(
     *,
     arithmetic: DType,
     channel_axis: int,
-    groups: int,
+    channel_groups: int,
     border: str,
     refuse_overflow: bool,
     skips_zeros: bool,
@@ -80,7 +80,7 @@ def convolve(
         windows=_windows(axes, border),
         arithmetic=type_code(arithmetic),
         channel_axis=channel_axis,
-        channel_groups=groups,
+        channel_groups=channel_groups,
         refuse_overflow=refuse_overflow,
         skips_zeros=skips_zeros,
     )

@@ -73,7 +73,7 @@ class ConvPlan(HaloPlan):
             axes,
             arithmetic=self.arithmetic,
             channel_axis=0 if self.channel_axis is None else order.index(self.channel_axis),
-            groups=1 if self.channel_axis is None else len(windows[self.channel_axis]),
+            channel_groups=1 if self.channel_axis is None else len(windows[self.channel_axis]),
             border=self.border,
             refuse_overflow=self.refuse_overflow,
             skips_zeros=self.channel_axis is None,

@@ -6,14 +6,14 @@ from typing import Any
 
 from tensorcli.arrays import FLOAT64, INT64, Box, DType, box_size, promoted
 from tensorcli.engine import ranking
-from tensorcli.engine.call import Call, State
+from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.reductions import float_type
 from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, choose_extents, cut, layout_of, tile_bytes, widest_gap
-from tensorcli.run.plan import MergingPlan
+from tensorcli.run.plan import CombiningPlan
 
 # An index and a score, in the ranking and again in the results.
 _BYTES_PER_HIT = 32
@@ -22,7 +22,7 @@ _MAX_TILE_QUERIES = 2048
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class NearestPlan(MergingPlan):
+class NearestPlan(CombiningPlan):
     """A tile is a run of queries, and its blocks are runs of the corpus's rows."""
 
     cosine: Reduction
@@ -37,8 +37,8 @@ class NearestPlan(MergingPlan):
         queries = queries.with_unit_axes((box_size(tile[:-1]), queries.shape[-1]))
         return ranking.rank(self.cosine, corpus, queries, self.row_cuts[block], len(tile[-1]), out)
 
-    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Strided] | None) -> Call:
-        return ranking.merge(states, box_size(tile[:-1]), len(tile[-1]), out)
+    def combine(self, tile: Box, accumulators: Sequence[Accumulator], out: Sequence[Strided] | None) -> Call:
+        return ranking.combine(accumulators, box_size(tile[:-1]), len(tile[-1]), out)
 
     def facts(self) -> dict[str, Any]:
         return {

@@ -7,14 +7,14 @@ from math import prod
 from typing import Any
 
 from tensorcli.arrays import Box, Cuts, Dims, Shape, box_shape, box_size
-from tensorcli.engine.call import Call, State
+from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.run.grid import BlockLayout, Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
-from tensorcli.run.plan import MergingPlan
+from tensorcli.run.plan import CombiningPlan
 
 # Each block loads and stores its tile's accumulator, so it should hold at least this many elements of each group.
 _WANTED_DEPTH = 8
@@ -22,7 +22,7 @@ _OPS_THAT_GIVE_POSITIONS = {"argmax", "argmin", "worst_index"}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ReducePlan(MergingPlan):
+class ReducePlan(CombiningPlan):
     """A tile is a box on the kept axes. Its blocks share that box, and divide the reduced axes among them."""
 
     reduction: Reduction
@@ -60,11 +60,17 @@ class ReducePlan(MergingPlan):
             box = self.blocks.cell(block)
             first_index = sum(box[axis].start * step for axis, step in zip(order, self.index_steps, strict=True))
         operands = [values.transpose(order) for values in inputs]
-        numbering = first_index, self.index_steps
-        return self.reduction.update(operands, self.reduced_bits, numbering, box_size(tile), out)
+        return self.reduction.accumulate(
+            operands,
+            out,
+            groups=box_size(tile),
+            reduced_axes=self.reduced_bits,
+            first_index=first_index,
+            index_steps=self.index_steps,
+        )
 
-    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Strided] | None) -> Call:
-        return self.reduction.merge(states, box_size(tile), out)
+    def combine(self, tile: Box, accumulators: Sequence[Accumulator], out: Sequence[Strided] | None) -> Call:
+        return self.reduction.combine(accumulators, box_size(tile), out)
 
     def facts(self) -> dict[str, Any]:
         long_axes = [axis for axis in self.blocks.order if self.shape[axis] > 1]
@@ -114,7 +120,7 @@ def plan_reduction(
     shape, dims = broadcast_axes(sources)
     layout = layout_of(sources, shape, memory)
     kept = [axis for axis in range(len(shape)) if axis not in axes]
-    bytes_per_group = reduction.state_bytes(1) + sum(dtype.itemsize for dtype in reduction.result_types)
+    bytes_per_group = reduction.accumulator_bytes(1) + sum(dtype.itemsize for dtype in reduction.result_types)
     extents = _block_extents(sources, layout, kept, reduction.group_size, bytes_per_group, memory)
     cuts = cut(layout, extents)
 

@@ -10,7 +10,6 @@ from tensorcli.errors import TensorError
 RESULT_TYPES: dict[str, Callable[[DType], DType]] = {name: op.result_type for name, op in OPS.items() if op.is_public}
 # Float32 for floats that it holds, and otherwise float64.
 float_type = OPS["mean"].result_type
-POOL_OPS = ("max", "min", "avg", "sum", "l2")
 ALIASES = {"asum": "l1", "avg": "mean", "average": "mean"}
 
 

@@ -1,12 +1,12 @@
-"""Runs a plan's blocks in this process, and is the base of the executor that runs them elsewhere."""
+"""Runs a plan's blocks in this process, and is the base of the executor that runs them on a cluster."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from tensorcli.arrays import Box, box_shape, box_size
 from tensorcli.engine import elementwise
-from tensorcli.engine.call import State
-from tensorcli.engine.core import Misfit
+from tensorcli.engine.call import Accumulator
+from tensorcli.engine.core import ResultOverflow
 from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
@@ -18,47 +18,58 @@ from tensorcli.run.plan import Plan
 
 
 class ArraySink(Sink):
-    """Gathers whole results in memory: in `arrays` if those are given, which are dense in the results' order."""
+    """Gathers whole results in memory: in new arrays, or in the given ones, which are dense in the results' order."""
 
     def __init__(self, results: Sequence[Result], arrays: Sequence[Strided] = ()) -> None:
         arrays = arrays or [Strided.empty(result.shape, result.dtype, result.order) for result in results]
         self.arrays = {result.name: array for result, array in zip(results, arrays, strict=True)}
 
     def write(self, name: str, box: Box, values: Strided) -> None:
+        # The executor computes a tile in its place in these arrays if it can.
         if values.owner is not self.arrays[name].owner:
             elementwise.copy(self.arrays[name].part(box), values)
 
 
 class BlockRunner:
-    """Reads blocks and computes them. A source that is asked for the same box again is not read again."""
+    """Reads blocks and computes them. A source that is asked for the same box again, as weights are, is read once."""
 
     def __init__(self, plan: Plan, sources: Sequence[Source], threads: int, monitor: Monitor) -> None:
-        self._plan, self._sources, self._threads, self._monitor = plan, sources, threads, monitor
-        self._held: dict[int, tuple[Box, Strided]] = {}
+        self._plan = plan
+        self._sources = sources
+        self._threads = threads
+        self._monitor = monitor
+        # The latest box and values of each source, by its position.
+        self._latest: dict[int, tuple[Box, Strided]] = {}
 
-    def run(self, tile: Box, blocks: range, out: Sequence[Strided] | None) -> State | None:
-        """The state of a run of the tile's blocks; or, if they are all its blocks, its results in `out`."""
-        state = None
+    def run(self, tile: Box, blocks: range, out: Sequence[Strided] | None) -> Accumulator | None:
+        """Takes a run of the tile's blocks into an accumulator, or, if they are all its blocks, into `out`."""
+        accumulator = None
         for block in blocks:
-            for place, box in enumerate(self._plan.reads(tile, block)):
-                if place not in self._held or self._held[place][0] != box:
-                    self._held.pop(place, None)
-                    self._held[place] = box, self._sources[place].read(box, self._threads)
+            self._read(tile, block)
             self._monitor.lap("read")
             try:
-                call = self._plan.call(tile, block, self._inputs(), out if block == blocks[-1] else None)
-                state = call.run(self._threads, state)
-                # It would keep the block mapped during the next read.
-                del call
+                accumulator = self._compute(tile, block, accumulator, out if block == blocks[-1] else None)
             finally:
+                # A file that changed under the engine explains a failure, and makes a success worthless.
                 for source in self._sources:
                     source.verify()
             self._monitor.lap("compute")
             self._monitor.advance(1)
-        return state
+        return accumulator
 
-    def _inputs(self) -> list[Strided]:
-        return [self._held[place][1] for place in range(len(self._sources))]
+    def _read(self, tile: Box, block: int) -> None:
+        for position, box in enumerate(self._plan.reads(tile, block)):
+            if position in self._latest and self._latest[position][0] == box:
+                continue
+            # The old values go first, so that two blocks are never in memory together.
+            self._latest.pop(position, None)
+            self._latest[position] = box, self._sources[position].read(box, self._threads)
+
+    def _compute(
+        self, tile: Box, block: int, earlier: Accumulator | None, out: Sequence[Strided] | None
+    ) -> Accumulator | None:
+        inputs = [self._latest[position][1] for position in range(len(self._sources))]
+        return self._plan.call(tile, block, inputs, out).run(self._threads, earlier)
 
 
 class Executor:
@@ -70,17 +81,20 @@ class Executor:
         sources = list(sources)
         monitor.expected += block_count(plan)
         try:
-            for place, source in enumerate(sources):
-                if source.forward_only and not _reads_forward(plan, place, source):
-                    sources[place] = self._random_access(source)
+            for position, source in enumerate(sources):
+                if source.forward_only and not _reads_forward(plan, position, source):
+                    sources[position] = self._random_access(source)
                     monitor.lap("read")
             if plan.first_pass:
                 gathered = ArraySink(plan.first_pass.results)
-                self._fill(plan.first_pass, sources[:1], gathered, monitor)
+                self._run_pass(plan.first_pass, sources[:1], gathered, monitor)
                 sources += [read.MemorySource(array, name) for name, array in gathered.arrays.items()]
-            self._fill(plan, sources, sink, monitor)
-        except Misfit as misfit:
-            raise misfit_error(plan, sources[0].label, misfit) from None
+            self._run_pass(plan, sources, sink, monitor)
+        except ResultOverflow as overflow:
+            result = plan.results[overflow.position]
+            raise TensorError(
+                f"{sources[0].label}: a value of {result.name} does not fit {result.dtype}; use --dtype float64"
+            ) from None
         finally:
             for source in sources:
                 source.close()
@@ -93,14 +107,16 @@ class Executor:
         """Gives back whatever the executor started."""
 
     def _random_access(self, stream: Source) -> Source:
+        """A source to use in place of a stream that the plan does not read in order."""
         return read.spooled(stream)
 
-    def _fill(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
+    def _run_pass(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
+        """Computes the plan's tiles in order, and hands each to the sink."""
         runner = BlockRunner(plan, sources, self.threads, monitor)
-        spare: dict[str, memoryview] = {}
+        buffers: dict[str, memoryview] = {}
         for number in range(plan.tiles.count):
             tile = plan.tiles.cell(number)
-            out = [_tile_buffer(result, tile, sink, spare) for result in plan.results]
+            out = [_room_for_tile(result, tile, sink, buffers) for result in plan.results]
             runner.run(tile, range(plan.blocks_per_tile), out)
             for result, values in zip(plan.results, out, strict=True):
                 sink.write(result.name, tile, values)
@@ -108,37 +124,50 @@ class Executor:
 
 
 def block_count(plan: Plan) -> int:
-    return plan.tiles.count * plan.blocks_per_tile + (block_count(plan.first_pass) if plan.first_pass else 0)
+    """In all passes."""
+    count = plan.tiles.count * plan.blocks_per_tile
+    return count + block_count(plan.first_pass) if plan.first_pass else count
 
 
-def misfit_error(plan: Plan, label: str, misfit: Misfit) -> TensorError:
-    result = plan.results[misfit.place]
-    return TensorError(f"{label}: a value of {result.name} does not fit {result.dtype}; use --dtype float64")
+def _room_for_tile(result: Result, tile: Box, sink: Sink, buffers: dict[str, memoryview]) -> Strided:
+    """Where the engine is to write a tile.
 
-
-def _tile_buffer(result: Result, tile: Box, sink: Sink, spare: dict[str, memoryview]) -> Strided:
-    """The tile's own place in a result in memory if that is dense; else a buffer, reused to spare its page faults."""
-    if isinstance(sink, ArraySink) and (view := sink.arrays[result.name].part(tile)).is_dense(result.order):
-        return view
+    That is the tile's own place in a result in memory, if it is dense there. Otherwise it is the result's entry in
+    `buffers`, which serves every tile because fresh memory costs page faults.
+    """
+    if isinstance(sink, ArraySink):
+        place = sink.arrays[result.name].part(tile)
+        if place.is_dense(result.order):
+            return place
     size = box_size(tile) * result.dtype.itemsize
-    if result.name not in spare or len(spare[result.name]) < size:
-        spare[result.name] = new_bytes(size)
-    return Strided.over(spare[result.name], box_shape(tile), result.dtype, result.order)
+    if result.name not in buffers or len(buffers[result.name]) < size:
+        buffers[result.name] = new_bytes(size)
+    return Strided.over(buffers[result.name], box_shape(tile), result.dtype, result.order)
 
 
-def _reads_forward(plan: Plan, place: int, source: Source) -> bool:
-    """Whether the plan reads this source in one pass, as unbroken stretches of storage that never start earlier."""
-    if plan.first_pass and place == 0:
+def _reads_forward(plan: Plan, position: int, source: Source) -> bool:
+    """Whether a stream can serve the plan: no read starts before the one before it, or is mostly gaps."""
+    is_read_twice = plan.first_pass is not None and position == 0
+    if is_read_twice:
         return False
-    previous = 0
+    previous_first = 0
     for number in range(plan.tiles.count):
         for block in range(plan.blocks_per_tile):
-            box = plan.reads(plan.tiles.cell(number), block)[place]
-            if size := box_size(box):
-                start = last = 0
-                for axis in source.order:
-                    start, last = start * source.shape[axis] + box[axis][0], last * source.shape[axis] + box[axis][-1]
-                if start < previous or last - start >= 2 * size:
-                    return False
-                previous = start
+            box = plan.reads(plan.tiles.cell(number), block)[position]
+            size = box_size(box)
+            if size == 0:
+                continue
+            first = _stored_index(source, [span[0] for span in box])
+            last = _stored_index(source, [span[-1] for span in box])
+            if first < previous_first or last - first >= 2 * size:
+                return False
+            previous_first = first
     return True
+
+
+def _stored_index(source: Source, position: Sequence[int]) -> int:
+    """How many elements come before this one in the source's storage."""
+    index = 0
+    for axis in source.order:
+        index = index * source.shape[axis] + position[axis]
+    return index

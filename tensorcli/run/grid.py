@@ -10,25 +10,26 @@ from tensorcli.arrays import Box, Cuts, Shape
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 
-MAX_CELLS = 10_000_000
-# Ctrl-C is heard between blocks.
+MAX_BLOCKS = 10_000_000
+# Ctrl-C is heard only between blocks, so none may take more than a fraction of a second.
 MAX_BLOCK_FLOPS = 2 * 10**10
-# A piece of a joined file that is smaller than this is cheaper to copy than to give a block of its own.
-_SMALLEST_PIECE_BYTES = 2**20
+# Less of one joined file than this is cheaper to copy into a larger block than to give a block of its own.
+_SMALLEST_PART_BYTES = 2**20
 
 
 class Grid:
-    """The boxes between `cuts`, numbered along `order` with its last axis fastest."""
+    """The boxes between `cuts`, which it calls cells, numbered along `order` with its last axis fastest."""
 
     def __init__(self, cuts: Cuts, order: tuple[int, ...]) -> None:
         self.cuts = cuts
         self.order = order
         self.count = prod(len(positions) - 1 for positions in cuts)
-        self._only = tuple(range(*positions) for positions in cuts) if self.count == 1 else None
+        # A batch of small files asks for the only cell many thousands of times.
+        self._only_cell = tuple(range(*positions) for positions in cuts) if self.count == 1 else None
 
     def cell(self, number: int) -> Box:
-        if self._only is not None:
-            return self._only
+        if self._only_cell is not None:
+            return self._only_cell
         box = [range(0)] * len(self.cuts)
         for axis in reversed(self.order):
             positions = self.cuts[axis]
@@ -38,24 +39,28 @@ class Grid:
 
     @property
     def largest(self) -> Shape:
+        """The greatest length of any cell along each axis."""
         return tuple(map(widest_gap, self.cuts))
 
 
 class BlockLayout(NamedTuple):
-    """How one or more sources, read together, are best cut."""
+    """What decides the blocks of one or more sources that are read together."""
 
     shape: Shape
+    # These three are as in a `Source`: the storage order, the places where a cut splits no chunk, and those where
+    # joined files meet.
     order: tuple[int, ...]
     cuts: Cuts
     seams: Mapping[int, Sequence[int]]
+    # What one position of `shape` takes in all the sources together, and what a block may take.
     element_bytes: int
     block_bytes: int
 
 
 def block_bytes(memory: int, sources: Sequence[Source]) -> int:
-    """A source may hold twice its block, and a tile and its sink take the rest of the budget.
+    """A quarter of the budget: a source may hold twice its block, and a tile and its sink take the other half.
 
-    Blocks of arrays in memory hold nothing: they are cut only so that Ctrl-C is heard between them.
+    A block of arrays in memory is only a view. Those are cut, much more coarsely, so that Ctrl-C is heard.
     """
     return memory * 4 if all(source.in_memory for source in sources) else memory // 4
 
@@ -69,80 +74,93 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 
 def widest_gap(positions: Sequence[int]) -> int:
+    """For a source's cuts along an axis, this is the length of its chunks."""
     if isinstance(positions, range):
         return positions.step if len(positions) > 1 else 0
     return max((stop - start for start, stop in pairwise(positions)), default=0)
 
 
 def layout_of(sources: Sequence[Source], shape: Shape, memory: int) -> BlockLayout:
-    """For sources that broadcast to `shape`. The largest sets the order; where it can, a cut suits them all."""
+    """For sources that broadcast to `shape`. The largest of them sets the order."""
     budget = block_bytes(memory, sources)
-    leader = max(sources, key=lambda source: prod(source.shape))
-    missing = len(shape) - len(leader.shape)
-    order = (*range(missing), *(axis + missing for axis in leader.order))
-    element_bytes = sum(source.dtype.itemsize for source in sources if source is leader or source.shape == shape)
-
-    def coarsest_cuts(among: Sequence[Source]) -> Cuts:
-        return tuple(
-            max(
-                (
-                    source.cuts[axis]
-                    for source in among
-                    if source.shape[axis:][:1] == (length,) and len(source.shape) >= -axis
-                ),
-                key=widest_gap,
-                default=range(length + 1),
-            )
-            for axis, length in enumerate(shape, -len(shape))
-        )
-
-    cuts = coarsest_cuts(sources)
+    largest = max(sources, key=lambda source: prod(source.shape))
+    added_axes = len(shape) - len(largest.shape)
+    order = (*range(added_axes), *(axis + added_axes for axis in largest.order))
+    # Sources that are broadcast are small beside the others.
+    element_bytes = sum(source.dtype.itemsize for source in sources if source is largest or source.shape == shape)
+    cuts = _coarsest_cuts(sources, shape)
+    # Unlike chunks can make the smallest block that suits every source too large.
     if len(sources) > 1 and prod(map(widest_gap, cuts)) * element_bytes > budget:
-        cuts = coarsest_cuts([leader])
-    seams = {axis + missing: at for axis, at in leader.seams.items() if leader.shape[axis] == shape[axis + missing]}
+        cuts = _coarsest_cuts([largest], shape)
+    seams = {
+        axis + added_axes: positions
+        for axis, positions in largest.seams.items()
+        if largest.shape[axis] == shape[axis + added_axes]
+    }
     return BlockLayout(shape, order, cuts, seams, element_bytes, budget)
 
 
-def choose_extents(layout: BlockLayout, limited: Collection[int] = (), limit: int = 0) -> list[int]:
-    """The largest block, grown from the fastest axis out, that has at most `limit` positions over the `limited` axes.
+def _coarsest_cuts(sources: Sequence[Source], shape: Shape) -> Cuts:
+    """Along each axis, the cuts of the source with the longest chunks, among those that span the axis."""
+    cuts = []
+    # Broadcasting lines axes up from the end, so they are counted back from -1.
+    for axis in range(-len(shape), 0):
+        length = shape[axis]
+        spanning = [source for source in sources if len(source.shape) >= -axis and source.shape[axis] == length]
+        cuts.append(max((source.cuts[axis] for source in spanning), key=widest_gap, default=range(length + 1)))
+    return tuple(cuts)
 
-    It is never less than one stored chunk.
+
+def choose_extents(layout: BlockLayout, limited: Collection[int] = (), limit: int = 0) -> list[int]:
+    """The largest block's length along each axis. It has at most `limit` positions over the `limited` axes.
+
+    The block starts as one stored chunk, and never gets smaller. It grows by whole chunks, from the fastest axis out.
     """
     extents = [max(1, widest_gap(positions)) for positions in layout.cuts]
     for axis in reversed(layout.order):
-        smallest, extents[axis] = extents[axis], 1
+        chunk_length = extents[axis]
+        extents[axis] = 1
         room = layout.block_bytes // (layout.element_bytes * prod(extents))
         if axis in limited:
             room = min(room, limit // prod(extents[other] for other in limited))
-        extents[axis] = (
-            max(layout.shape[axis], 1) if room >= layout.shape[axis] else max(smallest, room // smallest * smallest)
-        )
+        if room >= layout.shape[axis]:
+            extents[axis] = max(layout.shape[axis], 1)
+        else:
+            extents[axis] = max(room // chunk_length, 1) * chunk_length
     return extents
 
 
 def cut(layout: BlockLayout, extents: Sequence[int]) -> Cuts:
     """Cuts at most `extents` apart, on the layout's own cuts. An empty axis has no cells."""
-    cells = prod(ceil_div(max(length, 1), extent) for length, extent in zip(layout.shape, extents, strict=True))
-    if cells > MAX_CELLS:
+    blocks = prod(ceil_div(max(length, 1), extent) for length, extent in zip(layout.shape, extents, strict=True))
+    if blocks > MAX_BLOCKS:
         raise TensorError(
-            f"shape {layout.shape} would take {cells:,} blocks, and the limit is {MAX_CELLS:,}; "
+            f"shape {layout.shape} would take {blocks:,} blocks, and the limit is {MAX_BLOCKS:,}; "
             "raise --memory or use --slice"
         )
-    block = prod(extents) * layout.element_bytes
-    return tuple(
-        _cut_axis(allowed, layout.seams.get(axis, ()), extent, _SMALLEST_PIECE_BYTES * extent // block)
-        for axis, (allowed, extent) in enumerate(zip(layout.cuts, extents, strict=True))
-    )
+    full_block_bytes = prod(extents) * layout.element_bytes
+    cuts = []
+    for axis, extent in enumerate(extents):
+        shortest_part = _SMALLEST_PART_BYTES * extent // full_block_bytes
+        cuts.append(_cut_axis(layout.cuts[axis], layout.seams.get(axis, ()), extent, shortest_part))
+    return tuple(cuts)
 
 
-def _cut_axis(allowed: Sequence[int], seams: Sequence[int], extent: int, smallest_piece: int) -> list[int]:
+def _cut_axis(allowed: Sequence[int], seams: Sequence[int], extent: int, shortest_part: int) -> list[int]:
+    """A cell ends early at a seam, which spares a copy, unless that would make it shorter than `shortest_part`."""
+    length = allowed[-1]
     if not seams and isinstance(allowed, range) and allowed.step == 1:
-        return [*range(0, allowed[-1], extent), allowed[-1]]
+        return [*range(0, length, extent), length]
     cuts = [0]
-    while (start := cuts[-1]) < allowed[-1]:
-        stop = allowed[max(bisect_right(allowed, start + extent) - 1, bisect_right(allowed, start))]
-        if seams and (seam := seams[bisect_right(seams, start)]) - start >= smallest_piece:
-            stop = min(stop, seam)
+    while cuts[-1] < length:
+        start = cuts[-1]
+        nearest = bisect_right(allowed, start)
+        furthest_in_reach = bisect_right(allowed, start + extent) - 1
+        stop = allowed[max(nearest, furthest_in_reach)]
+        if seams:
+            next_seam = seams[bisect_right(seams, start)]
+            if next_seam - start >= shortest_part:
+                stop = min(stop, next_seam)
         cuts.append(stop)
     return cuts
 

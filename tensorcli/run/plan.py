@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from tensorcli.arrays import Box
-from tensorcli.engine.call import Call, State
+from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result
 from tensorcli.run.grid import Grid
@@ -60,9 +60,9 @@ class Plan(ABC):
         return True
 
 
-class MergingPlan(Plan):
+class CombiningPlan(Plan):
     """A plan whose tiles can have several blocks, which may be taken in separate runs."""
 
     @abstractmethod
-    def merge(self, tile: Box, states: Sequence[State], out: Sequence[Strided] | None) -> Call:
-        """Joins the states of consecutive runs of blocks into a new state, or into `out` if they are all the tile's."""
+    def combine(self, tile: Box, accumulators: Sequence[Accumulator], out: Sequence[Strided] | None) -> Call:
+        """Combines those of consecutive runs of blocks: into a new one, or into `out` if they are all the tile's."""

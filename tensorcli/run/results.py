@@ -1,5 +1,8 @@
-"""NumPy arrays for the API's results. Having the system clear fresh pages can take longer than computing what goes in
-them, so the memory of a large result that has been dropped serves the next one of its size."""
+"""NumPy arrays for the API's results.
+
+Having the system clear fresh pages can take longer than computing what goes in them. So when a large result is dropped,
+its pages are kept for the next result of that size.
+"""
 
 import mmap
 from collections import deque
@@ -15,17 +18,18 @@ from tensorcli.engine.memory import HUGE_PAGE, LARGE_BYTES, advise, new_pages
 from tensorcli.formats.sink import Result
 
 _LARGEST_KEPT = 2**30
-# Appending and popping are atomic, which matters as a lease can end on any thread at any time.
+# A deque, whose appending and popping are atomic: a result can be dropped on any thread at any time.
 _spares: deque[mmap.mmap] = deque(maxlen=2)
 
 
 class _Lease:
-    """The base of an array and all its views, so it ends when the last of them does."""
+    """Lends pages to an array. It is the base of that array and of all its views, and is deleted with the last."""
 
     def __init__(self, pages: mmap.mmap) -> None:
         self._pages = pages
         self.__array_interface__ = np.frombuffer(pages, np.uint8).__array_interface__
 
+    # The defaults keep these reachable while the interpreter shuts down.
     def __del__(self, advise=advise, spares=_spares) -> None:  # type: ignore[no-untyped-def]
         # The system may take spare pages back whenever it is short of memory.
         advise(self._pages, "MADV_FREE")
@@ -44,10 +48,13 @@ def _pages_for(size: int) -> mmap.mmap:
 
 def result_maker(result: Result) -> Callable[[], Array]:
     """A function that gives an uninitialised array, dense in the result's order."""
-    shape, dtype = result.shape, np.dtype(result.dtype)
-    size, strides = prod(shape) * dtype.itemsize, dense_strides(shape, dtype.itemsize, result.order)
+    shape = result.shape
+    dtype = np.dtype(result.dtype)
+    size = prod(shape) * dtype.itemsize
+    strides = dense_strides(shape, dtype.itemsize, result.order)
     if LARGE_BYTES <= size <= _LARGEST_KEPT:
-        return lambda: np.ndarray(shape, dtype, np.asarray(_Lease(_pages_for(size + -size % HUGE_PAGE))), 0, strides)
+        whole_pages = size + -size % HUGE_PAGE
+        return lambda: np.ndarray(shape, dtype, buffer=np.asarray(_Lease(_pages_for(whole_pages))), strides=strides)
     if strides == dense_strides(shape, dtype.itemsize) or not size:
         return partial(np.empty, shape, dtype)
-    return lambda: np.ndarray(shape, dtype, None, 0, strides)
+    return lambda: np.ndarray(shape, dtype, strides=strides)

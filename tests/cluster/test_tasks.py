@@ -24,20 +24,20 @@ def stored(*shape):
 @pytest.mark.parametrize(("width", "axes"), [(1000, None), (1000, 0), (1000, 1), (100_000, 0)])
 def test_tasks_cover_each_block_once_and_in_order(rows, width, axes):
     plan = job_of_command(Reduce(stored(rows, width), "std", axes, memory="1M")).plan
-    tasks, unmerged, finished = list(tasks_of(plan)), {}, []
+    tasks, uncombined, finished = list(tasks_of(plan)), {}, []
     for task in tasks:
-        if task.merges:
-            merged = [unmerged.pop(number) for number in task.merges]
-            assert 2 <= len(merged) <= FAN_IN
-            assert {each.tiles for each in merged} == {task.tiles}
-            assert list(chain(*(each.blocks for each in merged))) == list(task.blocks)
+        if task.combines:
+            combined = [uncombined.pop(number) for number in task.combines]
+            assert 2 <= len(combined) <= FAN_IN
+            assert {each.tiles for each in combined} == {task.tiles}
+            assert list(chain(*(each.blocks for each in combined))) == list(task.blocks)
         if task.gives_results(plan):
             finished += task.tiles
         else:
             assert len(task.tiles) == 1 and task.blocks
-            unmerged[task.number] = task
-        assert len(unmerged) <= 4 * FAN_IN
-    assert not unmerged
+            uncombined[task.number] = task
+        assert len(uncombined) <= 4 * FAN_IN
+    assert not uncombined
     assert finished == list(range(plan.tiles.count))
     assert task_count(plan) == len(tasks)
 

@@ -53,7 +53,7 @@ class Compare(DataCommand):
     examples = (
         "before.npy after.h5:result",
         "fp32.h5 int8.h5 --rtol 1e-3 --atol 1e-5 -o layers.csv",
-        "'shard_*.npy' merged.h5 --concat 0",
+        "'shard_*.npy' combined.h5 --concat 0",
     )
 
     a: Annotated[Input, Data(), Argument("A...")]

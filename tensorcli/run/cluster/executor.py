@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tensorcli.run.cluster.graph import Graph
 
 # Tasks are submitted in rounds, of one read for each worker thread, and only this many rounds ahead of the sink. That
-# bounds the states and results that wait on the workers, however slow the sink is.
+# bounds the accumulators and results that wait on the workers, however slow the sink is.
 _ROUNDS_AHEAD = 4
 
 
@@ -74,23 +74,27 @@ class ClusterExecutor(Executor):
         """A stream from a file starts again when a task goes back. A copy would cost every worker the whole input."""
         return stream
 
-    def _fill(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
+    def _run_pass(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
         from tensorcli.run.cluster.graph import Graph
 
         job = PackedJob.of(plan, sources, self.threads)
         monitor.lap("open")
-        before, reading, computing = monitor.seconds["compute"], 0.0, 0.0
+        before = monitor.seconds["compute"]
+        # The workers' own seconds.
+        reading = 0.0
+        computing = 0.0
         with closing(Graph(self._connection, self._workers, plan, job)) as graph:
             for task in self._submitted(plan, graph):
                 outcome = graph.wait(task)
                 monitor.lap("compute")
                 if outcome:
-                    reading, computing = reading + outcome.read_seconds, computing + outcome.compute_seconds
+                    reading += outcome.read_seconds
+                    computing += outcome.compute_seconds
                     for number, arrays in zip(task.tiles, outcome.tiles, strict=True):
                         for result, values in zip(plan.results, arrays, strict=True):
                             sink.write(result.name, plan.tiles.cell(number), values)
                     monitor.lap("write")
-                if not task.merges:
+                if not task.combines:
                     monitor.advance(len(task.tiles) * len(task.blocks))
         # The stages add up to wall time, so the wait is divided as the workers' time was.
         if reading:
@@ -103,7 +107,7 @@ class ClusterExecutor(Executor):
         ahead: deque[list[Task]] = deque()
         for tasks in self._rounds(plan):
             graph.submit(tasks)
-            ahead.append([task for task in tasks if not task.merges or task.gives_results(plan)])
+            ahead.append([task for task in tasks if not task.combines or task.gives_results(plan)])
             if len(ahead) == _ROUNDS_AHEAD:
                 yield from ahead.popleft()
         for tasks in ahead:
@@ -113,10 +117,11 @@ class ClusterExecutor(Executor):
         tasks: list[Task] = []
         reads = 0
         for task in tasks_of(plan):
-            if not task.merges:
+            if not task.combines:
                 if reads >= max(1, self._workers.slots):
                     yield tasks
-                    tasks, reads = [], 0
+                    tasks = []
+                    reads = 0
                 reads += 1
             tasks.append(task)
         if tasks:

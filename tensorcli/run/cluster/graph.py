@@ -11,7 +11,7 @@ from uuid import uuid4
 from dask import task_spec
 from distributed import KilledWorker
 
-from tensorcli.engine.core import Misfit
+from tensorcli.engine.core import ResultOverflow
 from tensorcli.errors import TensorError
 from tensorcli.run.cluster.connection import Connection, without_dask_warnings
 from tensorcli.run.cluster.packed_job import PackedJob
@@ -39,8 +39,8 @@ class Graph:
         self._token = uuid4().hex
         self._is_bulky = sum(prod(result.shape) * result.dtype.itemsize for result in plan.results) > _RELAYED_BYTES
         self._job_future: Any = None
-        # By task number: states whose merge is yet to be submitted, and tasks that `wait` is yet to see.
-        self._unmerged: dict[int, Any] = {}
+        # By task number: accumulators that no submitted task combines yet, and tasks that `wait` is yet to see.
+        self._uncombined: dict[int, Any] = {}
         self._unseen: dict[int, Any] = {}
 
     def submit(self, tasks: Sequence[Task]) -> None:
@@ -53,7 +53,7 @@ class Graph:
             self._connection.call(self._submit(tasks))
 
     def wait(self, task: Task) -> Outcome | None:
-        """For a task that reads or gives results. Only results are fetched: states stay on the workers."""
+        """For a task that reads or gives results. Only results are fetched: accumulators stay on the workers."""
         return self._connection.call(self._wait(task))
 
     def close(self) -> None:
@@ -62,7 +62,7 @@ class Graph:
             self._connection.call(self._release())
 
     def _key(self, task: Task) -> tuple[str, int]:
-        return f"tensorcli-{'merge' if task.merges else 'read'}-{self._token}", task.number
+        return f"tensorcli-{'combine' if task.combines else 'read'}-{self._token}", task.number
 
     async def _submit(self, tasks: Sequence[Task]) -> None:
         if self._job_future is None:
@@ -71,13 +71,13 @@ class Graph:
             [self._job_future] = self._submit_graph({key: task_spec.DataNode(key, self._job)}, worker=None)
 
         keys = {task.number: self._key(task) for task in tasks}
-        # The tasks that may run anywhere come last, since a merge must not be submitted before what it merges.
+        # The tasks that may run anywhere come last, since none may be submitted before those that it combines.
         graphs: dict[str | None, dict[Any, Any]] = {}
         unplaced: dict[Any, Any] = {}
         for task in tasks:
-            merged = [keys.get(number) or self._unmerged[number].key for number in task.merges]
-            job, *outcomes = map(task_spec.TaskRef, [self._job_future.key, *merged])
-            worker = None if task.merges else next(self._first_places, None)
+            combined = [keys.get(number) or self._uncombined[number].key for number in task.combines]
+            job, *outcomes = map(task_spec.TaskRef, [self._job_future.key, *combined])
+            worker = None if task.combines else next(self._first_places, None)
             graph = unplaced if worker is None else graphs.setdefault(worker, {})
             graph[keys[task.number]] = task_spec.Task(keys[task.number], perform, job, task, *outcomes)
         if unplaced:
@@ -86,11 +86,11 @@ class Graph:
 
         for task in tasks:
             future = futures[keys[task.number]]
-            for number in task.merges:
-                del self._unmerged[number]
+            for number in task.combines:
+                del self._uncombined[number]
             if not task.gives_results(self._plan):
-                self._unmerged[task.number] = future
-            if task.gives_results(self._plan) or not task.merges:
+                self._uncombined[task.number] = future
+            if task.gives_results(self._plan) or not task.combines:
                 self._unseen[task.number] = future
 
     def _submit_graph(self, graph: dict[Any, Any], worker: str | None) -> list[Any]:
@@ -118,7 +118,7 @@ class Graph:
             # Fetching a task that failed raises its error.
             if task.gives_results(self._plan) or future.status in ("error", "cancelled"):
                 outcome = await client.gather(future, direct=self._is_bulky and await self._workers.in_reach())
-        except (TensorError, Misfit) as error:
+        except (TensorError, ResultOverflow) as error:
             raise error.with_traceback(None) from None
         except Exception as error:
             raise self._explained(error, future) from error
@@ -139,6 +139,6 @@ class Graph:
 
     async def _release(self) -> None:
         # An exception's traceback can keep a future alive, so they are not left to the collector.
-        for future in [*self._unseen.values(), *self._unmerged.values(), self._job_future]:
+        for future in [*self._unseen.values(), *self._uncombined.values(), self._job_future]:
             if future is not None:
                 future.release()

@@ -25,7 +25,8 @@ class _SourcePickler(pickle.Pickler):
 
     def __init__(self, file: io.BytesIO, label: str) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._label, self._array_bytes = label, 0
+        self._label = label
+        self._array_bytes = 0
 
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, np.ndarray):
@@ -66,7 +67,10 @@ class PackedJob:
     """
 
     def __init__(self, version: str, plan: bytes, sources: Sequence[bytes], threads: int) -> None:
-        self.version, self._plan, self._sources, self.threads = version, plan, sources, threads
+        self.version = version
+        self.threads = threads
+        self._plan = plan
+        self._sources = sources
         self._idle: list[Reader] = []
 
     @classmethod

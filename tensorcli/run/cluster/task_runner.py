@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 from tensorcli.arrays import Box, box_shape
-from tensorcli.engine.call import State
+from tensorcli.engine.call import Accumulator
 from tensorcli.engine.core import instruction_set
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
@@ -15,15 +15,15 @@ from tensorcli.formats.source import Source
 from tensorcli.run.cluster.packed_job import PackedJob, version_error
 from tensorcli.run.cluster.tasks import Task
 from tensorcli.run.cpus import thread_count
-from tensorcli.run.plan import MergingPlan, Plan
+from tensorcli.run.plan import CombiningPlan, Plan
 from tensorcli.version import __version__
 
 
 class Outcome(NamedTuple):
-    state: State | None
-    # For each tile, an array for each result; empty if the task gives a state.
+    accumulator: Accumulator | None
+    # For each tile, an array for each result; empty if the task gives an accumulator.
     tiles: list[list[Strided]]
-    # These include the tasks that were merged.
+    # These include the tasks that were combined.
     read_seconds: float
     compute_seconds: float
 
@@ -33,15 +33,17 @@ def abilities() -> tuple[int, str]:
     return thread_count(None), instruction_set()
 
 
-def perform(job: PackedJob, task: Task, *merged: Outcome) -> Outcome:
+def perform(job: PackedJob, task: Task, *combined: Outcome) -> Outcome:
     # A worker that joined during the run has not been asked for its version.
     if job.version != __version__:
         raise version_error(f"a worker on {platform.node()}", __version__, job.version)
-    return _merge(job, task, merged) if merged else _read(job, task)
+    return _combine(job, task, combined) if combined else _read(job, task)
 
 
 def _read(job: PackedJob, task: Task) -> Outcome:
-    plan, state, tiles = job.plan, None, []
+    plan = job.plan
+    accumulator = None
+    tiles = []
     with job.reader() as reader:
         reader.monitor.lap("open")
         before = dict(reader.monitor.seconds)
@@ -51,22 +53,27 @@ def _read(job: PackedJob, task: Task) -> Outcome:
                     tiles.append(_empty_results(plan, tile))
                     reader.runner.run(tile, task.blocks, tiles[-1])
                 else:
-                    state = reader.runner.run(tile, task.blocks, None)
+                    accumulator = reader.runner.run(tile, task.blocks, None)
             except TensorError as error:
                 _blame_unseen_file(error, reader.sources)
                 raise
-        return Outcome(state, tiles, *(reader.monitor.seconds[stage] - before[stage] for stage in ("read", "compute")))
+        return Outcome(
+            accumulator, tiles, *(reader.monitor.seconds[stage] - before[stage] for stage in ("read", "compute"))
+        )
 
 
-def _merge(job: PackedJob, task: Task, merged: Sequence[Outcome]) -> Outcome:
-    plan, start = job.plan, perf_counter()
-    assert isinstance(plan, MergingPlan)
+def _combine(job: PackedJob, task: Task, combined: Sequence[Outcome]) -> Outcome:
+    plan = job.plan
+    start = perf_counter()
+    assert isinstance(plan, CombiningPlan)
     tile = plan.tiles.cell(task.tiles[0])
     out = _empty_results(plan, tile) if task.gives_results(plan) else None
-    state = plan.merge(tile, [outcome.state for outcome in merged if outcome.state], out).run(job.threads)
-    read_seconds = sum(outcome.read_seconds for outcome in merged)
-    compute_seconds = sum(outcome.compute_seconds for outcome in merged) + perf_counter() - start
-    return Outcome(state, [out] if out else [], read_seconds, compute_seconds)
+    accumulator = plan.combine(tile, [outcome.accumulator for outcome in combined if outcome.accumulator], out).run(
+        job.threads
+    )
+    read_seconds = sum(outcome.read_seconds for outcome in combined)
+    compute_seconds = sum(outcome.compute_seconds for outcome in combined) + perf_counter() - start
+    return Outcome(accumulator, [out] if out else [], read_seconds, compute_seconds)
 
 
 def _empty_results(plan: Plan, tile: Box) -> list[Strided]:

@@ -5,52 +5,58 @@ from itertools import count
 from math import isqrt, prod
 from typing import NamedTuple
 
+from tensorcli.run.grid import ceil_div
 from tensorcli.run.plan import Plan
 
-# A merge holds this many states at once.
+# A combining task holds this many accumulators at once.
 FAN_IN = 4
 
 
 class Task(NamedTuple):
-    """Covers `blocks` of each of `tiles`: by reading them, or by merging the states of the tasks in `merges`."""
+    """Covers `blocks` of each of `tiles`: by reading them, or from the accumulators of the tasks that it `combines`."""
 
     number: int
     tiles: range
     blocks: range
-    merges: tuple[int, ...] = ()
+    combines: tuple[int, ...] = ()
 
     def gives_results(self, plan: Plan) -> bool:
-        """Otherwise it gives the state of its one tile."""
+        """Otherwise it gives the accumulator of its one tile."""
         return len(self.blocks) == plan.blocks_per_tile
 
 
 def tasks_of(plan: Plan) -> Iterator[Task]:
-    """Every task after those that it merges, with results in the order of the tiles. `plan.first_pass` is left out."""
-    numbers = count()
-    tiles, blocks = range(plan.tiles.count), range(plan.blocks_per_tile)
-    step, runs = _tiles_per_task(plan), _runs_per_tile(plan)
+    """Every task after those that it combines, with results in the order of the tiles. `first_pass` is left out.
 
-    def tree(group: range, under: range) -> Generator[Task, None, int]:
-        merges = []
-        for branch in _branches(under):
-            merges.append((yield from tree(group, branch)))
-        covered = blocks[len(blocks) * under.start // runs : len(blocks) * under.stop // runs]
-        task = Task(next(numbers), group, covered, tuple(merges))
+    A tile's blocks are divided into runs. One task reads each run, and a tree of tasks combines their accumulators.
+    """
+    numbers = count()
+    run_count = _runs_per_tile(plan)
+
+    def tree(tiles: range, runs: range) -> Generator[Task, None, int]:
+        """Yields the tasks that cover these runs, and returns the number of the one at the top."""
+        children = []
+        for branch in _branches(runs):
+            children.append((yield from tree(tiles, branch)))
+        blocks = range(plan.blocks_per_tile * runs.start // run_count, plan.blocks_per_tile * runs.stop // run_count)
+        task = Task(next(numbers), tiles, blocks, tuple(children))
         yield task
         return task.number
 
-    for start in tiles[::step]:
-        yield from tree(tiles[start : start + step], range(runs))
+    step = _tiles_per_task(plan)
+    for start in range(0, plan.tiles.count, step):
+        yield from tree(range(start, min(start + step, plan.tiles.count)), range(run_count))
 
 
 def task_count(plan: Plan) -> int:
-    """The tasks that read or merge, in all passes."""
+    """The tasks that read or combine, in all passes."""
 
-    def tree_size(under: range) -> int:
-        return 1 + sum(map(tree_size, _branches(under)))
+    def tree_size(runs: range) -> int:
+        return 1 + sum(map(tree_size, _branches(runs)))
 
-    trees = -(-plan.tiles.count // _tiles_per_task(plan))
-    return trees * tree_size(range(_runs_per_tile(plan))) + (task_count(plan.first_pass) if plan.first_pass else 0)
+    trees = ceil_div(plan.tiles.count, _tiles_per_task(plan))
+    own_tasks = trees * tree_size(range(_runs_per_tile(plan)))
+    return own_tasks + task_count(plan.first_pass) if plan.first_pass else own_tasks
 
 
 def _branches(runs: range) -> list[range]:
@@ -69,7 +75,7 @@ def _blocks_per_task(plan: Plan) -> int:
 
 
 def _runs_per_tile(plan: Plan) -> int:
-    return -(-plan.blocks_per_tile // _blocks_per_task(plan))
+    return ceil_div(plan.blocks_per_tile, _blocks_per_task(plan))
 
 
 def _tiles_per_task(plan: Plan) -> int:
