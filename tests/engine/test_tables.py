@@ -18,7 +18,8 @@ def reduce_all(op, values, **settings):
     result_type = OPS[op].result_type(dtype)
     result = np.empty((), result_type)
     reduction = Reduction((op,), dtype, (result_type,), values.size, refuse_overflow=False, **settings)
-    reduction.update([Strided.of(values)], 1, (0, [1]), 1, [Strided.of(result)]).run(1)
+    place = {"groups": 1, "reduced_axes": 1, "first_index": 0, "index_steps": [1]}
+    reduction.accumulate([Strided.of(values)], [Strided.of(result)], **place).run(1)
     return result
 
 
