@@ -22,27 +22,38 @@ Shape = tuple[int, ...]
 Dims = tuple[str | None, ...]
 # Part of an array: for each axis, the positions taken, with a positive step.
 Box = tuple[range, ...]
-# For each axis, rising positions from 0 to its length, both included.
+# For each axis, the rising positions at which it is, or may be, split. They include 0 and the axis's length.
 Cuts = tuple[Sequence[int], ...]
 
 MAX_RANK = 32
 
 
 class DType(str):
-    """An element type in one byte order. As text it is NumPy's name for the type, so NumPy and h5py take it."""
+    """An element type in one byte order.
+
+    It is a string that holds NumPy's name for the type, so NumPy and h5py accept it as a dtype.
+    """
 
     name: str
     kind: str
     itemsize: int
+    # Whether the bytes are big-endian, and so the reverse of this machine's.
     is_swapped: bool
-    # As in a .npy header.
+    # The type as a .npy header spells it, such as "<f4".
     descr: str
 
     def __new__(cls, kind: str, itemsize: int, is_swapped: bool = False) -> "DType":
         name = "bool" if kind == "b" else {"i": "int", "u": "uint", "f": "float"}[kind] + str(8 * itemsize)
-        descr = f"{'|' if itemsize == 1 else '>' if is_swapped else '<'}{kind}{itemsize}"
+        byte_order = ">" if is_swapped else "<"
+        if itemsize == 1:
+            byte_order = "|"
+        descr = f"{byte_order}{kind}{itemsize}"
         self = super().__new__(cls, descr if is_swapped else name)
-        self.name, self.kind, self.itemsize, self.is_swapped, self.descr = name, kind, itemsize, is_swapped, descr
+        self.name = name
+        self.kind = kind
+        self.itemsize = itemsize
+        self.is_swapped = is_swapped
+        self.descr = descr
         return self
 
     def __getnewargs__(self) -> tuple[Any, ...]:
@@ -50,20 +61,27 @@ class DType(str):
 
     @property
     def native(self) -> "DType":
+        """The same type in this machine's byte order."""
         return BY_NAME[self.name]
 
 
-# Each has the row of the same name in the engine's table, csrc/tables/types.h. Importing the engine checks that.
+# The supported types. Each has a row of the same name in csrc/tables/types.h, which importing the engine checks.
 TYPES = (
     DType("b", 1),
     *(DType(kind, size) for size in (1, 2, 4, 8) for kind in "iu"),
     *(DType("f", size) for size in (2, 4, 8)),
 )
 BY_NAME = {dtype.name: dtype for dtype in TYPES}
-BY_DESCR = {each.descr: each for dtype in TYPES for each in (DType(dtype.kind, dtype.itemsize, True), dtype)}
-BOOL, UINT8, INT64, UINT64, FLOAT32, FLOAT64 = map(
-    BY_NAME.__getitem__, ("bool", "uint8", "int64", "uint64", "float32", "float64")
-)
+_SWAPPED_TYPES = tuple(DType(dtype.kind, dtype.itemsize, is_swapped=True) for dtype in TYPES)
+# One-byte types have the same `descr` in both orders. The native types come last so that they win.
+BY_DESCR = {dtype.descr: dtype for dtype in (*_SWAPPED_TYPES, *TYPES)}
+BOOL = BY_NAME["bool"]
+UINT8 = BY_NAME["uint8"]
+INT64 = BY_NAME["int64"]
+UINT64 = BY_NAME["uint64"]
+FLOAT32 = BY_NAME["float32"]
+FLOAT64 = BY_NAME["float64"]
+# What an error message calls an unsupported type, by NumPy's `kind`.
 _REFUSED_KINDS = {
     "c": "complex",
     "f": "long double",
@@ -78,7 +96,7 @@ _REFUSED_KINDS = {
 
 
 def stored_type(dtype: "DType | NumpyType", label: str) -> DType:
-    """The supported type, in its own byte order, that `dtype` is; any other is refused by name."""
+    """`dtype` as a `DType`, with its byte order kept. An unsupported type raises an error about `label`."""
     supported = dtype if isinstance(dtype, DType) else BY_DESCR.get(dtype.str)
     if supported is None:
         name = _REFUSED_KINDS.get(dtype.kind, str(dtype))
@@ -87,12 +105,12 @@ def stored_type(dtype: "DType | NumpyType", label: str) -> DType:
 
 
 def element_type(dtype: "DType | NumpyType", label: str) -> DType:
-    """The member of TYPES that holds `dtype`'s values."""
+    """Like `stored_type`, but in this machine's byte order, so the result is a member of TYPES."""
     return stored_type(dtype, label).native
 
 
 def promoted(*types: DType) -> DType:
-    """NumPy's common type."""
+    """The type that NumPy would give a mix of these types."""
     if len(set(types)) == 1:
         return types[0]
     import numpy as np
@@ -100,7 +118,13 @@ def promoted(*types: DType) -> DType:
     return BY_NAME[np.result_type(*set(types)).name]
 
 
+def ceil_div(dividend: int, divisor: int) -> int:
+    """The quotient, rounded up. `divisor` must be positive."""
+    return (dividend + divisor - 1) // divisor
+
+
 def whole(shape: Shape) -> Box:
+    """The box that covers all of an array."""
     return tuple(map(range, shape))
 
 
@@ -113,31 +137,34 @@ def box_size(box: Box) -> int:
 
 
 def index(box: Box) -> tuple[Any, ...]:
-    """The NumPy index that takes `box` as a view, at rank 0 too."""
+    """The NumPy index for `box`. The final `...` makes NumPy return a view, not a scalar, at rank 0."""
     return (*(slice(span.start, span.stop, span.step) for span in box), ...)
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:
+    """The permutation that undoes `order`: for each axis, its place in `order`."""
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
 def position_of(number: int, shape: Shape) -> tuple[int, ...]:
-    """Where the element with this number, counted in C order, lies."""
+    """The coordinates of the element that has this number when the elements are counted in C order."""
     return tuple(number // prod(shape[axis + 1 :]) % length for axis, length in enumerate(shape))
 
 
 def dense_strides(shape: Shape, itemsize: int, order: Sequence[int] | None = None) -> tuple[int, ...]:
-    """For axes that lie in memory in `order`, slowest first; by default in C order."""
+    """The strides in bytes of an array with no gaps. `order` lists its axes slowest first, and defaults to C order."""
     strides = [0] * len(shape)
+    stride = itemsize
     for axis in reversed(range(len(shape)) if order is None else order):
-        strides[axis] = itemsize
-        itemsize *= shape[axis] or 1
+        strides[axis] = stride
+        stride *= shape[axis] or 1
     return tuple(strides)
 
 
 def strides_of_part(strides: Sequence[int], box: Box) -> tuple[int, tuple[int, ...]]:
-    """How many bytes on `box` starts, and its own strides. Its steps may be negative."""
-    offset, steps = 0, []
+    """The byte offset of `box` within an array, and the box's own strides. Here the box may have negative steps."""
+    offset = 0
+    steps = []
     for span, stride in zip(box, strides, strict=True):
         offset += span.start * stride
         steps.append(stride * span.step if len(span) > 1 else stride)

@@ -1,4 +1,4 @@
-"""What the executor needs of an output."""
+"""Sinks: the interface through which the executor hands over results."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -8,27 +8,36 @@ from tensorcli.engine.strided import Strided
 
 
 class Result(NamedTuple):
-    """One array that a plan produces, and the tiles that it arrives in."""
+    """Describes one array that a plan produces. Its values arrive later, tile by tile."""
 
     name: str
     shape: Shape
     dtype: DType
     dims: Dims
-    # The tiles are the cells of this grid. Each arrives once; an empty result has none.
+    # Where one tile ends and the next begins, on each axis. Each tile arrives once; an empty result has no tiles.
     cuts: Cuts
-    # The order in which the grid is walked, slowest axis first. A tile's values usually lie in memory this way too.
+    # The order in which tiles arrive, as axes from slowest to fastest. A tile's values usually lie in memory in this
+    # order too.
     order: tuple[int, ...]
 
 
 class Sink(ABC):
-    """Takes the tiles of one plan's results. Nothing shows under an output's name before `commit`."""
+    """Receives the results of one plan, tile by tile.
+
+    The executor calls `write` for each tile, `commit` if all went well, and `close` in any case. Nothing appears under
+    an output file's name before `commit`.
+    """
 
     @abstractmethod
     def write(self, name: str, box: Box, values: Strided) -> None:
-        """Takes one tile, with any strides. The caller may reuse `values` afterwards. Results' tiles interleave."""
+        """Takes the tile at `box` of the result called `name`.
+
+        `values` may have any strides, and the caller may overwrite it once this returns. The tiles of different results
+        may arrive interleaved.
+        """
 
     def commit(self) -> None:  # noqa: B027
-        """Publishes the results, all of whose tiles have been written."""
+        """Publishes the results. It is called only after every tile has been written."""
 
     def close(self) -> None:  # noqa: B027
-        """Removes whatever was not committed. Always called, once."""
+        """Frees resources and discards whatever was not committed. It is always called, exactly once."""

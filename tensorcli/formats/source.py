@@ -1,4 +1,4 @@
-"""What the executor needs of an input."""
+"""Sources: the interface through which the executor reads inputs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,20 +10,24 @@ from tensorcli.errors import TensorError
 
 
 class Origin(NamedTuple):
-    """A stored array that a source reads; outputs are checked against these before they replace anything."""
+    """Where a source's values are stored.
+
+    Outputs are checked against origins, so that they do not overwrite an input.
+    """
 
     path: str
+    # The array's name inside the file, or None if the file is a single array.
     member: str | None
 
 
 class Decoding(NamedTuple):
     """How stored values become the values that a job sees."""
 
-    # The stored values themselves.
+    # Give the stored values as they are, with no scale, offset or missing cells.
     raw: bool = False
     # Whether cells outside a valid range are missing.
     valid_range: bool = True
-    # Whether 64-bit integers that can have missing cells stay integers, in place of becoming float64.
+    # Keep 64-bit integers that can have missing cells as integers. By default they become float64, to hold NaN.
     exact_integers: bool = False
 
 
@@ -31,59 +35,65 @@ DEFAULT_DECODING = Decoding()
 
 
 class RoundingError(TensorError):
-    """A 64-bit integer was to become a float64 that is not equal to it."""
+    """Converting a 64-bit integer to float64 would have changed its value."""
 
 
 def member_path(name: str | None) -> str:
-    """A name within an HDF5 file, without the slashes and dots that change nothing."""
+    """Normalizes a path inside a file: "/a/./b/" becomes "a/b", and None becomes ""."""
     return "/".join(part for part in (name or "").split("/") if part not in ("", "."))
 
 
 class Source(ABC):
-    """An array that is read box by box. Making one reads metadata only.
+    """An array that is read box by box. Constructing one reads only metadata.
 
-    A source over files can be pickled: the copy opens them again and refuses a file that has changed.
+    A subclass implements `read`, and overrides those of the defaults in `__init__` that do not fit it. A source that
+    reads files can be pickled: the copy opens them again, and refuses a file that has changed.
     """
 
     def __init__(self, label: str, shape: Shape, dtype: DType) -> None:
+        # The name that messages use for this input.
         self.label = label
         self.shape = shape
         # The type of the values after any decoding: a member of TYPES.
         self.dtype = dtype
         self.dims: Dims = (None,) * len(shape)
-        # The axes as stored, slowest first.
+        # The order of the axes in storage, slowest first.
         self.order: tuple[int, ...] = tuple(range(len(shape)))
-        # Boxes that start and end here decode no stored chunk twice.
+        # The edges of the stored chunks. If boxes start and end on these, no chunk is decoded twice.
         self.cuts: Cuts = tuple(range(length + 1) for length in shape)
-        # Where joined files meet, by axis, ends included: a box across a seam costs a copy.
+        # For each axis along which files are joined, the positions where they meet, with 0 and the axis's length.
+        # Reading a box that crosses a seam costs an extra copy.
         self.seams: Mapping[int, Sequence[int]] = {}
         self.origins: tuple[Origin, ...] = ()
         # The attributes that say what the values mean, by name: `units` and `calendar`, where the array has them.
         self.meaning: Mapping[str, str] = {}
-        # NaN stands for a missing cell, which `reduce` skips by default. See also `has_missing_marker`.
+        # Whether NaN stands for a missing cell, which `reduce` skips by default. See also `has_missing_marker`.
         self.marks_missing = False
-        # A stream: in storage order, each box must start no earlier than the one before it.
+        # Whether this is a stream. If so, each box must start, in storage order, no earlier than the box before it.
         self.forward_only = False
-        # The values are in the caller's memory already, so a read costs nothing.
+        # Whether the values are already in the caller's memory, so that a read needs neither time nor a buffer.
         self.in_memory = False
         # How the values are stored and reached, in a few words, for `--explain`.
         self.storage = ""
 
     @property
     def has_missing_marker(self) -> bool:
-        """Whether the values are 64-bit integers among which the engine's `missing_marker` stands for NaN."""
+        """Whether missing cells hold the engine's `missing_marker`, because the values are integers and have no NaN."""
         return self.marks_missing and self.dtype.kind != "f"
 
     @abstractmethod
     def read(self, box: Box, threads: int) -> Strided:
-        """The values in `box`, with any strides and in either byte order, valid until the next read.
+        """Returns the values in `box`, with any strides and in either byte order. They are valid until the next read.
 
-        It holds about the box's own size in memory, mapped pages included, and at most twice that plus one chunk
-        per thread.
+        The executor budgets memory on this promise: a read holds about the box's own size, mapped pages included, and
+        at most twice that plus one chunk for each thread.
         """
 
     def verify(self) -> None:  # noqa: B027
-        """Raises if what was read can no longer be trusted. Called once the values of each read have been used."""
+        """Raises if the input changed while it was being read.
+
+        Call it after using the values of each read, not before: mapped values are fetched only when they are used.
+        """
 
     def close(self) -> None:  # noqa: B027
-        """Gives back descriptors and buffers. A later read of a file opens it again."""
+        """Releases descriptors and buffers. The source stays usable: a later read opens its file again."""

@@ -9,7 +9,7 @@ _PIECE_SIZE = 1 << 15
 
 
 def format_numbers(values: Strided) -> list[str]:
-    """Each value, in C order, with the digits that identify it within its own type.
+    """Formats each value, in C order, with the fewest digits that read back as the same value of its type.
 
     Bools are 0 and 1, and the non-finite values are nan, inf and -inf.
     """
@@ -19,14 +19,15 @@ def format_numbers(values: Strided) -> list[str]:
 
 
 def pieces_of(flat: Strided) -> Iterable[Strided]:
-    """Text takes far more memory than the values it stands for, so it is made a piece at a time."""
+    """Splits a flat array for formatting, since text takes far more memory than the values that it stands for."""
     if 0 < flat.size <= _PIECE_SIZE:
         return [flat]
-    return (flat.part((range(flat.size)[at : at + _PIECE_SIZE],)) for at in range(0, flat.size, _PIECE_SIZE))
+    positions = range(flat.size)
+    return (flat.part((positions[start : start + _PIECE_SIZE],)) for start in positions[::_PIECE_SIZE])
 
 
 class TextRows:
-    """Lays values out as lines of `row_length`. A batch may start and end anywhere in a line."""
+    """Lays values out as lines of `row_length` values. It remembers the column, so a call may end in mid-line."""
 
     def __init__(self, row_length: int, separator: str) -> None:
         self._row_length = row_length
@@ -34,13 +35,15 @@ class TextRows:
         self._column = 0
 
     def format(self, values: Strided) -> Iterator[str]:
-        """The text for the next values, a flat array, in pieces of bounded size."""
+        """Yields the text of a flat array that continues the values so far, in strings of bounded size."""
         return map(self._piece, pieces_of(values))
 
     def _piece(self, values: Strided) -> str:
-        pieces = [self._separator] * (2 * values.size)
-        pieces[::2] = format_numbers(values)
-        row_ends = range(2 * (self._row_length - self._column) - 1, len(pieces), 2 * self._row_length)
-        pieces[row_ends.start :: row_ends.step] = ["\n"] * len(row_ends)
+        # Numbers fill the even places. Each is followed by a separator, or by a newline if it ends a row.
+        parts = [self._separator] * (2 * values.size)
+        parts[::2] = format_numbers(values)
+        left_in_row = self._row_length - self._column
+        row_ends = range(2 * left_in_row - 1, len(parts), 2 * self._row_length)
+        parts[row_ends.start :: row_ends.step] = ["\n"] * len(row_ends)
         self._column = (self._column + values.size) % self._row_length
-        return "".join(pieces)
+        return "".join(parts)

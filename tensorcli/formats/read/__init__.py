@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tensorcli.formats.read.slicing import sliced
     from tensorcli.formats.read.stream import spooled
 else:
-    # Most runs need none of these, and start-up time counts.
+    # These names are imported on first use, because most runs need none of them and start-up time counts.
     _ON_USE = {
         "array_source": "arrays",
         "concatenated": "joining",

@@ -15,14 +15,17 @@ from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
 
 
 class _Masked(View):
-    """Masked cells are missing. The type follows from the array's alone, whether or not any cell is masked."""
+    """A NumPy masked array, with its masked cells as missing cells.
+
+    `mask` is None if no cell is masked. The type is the same either way, so a result's type never depends on values.
+    """
 
     def __init__(self, inner: Source, dtype: DType, mask: Array | None) -> None:
         super().__init__(inner, inner.shape, dtype)
         self.marks_missing = True
         self._mask = mask
         self._is_as_stored = mask is None and inner.dtype.kind == "f"
-        # Any other read makes a copy, which must fit the budget.
+        # Unless the values can be used as they are, each read makes a copy, which the memory budget must allow for.
         self.in_memory = self._is_as_stored
 
     def read(self, box: Box, threads: int) -> Strided:
@@ -38,7 +41,7 @@ class _Masked(View):
 def as_array(item: Any, label: str) -> Array:
     """Like `numpy.asanyarray`, but masks survive inside lists and tuples."""
     try:
-        # Without the module there can be no masked array, and naming `np.ma` would import it.
+        # There can be no masked array unless `numpy.ma` is loaded, and merely naming `np.ma` would load it.
         if "numpy.ma" in sys.modules and _holds_masks(item):
             return np.ma.stack([as_array(member, label) for member in item])
         return np.asanyarray(item)
@@ -57,6 +60,7 @@ def _holds_masks(item: Any) -> bool:
 
 
 def array_source(item: Any, label: str, decoding: Decoding = DEFAULT_DECODING) -> Source:
+    """Wraps an array, or anything that NumPy can make one of. An existing array is not copied."""
     array = as_array(item, label)
     dtype = element_type(array.dtype, label)
     source = MemorySource(Strided.of(np.asarray(array)), label)

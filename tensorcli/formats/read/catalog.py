@@ -15,11 +15,14 @@ _KIND_NAMES = {"S": "string", "U": "string", "T": "string", "V": "compound"}
 
 
 class Entry(NamedTuple):
-    """One array, from metadata alone. It has a `source`, a `problem`, or both if only some cells can be read."""
+    """One array in a file's listing, described from metadata alone.
+
+    A usable array has a `source` and an unusable one a `problem`. It has both if only some cells can be read.
+    """
 
     # The path inside the file, with no leading slash; None for .npy.
     name: str | None
-    # None where there is none to give, as for a dangling link.
+    # None if the shape is unknown, as for a dangling link.
     shape: Shape | None = None
     # The stored type; `source.dtype` is the type after decoding.
     dtype: str = ""
@@ -32,22 +35,24 @@ class Entry(NamedTuple):
     # Why it cannot be used, without the name of the file or the array.
     problem: str | None = None
     source: Source | None = None
-    # Beside a problem that is only the type of the values: opens them for comparing.
+    # Set if the only problem is a type that the engine cannot compute with. It opens the array for `compare`.
     open_cells: "Callable[[], Cells] | None" = None
 
     def refused(self, label: str, error: TensorError) -> "Entry":
-        """A lack of resources is no problem of the array's, and ends the listing."""
+        """This entry with `error` as its problem. A shortage is not the array's fault, so it is raised instead."""
         if isinstance(error, ShortageError):
             raise error
         return self._replace(problem=str(error).removeprefix(f"{label}: "))
 
     def opened(self, label: str) -> Source:
+        """Returns the source, or raises the problem if there is none."""
         if self.source is None:
             raise TensorError(f"{label}: {self.problem}")
         return self.source
 
 
 def type_name(dtype: "DType | NumpyType") -> str:
+    """What a listing calls a stored type, supported or not."""
     return _KIND_NAMES.get(dtype.kind) or dtype.name
 
 
@@ -57,15 +62,20 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def no_such_array(file_label: str, name: str, names: Sequence[str]) -> TensorError:
+    """The error for a name that the file lacks, with a guess at what was meant."""
     same_leaf = [each for each in names if each.endswith(f"/{name}")]
     hint = f" Did you mean {same_leaf[0]!r}?" if same_leaf else did_you_mean(name, names)
     return TensorError(f"{file_label} has no array named {name!r}.{hint} It holds: {_listed(names) or 'nothing'}")
 
 
 def only_name(label: str, file_label: str, numeric: Sequence[str], others: Sequence[str]) -> str:
-    """The array to read when none is named. A lone unusable one is chosen, so that its own problem is told."""
-    if len(numeric or others) == 1:
-        return (numeric or others)[0]
+    """Chooses the array to read when the user names none: the file's only numeric array.
+
+    If the file's only array is not numeric, that one is chosen, so that opening it reports what is wrong with it.
+    """
+    candidates = numeric or others
+    if len(candidates) == 1:
+        return candidates[0]
     if numeric:
         raise TensorError(
             f"{label} holds {len(numeric)} numeric arrays: {_listed(numeric)}. "

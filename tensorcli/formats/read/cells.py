@@ -1,4 +1,4 @@
-"""Arrays of what the engine does not compute with: text, records, complex numbers and more. `compare` reads them."""
+"""Reading arrays that the engine cannot compute with, such as text, records and complex numbers, for `compare`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,12 +10,12 @@ from tensorcli.formats.read.slicing import Selection, bind, rising, spans_under
 from tensorcli.formats.read.stream import spooled
 from tensorcli.formats.source import Source
 
-# What a cell of no fixed size, such as a string, is taken to need.
+# The memory to budget for a cell that has no fixed size, such as a string.
 OBJECT_BYTES = 1024
 
 
 class Cells(ABC):
-    """Like a `Source`, whose fields these are, but a read gives a NumPy array of any type."""
+    """Like a `Source`, but a read gives a NumPy array of any type. The fields mean the same as those of `Source`."""
 
     def __init__(self, label: str, shape: Shape, cell_bytes: int) -> None:
         self.label = label
@@ -48,7 +48,7 @@ class MemoryCells(Cells):
 
 
 class SourceCells(Cells):
-    """Numbers, for holding against cells of another kind."""
+    """A numeric source as `Cells`, so that it can be compared with an array that is not numeric."""
 
     def __init__(self, source: Source) -> None:
         super().__init__(source.label, source.shape, source.dtype.itemsize)
@@ -68,7 +68,7 @@ class SourceCells(Cells):
 
 
 class ByteCells(Cells):
-    """Cells of one size, from a source of uint8 whose last axis holds each cell's bytes."""
+    """Cells of a fixed size, made from a uint8 source whose last axis holds the bytes of each cell."""
 
     def __init__(self, stored: Source, dtype: NumpyType) -> None:
         super().__init__(stored.label, stored.shape[:-1], dtype.itemsize)

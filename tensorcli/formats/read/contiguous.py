@@ -1,4 +1,4 @@
-"""Uncompressed values that lie in one stretch of a file: .npy, stored .npz members and contiguous HDF5."""
+"""Reading uncompressed values that lie in one stretch of a file: .npy, stored .npz members and contiguous HDF5."""
 
 from typing import Any
 
@@ -12,15 +12,21 @@ from tensorcli.formats.read.layout import ByteLayout, Scratch
 from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.source import Source
 
-# Up to here a copy costs less than setting up a mapping.
-_SMALL = 256 << 10
-# What one thread maps or stages at a time when it gathers a thin box.
-_WINDOW = 4 << 20
-# Skipping this much with a new read costs less than mapping it.
-_GAP = 32 << 10
+# Up to this size, reading bytes into a buffer costs less than setting up a mapping.
+_MAX_COPIED_BYTES = 256 << 10
+# How much one thread maps or stages at a time while it gathers a sparse box.
+_WINDOW_BYTES = 4 << 20
+# From this size on, it costs less to skip a gap with a new read call than to map it.
+_MIN_SKIPPED_BYTES = 32 << 10
 
 
 class ContiguousSource(Source):
+    """An array that is stored in C order from `offset` on.
+
+    A box's span is the stretch of the file from its first value to its last. A small span is read, a span that the box
+    mostly fills is memory-mapped, and from any other the values are gathered into a buffer.
+    """
+
     def __init__(self, label: str, file: InputFile, offset: int, shape: Shape, dtype: "DType | NumpyType") -> None:
         super().__init__(label, shape, element_type(dtype, label))
         self.storage = "contiguous, memory-mapped"
@@ -28,6 +34,7 @@ class ContiguousSource(Source):
         self._stored_type = stored_type(dtype, label)
         self._layout = ByteLayout.dense(shape, dtype.itemsize, offset)
         self._block = Scratch()
+        # Watches the mapping behind the latest read, and trips if one of its pages could not be loaded.
         self._guard: MappingGuard | None = None
         if offset + self._layout.nbytes > file.size:
             raise truncated(label, offset + self._layout.nbytes, file.size)
@@ -40,7 +47,7 @@ class ContiguousSource(Source):
         layout = self._layout.part(box)
         if 0 in layout.shape:
             return Strided.empty(layout.shape, self.dtype)
-        if layout.span <= _SMALL:
+        if layout.span <= _MAX_COPIED_BYTES:
             return self._read_span(layout, self._block)
         if layout.span <= 2 * layout.nbytes:
             values, self._guard = self._map_span(layout, self._block)
@@ -57,7 +64,9 @@ class ContiguousSource(Source):
         self._file.close()
 
     def _unmap(self) -> None:
-        guard, self._guard = self._guard, None
+        """Lets go of the previous read's mapping, and raises if any of it could not be loaded."""
+        guard = self._guard
+        self._guard = None
         self._check(guard)
 
     def _check(self, guard: MappingGuard | None) -> None:
@@ -70,7 +79,7 @@ class ContiguousSource(Source):
         return layout.view(stretch, 0, self._stored_type)
 
     def _map_span(self, layout: ByteLayout, scratch: Scratch) -> tuple[Strided, MappingGuard | None]:
-        """Reads into `scratch` instead where the file cannot be mapped."""
+        """Maps the span. If the file cannot be mapped, it reads the span into `scratch` and returns no guard."""
         mapped = self._file.map(layout.offset, layout.span)
         if mapped is None:
             return self._read_span(layout, scratch), None
@@ -79,50 +88,61 @@ class ContiguousSource(Source):
         return layout.view(mapping, start, self._stored_type), MappingGuard(mapping)
 
     def _gather(self, layout: ByteLayout, threads: int) -> Strided:
-        """Copies out a box that is thin across a wide span, since every mapped page counts as resident."""
+        """Copies a sparse box into a buffer. Mapping its whole span would keep too many pages in memory."""
         block = self._block.values(layout.shape, self.dtype)
         self._file.open()
-        outer, run = _far_apart_runs(layout)
-        if outer and run.span <= _SMALL:
-            starts = ByteLayout.dense(layout.shape[:outer], run.span)
-            staged = layout._replace(strides=starts.strides + run.strides)
-            for piece in staged.pieces(_WINDOW):
-                self._read_runs(layout.part(piece), outer, block.part(piece))
+        outer_rank, run = _far_apart_runs(layout)
+        if outer_rank and run.span <= _MAX_COPIED_BYTES:
+            for piece in _without_gaps(layout, outer_rank).pieces(_WINDOW_BYTES):
+                self._read_runs(layout.part(piece), outer_rank, block.part(piece))
             return block
 
         windows = [Scratch() for _ in range(threads)]
 
-        def copy_window(piece: Box, worker: int) -> None:
-            values, guard = self._map_span(layout.part(piece), windows[worker])
+        def copy_window(piece: Box, slot: int) -> None:
+            values, guard = self._map_span(layout.part(piece), windows[slot])
             elementwise.copy(block.part(piece), values)
             self._check(guard)
 
-        run_tasks(copy_window, layout.pieces(_WINDOW), threads)
+        run_tasks(copy_window, layout.pieces(_WINDOW_BYTES), threads)
         return block
 
-    def _read_runs(self, layout: ByteLayout, outer: int, target: Strided) -> None:
-        """One read for each position on the first `outer` axes."""
-        run = _inner(layout, outer)
-        size, offsets = run.span, [layout.offset]
-        for length, stride in zip(layout.shape[:outer], layout.strides, strict=False):
+    def _read_runs(self, layout: ByteLayout, outer_rank: int, target: Strided) -> None:
+        """Fills `target` with one read call for each position on the first `outer_rank` axes."""
+        run = _run_layout(layout, outer_rank)
+        size = run.span
+        offsets = [layout.offset]
+        for length, stride in zip(layout.shape[:outer_rank], layout.strides, strict=False):
             offsets = [offset + step for offset in offsets for step in range(0, length * stride, stride)]
+        # Runs that have no holes and need no byte swap can be read straight into the target.
         is_direct = size == run.nbytes and not self._stored_type.is_swapped
         staging = target.bytes() if is_direct else new_bytes(len(offsets) * size)
-        for at, offset in zip(range(0, len(staging), size), offsets, strict=True):
-            self._file.read_into(staging[at : at + size], offset)
+        for start, offset in zip(range(0, len(staging), size), offsets, strict=True):
+            self._file.read_into(staging[start : start + size], offset)
         if not is_direct:
-            strides = ByteLayout.dense(layout.shape[:outer], size).strides + run.strides
-            elementwise.copy(target, layout._replace(strides=strides).view(staging, 0, self._stored_type))
+            elementwise.copy(target, _without_gaps(layout, outer_rank).view(staging, 0, self._stored_type))
 
 
-def _inner(layout: ByteLayout, outer: int) -> ByteLayout:
-    return ByteLayout(0, layout.shape[outer:], layout.strides[outer:], layout.itemsize)
+def _run_layout(layout: ByteLayout, outer_rank: int) -> ByteLayout:
+    """The layout of one run: the values at a single position on the first `outer_rank` axes."""
+    return ByteLayout(0, layout.shape[outer_rank:], layout.strides[outer_rank:], layout.itemsize)
+
+
+def _without_gaps(layout: ByteLayout, outer_rank: int) -> ByteLayout:
+    """The layout that the values have once their runs have been read into a buffer, one right after another."""
+    run = _run_layout(layout, outer_rank)
+    run_starts = ByteLayout.dense(layout.shape[:outer_rank], run.span)
+    return layout._replace(strides=run_starts.strides + run.strides)
 
 
 def _far_apart_runs(layout: ByteLayout) -> tuple[int, ByteLayout]:
-    """The longest run of last axes with no wide gap inside it, after the number of axes that come before it."""
-    for outer in range(len(layout.shape), 0, -1):
-        run = _inner(layout, outer)
-        if layout.shape[outer - 1] > 1 and layout.strides[outer - 1] - run.span >= _GAP:
-            return outer, run
+    """Splits the axes after the last one whose positions have gaps between them that are worth skipping.
+
+    Returns the number of axes before the split, which is 0 if there are no such gaps, and the layout of one run.
+    """
+    for outer_rank in range(len(layout.shape), 0, -1):
+        run = _run_layout(layout, outer_rank)
+        gap = layout.strides[outer_rank - 1] - run.span
+        if layout.shape[outer_rank - 1] > 1 and gap >= _MIN_SKIPPED_BYTES:
+            return outer_rank, run
     return 0, layout

@@ -1,16 +1,22 @@
-"""The positions on an axis at which a box may start or end, held as runs since there can be billions."""
+"""Arithmetic on the cuts of one axis: the rising positions at which a box may start or end.
+
+An axis can have billions of cuts, so they are kept as runs, which are mostly `range`s, and never listed in full.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 from typing import Any
 
+from tensorcli.arrays import ceil_div
+
 
 class Positions(Sequence[int]):
-    """Rising runs of positions, one after another."""
+    """Several runs of positions, presented as one sequence."""
 
     def __init__(self, runs: list[Sequence[int]]) -> None:
         self.runs = runs
+        # The index at which each run starts, and then the total length.
         self._firsts = [0, *accumulate(map(len, runs))]
 
     def __len__(self) -> int:
@@ -28,14 +34,18 @@ class Positions(Sequence[int]):
 
 
 def merged(runs: Iterable[Sequence[int]]) -> Sequence[int]:
-    """The runs' positions in turn, less any that do not rise. Evenly spaced ranges come out as one."""
+    """Joins runs into one sequence of cuts.
+
+    A position that is no greater than the one before it is dropped. Ranges that continue each other become one range.
+    """
     kept: list[Sequence[int]] = []
     for run in runs:
         if kept:
             run = run[bisect_right(run, kept[-1][-1]) :]
         if not run:
             continue
-        if kept and isinstance(last := kept[-1], range) and isinstance(run, range):
+        last = kept[-1] if kept else None
+        if isinstance(last, range) and isinstance(run, range):
             step = run[0] - last[-1]
             if all(len(side) == 1 or side.step == step for side in (last, run)):
                 kept[-1] = range(last[0], run[-1] + 1, step)
@@ -53,36 +63,40 @@ def _only(position: int) -> range:
 
 
 def every(step: int, length: int) -> Sequence[int]:
+    """The cuts of an axis that is stored in chunks of `step` positions."""
     return merged([range(0, length, step), _only(length)])
 
 
 def _moved(run: Sequence[int], sign: int, by: int) -> Sequence[int]:
+    """Takes each position to `by + sign * position`."""
     if isinstance(run, range):
         return range(by + sign * run.start, by + sign * run.stop, sign * run.step)
     return [by + sign * position for position in run]
 
 
 def placed(parts: Iterable[tuple[int, Sequence[int]]], length: int) -> Sequence[int]:
-    """The cuts of an axis on which parts start at rising positions, each with cuts of its own."""
+    """The cuts of an axis that is made of parts. Each part is its start and its own cuts, and the starts rise."""
     runs = (_moved(run, 1, start) for start, cuts in parts for run in runs_of(cuts))
     return merged(chain([_only(0)], runs, [_only(length)]))
 
 
 def taken(cuts: Sequence[int], span: range) -> Sequence[int]:
-    """The cuts of the axis that is made of the positions in `span`, which may fall."""
+    """The cuts of an axis after slicing it down to the positions in `span`, whose step may be negative."""
     if not span:
         return _only(0)
     if span.step < 0:
-        return merged(_moved(run, -1, len(span))[::-1] for run in reversed(runs_of(taken(cuts, span[::-1]))))
+        forwards = runs_of(taken(cuts, span[::-1]))
+        return merged(_moved(run, sign=-1, by=len(span))[::-1] for run in reversed(forwards))
 
     def members_before(position: int) -> int:
-        return -((span.start - position) // span.step)
+        return ceil_div(position - span.start, span.step)
 
     runs: list[Sequence[int]] = [_only(0)]
     for run in runs_of(cuts):
         run = run[bisect_right(run, span[0]) : bisect_left(run, span[-1] + 1)]
         if not run:
             continue
+        # In these two cases the new cuts are evenly spaced too, so they need not be listed.
         if isinstance(run, range) and (run.step < span.step or run.step % span.step == 0):
             runs.append(range(members_before(run[0]), members_before(run[-1]) + 1, max(1, run.step // span.step)))
         else:

@@ -1,4 +1,4 @@
-"""A regular file that is open only while it is read, and that must stay as it was first seen or only grow."""
+"""Input files. Each is open only while it is being read, and is checked for changes since it was first seen."""
 
 import mmap
 import os
@@ -20,7 +20,10 @@ def truncated(label: str, needed: int, present: int) -> TensorError:
 
 
 class InputFile:
-    """Copies, pickled ones too, start closed, so each reader holds its own descriptor."""
+    """A regular file, with the size and modification time (its stamp) that it must keep.
+
+    It opens itself on the first read. Copies, pickled ones too, start closed, so each reader has its own descriptor.
+    """
 
     def __init__(self, path: str, label: str, stamp: tuple[int, int], is_growing: bool = False) -> None:
         self._descriptor = -1
@@ -28,25 +31,26 @@ class InputFile:
         self.label = label
         self._stamp = stamp
         self.size = stamp[0]
-        # A writer is appending to it and leaves what is there alone.
+        # Whether a writer is appending to the file. If so, the stamp may change as long as the file does not shrink.
         self.is_growing = is_growing
 
     @classmethod
     def seen(cls, label: str, status: os.stat_result) -> "InputFile":
-        # Not `abspath`, which would cancel a `..` against a symbolic link.
+        """The file at the path `label`, stamped with `status`."""
+        # `abspath` drops "link/.." without following the link, which could name another file.
         path = os.path.realpath(label) if ".." in label else os.path.abspath(label)
-        # Device and inode numbers differ between the machines that share a folder.
+        # The stamp leaves out device and inode numbers, which differ between machines that share a folder.
         return cls(path, label, (status.st_size, status.st_mtime_ns))
 
     def copy(self) -> "InputFile":
         return InputFile(self.path, self.label, self._stamp, self.is_growing)
 
     def unchecked(self) -> "InputFile":
-        """A copy that does not mind growth."""
+        """A copy that accepts any change but shrinking."""
         return InputFile(self.path, self.label, self._stamp, is_growing=True)
 
     def see_again(self, is_growing: bool) -> None:
-        """Holds the file to its present state from now on. No values may have been read yet."""
+        """Takes a new stamp from the file as it is now. Call it only before any values have been read."""
         status = self.status()
         self._stamp = status.st_size, status.st_mtime_ns
         self.size = status.st_size
@@ -56,7 +60,10 @@ class InputFile:
         return InputFile, (self.path, self.label, self._stamp, self.is_growing)
 
     def open(self) -> int:
-        """The descriptor. Call it once before several threads read."""
+        """Returns the descriptor, opening the file if need be.
+
+        That is not thread-safe, so call it before threads read.
+        """
         if self._descriptor < 0:
             try:
                 self._descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
@@ -70,7 +77,8 @@ class InputFile:
         return self._descriptor
 
     def close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, -1
+        descriptor = self._descriptor
+        self._descriptor = -1
         if descriptor >= 0:
             os.close(descriptor)
 
@@ -83,6 +91,7 @@ class InputFile:
             raise unreadable(self.path, error) from None
 
     def verify(self) -> None:
+        """Raises if the file has changed since it was stamped."""
         status = self.status()
         if status.st_size < self.size:
             raise self.changed("shrank")
@@ -96,7 +105,7 @@ class InputFile:
         """Up to `size` bytes: fewer at the end of the file."""
         data = b""
         try:
-            # Some file systems give less than they have.
+            # Some file systems return fewer bytes than asked for even before the end of the file.
             while len(data) < size and offset + len(data) < self.size:
                 more = os.pread(self.open(), size - len(data), offset + len(data))
                 if not more:
@@ -107,21 +116,25 @@ class InputFile:
         return data
 
     def read_into(self, target: memoryview, offset: int) -> None:
+        """Fills all of `target` from `offset` on, or raises."""
         try:
             while (count := os.preadv(self.open(), (target,), offset)) < len(target):
                 if count == 0:
                     raise self.changed("shrank")
-                target, offset = target[count:], offset + count
+                target = target[count:]
+                offset += count
         except OSError as error:
             raise unreadable(self.label, error) from None
 
     def map(self, offset: int, size: int) -> tuple[mmap.mmap, int] | None:
-        """A mapping of the pages that hold these bytes, and where in it they start; None if they must be read."""
-        descriptor, lead = self.open(), offset % mmap.ALLOCATIONGRANULARITY
+        """Maps the pages that hold these bytes. Returns the mapping and their offset in it, or None if it cannot."""
+        descriptor = self.open()
+        lead = offset % mmap.ALLOCATIONGRANULARITY
         try:
             return mmap.mmap(descriptor, lead + size, access=mmap.ACCESS_READ, offset=offset - lead), lead
         except ValueError:
             raise self.changed("shrank") from None
         except OSError:
-            # File systems without mappings refuse with all sorts of errors, and a read shows any real one again.
+            # File systems that cannot map refuse with all sorts of errors. The caller then reads instead, which brings
+            # up any real error again.
             return None

@@ -1,8 +1,9 @@
-"""Several sources as one."""
+"""Joining several sources into one, for `--concat` and `--stack`."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from tensorcli.arrays import Box, Dims, box_shape, promoted, whole
 from tensorcli.engine.strided import Strided
@@ -13,18 +14,18 @@ from tensorcli.formats.read.stream import spooled
 from tensorcli.formats.read.views import View, copy_exactly
 from tensorcli.formats.source import Source
 
-# Parts of a box stay open for the next box, as reopening costs a chunk index or a restarted stream.
+# This many parts stay open from one read to the next. Reopening one means listing its chunks or inflating it again.
 _MAX_OPEN = 16
 
 
-class OpenParts:
-    """Keeps few of many sources open."""
+class _OpenParts:
+    """Tracks which parts of a join stay open, so that joining thousands of files takes few descriptors."""
 
     def __init__(self) -> None:
         self._open: list[Source] = []
 
     def keep_only(self, parts: Sequence[Source]) -> None:
-        """Closes what the coming read does not use."""
+        """Closes the open parts that the coming read, which uses `parts`, does not keep."""
         kept = list(parts[:_MAX_OPEN])
         for part in self._open:
             if part not in kept:
@@ -32,6 +33,7 @@ class OpenParts:
         self._open = kept
 
     def done_with(self, part: Source) -> None:
+        """Call it once a part's values have been copied. It closes the part unless that is one of those kept open."""
         part.verify()
         if part not in self._open:
             part.close()
@@ -41,23 +43,32 @@ class OpenParts:
             part.verify()
 
 
+class _Share(NamedTuple):
+    """What one part contributes to a box, along the joined axis."""
+
+    part: Source
+    in_part: range
+    in_box: range
+
+
 class _Joined(Source):
+    """Sources laid end to end along `axis`."""
+
     def __init__(self, parts: Sequence[Source], axis: int, dims: Dims) -> None:
         first = parts[0]
+        # Where each part starts on the joined axis, and then where the last one ends.
         self._starts = [0, *accumulate(part.shape[axis] for part in parts)]
         shape = (*first.shape[:axis], self._starts[-1], *first.shape[axis + 1 :])
         label = f"{first.label} and {len(parts) - 1} more" if len(parts) > 1 else first.label
         super().__init__(label, shape, promoted(*(part.dtype for part in parts)))
         check_shape(shape, label)
-        self._parts, self._axis = parts, axis
-        self._open, self._block = OpenParts(), Scratch()
-        self.dims, self.order = dims, first.order
-        self.cuts = tuple(
-            cuts.placed(zip(self._starts, (part.cuts[axis] for part in parts), strict=False), shape[axis])
-            if other == axis
-            else min((part.cuts[other] for part in parts), key=len)
-            for other in range(len(shape))
-        )
+        self._parts = parts
+        self._axis = axis
+        self._open = _OpenParts()
+        self._block = Scratch()
+        self.dims = dims
+        self.order = first.order
+        self.cuts = tuple(map(self._cuts_on, range(len(shape))))
         self.seams = {**first.seams, axis: sorted(set(self._starts))}
         self.origins = tuple(origin for part in parts for origin in part.origins)
         self.meaning = _meaning_of_all(parts)
@@ -66,34 +77,44 @@ class _Joined(Source):
         kinds = "; ".join(dict.fromkeys(part.storage for part in parts))
         self.storage = f"{len(parts)} joined on axis {axis}: {kinds}"
 
+    def _cuts_on(self, axis: int) -> Sequence[int]:
+        of_parts = [part.cuts[axis] for part in self._parts]
+        if axis == self._axis:
+            return cuts.placed(zip(self._starts, of_parts, strict=False), self.shape[axis])
+        # The parts may disagree. The one with the largest chunks has the most to lose from a cut in the wrong place.
+        return min(of_parts, key=len)
+
     def read(self, box: Box, threads: int) -> Strided:
-        shape, axis = box_shape(box), self._axis
+        shape = box_shape(box)
         if 0 in shape:
             return Strided.empty(shape, self.dtype)
+        axis = self._axis
         shares = self._shares(box[axis])
-        self._open.keep_only([part for part, _, _ in shares])
+        self._open.keep_only([share.part for share in shares])
         before, after = box[:axis], box[axis + 1 :]
-        part, span, _ = shares[0]
-        if len(shares) == 1 and part.dtype == self.dtype:
+        first = shares[0]
+        if len(shares) == 1 and first.part.dtype == self.dtype:
+            # One part has the whole box in the right type, so no copy is needed.
             self._block.release()
-            return part.read((*before, span, *after), threads)
+            return first.part.read((*before, first.in_part, *after), threads)
         block = self._block.values(shape, self.dtype, self.order)
-        for part, span, place in shares:
-            values = part.read((*before, span, *after), threads)
-            target = block.part((*whole(shape[:axis]), place, *whole(shape[axis + 1 :])))
+        for part, in_part, in_box in shares:
+            values = part.read((*before, in_part, *after), threads)
+            target = block.part((*whole(shape[:axis]), in_box, *whole(shape[axis + 1 :])))
             copy_exactly(target, values, part.label, "Convert the files to one type before joining")
             self._open.done_with(part)
         return block
 
-    def _shares(self, span: range) -> list[tuple[Source, range, range]]:
-        """Each part that `span` touches, the positions taken in it, and which members of `span` those are."""
-        shares, done = [], 0
+    def _shares(self, span: range) -> list[_Share]:
+        """Divides positions on the joined axis among the parts that hold them."""
+        shares = []
+        done = 0
         while done < len(span):
             number = bisect_right(self._starts, span[done]) - 1
             start = self._starts[number]
             end = overlap(span, start, self._starts[number + 1]).stop
-            local = range(span[done] - start, span[end - 1] - start + 1, span.step)
-            shares.append((self._parts[number], local, range(done, end)))
+            in_part = range(span[done] - start, span[end - 1] - start + 1, span.step)
+            shares.append(_Share(self._parts[number], in_part, in_box=range(done, end)))
             done = end
         return shares
 
@@ -101,17 +122,19 @@ class _Joined(Source):
         self._open.verify()
 
     def close(self) -> None:
-        self._open, self._block = OpenParts(), Scratch()
+        self._open = _OpenParts()
+        self._block.release()
         for part in self._parts:
             part.close()
 
 
 class _Layer(View):
-    """A source under a new first axis of length 1."""
+    """A source with a new first axis of length 1. Stacking joins such layers along that axis."""
 
     def __init__(self, inner: Source) -> None:
         super().__init__(inner, (1, *inner.shape), inner.dtype)
-        self.dims, self.cuts = (None, *inner.dims), (range(2), *inner.cuts)
+        self.dims = (None, *inner.dims)
+        self.cuts = (range(2), *inner.cuts)
         self.order = (0, *[axis + 1 for axis in inner.order])
         self.seams = {axis + 1: seams for axis, seams in inner.seams.items()}
 
@@ -142,7 +165,7 @@ def stacked(sources: Sequence[Source]) -> Source:
 
 
 def _meaning_of_all(parts: Sequence[Source]) -> dict[str, str]:
-    """Where the parts disagree, the whole has all their values, which equal no single one."""
+    """Merges the parts' attributes. Values that disagree are joined, as in "K and degC", so they match neither one."""
     values: dict[str, dict[str, None]] = {}
     for part in parts:
         for name, value in part.meaning.items():
@@ -151,7 +174,7 @@ def _meaning_of_all(parts: Sequence[Source]) -> dict[str, str]:
 
 
 def _reopenable(sources: Sequence[Source]) -> list[Source]:
-    """A join closes and reopens its parts, which a pipe does not survive."""
+    """Replaces each pipe with a temporary copy, because a join closes and reopens its parts."""
     return [spooled(source) if source.forward_only and not source.origins else source for source in sources]
 
 
@@ -163,13 +186,20 @@ def _mismatch(first: Source, other: Source, rule: str) -> TensorError:
 
 def _common_dims(sources: Sequence[Source]) -> Dims:
     """An axis takes its name from whichever sources name it, and they must agree."""
+    # For each named axis, the first source that names it.
     namers: dict[int, Source] = {}
     for source in sources:
         for axis, name in enumerate(source.dims):
-            if name is not None and (namer := namers.setdefault(axis, source)).dims[axis] != name:
-                first, other = (", ".join(name or "-" for name in each.dims) for each in (namer, source))
+            if name is None:
+                continue
+            namer = namers.setdefault(axis, source)
+            if namer.dims[axis] != name:
                 raise TensorError(
-                    f"cannot join {namer.label}, with dimensions ({first}), and {source.label}, with dimensions "
-                    f"({other}): the names must agree"
+                    f"cannot join {namer.label}, with dimensions ({_dims_text(namer)}), and {source.label}, "
+                    f"with dimensions ({_dims_text(source)}): the names must agree"
                 )
     return tuple(namers[axis].dims[axis] if axis in namers else None for axis in range(len(sources[0].shape)))
+
+
+def _dims_text(source: Source) -> str:
+    return ", ".join(name or "-" for name in source.dims)

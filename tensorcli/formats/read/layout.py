@@ -5,33 +5,48 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
-from tensorcli.arrays import MAX_RANK, Array, Box, DType, NumpyType, Shape, dense_strides, strides_of_part, whole
+from tensorcli.arrays import (
+    MAX_RANK,
+    Array,
+    Box,
+    DType,
+    NumpyType,
+    Shape,
+    ceil_div,
+    dense_strides,
+    strides_of_part,
+    whole,
+)
 from tensorcli.engine.memory import address_of, new_bytes
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 
 
 def check_shape(shape: Shape, label: str) -> None:
+    """Refuses a shape that has too many axes or values."""
     if len(shape) > MAX_RANK:
         raise TensorError(f"{label}: rank {len(shape)} is above the limit of {MAX_RANK}")
-    # At 8 bytes a value, NumPy can describe nothing larger, even with an empty axis.
+    # NumPy cannot describe a larger array of 8-byte values. It ignores empty axes when it checks that, and so do we.
     if prod(filter(None, shape)) >= 1 << 60:
         raise TensorError(f"{label}: shape {shape} is above the limit of 2^60 values; the file is probably damaged")
 
 
 def within(outer: Box, inner: Box) -> Box:
-    """The positions that `inner`, counted from the start of `outer`, stands for."""
+    """Translates `inner`, a box within the values of `outer`, to positions in the array that `outer` is part of."""
     return tuple(span[part.start : part.stop : part.step] for span, part in zip(outer, inner, strict=True))
 
 
 def overlap(span: range, start: int, stop: int) -> range:
-    """Which of `span`'s members, counted from its first, lie from `start` up to `stop`."""
-    first, last = (min(max(-((span.start - end) // span.step), 0), len(span)) for end in (start, stop))
-    return range(first, last)
+    """The indices into `span` of those of its positions that lie in `range(start, stop)`."""
+
+    def count_before(position: int) -> int:
+        return min(max(ceil_div(position - span.start, span.step), 0), len(span))
+
+    return range(count_before(start), count_before(stop))
 
 
 class ByteLayout(NamedTuple):
-    """Values at `offset` plus multiples of `strides`, in bytes, slowest axis first."""
+    """Where an array's values lie in a file or stream. `offset` and `strides` are in bytes, and the strides fall."""
 
     offset: int
     shape: Shape
@@ -48,7 +63,7 @@ class ByteLayout(NamedTuple):
 
     @property
     def span(self) -> int:
-        """The bytes from the first value through the last. There must be a value."""
+        """The number of bytes from the first value through the last, gaps included. The shape must not be empty."""
         return self.itemsize + sum([(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)])
 
     def part(self, box: Box) -> "ByteLayout":
@@ -56,31 +71,41 @@ class ByteLayout(NamedTuple):
         return ByteLayout(self.offset + offset, tuple(map(len, box)), strides, self.itemsize)
 
     def view(self, buffer: Any, start: int, dtype: DType) -> Strided:
-        """The values in a buffer of bytes, where the first one is at `start`. There must be a value."""
+        """A view of the values in `buffer`, with the first at byte `start`. The shape must not be empty."""
         if start + self.span > len(buffer):
             raise ValueError(f"{self} does not fit in {len(buffer)} bytes")
         return Strided(buffer, address_of(buffer) + start, dtype, self.shape, self.strides)
 
     def pieces(self, limit: int) -> Iterator[Box]:
-        """Boxes that tile the shape in storage order, each with a span of at most `limit` bytes or one value."""
+        """Splits the shape into boxes, in storage order. Each spans at most `limit` bytes, or is a single value."""
         if 0 in self.shape:
             return
-        inner = self.itemsize
+        # The span of the axes after `axis`, which every piece takes whole.
+        inner_span = self.itemsize
         for axis in reversed(range(len(self.shape))):
-            length, stride = self.shape[axis], self.strides[axis]
-            if length > 1 and inner + (length - 1) * stride > limit:
-                count, rest = max(0, limit - inner) // stride + 1, whole(self.shape[axis + 1 :])
-                for position in product(*whole(self.shape[:axis])):
-                    lead = [range(at, at + 1) for at in position]
-                    for start in range(0, length, count):
-                        yield (*lead, range(start, min(start + count, length)), *rest)
+            length = self.shape[axis]
+            stride = self.strides[axis]
+            if length > 1 and inner_span + (length - 1) * stride > limit:
+                yield from self._split(axis, count=max(0, limit - inner_span) // stride + 1)
                 return
-            inner += (length - 1) * stride
+            inner_span += (length - 1) * stride
         yield whole(self.shape)
+
+    def _split(self, axis: int, count: int) -> Iterator[Box]:
+        """Boxes with one position on each axis before `axis`, up to `count` on `axis`, and all on the later axes."""
+        length = self.shape[axis]
+        after = whole(self.shape[axis + 1 :])
+        for position in product(*whole(self.shape[:axis])):
+            before = [range(at, at + 1) for at in position]
+            for start in range(0, length, count):
+                yield (*before, range(start, min(start + count, length)), *after)
 
 
 class Scratch:
-    """Memory that is used again and again, as fresh pages cost more than filling them does. Copies start empty."""
+    """A buffer that is reused from one read to the next, since getting fresh pages costs more than filling them.
+
+    Each request invalidates what the one before returned. A pickled copy starts empty.
+    """
 
     _memory: memoryview | None = None
 

@@ -18,7 +18,11 @@ def type_with_missing(dtype: DType, decoding: Decoding) -> DType:
 
 
 def copy_marking_missing(target: Array, values: Array, missing: Array | None, label: str, fix: str) -> None:
-    """Fills `target`, whose type is `type_with_missing` that of `values`. `fix` ends a message about rounding."""
+    """Copies `values` to `target`, and marks the cells where `missing` is true.
+
+    The type of `target` is what `type_with_missing` gives for that of `values`. `fix` is the advice that ends the error
+    message if a value cannot be held exactly.
+    """
     if values.dtype.kind == "f" or values.itemsize < 8:
         np.copyto(target, values)
     else:
@@ -35,6 +39,8 @@ def copy_marking_missing(target: Array, values: Array, missing: Array | None, la
 
 
 class _Complete(View):
+    """Passes values through, and raises on reading a missing cell."""
+
     def __init__(self, inner: Source) -> None:
         super().__init__(inner, inner.shape, inner.dtype)
         self.marks_missing = False
@@ -50,5 +56,5 @@ class _Complete(View):
 
 
 def refusing_markers(source: Source) -> Source:
-    """For a job that would take the marker of a missing cell for a number: reading such a cell is an error."""
+    """Makes it an error to read a missing marker. It is for jobs that would mistake the marker for a number."""
     return _Complete(source) if source.has_missing_marker else source

@@ -1,4 +1,7 @@
-"""The .npy format."""
+"""Reading the .npy format: a header that gives the shape, type and order, followed by the raw values.
+
+The header code also serves .npz members and pipes, each of which supplies its own `OpenStored`.
+"""
 
 import ast
 import re
@@ -19,24 +22,31 @@ from tensorcli.formats.source import Origin, Source
 if TYPE_CHECKING:
     from tensorcli.formats.read.cells import Cells
 
-# Gives the bytes after the header as an array of this shape and type, in C order.
+# Opens the bytes that follow the header as a C-order array of the given shape and type.
 OpenStored = Callable[[Shape, DType], Source]
 
 MAGIC = b"\x93NUMPY"
-# The magic, the version and the longer form of the header's length.
+# The magic is followed by the major and minor version, a byte each, and then by the length of the header's text.
+_VERSION_AT = 6
+_LENGTH_AT = 8
+# Enough bytes to hold that length, which takes 2 bytes in version 1 and 4 in later versions.
 PREFIX_SIZE = 12
 MAX_HEADER_SIZE = 1 << 16
 
 
 class Header(NamedTuple):
+    """A parsed .npy header."""
+
+    # The header's size in bytes, which is also the offset of the values.
     size: int
     shape: Shape
-    # It may be one that is not supported.
+    # A NumPy type if it is unsupported, or spelled in an unusual way.
     dtype: "DType | NumpyType"
     fortran_order: bool
 
     @property
     def stored_shape(self) -> Shape:
+        """The shape of the stored values when read in C order. For Fortran order, that is the transpose."""
         return self.shape[::-1] if self.fortran_order else self.shape
 
     @property
@@ -44,14 +54,22 @@ class Header(NamedTuple):
         return prod(self.shape) * self.dtype.itemsize
 
     def source(self, label: str, open_stored: OpenStored) -> Source:
+        """Opens the array that this header describes, or raises if it is not supported."""
         dtype = stored_type(self.dtype, label)
         check_shape(self.shape, label)
         stored = open_stored(self.stored_shape, dtype)
         return with_axes_reversed(stored) if self.fortran_order else stored
 
     def entry(self, name: str | None, label: str, open_stored: OpenStored) -> Entry:
-        dims = (None,) * len(self.shape)
-        entry = Entry(name, self.shape, type_name(self.dtype), dims, None, "", self.nbytes, self.nbytes)
+        """Describes the array for a listing. Unlike `source`, it records a problem instead of raising it."""
+        entry = Entry(
+            name,
+            shape=self.shape,
+            dtype=type_name(self.dtype),
+            dims=(None,) * len(self.shape),
+            nbytes=self.nbytes,
+            stored_nbytes=self.nbytes,
+        )
         try:
             return entry._replace(source=self.source(label, open_stored))
         except TensorError as error:
@@ -61,6 +79,7 @@ class Header(NamedTuple):
             return entry.refused(label, error)
 
     def _cells(self, label: str, open_stored: OpenStored, dtype: NumpyType) -> "Cells":
+        """Opens values of an unsupported type as bytes, with an extra last axis for the bytes of each value."""
         from tensorcli.formats.read.cells import ByteCells
 
         check_shape(self.shape, label)
@@ -72,44 +91,47 @@ class Header(NamedTuple):
 
 
 def _text_start(head: bytes) -> int:
-    return 10 if head[6] == 1 else 12
+    return _LENGTH_AT + (2 if head[_VERSION_AT] == 1 else 4)
 
 
 def header_size(head: bytes, label: str) -> int:
-    """Where the values start, given at least PREFIX_SIZE bytes."""
+    """The size of the whole header, worked out from `head`, the first PREFIX_SIZE or more bytes of the file."""
     if len(head) < PREFIX_SIZE:
         raise truncated(label, PREFIX_SIZE, len(head))
-    if head[6] not in (1, 2, 3):
-        raise TensorError(f"{label}: .npy version {head[6]}.{head[7]} is not supported, only 1.0 to 3.0")
+    major, minor = head[_VERSION_AT:_LENGTH_AT]
+    if major not in (1, 2, 3):
+        raise TensorError(f"{label}: .npy version {major}.{minor} is not supported, only 1.0 to 3.0")
     start = _text_start(head)
-    size = start + int.from_bytes(head[8:start], "little")
+    size = start + int.from_bytes(head[_LENGTH_AT:start], "little")
     if not PREFIX_SIZE <= size <= MAX_HEADER_SIZE:
         raise TensorError(f"{label}: the .npy header claims {size:,} bytes; the limit is {MAX_HEADER_SIZE:,}")
     return size
 
 
 def parse_header(head: bytes, label: str) -> Header:
+    """`head` is the start of the file, and may go on past the header."""
     size = header_size(head, label)
     if len(head) < size:
         raise truncated(label, size, len(head))
     try:
         return _parse(head[:size])
     except (ValueError, TypeError, KeyError, SyntaxError, OverflowError, RecursionError, MemoryError):
-        # Python's parser also gives MemoryError for brackets that nest too deep.
+        # MemoryError need not mean a shortage: Python's parser also raises it for brackets that nest too deep.
         if lack := present_shortage():
             raise ShortageError(f"{label}: {lack}") from None
         raise TensorError(f"{label}: the .npy header is damaged. Copy or write the file again") from None
 
 
-# Shards mostly share one header.
+# The files of a batch usually have identical headers, so each distinct one is parsed once.
 @lru_cache(maxsize=256)
 def _parse(header: bytes) -> Header:
-    text = header[_text_start(header) :].decode("utf-8" if header[6] == 3 else "latin-1")
+    text = header[_text_start(header) :].decode("utf-8" if header[_VERSION_AT] == 3 else "latin-1")
     if "L" in text:
         # Python 2 wrote its long integers as `5L`.
         text = re.sub(r"\b(\d+)L\b", r"\1", text)
     fields = ast.literal_eval(text)
-    shape, fortran_order = fields["shape"], fields["fortran_order"]
+    shape = fields["shape"]
+    fortran_order = fields["fortran_order"]
     lengths_valid = type(shape) is tuple and all(type(length) is int and 0 <= length < 1 << 63 for length in shape)
     if not lengths_valid or type(fortran_order) is not bool:
         raise ValueError(text)
@@ -117,6 +139,7 @@ def _parse(header: bytes) -> Header:
 
 
 def _described_type(descr: Any) -> "DType | NumpyType":
+    """The type that a header's `descr` names. Only unusual ones need NumPy to be imported."""
     if isinstance(descr, str) and descr in BY_DESCR:
         return BY_DESCR[descr]
     from numpy.lib.format import descr_to_dtype
@@ -125,6 +148,8 @@ def _described_type(descr: Any) -> "DType | NumpyType":
 
 
 class NpyFile:
+    """A .npy file as a container of one unnamed array. `head` is the first bytes of the file."""
+
     def __init__(self, file: InputFile, head: bytes) -> None:
         size = header_size(head, file.label)
         self._file = file

@@ -17,13 +17,14 @@ from tensorcli.formats.read.files import InputFile, truncated, unreadable
 from tensorcli.formats.read.stream import StreamSource
 from tensorcli.formats.source import Origin, Source, member_path
 
-_PIECE = 1 << 18
+_READ_BYTES = 1 << 18
 # The signature, then the lengths of the name and the extra field that lie between this header and the data.
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _ENCRYPTED = 1
+# Deflate cannot shrink anything by more than this factor, so a member that claims more is damaged.
 _MAX_DEFLATE_RATIO = 1032
-# From this size on, libdeflate's faster CRC repays its import.
-_LARGE = 16 << 20
+# From this size on, libdeflate's faster CRC saves more time than importing it takes.
+_FAST_CRC_BYTES = 16 << 20
 
 
 def _damaged(label: str, cause: object) -> TensorError:
@@ -39,26 +40,35 @@ class _Member:
         local = file.read(max(0, info.header_offset), _LOCAL_HEADER.size)
         if len(local) < _LOCAL_HEADER.size or not local.startswith(b"PK\x03\x04"):
             raise _damaged(label, "the member is not where the directory says")
-        self.label, self.file = label, file.copy()
-        self.offset: int = info.header_offset + len(local) + sum(_LOCAL_HEADER.unpack(local)[1:])
+        _signature, name_size, extra_size = _LOCAL_HEADER.unpack(local)
+        self.label = label
+        self.file = file.copy()
+        # Where the stored bytes start in the archive.
+        self.offset: int = info.header_offset + len(local) + name_size + extra_size
         self.deflated = info.compress_type == zipfile.ZIP_DEFLATED
-        self.size, self._stored_size, self._crc = info.file_size, info.compress_size, info.CRC
+        self.size = info.file_size
+        self._stored_size = info.compress_size
+        self._crc = info.CRC
         if self.offset + self._stored_size > file.size:
             raise truncated(label, self.offset + self._stored_size, file.size)
         if self.size > self._stored_size * (_MAX_DEFLATE_RATIO if self.deflated else 1):
             raise _damaged(label, f"{self._stored_size:,} stored bytes cannot hold {self.size:,}")
 
-    def contents(self, piece_size: int) -> Iterator[bytes]:
+    def contents(self, read_size: int) -> Iterator[bytes]:
+        """Yields the member's bytes, inflated if need be, reading `read_size` stored bytes at a time."""
         inflater = zlib.decompressobj(-zlib.MAX_WBITS)
         end = self.offset + self._stored_size
         try:
-            for offset in range(self.offset, end, piece_size):
-                stored = self.file.read(offset, min(piece_size, end - offset))
+            for offset in range(self.offset, end, read_size):
+                stored = self.file.read(offset, min(read_size, end - offset))
                 if not self.deflated:
                     yield stored
                     continue
-                while not inflater.eof and (piece := inflater.decompress(stored, 4 * piece_size)):
-                    yield piece
+                while not inflater.eof:
+                    inflated = inflater.decompress(stored, 4 * read_size)
+                    if not inflated:
+                        break
+                    yield inflated
                     stored = inflater.unconsumed_tail
         except zlib.error as error:
             raise _damaged(self.label, error) from None
@@ -66,17 +76,17 @@ class _Member:
     def head(self) -> bytes:
         """Enough bytes to hold the .npy header, if the member has one."""
         head = b""
-        for piece in self.contents(1024):
-            head += piece
-            if len(head) >= npy.PREFIX_SIZE and (
-                not head.startswith(npy.MAGIC) or len(head) >= npy.header_size(head, self.label)
-            ):
+        for data in self.contents(1024):
+            head += data
+            if len(head) < npy.PREFIX_SIZE:
+                continue
+            if not head.startswith(npy.MAGIC) or len(head) >= npy.header_size(head, self.label):
                 break
         self.file.close()
         return head
 
     def extend_crc(self, crc: int, data: Any) -> int:
-        if self.size < _LARGE:
+        if self.size < _FAST_CRC_BYTES:
             return zlib.crc32(data, crc)
         import imagecodecs
 
@@ -84,21 +94,26 @@ class _Member:
 
     def check_crc(self, crc: int) -> None:
         if crc != self._crc:
+            # If the file has changed, that is the cause to report.
             self.file.verify()
             raise _damaged(self.label, "the CRC-32 checksum does not match")
 
 
 class _InflatingFeed:
-    def __init__(self, member: _Member, header_size: int) -> None:
-        self._member, self._header_size = member, header_size
+    """A `Feed` of the values in a deflated member. It skips the .npy header, and checks the CRC at the end."""
 
-    def pieces(self) -> Iterator[memoryview]:
-        crc, position = 0, 0
-        for piece in self._member.contents(_PIECE):
+    def __init__(self, member: _Member, header_size: int) -> None:
+        self._member = member
+        self._header_size = header_size
+
+    def buffers(self) -> Iterator[memoryview]:
+        crc = 0
+        position = 0
+        for data in self._member.contents(_READ_BYTES):
             self._member.file.verify()
-            crc = self._member.extend_crc(crc, piece)
-            yield memoryview(piece)[max(0, self._header_size - position) :]
-            position += len(piece)
+            crc = self._member.extend_crc(crc, data)
+            yield memoryview(data)[max(0, self._header_size - position) :]
+            position += len(data)
             if position > self._member.size:
                 break
         self._member.check_crc(crc)
@@ -108,25 +123,32 @@ class _InflatingFeed:
 
 
 class _StoredSource(ContiguousSource):
-    """Checks the CRC when reads cover the member from end to end, in order."""
+    """An uncompressed member. Its CRC is checked only if the reads cover it from start to end, in order."""
 
     def __init__(self, member: _Member, header: bytes, shape: Shape, dtype: DType) -> None:
         super().__init__(member.label, member.file, member.offset + len(header), shape, dtype)
         self._member = member
-        self._crc, self._checked = zlib.crc32(header), self._layout.offset
+        # The CRC of the member's bytes up to the offset `_checked` in the archive.
+        self._crc = zlib.crc32(header)
+        self._checked = self._layout.offset
 
     def read(self, box: Box, threads: int) -> Strided:
-        values, layout = super().read(box, threads), self._layout.part(box)
-        start, end = layout.offset, layout.offset + layout.nbytes
+        values = super().read(box, threads)
+        layout = self._layout.part(box)
+        start = layout.offset
+        end = start + layout.nbytes
         if start <= self._checked < end and layout.span == layout.nbytes:
             crc = self._member.extend_crc(self._crc, values.bytes()[self._checked - start :])
             if end == self._member.offset + self._member.size:
                 self._member.check_crc(crc)
-            self._crc, self._checked = crc, end
+            self._crc = crc
+            self._checked = end
         return values
 
 
 class NpzFile:
+    """A .npz file as a container of arrays. Each is named after its member, without the ".npy"."""
+
     def __init__(self, file: InputFile) -> None:
         self._file = file
         try:
@@ -148,7 +170,8 @@ class NpzFile:
             )
 
     def source(self, name: str | None) -> Source:
-        entries, label = self.entries(name), self._file.label
+        entries = self.entries(name)
+        label = self._file.label
         numeric = [str(entry.name) for entry in entries if entry.source]
         # A member too damaged to show its type may be the one that was meant.
         numeric += [str(entry.name) for entry in entries if not entry.source and self._may_be_numeric(entry)]
@@ -163,7 +186,10 @@ class NpzFile:
         return [self._entry(each) for each in self._selected(name or "")]
 
     def _selected(self, name: str) -> list[str]:
-        """The member of this name, or else those under it as a folder. Slashes count only to tell members apart."""
+        """The member called `name`, or else all those in the folder called `name`.
+
+        An exact match wins. Failing that, stray slashes and a ".npy" ending are ignored.
+        """
         if name in self._members:
             return [name]
         path = member_path(name)
@@ -177,7 +203,8 @@ class NpzFile:
         return selected
 
     def _entry(self, name: str) -> Entry:
-        info, label = self._members[name], f"{self._file.label}:{name}"
+        info = self._members[name]
+        label = f"{self._file.label}:{name}"
         try:
             member = _Member(label, self._file, info)
             head = member.head()

@@ -1,4 +1,4 @@
-"""From `FILE`, `FILE:NAME` or `-` to a source. Each format's module is imported when a file needs it."""
+"""Opens an input that is given as `FILE`, `FILE:NAME` or `-`. A format's module is imported only when needed."""
 
 import os
 import stat
@@ -14,21 +14,28 @@ from tensorcli.formats.read.catalog import Entry
 from tensorcli.formats.read.files import InputFile, unreadable
 from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
 
-# Enough to tell the format, and for any usual .npy header.
+# Enough bytes to recognize the format, and to hold any usual .npy header.
 _HEAD_SIZE = 512
 
 
 class _Container(Protocol):
-    def source(self, name: str | None) -> Source: ...
+    """An opened input of any format, which holds one or more arrays."""
 
-    def entries(self, name: str | None) -> list[Entry]: ...
+    def source(self, name: str | None) -> Source:
+        """Opens the array called `name`, or the only numeric array if there is no name."""
+
+    def entries(self, name: str | None) -> list[Entry]:
+        """Lists the arrays at or under `name`, or all of them if there is no name."""
 
 
 class _Pipe:
+    """A .npy stream as a container of one array. If the pipe is `owned`, closing the source closes it."""
+
     def __init__(self, label: str, pipe: BufferedReader, owned: bool) -> None:
         from tensorcli.formats.read.pipes import pipe_entry
 
-        self._label, self._entry = label, pipe_entry(label, pipe, owned)
+        self._label = label
+        self._entry = pipe_entry(label, pipe, owned)
 
     def source(self, name: str | None) -> Source:
         return self._entry.opened(self._label)
@@ -38,26 +45,27 @@ class _Pipe:
 
 
 def open_source(spec: str, *, dataset: str | None = None, decoding: Decoding = DEFAULT_DECODING) -> Source:
-    """The array that `spec` names; failing that `dataset`; failing that the file's only numeric array."""
+    """Opens the array that `spec` names. If it names only a file, opens `dataset` or else the only numeric array."""
     path, name = split_spec(spec)
     with _opened(path, name, decoding) as container:
         return container.source(name or dataset)
 
 
 def list_arrays(spec: str, *, dataset: str | None = None, decoding: Decoding = DEFAULT_DECODING) -> list[Entry]:
-    """Every array in the file, or the array or group that `spec` names, or failing that `dataset`."""
+    """Lists the array or group that `spec` names. If it names only a file, lists `dataset` or else every array."""
     path, name = split_spec(spec)
     with _opened(path, name, decoding) as container:
         return container.entries(name or dataset)
 
 
 def split_spec(spec: str) -> tuple[str, str | None]:
-    """The path and the name after it. The longest path that exists wins, since either may hold colons."""
+    """Splits `FILE:NAME` into the path and the name. Either may hold colons, so the longest path that exists wins."""
     end = len(spec) if ":" in spec else 0
     while end > 0:
         if os.path.exists(spec[:end]):
             return spec[:end], spec[end + 1 :] or None
         end = spec.rfind(":", 0, end)
+    # No such file exists. Guess at the split, so that the error names the right path.
     path, colon, name = spec.rpartition(":")
     return (path, name or None) if colon and path and "://" not in spec else (spec, None)
 
@@ -73,6 +81,7 @@ def _opened(path: str, name: str | None, decoding: Decoding) -> Iterator[_Contai
 
 
 def _open(path: str, name: str | None, decoding: Decoding) -> tuple[_Container, InputFile | None]:
+    """Returns the container, and the file to close afterwards unless the input is a stream."""
     if path == "-":
         if sys.stdin is None:
             raise TensorError("standard input is closed. Pipe a .npy stream in, or name a file")
@@ -98,6 +107,7 @@ def _open(path: str, name: str | None, decoding: Decoding) -> tuple[_Container, 
 
 
 def _container(file: InputFile, name: str | None, decoding: Decoding) -> _Container:
+    """Chooses the format by the file's first bytes, whatever its extension."""
     head = file.read(0, _HEAD_SIZE)
     if head.startswith(npy.MAGIC):
         _refuse_name(file.label, name)

@@ -9,10 +9,10 @@ Task = TypeVar("Task")
 
 
 def run_tasks(work: Callable[[Task, int], None], tasks: Iterable[Task], threads: int) -> None:
-    """Calls `work(task, slot)` for each task. The slot, from 0 to `threads` - 1, is the task's alone while it runs.
+    """Calls `work(task, slot)` for each task, on up to `threads` threads.
 
-    A failure or Ctrl-C cancels the tasks that have not started. No thread outlives the call, which leaves a fork
-    nothing to break.
+    `slot` is a number below `threads` that no other running task has, so it can select a scratch buffer. A failure or
+    Ctrl-C cancels the tasks that have not started. No thread outlives the call, so it is safe to fork afterwards.
     """
     tasks = list(tasks)
     if threads == 1 or len(tasks) < 2:
@@ -20,7 +20,7 @@ def run_tasks(work: Callable[[Task, int], None], tasks: Iterable[Task], threads:
             work(task, 0)
         return
 
-    # These load the logging package, which a small job does without.
+    # Imported here because the thread pool loads the logging package, which would slow the start of small jobs.
     from concurrent.futures import ThreadPoolExecutor
     from queue import SimpleQueue
 

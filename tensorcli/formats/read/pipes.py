@@ -15,11 +15,14 @@ from tensorcli.formats.read.files import truncated, unreadable
 from tensorcli.formats.read.signatures import unsupported_stream
 from tensorcli.formats.read.stream import StreamSource
 
-_PIECE = 1 << 20
+_BUFFER_BYTES = 1 << 20
 
 
 def _read_some(pipe: BufferedReader, buffer: memoryview) -> int:
-    """Waits for data even on a non-blocking pipe, whose flag other processes share and rely on. 0 means the end."""
+    """Reads at least one byte and returns the count, or 0 at the end of the stream.
+
+    It waits for data even if the pipe is non-blocking. Other processes share that flag, so it must not be cleared.
+    """
     while (count := pipe.readinto(buffer)) is None:
         with selectors.PollSelector() as selector:
             selector.register(pipe, selectors.EVENT_READ)
@@ -28,45 +31,55 @@ def _read_some(pipe: BufferedReader, buffer: memoryview) -> int:
 
 
 def _read(pipe: BufferedReader, size: int) -> bytes:
-    """Fewer than `size` bytes only at the end."""
+    """Reads `size` bytes, or fewer if the stream ends first."""
     buffer = memoryview(bytearray(size))
     filled = 0
-    while filled < size and (count := _read_some(pipe, buffer[filled:])):
+    while filled < size:
+        count = _read_some(pipe, buffer[filled:])
+        if not count:
+            break
         filled += count
     return bytes(buffer[:filled])
 
 
 class _PipeFeed:
+    """A `Feed` of the next `size` bytes of a pipe, whose .npy header has been read already."""
+
     def __init__(self, label: str, pipe: BufferedReader, size: int, owned: bool) -> None:
-        self._label, self._pipe, self._size, self._owned = label, pipe, size, owned
+        self._label = label
+        self._pipe = pipe
+        self._size = size
+        self._owned = owned
         self._left = size
-        self._started = self._ended = False
+        self._started = False
+        self._ended = False
 
     def __reduce__(self) -> NoReturn:
         raise TensorError(f"{self._label}: another process cannot read this stream. Save it to a file first")
 
-    def pieces(self) -> Iterator[memoryview]:
+    def buffers(self) -> Iterator[memoryview]:
         if self._started:
             raise TensorError(f"{self._label}: a stream can be read only once. Save it to a file first")
         return self._rest()
 
     def _rest(self) -> Iterator[memoryview]:
         self._started = True
-        buffer = memoryview(bytearray(min(_PIECE, self._left)))
+        buffer = memoryview(bytearray(min(_BUFFER_BYTES, self._left)))
         while self._left:
             try:
                 count = _read_some(self._pipe, buffer[: self._left])
             except OSError as error:
                 raise unreadable(self._label, error) from None
             if not count:
-                present, self._left = self._size - self._left, 0
+                present = self._size - self._left
+                self._left = 0
                 raise truncated(self._label, self._size, present)
             self._left -= count
             yield buffer[:count]
         self._refuse_another_array()
 
     def _refuse_another_array(self) -> None:
-        """After `cat *.npy`, a result for the first array would pass for that of all."""
+        """Raises if a second array follows, as after `cat *.npy`. The first one's result would pass for that of all."""
         if self._ended:
             return
         self._ended = True
@@ -83,23 +96,28 @@ class _PipeFeed:
                 for _ in self._rest():
                     pass
         finally:
-            self._started, self._ended, self._left = True, True, 0
+            self._started = True
+            self._ended = True
+            self._left = 0
             if self._owned:
                 self._pipe.close()
 
 
 def pipe_entry(label: str, pipe: BufferedReader, owned: bool) -> Entry:
+    """Reads the .npy header from a pipe, and leaves the values for the entry's source to read."""
     if pipe.isatty():
         raise TensorError(f"{label} is a terminal. Pipe a .npy stream in, or name a file")
     if sys.platform == "linux":
-        # With the default 64 KiB, both ends spend their time waking each other. Anything but a pipe refuses.
+        # With the default buffer of 64 KiB, both ends spend their time waking each other. The call fails harmlessly on
+        # anything but a pipe.
         with contextlib.suppress(OSError):
-            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIECE)
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _BUFFER_BYTES)
     try:
         head = _read(pipe, npy.PREFIX_SIZE)
         if not head.startswith(npy.MAGIC):
             raise unsupported_stream(label, head)
-        header = npy.parse_header(head + _read(pipe, npy.header_size(head, label) - len(head)), label)
+        head += _read(pipe, npy.header_size(head, label) - len(head))
+        header = npy.parse_header(head, label)
     except OSError as error:
         raise unreadable(label, error) from None
     feed = _PipeFeed(label, pipe, header.nbytes, owned)

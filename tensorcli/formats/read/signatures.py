@@ -6,6 +6,7 @@ from tensorcli.formats.read.files import InputFile
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _SAVE_AS_NPY = "Load it in Python and save the array with numpy.save"
+# Formats that users may try by mistake: the bytes that each can start with, and what to say about it.
 _NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
     ((b"CDF\x01", b"CDF\x02", b"CDF\x05"), "a NetCDF-3 file. Convert it with `nccopy -k nc4 IN OUT`"),
     ((b"MATLAB 5.0",), "a MATLAB v5 file (as -v6 and -v7 write). Save it again with `save(..., '-v7.3')`"),
@@ -37,6 +38,7 @@ def is_hdf5(file: InputFile) -> bool:
 
 
 def unsupported(label: str, head: bytes) -> TensorError:
+    """The error for a file that cannot be read. It names the format if the first bytes, `head`, give that away."""
     if not head:
         return TensorError(f"{label} is empty. Check the step that should have written it")
     for magics, description in _NEAR_MISSES:

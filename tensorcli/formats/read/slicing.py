@@ -25,18 +25,21 @@ class Shaped(Protocol):
 
 
 class _Sliced(View):
-    """`spans` holds the positions taken on each inner axis; `axes` the inner axis behind each new one, if any."""
+    """A slice of `inner`. See `bind` for `spans` and `axes`."""
 
     def __init__(self, inner: Source, spans: list[range], axes: list[int | None]) -> None:
         super().__init__(inner, tuple(1 if axis is None else len(spans[axis]) for axis in axes), inner.dtype)
         check_shape(self.shape, self.label)
-        self._spans, self._axes = spans, axes
+        self._spans = spans
+        self._axes = axes
+        # For each inner axis that the slice keeps, its number in the slice.
         places = {axis: place for place, axis in enumerate(axes) if axis is not None}
         added = [place for place, axis in enumerate(axes) if axis is None]
         self.dims = tuple(None if axis is None else inner.dims[axis] for axis in axes)
         self.order = (*added, *(places[axis] for axis in inner.order if axis in places))
         self.cuts = tuple(range(2) if axis is None else cuts.taken(inner.cuts[axis], spans[axis]) for axis in axes)
-        self.seams = {places[axis]: cuts.taken(at, spans[axis]) for axis, at in inner.seams.items() if axis in places}
+        kept_seams = inner.seams.keys() & places.keys()
+        self.seams = {places[axis]: cuts.taken(inner.seams[axis], spans[axis]) for axis in kept_seams}
 
     def read(self, box: Box, threads: int) -> Strided:
         shape = box_shape(box)
@@ -48,7 +51,10 @@ class _Sliced(View):
 
 
 def spans_under(box: Box, spans: Sequence[range], axes: Sequence[int | None]) -> list[range]:
-    """The positions on each inner axis that lie under `box` of the slice. `spans` and `axes` are from `bind`."""
+    """Translates a box of the slice to positions on each axis of the inner array.
+
+    `spans` and `axes` are from `bind`.
+    """
     under = list(spans)
     for axis, part in zip(axes, box, strict=True):
         if axis is not None:
@@ -57,11 +63,12 @@ def spans_under(box: Box, spans: Sequence[range], axes: Sequence[int | None]) ->
 
 
 def flips(spans: Sequence[range]) -> Box:
-    """What turns the values at the spans' rising positions into those at the spans' own."""
+    """The index that reverses each axis whose span falls. It puts values read with `rising` in the order asked for."""
     return tuple(range(len(span))[:: -1 if span.step < 0 else 1] for span in spans)
 
 
 def rising(span: range) -> range:
+    """The same positions with a positive step, as a box needs."""
     if len(span) < 2:
         return range(span.start, span.start + len(span)) if span else range(0)
     return span if span.step > 0 else span[::-1]
@@ -75,11 +82,13 @@ def sliced(source: Source, selection: Selection) -> Source:
 
     from tensorcli.formats.read.stream import restreamed, spooled
 
-    # A stream keeps all bytes between a box's ends for the next box, so the slice is made a stream of its own.
+    # A stream holds every byte between a box's ends in memory, wanted or not. So the slice is read in small pieces and
+    # becomes a stream of its own, which has only the wanted values.
     forwards = [rising(span) for span in spans]
     stored = ByteLayout.dense(tuple(source.shape[axis] for axis in source.order), source.dtype.itemsize)
     spread = stored.part(tuple(forwards[axis] for axis in source.order))
     stream = restreamed(_Sliced(source, forwards, list(range(len(spans)))), spread)
+    # A stream cannot be read backwards, so that takes a temporary copy.
     backwards = any(len(span) > 1 and span.step < 0 for span in spans)
     return _Sliced(spooled(stream) if backwards else stream, list(flips(spans)), axes)
 
@@ -93,12 +102,17 @@ def spelled_out(source: Shaped, selection: Selection) -> tuple[int | slice | Non
     if selection.count(...) > 1:
         raise TensorError(f"{source.label}: a slice can hold only one '...'")
     gap = selection.index(...) if ... in selection else len(selection)
-    items = (*selection[:gap], *[slice(None)] * (rank - indexed), *selection[gap + 1 :])
+    skipped_axes = [slice(None)] * (rank - indexed)
+    items = (*selection[:gap], *skipped_axes, *selection[gap + 1 :])
     return tuple(item for item in items if item is not ...)
 
 
 def bind(source: Shaped, selection: Selection) -> tuple[list[range], list[int | None]]:
-    """The positions taken on each of the source's axes, and the source's axis, if any, behind each of the slice's."""
+    """Checks a selection against a source's shape, and returns `spans` and `axes`.
+
+    `spans` has the positions taken on each axis of the source. `axes` has, for each axis of the slice, the axis of the
+    source that it shows, or None for an axis that the selection adds.
+    """
     spans: list[range] = []
     axes: list[int | None] = []
     for item in spelled_out(source, selection):
@@ -112,8 +126,10 @@ def bind(source: Shaped, selection: Selection) -> tuple[list[range], list[int | 
 
 
 def _positions(source: Shaped, axis: int, item: int | slice) -> range:
-    length, name = source.shape[axis], source.dims[axis]
-    where = f"axis {axis}{f' ({name})' if name else ''}, of length {length}"
+    length = source.shape[axis]
+    name = source.dims[axis]
+    named_axis = f"axis {axis} ({name})" if name else f"axis {axis}"
+    where = f"{named_axis}, of length {length}"
     if isinstance(item, slice):
         if item.step == 0:
             raise TensorError(f"{source.label}: the slice has a step of 0 on {where}")

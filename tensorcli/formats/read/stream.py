@@ -15,24 +15,27 @@ from tensorcli.formats.read.layout import ByteLayout
 from tensorcli.formats.read.views import transposed
 from tensorcli.formats.source import Source
 
-# The span of each read when one stream is made from another.
-_PIECE = 4 << 20
-# A span up to this is held in memory however little of it the box takes.
+# How much of a stream is read at a time to make another stream or a temporary file.
+_COPY_BYTES = 4 << 20
+# A box whose span is at most this many bytes is served from memory, however few of them it needs.
 _MAX_SLACK = 16 << 20
 
 
 class Feed(Protocol):
-    def pieces(self) -> Iterator[memoryview]:
-        """The bytes of the values, from the first. Each piece is valid until the next is asked for."""
+    """Supplies the bytes of a stream."""
+
+    def buffers(self) -> Iterator[memoryview]:
+        """Yields the bytes of the values, starting from the first. Each buffer is valid until the next is asked for."""
 
     def close(self) -> None: ...
 
 
 class StreamSource(Source):
-    """Holds the bytes from the start of the latest box on, so that the next box may overlap it.
+    """An array whose bytes come from a `Feed`, in C order.
 
-    A box that is too thin for that, or any box once `forward_only` is switched off, sends the rest of the stream to a
-    temporary file.
+    It keeps the bytes from the start of the latest box onwards, so the next box may overlap that one. If a box is too
+    sparse to hold its whole span in memory, the rest of the stream is copied to a temporary file (the spool) and read
+    from there. With `forward_only` switched off, the first read spools the whole stream.
     """
 
     def __init__(self, label: str, feed: Feed, shape: Shape, dtype: "DType | NumpyType", storage: str) -> None:
@@ -44,7 +47,7 @@ class StreamSource(Source):
         self._layout = ByteLayout.dense(shape, dtype.itemsize)
         self._cursor: _Cursor | None = None
         self._spool: ContiguousSource | None = None
-        # Where in the stream the temporary file's bytes begin; a hole stands for those before.
+        # The offset in the stream at which spooling began. The temporary file has a hole before it.
         self._spool_start = 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -58,25 +61,27 @@ class StreamSource(Source):
             self._spool = None
             start = layout.offset if self.forward_only else 0
             if self._cursor is None or start < self._cursor.start:
-                self._cursor = _Cursor(self.label, self._feed.pieces(), self._layout.nbytes)
+                self._cursor = _Cursor(self.label, self._feed.buffers(), self._layout.nbytes)
             if self.forward_only and layout.span <= max(2 * layout.nbytes, _MAX_SLACK):
                 return layout.view(self._cursor.window(start, layout.span), 0, self._stored_type)
-            self._spool, self._spool_start = self._spill(self._cursor, start), start
+            self._spool = self._spool_rest(self._cursor, start)
+            self._spool_start = start
         return self._spool.read(box, threads)
 
-    def _spill(self, cursor: "_Cursor", start: int) -> ContiguousSource:
+    def _spool_rest(self, cursor: "_Cursor", start: int) -> ContiguousSource:
+        """Copies the stream from `start` on to a temporary file, with each byte at its own offset."""
         import tempfile
 
         self._cursor = None
         try:
             with tempfile.TemporaryFile() as file:
                 file.seek(start)
-                for offset in range(start, self._layout.nbytes, _PIECE):
-                    file.write(cursor.window(offset, min(_PIECE, self._layout.nbytes - offset)))
+                for offset in range(start, self._layout.nbytes, _COPY_BYTES):
+                    file.write(cursor.window(offset, min(_COPY_BYTES, self._layout.nbytes - offset)))
                 file.flush()
                 copy = _UnlinkedFile(self.label, os.dup(file.fileno()))
         except OSError as error:
-            # When it can open no file at all, tempfile says only that no folder will do.
+            # When descriptors have run out, tempfile reports only that it found no usable folder.
             if lack := shortage(error) or present_shortage():
                 raise ShortageError(f"{self.label}: {lack}") from None
             raise TensorError(
@@ -93,14 +98,14 @@ class StreamSource(Source):
         self._cursor = None
         if self._spool is not None:
             self._spool.close()
-        # The copy of a pipe is all there is, so it lasts as long as the source.
+        # A file can be read again. A pipe, which has no origins, cannot, so its spool lasts as long as the source.
         if self.origins:
             self._spool = None
         self._feed.close()
 
 
 class _UnlinkedFile(InputFile):
-    """It has no name to be opened by again, so it stays open until it is dropped."""
+    """A temporary file. It has no name to reopen it by, so it stays open until it is garbage-collected."""
 
     def __init__(self, label: str, descriptor: int) -> None:
         status = os.fstat(descriptor)
@@ -116,50 +121,68 @@ class _UnlinkedFile(InputFile):
 class _Cursor:
     """A window that moves forwards over `total` bytes."""
 
-    def __init__(self, label: str, pieces: Iterator[memoryview], total: int) -> None:
-        self._label, self._pieces, self._total = label, pieces, total
-        self._buffer = self._unused = memoryview(b"")
-        # The buffer holds the stream from `_base` up to `_end`; `_unused` comes next.
-        self.start = self._base = self._end = 0
+    def __init__(self, label: str, buffers: Iterator[memoryview], total: int) -> None:
+        self._label = label
+        self._incoming = buffers
+        self._total = total
+        # Where the latest window starts. No later window may start before it.
+        self.start = 0
+        # `_buffer` holds the stream's bytes from offset `_base` up to `_end`.
+        self._buffer = memoryview(b"")
+        self._base = 0
+        self._end = 0
+        # The bytes from `_end` on that the feed has delivered already.
+        self._unused = memoryview(b"")
 
     def window(self, start: int, size: int) -> memoryview:
+        """Returns `size` bytes of the stream from offset `start`, which are valid until the next call."""
         self.start = start
         if start + size > self._end:
-            while self._end < start:
-                self._take(start - self._end)
-            kept = self._buffer[start - self._base : self._end - self._base]
-            if size > len(self._buffer):
-                self._buffer = new_bytes(size)
-            self._buffer[: len(kept)] = kept
-            self._base = start
-            while (filled := self._end - start) < size:
-                piece = self._take(size - filled)
-                self._buffer[filled : filled + len(piece)] = piece
-            if self._end == self._total:
-                # A feed makes its last checks once it is asked for more than it has.
-                for _ in self._pieces:
-                    pass
+            self._refill(start, size)
         return self._buffer[start - self._base : start - self._base + size]
 
+    def _refill(self, start: int, size: int) -> None:
+        """Makes the buffer begin at `start` and hold `size` bytes, keeping those of them that it has."""
+        while self._end < start:
+            self._take(start - self._end)
+        kept = self._buffer[start - self._base : self._end - self._base]
+        if size > len(self._buffer):
+            self._buffer = new_bytes(size)
+        self._buffer[: len(kept)] = kept
+        self._base = start
+        while (filled := self._end - start) < size:
+            data = self._take(size - filled)
+            self._buffer[filled : filled + len(data)] = data
+        if self._end == self._total:
+            # A feed makes its final checks, such as a CRC, only when it is run to its end.
+            for _ in self._incoming:
+                pass
+
     def _take(self, most: int) -> memoryview:
+        """Consumes up to `most` bytes of the stream."""
         if not self._unused:
-            piece = next(self._pieces, None)
-            if piece is None:
+            data = next(self._incoming, None)
+            if data is None:
                 raise truncated(self._label, self._total, self._end)
-            self._unused = piece
-        taken, self._unused = self._unused[:most], self._unused[most:]
+            self._unused = data
+        taken = self._unused[:most]
+        self._unused = self._unused[most:]
         self._end += len(taken)
         return taken
 
 
 class _SourceFeed:
-    """Reads a source in C order from end to end. `spread` is where its values lie in the stream beneath it."""
+    """A `Feed` of a source's values in C order.
+
+    `spread` is the layout of those values in the stream that the source reads. It bounds the span of each read.
+    """
 
     def __init__(self, source: Source, spread: ByteLayout) -> None:
-        self._source, self._spread = source, spread
+        self._source = source
+        self._spread = spread
 
-    def pieces(self) -> Iterator[memoryview]:
-        for box in self._spread.pieces(_PIECE):
+    def buffers(self) -> Iterator[memoryview]:
+        for box in self._spread.pieces(_COPY_BYTES):
             values = in_c_order(self._source.read(box, 1), self._source.dtype)
             yield values.bytes()
             self._source.verify()
@@ -169,18 +192,24 @@ class _SourceFeed:
         self._source.close()
 
 
-def restreamed(source: Source, spread: ByteLayout | None = None) -> Source:
-    """A stream of `source`'s values if `spread` says how far apart they are stored, or else a random-access copy."""
-    stored = transposed(source, source.order)
-    feed = _SourceFeed(stored, spread or ByteLayout.dense(stored.shape, stored.dtype.itemsize))
-    stream = StreamSource(source.label, feed, stored.shape, source.dtype, source.storage)
-    stream.dims, stream.origins, stream.marks_missing = stored.dims, source.origins, source.marks_missing
-    if spread is None:
-        stream.forward_only = False
-        stream.storage += ", through a temporary file"
-    return transposed(stream, inverse(source.order))
+def restreamed(source: Source, spread: ByteLayout) -> Source:
+    """A stream of just the values of `source`, which is a slice of a stream. `spread` is their layout in that one."""
+    return transposed(_stream_in_storage_order(source, spread), inverse(source.order))
 
 
 def spooled(source: Source) -> Source:
-    """A random-access copy of a stream in an unlinked temporary file, made at the first read."""
-    return restreamed(source)
+    """A copy of a stream that can be read in any order. The first read writes it to a temporary file."""
+    stored_shape = tuple(source.shape[axis] for axis in source.order)
+    stream = _stream_in_storage_order(source, ByteLayout.dense(stored_shape, source.dtype.itemsize))
+    stream.forward_only = False
+    stream.storage += ", through a temporary file"
+    return transposed(stream, inverse(source.order))
+
+
+def _stream_in_storage_order(source: Source, spread: ByteLayout) -> StreamSource:
+    stored = transposed(source, source.order)
+    stream = StreamSource(source.label, _SourceFeed(stored, spread), stored.shape, source.dtype, source.storage)
+    stream.dims = stored.dims
+    stream.origins = source.origins
+    stream.marks_missing = source.marks_missing
+    return stream

@@ -13,12 +13,15 @@ from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.read.views import View
 from tensorcli.formats.source import Decoding, Source
 
-# Decoded bytes per task: its several passes stay in the cache.
+# The decoded bytes in one task. Decoding takes several passes, so a piece should fit in the cache.
 _PIECE_BYTES = 1 << 20
 
 
 def unpacked(stored: Source, packing: Packing, decoding: Decoding) -> Source:
-    """`stored` with its missing cells marked and its packed values unpacked; itself if no rule applies."""
+    """Wraps `stored` to mark its missing cells and apply its scale and offset.
+
+    Returns it as it is if no rule applies.
+    """
     if not decoding.valid_range:
         packing = replace(packing, packed_range=ValidRange(), unpacked_range=ValidRange())
     dtype = element_type(packing.unpacked_type, stored.label)
@@ -41,12 +44,15 @@ class _Unpacked(View):
         packing = self._packing
         stored = self.inner.read(box, threads).numpy()
         packed = stored.view(packing.packed_type.newbyteorder(stored.dtype.byteorder))
-        pieces = [index(piece) for piece in ByteLayout.dense(packed.shape, self.dtype.itemsize).pieces(_PIECE_BYTES)]
+        layout = ByteLayout.dense(packed.shape, self.dtype.itemsize)
+        pieces = [index(piece) for piece in layout.pieces(_PIECE_BYTES)]
+        # Floats that only need their missing cells set to NaN can often do without a copy.
         if packing.packed_type.kind == "f" and self.dtype == packing.packed_type and not packing.is_scaled:
             if packed.flags.writeable:
-                # The values are in the reader's own buffer, which each read fills afresh.
+                # The values are in the inner source's buffer, which each read refills, so they may be changed.
                 run_tasks(lambda at, _: _blank(packed[at], self._missing(packed[at])), pieces, threads)
                 return Strided.of(packed)
+            # The values are mapped read-only, so they serve as they are only if no cell is missing.
             complete: list[bool] = []
             run_tasks(lambda at, _: complete.append(self._missing(packed[at]) is None), pieces, threads)
             if all(complete):
@@ -60,7 +66,7 @@ class _Unpacked(View):
         super().close()
 
     def _missing(self, packed: Array) -> Array | None:
-        """Where the missing cells are, if there are any that are not NaN already."""
+        """A mask of the missing cells that are not NaN already, or None if there are none."""
         tests = [packed == fill for fill in self._packing.fills if not np.isnan(fill)]
         return _union(tests + self._packing.packed_range.tests(packed))
 
@@ -83,7 +89,7 @@ class _Unpacked(View):
 
 
 def _union(masks: list[Array]) -> Array | None:
-    """None if no cell is set in any of them. It changes the first."""
+    """The cells that are set in any mask, or None if there are none. It overwrites the first mask."""
     for mask in masks[1:]:
         masks[0] |= mask
     return masks[0] if masks and masks[0].any() else None

@@ -7,7 +7,7 @@ from tensorcli.formats.source import RoundingError, Source
 
 
 class View(Source):
-    """Starts out with everything that `inner` says about itself, but for its shape and type."""
+    """The base of sources that wrap another. It inherits every field of `inner` except the shape and the type."""
 
     def __init__(self, inner: Source, shape: Shape, dtype: DType) -> None:
         super().__init__(inner.label, shape, dtype)
@@ -33,7 +33,8 @@ class View(Source):
 class _Transposed(View):
     def __init__(self, inner: Source, axes: tuple[int, ...]) -> None:
         super().__init__(inner, tuple(inner.shape[axis] for axis in axes), inner.dtype)
-        self._axes, self._places = axes, inverse(axes)
+        self._axes = axes
+        self._places = inverse(axes)
         self.dims = tuple(inner.dims[axis] for axis in axes)
         self.cuts = tuple(inner.cuts[axis] for axis in axes)
         self.order = tuple(self._places[axis] for axis in inner.order)
@@ -44,25 +45,34 @@ class _Transposed(View):
 
 
 def transposed(source: Source, axes: tuple[int, ...]) -> Source:
+    """Like `numpy.transpose`: axis `i` of the result is axis `axes[i]` of `source`."""
     return source if axes == tuple(range(len(axes))) else _Transposed(source, axes)
 
 
 def with_axes_reversed(source: Source) -> Source:
-    """What was stored in Fortran order, as its writer saw it."""
+    """Turns an array that was stored in Fortran order, and opened in C order, into the array that its writer saw."""
     return transposed(source, tuple(reversed(range(len(source.shape)))))
 
 
 def copy_exactly(target: Strided, values: Strided, label: str, fix: str) -> None:
-    """Copies to a promoted type. Only 64-bit integers can lose digits on that way, and any that would are refused."""
-    elementwise.copy(target, values)
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8 and target.dtype.kind == "f" and values.size:
-        import numpy as np
+    """Copies `values` to `target`, whose type is a promotion of theirs, and raises RoundingError if any value changes.
 
-        floats, integers = target.numpy(), values.numpy()
-        if max(-int(integers.min()), int(integers.max())) <= 1 << 53:
-            return
-        with np.errstate(invalid="ignore"):
-            rounded = (floats.astype(integers.dtype) != integers) | (floats >= float(np.iinfo(integers.dtype).max))
-        if rounded.any():
-            value = integers[rounded][0]
-            raise RoundingError(f"{label}: float64 cannot hold the {values.dtype.name} {value}. {fix}")
+    Only 64-bit integers that become float64 can change. `fix` is the advice that ends the error message.
+    """
+    elementwise.copy(target, values)
+    can_round = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and target.dtype.kind == "f"
+    if not can_round or not values.size:
+        return
+    import numpy as np
+
+    floats = target.numpy()
+    integers = values.numpy()
+    # float64 holds every integer up to 2^53.
+    if max(-int(integers.min()), int(integers.max())) <= 1 << 53:
+        return
+    with np.errstate(invalid="ignore"):
+        # The largest integers round up to a float outside their type, and converting that back may hide the change.
+        rounded = (floats.astype(integers.dtype) != integers) | (floats >= float(np.iinfo(integers.dtype).max))
+    if rounded.any():
+        value = integers[rounded][0]
+        raise RoundingError(f"{label}: float64 cannot hold the {values.dtype.name} {value}. {fix}")
