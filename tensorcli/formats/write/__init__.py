@@ -1,4 +1,4 @@
-"""Results to files and streams, whole or not at all."""
+"""Writing results to files and streams. A file appears complete or not at all."""
 
 from tensorcli.formats.write.destinations import COMPRESSIONS, OutputRequest
 from tensorcli.formats.write.ordering import InCOrder

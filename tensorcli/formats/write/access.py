@@ -29,9 +29,9 @@ _COPYFILE_XATTR = 4
 
 
 def copy_access(path: str, old: os.stat_result, draft: int) -> bool:
-    """Returns False if the rules that guard `path` cannot be put on another file.
+    """Gives the open file `draft` the access rules of `path`, whose status is `old`. Returns False if it cannot.
 
-    At no step is the draft open to anyone whom both it and the old file kept out before.
+    The steps are ordered so that the draft is never open to anyone whom both it and the old file kept out.
     """
     # The rights that the old group had must not pass, even for a moment, to the draft's group.
     with suppress(OSError):
@@ -64,7 +64,7 @@ def _copy_rules(path: str, old: os.stat_result, draft: int) -> None:
             raise OSError(errno.EPERM, "the access list would apply to another group")
         os.setxattr(draft, _NFS4_ACL, os.getxattr(path, _NFS4_ACL))
     else:
-        # A folder's default list has been inherited, and the chmod would bring its entries to life.
+        # The draft may have inherited the folder's default list, whose entries the chmod would put into effect.
         if _POSIX_ACL in _attribute_names(draft):
             os.removexattr(draft, _POSIX_ACL)
         mode = old.st_mode & 0o777
@@ -120,7 +120,10 @@ def _mode_for_another_group(mode: int) -> int:
 
 
 def _acl_for_another_group(acl: bytes) -> bytes:
-    """As for a mode. A member of the new group may also have been held back by the entry of a named group."""
+    """Narrows an access list as `_mode_for_another_group` does a mode.
+
+    The new group also gets no more than any named group, since its members may have been restricted by such an entry.
+    """
     entries = list(struct.iter_unpack(_ACL_ENTRY, acl[_ACL_HEADER_BYTES:]))
     for_others = 0o7
     for_group = 0o7

@@ -21,9 +21,9 @@ _PAUSE_S = 0.05
 
 
 def rename_after_check(draft: str, path: str, check: Callable[[], None]) -> None:
-    """`check` raises if `path` may not be replaced. After any failure the draft has its own name again."""
+    """Renames `draft` to `path`, unless `check` raises. After any failure the draft is back under its own name."""
     folder, name = os.path.split(path)
-    # The name itself may be too long to add to, and the file system may ignore its case.
+    # The folder is named by a hash, as the file's name may be too long to extend. Some file systems ignore case.
     claims = os.path.join(folder, f".tensorcli-{zlib.crc32(os.fsencode(name.lower())):08x}.claims")
     for attempts_left in reversed(range(_MAX_ATTEMPTS)):
         try:
@@ -42,13 +42,13 @@ def rename_after_check(draft: str, path: str, check: Callable[[], None]) -> None
 
 
 def _make_claims_folder(claims: str) -> None:
-    """It is open to the same people as the folder around it."""
+    """Makes the folder, if need be, with the same group and permissions as its parent."""
     parent = os.stat(os.path.dirname(claims))
     try:
         os.mkdir(claims, 0o700)
     except FileExistsError:
         found = os.lstat(claims)
-        # In a folder such as /tmp, the owner of this one would gain the power to swap our draft.
+        # In a sticky folder such as /tmp, a stranger who owned the claims folder could swap our draft for another.
         is_strangers = parent.st_mode & stat.S_ISVTX and found.st_uid != os.geteuid()
         if is_strangers or not stat.S_ISDIR(found.st_mode):
             raise OSError(f"{claims} is in the way") from None

@@ -10,7 +10,7 @@ from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.files import write_at
 from tensorcli.formats.write.ordering import BATCH_BYTES, InCOrder, first_cell, slabs
 
-# Below this, a system call for each run costs more than a detour through a temporary file.
+# If the runs of a tile are shorter than this, a write call for each costs more than reordering in a temporary file.
 SHORTEST_RUN_BYTES = 8 << 10
 
 
@@ -26,7 +26,7 @@ def _appender(descriptor: int, offset: int) -> Callable[[Strided], None]:
 
 
 def contiguous_writer(result: Result, descriptor: int, offset: int, folder: str) -> Sink:
-    """A sink for the array that starts at `offset`. It may keep a temporary file in `folder`."""
+    """A sink that writes `result` in C order from `offset` on. It may keep a temporary file in `folder`."""
     cut_axes = [axis for axis, cuts in enumerate(result.cuts) if len(cuts) > 2]
     if cut_axes:
         axis = cut_axes[-1]
@@ -37,7 +37,11 @@ def contiguous_writer(result: Result, descriptor: int, offset: int, folder: str)
 
 
 class _RunWriter(Sink):
-    """Writes each tile in place, as runs that span `axis` and the uncut axes after it."""
+    """Writes each tile straight to its place in the file.
+
+    `axis` is the last axis that is cut. A run is a tile's values on that axis and all later ones, which are contiguous
+    in the file.
+    """
 
     def __init__(self, result: Result, axis: int, descriptor: int, offset: int) -> None:
         self._result = result
@@ -46,13 +50,16 @@ class _RunWriter(Sink):
         self._offset = offset
 
     def write(self, name: str, box: Box, values: Strided) -> None:
-        shape, dtype = self._result.shape, self._result.dtype
-        for part in slabs(whole(values.shape), BATCH_BYTES // dtype.itemsize):
-            starts = [first_cell(box, shape) + first_cell(part, shape)]
+        shape = self._result.shape
+        dtype = self._result.dtype
+        for slab in slabs(whole(values.shape), BATCH_BYTES // dtype.itemsize):
+            # Where each run of the slab starts in the array, counted in elements.
+            starts = [first_cell(box, shape) + first_cell(slab, shape)]
             for axis in range(self._axis):
                 step = prod(shape[axis + 1 :])
-                starts = [start + at * step for start in starts for at in range(len(part[axis]))]
-            runs = in_c_order(values.part(part), dtype)
-            data, size = runs.bytes(), runs.nbytes // len(starts)
-            for at, start in zip(range(0, len(data), size), starts, strict=True):
-                write_at(self._descriptor, data[at : at + size], self._offset + start * dtype.itemsize)
+                starts = [start + at * step for start in starts for at in range(len(slab[axis]))]
+            runs = in_c_order(values.part(slab), dtype)
+            data = runs.bytes()
+            run_bytes = runs.nbytes // len(starts)
+            for at, start in zip(range(0, len(data), run_bytes), starts, strict=True):
+                write_at(self._descriptor, data[at : at + run_bytes], self._offset + start * dtype.itemsize)

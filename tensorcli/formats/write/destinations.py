@@ -1,4 +1,4 @@
-"""From the -o template to the place where each result of each job goes."""
+"""Turns the -o template into a destination for each result of each job, and checks that no two collide."""
 
 import os
 import re
@@ -19,26 +19,28 @@ _PLACEHOLDERS = ("{stem}", "{op}")
 
 
 class OutputRequest(NamedTuple):
-    """One run of a plan, as far as it is known before any work."""
+    """What is known about one job's results before any work is done."""
 
     # Fills {stem}.
     stem: str
     # The names of its results, each of which fills {op}.
     names: Sequence[str]
-    # All that it reads, weights included. In an HDF5 file, a member of None stands for every data set.
+    # Everything that the job reads, weights included. In an HDF5 file, a member of None stands for every data set.
     origins: Sequence[Origin]
 
 
 class Destination(NamedTuple):
+    """Where one result goes."""
+
     # A value of _FORMATS, "stream" for a .npy that goes to a pipe or device, or "null".
     format: str
     # The file as the user would write it.
     file: str
-    # The same with no symbolic links, if it is or will be an ordinary file.
+    # The path with symbolic links resolved, if it is or will be an ordinary file.
     real_path: str
     # The array's name in a .npz or HDF5 file.
     member: str | None
-    # What is there now.
+    # The status of the file that is there now, or None if there is none.
     status: os.stat_result | None
 
     def __str__(self) -> str:
@@ -49,14 +51,12 @@ def plan_destinations(
     template: str, jobs: Sequence[OutputRequest], compress: str | None
 ) -> list[dict[str, Destination]]:
     """For each job, the destinations of its results by name."""
-    for placeholder in re.findall(_PLACEHOLDER, template) if "{" in template else ():
-        if placeholder not in _PLACEHOLDERS:
-            hint = did_you_mean(placeholder, _PLACEHOLDERS)
-            raise TensorError(f"-o {template}: unknown placeholder {placeholder}; use {{stem}} or {{op}}.{hint}")
+    _check_placeholders(template)
     # Splitting before filling keeps a colon in a stem from being taken for the separator.
     file, member = _split(template)
     planned = []
     for job in jobs:
+        # In an HDF5 file, NAME is a group if it ends in a slash or if several results have to share it.
         in_group = member.endswith("/") or (len(job.names) > 1 and "{op}" not in template)
         member_template = member + "/{op}" if in_group else member
         planned.append(
@@ -67,25 +67,40 @@ def plan_destinations(
     return planned
 
 
+def _check_placeholders(template: str) -> None:
+    # Most templates have none, and compiling a pattern would slow their start.
+    if "{" not in template:
+        return
+    for placeholder in re.findall(_PLACEHOLDER, template):
+        if placeholder not in _PLACEHOLDERS:
+            hint = did_you_mean(placeholder, _PLACEHOLDERS)
+            raise TensorError(f"-o {template}: unknown placeholder {placeholder}; use {{stem}} or {{op}}.{hint}")
+
+
 def _split(template: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(.*?\.(?:h5|hdf5)):(.*)", template, re.IGNORECASE | re.DOTALL) if ":" in template else None
+    """Splits `FILE.h5:NAME` into the file and the name. Any other template is all file."""
+    if ":" not in template:
+        return template, ""
+    match = re.fullmatch(r"(.*?\.(?:h5|hdf5)):(.*)", template, re.IGNORECASE | re.DOTALL)
     return (match[1], match[2]) if match else (template, "")
 
 
 def _fill(template: str, job: OutputRequest, name: str) -> str:
+    """Fills in the placeholders. A stem that itself contains "{op}" is left as it is."""
     return job.stem.join(part.replace("{op}", name) for part in template.split("{stem}"))
 
 
 def _locate(file: str, member: str, name: str) -> Destination:
+    """The destination of the result called `name`, given the filled-in template."""
     if file in (STDOUT, "/dev/stdout"):
-        return Destination("stream", file, STDOUT, None, None)
+        return Destination("stream", file, real_path=STDOUT, member=None, status=None)
     with explaining_failures(file):
         status = status_of(file)
         if file.endswith("/") or (status and stat.S_ISDIR(status.st_mode)):
             example = os.path.join(file, "{stem}.npy")
             raise TensorError(f"{file}: this is a folder; name a file in it, such as '{example}'")
         if status and os.path.samestat(status, os.stat(os.devnull)):
-            return Destination("null", file, file, None, None)
+            return Destination("null", file, real_path=file, member=None, status=None)
         special = status is not None and not stat.S_ISREG(status.st_mode)
         real_path = file if special else os.path.realpath(file)
         # A path such as missing/../x.npy leads to a file only once it is resolved.
@@ -93,7 +108,7 @@ def _locate(file: str, member: str, name: str) -> Destination:
     extension = "." + file.rpartition(".")[2].lower()
     format_name = _FORMATS.get(extension)
     if special and format_name in (None, "npy"):
-        return Destination("stream", file, real_path, None, status)
+        return Destination("stream", file, real_path, member=None, status=status)
     if format_name is None:
         raise TensorError(
             f"{file}: cannot tell the format from the name; end it in .npy, .npz, .h5, .h5:NAME, .csv or .png, "
@@ -117,7 +132,8 @@ def _check_compression(template: str, planned: Sequence[dict[str, Destination]],
 
 
 def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Sequence[dict[str, Destination]]) -> None:
-    # Who has each file or data set, and each group that a data set needs: a job's number and a result's name.
+    """Refuses two results that would go to one place. A data set also clashes with a group of the same name."""
+    # Both map a path and a member to the number of a job and the name of its result that needs it.
     owners: dict[tuple[str, str], tuple[int, str]] = {}
     groups: dict[tuple[str, str], tuple[int, str]] = {}
     for number, destinations in enumerate(planned):
@@ -127,14 +143,11 @@ def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Seque
             path = destination.real_path
             member = str(destination.member) if destination.format == "hdf5" else ""
             parents = [(path, member[:at]) for at, letter in enumerate(member) if letter == "/"]
-            claims = [groups.get((path, member)), *map(owners.get, [(path, member), *parents])]
-            for other_number, other_name in filter(None, claims):
+            clashes = [groups.get((path, member)), owners.get((path, member)), *map(owners.get, parents)]
+            for other_number, other_name in filter(None, clashes):
                 if other_number != number:
-                    first, second = (_describe(jobs[at]) for at in (other_number, number))
-                    fix = "run them apart, with different outputs" if "{stem}" in template else "put {stem} in the name"
-                    if destination.format == "stream":
-                        fix = "a stream holds one array, so join the inputs with --stack or --concat"
-                    raise TensorError(f"{destination}: the results of {first} and {second} would both go here; {fix}")
+                    raise _jobs_collide(template, destination, jobs[other_number], jobs[number])
+                # One job's results can share a .npz file.
                 if destination.format != "npz":
                     raise TensorError(
                         f"{destination}: {other_name} and {name} would both go here; "
@@ -142,6 +155,18 @@ def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Seque
                     )
             owners[path, member] = number, name
             groups.update(dict.fromkeys(parents, (number, name)))
+
+
+def _jobs_collide(template: str, destination: Destination, first: OutputRequest, second: OutputRequest) -> TensorError:
+    if destination.format == "stream":
+        fix = "a stream holds one array, so join the inputs with --stack or --concat"
+    elif "{stem}" in template:
+        fix = "run them apart, with different outputs"
+    else:
+        fix = "put {stem} in the name"
+    return TensorError(
+        f"{destination}: the results of {_describe(first)} and {_describe(second)} would both go here; {fix}"
+    )
 
 
 def _describe(job: OutputRequest) -> str:

@@ -1,4 +1,4 @@
-"""Files that stay out of sight until they are whole."""
+"""Drafts: output is written to a hidden file, which takes the output's name only once it is complete."""
 
 import errno
 import fcntl
@@ -14,7 +14,7 @@ from tensorcli.formats.write.files import (
     copy_content,
     create_hidden,
     hidden_name,
-    read_pieces,
+    read_buffers,
     require_space,
     status_of,
     sync,
@@ -22,21 +22,23 @@ from tensorcli.formats.write.files import (
 )
 from tensorcli.formats.write.in_place import overwrite
 
-# Linux's request to share all the blocks of a file. Python names it from 3.12 on.
+# Linux's ioctl that makes one file share all the disk blocks of another. Python names it only from 3.12 on.
 _FICLONE = 0x40049409
 
 
 class Draft:
-    """The next content of `path`, which has no symbolic links in it.
+    """A hidden file that holds the next content of `path`, which must have no symbolic links in it.
 
-    If `path` is a pipe or a device, publishing sends the content there.
+    Write to `descriptor`, then `publish`, and always `close`. If `path` is a pipe or a device (`special`), publishing
+    sends the content there.
     """
 
     def __init__(self, path: str) -> None:
         self.path = path
         old = status_of(path)
         self.special = old is not None and not stat.S_ISREG(old.st_mode)
-        # A file that is mounted into a container often lies in a folder that takes no others.
+        # The draft normally lies beside its file. It goes to the temporary folder if the file is special, or if the
+        # file's own folder is read-only, as is common for a file that is mounted into a container.
         self._elsewhere = self.special or (old is not None and not os.access(os.path.dirname(path), os.W_OK))
         self.folder = temporary_folder() if self._elsewhere else _nearest_folder(path)
         # A new file gets what the umask or the folder's default list gives it. The draft of an existing one stays
@@ -45,11 +47,11 @@ class Draft:
         self.unnamed = self._name is None
 
     def reserve(self, size: int) -> None:
-        """Refuses to go on unless the file can grow to `size` bytes."""
+        """Raises unless the disk has room for the draft to grow to `size` bytes, and allocates that room if it can."""
         growth = size - os.fstat(self.descriptor).st_size
         require_space(self.descriptor, growth)
-        # ext4 writes faster to allocated blocks.
-        # Network file systems, which have no unnamed files, would imitate the call by writing to every block.
+        # ext4 writes faster to allocated blocks. On network file systems, which we recognize by their lack of unnamed
+        # files, the C library would imitate the call by writing to every block.
         if self.unnamed and growth >= 1 << 20:
             with suppress(OSError):
                 os.posix_fallocate(self.descriptor, size - growth, growth)
@@ -65,18 +67,19 @@ class Draft:
             copy_content(source, self.descriptor)
 
     def publish(self, check: Callable[[], None] | None = None) -> None:
-        """Puts the content under its name, in one step wherever that can be done.
+        """Puts the content under its name, atomically wherever that can be done.
 
-        A draft that was made from the old file passes `check`, which raises if that file may no longer be replaced.
-        No other run can publish between the check and the replacement. The draft is intact after a failed check.
+        If the draft was made from the old file, pass a `check` that raises if that file may no longer be replaced. No
+        other run can publish between the check and the replacement. The draft is intact after a failed check.
         """
         if self.special:
             with open(self.path, "wb") as device:
-                device.writelines(read_pieces(self.descriptor))
+                device.writelines(read_buffers(self.descriptor))
             return
         # A network file system may report a failed write only on a close.
         os.close(os.dup(self.descriptor))
         os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        # If nothing is at the path yet, one link publishes an unnamed draft.
         if self._name is None and not self._elsewhere:
             with suppress(FileExistsError):
                 self._link(self.path)
@@ -92,6 +95,7 @@ class Draft:
             os.close(self.descriptor)
 
     def _replace(self, check: Callable[[], None] | None) -> None:
+        """Renames the draft onto the path, or copies it into the file there if a rename cannot do the job."""
         can_rename = not self._elsewhere
         old = status_of(self.path)
         if old is not None:
@@ -111,14 +115,15 @@ class Draft:
         overwrite(self.descriptor, name, self.path, check)
 
     def _named(self) -> str:
-        """A link cannot replace a file, so the draft has a name of its own for a moment."""
+        """Gives the draft a hidden name if it has none. Only a rename can replace a file, and a rename needs a name."""
         if self._name is None:
             self._name = hidden_name(self.folder)
             self._link(self._name)
         return self._name
 
     def _link(self, name: str) -> None:
-        # The absolute path makes the kernel ignore `src_dir_fd`, but without one Python does not follow the link.
+        # `src_dir_fd` is there only to make Python call linkat(), which can follow the link in /proc. The kernel
+        # ignores it, as the path is absolute.
         os.link(f"{OPEN_FILES}/{self.descriptor}", name, src_dir_fd=self.descriptor, follow_symlinks=True)
 
 
@@ -132,7 +137,7 @@ def _rename(name: str, path: str, check: Callable[[], None] | None) -> None:
 
 
 def _nearest_folder(path: str) -> str:
-    """Missing folders are made only on publishing, so that a failure leaves none."""
+    """The deepest existing folder above `path`. Missing ones are made on publishing, so a failed run leaves none."""
     folder = os.path.dirname(path)
     while not os.path.exists(folder):
         folder = os.path.dirname(folder)

@@ -1,4 +1,4 @@
-"""What the sinks of all formats share."""
+"""The base classes of every format's sink."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ from tensorcli.formats.write.draft import Draft
 
 
 class Settings(NamedTuple):
+    """The options that apply to all of a command's outputs."""
+
     compress: str | None
     force: bool
     threads: int
@@ -22,6 +24,8 @@ class Settings(NamedTuple):
 
 
 class Delivery(NamedTuple):
+    """A result and the place where it goes."""
+
     result: Result
     destination: Destination
 
@@ -31,9 +35,10 @@ def stored_bytes(result: Result) -> int:
 
 
 class FileSink(Sink):
-    """The results of one job that go to one file.
+    """Writes those results of one job that go to one file.
 
-    Whatever `open` acquires goes on `resources`, so that `close` is right however far it got.
+    The calls come in the order `open`, `write`, `finish`, `commit`, `close`. Register whatever `open` acquires with
+    `resources`, so that `close` releases it even if `open` fails halfway.
     """
 
     def __init__(self, deliveries: Sequence[Delivery], settings: Settings) -> None:
@@ -46,9 +51,10 @@ class FileSink(Sink):
 
     @abstractmethod
     def open(self) -> None:
-        """Checks shapes and space, and routes each result."""
+        """Checks shapes and disk space, and calls `route` for each result."""
 
     def route(self, result: Result, writer: Sink) -> None:
+        """Sends the tiles of `result` to `writer`, which is closed along with this sink."""
         self._writers[result.name] = self.resources.enter_context(closing(writer))
 
     def write(self, name: str, box: Box, values: Strided) -> None:
@@ -62,7 +68,7 @@ class FileSink(Sink):
 
 
 class DraftSink(FileSink):
-    """A file that is replaced as a whole."""
+    """A sink that writes a new file into a draft, and replaces the whole of the old file with it."""
 
     def open(self) -> None:
         self.draft = self.resources.enter_context(closing(Draft(self.path)))

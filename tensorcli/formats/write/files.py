@@ -27,7 +27,7 @@ UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, 524)
 
 
 class FileChanged(Exception):
-    """The file that a draft was made from has been edited in place, or else replaced, created or removed."""
+    """The file that a draft was made from has changed. `in_place` means edited, not replaced, created or removed."""
 
     def __init__(self, in_place: bool) -> None:
         self.in_place = in_place
@@ -35,7 +35,7 @@ class FileChanged(Exception):
 
 @contextmanager
 def explaining_failures(label: str) -> Iterator[None]:
-    """Turns the system's errors into TensorErrors about `label`. A closed pipe stays what it is."""
+    """Turns an OSError into a TensorError about `label`. BrokenPipeError passes through, to end the run quietly."""
     try:
         yield
     except BrokenPipeError:
@@ -68,14 +68,16 @@ def write_at(descriptor: int, data: Any, offset: int) -> None:
     rest = memoryview(data).cast("B")
     while rest:
         count = os.pwrite(descriptor, rest, offset)
-        rest, offset = rest[count:], offset + count
+        rest = rest[count:]
+        offset += count
 
 
-def read_pieces(descriptor: int, piece_bytes: int = COPY_BYTES) -> Iterator[bytes]:
+def read_buffers(descriptor: int, buffer_bytes: int = COPY_BYTES) -> Iterator[bytes]:
+    """Yields a whole file, `buffer_bytes` at a time."""
     offset = 0
-    while piece := os.pread(descriptor, piece_bytes, offset):
-        yield piece
-        offset += len(piece)
+    while data := os.pread(descriptor, buffer_bytes, offset):
+        yield data
+        offset += len(data)
 
 
 def copy_content(source: int, target: int) -> None:
@@ -93,7 +95,7 @@ def copy_content(source: int, target: int) -> None:
 
 
 def sync(descriptor: int) -> None:
-    """Waits until a file or folder is on the disk, on any file system that can tell."""
+    """Waits until a file or folder is on the disk. It does nothing on a file system that cannot sync."""
     try:
         os.fsync(descriptor)
     except OSError as error:
@@ -115,6 +117,7 @@ def lock_if_supported(descriptor: int, operation: int) -> None:
 
 
 def require_space(descriptor: int, size: int) -> None:
+    """Raises OSError unless the disk that holds this open file has `size` bytes free."""
     disk = os.fstatvfs(descriptor)
     free = disk.f_bavail * disk.f_frsize
     # Some network file systems report no blocks at all.
@@ -127,9 +130,12 @@ def hidden_name(folder: str) -> str:
 
 
 def create_hidden(folder: str, mode: int) -> tuple[int, str | None]:
-    """A new file and its name. Where the system allows it has none, so that not even kill -9 can leave it behind."""
+    """Creates a file in `folder`, and returns its descriptor and its name.
+
+    Where the system allows, the file has no name (None), so that not even kill -9 can leave it behind.
+    """
     if hasattr(os, "O_TMPFILE") and os.path.isdir(OPEN_FILES):
-        # Not every file system has these; any other cause of failure comes up again below.
+        # Not every file system has unnamed files. Any other cause of failure comes up again below.
         with suppress(OSError):
             return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode), None
     name = hidden_name(folder)

@@ -27,11 +27,11 @@ _LOCK_WAIT_S = 5.0
 
 
 def overwrite(draft: int, draft_name: str, path: str, check: Callable[[], None] | None) -> None:
-    """`draft` has been synced. `check` raises if `path` may not be replaced."""
+    """Copies the open file `draft`, which must be synced, into `path`. `check` raises if `path` may not be replaced."""
     target = os.open(path, os.O_WRONLY)
     try:
         before = version_of(os.fstat(target))
-        # The check would take our own lock for another program's, so it comes first.
+        # The check must come before the lock, or it would take our own lock for another program's.
         if check is not None:
             check()
         _lock(target, path)
@@ -86,7 +86,7 @@ def _require_room(target: int, size: int) -> None:
 
 
 def _keep_as_spare(draft_name: str, path: str) -> str:
-    """Gives the draft a visible name, which outlasts a power cut and the draft's own cleanup."""
+    """Gives the draft a visible name and returns it. That name survives both a power cut and `Draft.close`."""
     folder = os.path.dirname(draft_name)
     spare = os.path.join(folder, f"{os.path.basename(path)[:50]}.tensorcli-{os.urandom(4).hex()}.new")
     try:

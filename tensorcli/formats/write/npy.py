@@ -1,4 +1,4 @@
-"""The .npy format, as a file and as a stream."""
+"""Writing the .npy format, to a file or to a stream."""
 
 import os
 from collections.abc import Callable
@@ -16,19 +16,26 @@ from tensorcli.formats.write.ordering import InCOrder
 
 
 def _in_fortran_order(result: Result) -> bool:
+    """Whether to store the result in Fortran order, because its tiles arrive that way and then need no reordering."""
     long_axes = [axis for axis in result.order if result.shape[axis] > 1]
     return len(long_axes) > 1 and long_axes == sorted(long_axes, reverse=True)
 
 
 def npy_header(result: Result) -> bytes:
-    """Version 1.0, padded so that the values start on a multiple of 64 bytes."""
+    """A version 1.0 header, padded with spaces so that the values start at a multiple of 64 bytes."""
+    magic_and_version = b"\x93NUMPY\x01\x00"
+    length_size = 2
     text = repr({"descr": result.dtype.descr, "fortran_order": _in_fortran_order(result), "shape": result.shape})
-    text += " " * (-(len(text) + 11) % 64) + "\n"
-    return b"\x93NUMPY\x01\x00" + len(text).to_bytes(2, "little") + text.encode()
+    unpadded_size = len(magic_and_version) + length_size + len(text) + len("\n")
+    text += " " * (-unpadded_size % 64) + "\n"
+    return magic_and_version + len(text).to_bytes(length_size, "little") + text.encode()
 
 
 class NpyValues(Sink):
-    """The values after `npy_header`. `make_writer` sees C order only: Fortran order is that of the transpose."""
+    """Writes the values that follow `npy_header`, in the order that it declares.
+
+    `make_writer` makes a sink that stores a result in C order. For Fortran order it is given the transposed result.
+    """
 
     def __init__(self, result: Result, make_writer: Callable[[Result], Sink]) -> None:
         self._transposed = _in_fortran_order(result)
@@ -39,7 +46,8 @@ class NpyValues(Sink):
 
     def write(self, name: str, box: Box, values: Strided) -> None:
         if self._transposed:
-            box, values = box[::-1], values.transpose(range(len(box))[::-1])
+            box = box[::-1]
+            values = values.transpose(range(len(box))[::-1])
         self._writer.write(name, box, values)
 
     def close(self) -> None:
@@ -47,6 +55,7 @@ class NpyValues(Sink):
 
 
 def start_npy_file(result: Result, descriptor: int, folder: str) -> Sink:
+    """Writes the header to an empty file, and returns the sink for the values."""
     header = npy_header(result)
     write_at(descriptor, header, 0)
     return NpyValues(result, lambda stored: contiguous_writer(stored, descriptor, len(header), folder))
@@ -61,7 +70,11 @@ class NpySink(DraftSink):
 
 
 class NpyStreamSink(FileSink):
-    """A .npy on stdout, a pipe or a device. The last byte waits for `commit`, so a failed run's stream is short."""
+    """Writes a .npy to stdout, a pipe or a device.
+
+    A stream cannot be taken back, so its last byte is held until `commit`. A failed run leaves a truncated stream,
+    which no reader will accept.
+    """
 
     def open(self) -> None:
         self._descriptor = os.dup(1) if self.path == STDOUT else os.open(self.path, os.O_WRONLY | os.O_NOCTTY)
@@ -72,6 +85,7 @@ class NpyStreamSink(FileSink):
                 "redirect it, or leave out -o to print the values"
             )
         result = self.deliveries[0].result
+        # The bytes that are due but not yet written: first the header, and later the last byte so far.
         self._held = npy_header(result)
         self.route(result, NpyValues(result, lambda stored: InCOrder(stored, self._append)))
 

@@ -7,7 +7,7 @@ from typing import IO
 
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.write.file_sink import DraftSink, stored_bytes
-from tensorcli.formats.write.files import open_scratch, read_pieces, require_space
+from tensorcli.formats.write.files import open_scratch, read_buffers, require_space
 from tensorcli.formats.write.npy import NpyValues, npy_header, start_npy_file
 from tensorcli.formats.write.ordering import InCOrder
 
@@ -16,7 +16,10 @@ _DEFLATE_LEVEL = 1
 
 
 class NpzSink(DraftSink):
-    """An archive takes one member at a time: the largest goes straight in, and the others wait in temporary files."""
+    """A zip archive is written one member at a time, while the tiles of all results arrive interleaved.
+
+    So the largest result goes straight into the archive, and the others wait in temporary files.
+    """
 
     def open(self) -> None:
         super().open()
@@ -38,7 +41,8 @@ class NpzSink(DraftSink):
 
         self._waiting: dict[str, int] = {}
         for result in others:
-            scratch = self._waiting[result.name] = open_scratch(folder)
+            scratch = open_scratch(folder)
+            self._waiting[result.name] = scratch
             self.resources.callback(os.close, scratch)
             self.route(result, start_npy_file(result, scratch, folder))
 
@@ -46,9 +50,9 @@ class NpzSink(DraftSink):
         self._member.close()
         for name, scratch in self._waiting.items():
             self._start_member(name)
-            self._member.writelines(read_pieces(scratch))
+            self._member.writelines(read_buffers(scratch))
             self._member.close()
-        # Readers list the members as the directory at the end does.
+        # Readers list members in the order of the archive's directory, so put that in the order of the results.
         listed = [f"{delivery.result.name}.npy" for delivery in self.deliveries]
         self._archive.filelist.sort(key=lambda member: listed.index(member.filename))
         self._archive.close()
@@ -63,6 +67,6 @@ class NpzSink(DraftSink):
 
 
 def _abandon(part: IO[bytes] | zipfile.ZipFile) -> None:
-    # Closing writes, which fails again on the full disk that may have brought us here.
+    # Closing writes, so it fails again if a full disk is why we are giving up.
     with suppress(OSError):
         part.close()

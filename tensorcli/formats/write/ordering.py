@@ -1,4 +1,7 @@
-"""Puts a result's values in C order, whatever order its tiles are walked in."""
+"""Puts a result's values in C order, whatever order its tiles arrive in.
+
+A slab is a box that is contiguous in C order. A band is a slab of whole tiles that all arrive before any later one.
+"""
 
 import os
 from bisect import bisect_left, bisect_right
@@ -6,33 +9,39 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, product
 from math import prod
 
-from tensorcli.arrays import Box, Shape, box_shape, box_size, whole
+from tensorcli.arrays import Box, Shape, box_shape, box_size, ceil_div, whole
 from tensorcli.engine.elementwise import copy, in_c_order
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.files import explaining_failures, open_scratch, require_space, temporary_folder, write_at
 
+# The most that is reordered in memory at a time.
 BATCH_BYTES = 16 << 20
 
 
 def slab_shape(shape: Shape, limit: int) -> Shape:
-    """The shape of boxes of at most `limit` cells that are contiguous in C order and split `shape` about evenly."""
+    """The shape of slabs that have at most `limit` cells and split `shape` about evenly."""
     lengths = []
     for length in reversed(shape):
-        parts = -(-length // limit)
-        lengths.append(-(-length // parts))
+        parts = ceil_div(length, limit)
+        lengths.append(ceil_div(length, parts))
+        # Once an axis is split, a slab is contiguous only if it has one position on each earlier axis.
         limit = limit // length if parts == 1 else 1
     return tuple(reversed(lengths))
 
 
 def slabs(box: Box, limit: int) -> Iterator[Box]:
-    """`box`, which is not empty, in C order as boxes of `slab_shape`, cut short at the ends."""
+    """Splits `box`, which must not be empty, into slabs of at most `limit` cells, in C order."""
     steps = slab_shape(box_shape(box), limit)
-    spans = [[span[at : at + step] for at in range(0, len(span), step)] for span, step in zip(box, steps, strict=True)]
-    return product(*spans)
+    return product(*map(_split_span, box, steps))
+
+
+def _split_span(span: range, step: int) -> list[range]:
+    return [span[start : start + step] for start in range(0, len(span), step)]
 
 
 def relative(box: Box, frame: Box) -> Box:
+    """`box` with its positions counted from the start of `frame`."""
     return tuple(range(span.start - at.start, span.stop - at.start) for span, at in zip(box, frame, strict=True))
 
 
@@ -44,31 +53,37 @@ def first_cell(box: Box, shape: Shape) -> int:
     return position
 
 
-def _cells_crossed(cuts: Sequence[int], span: range) -> list[range]:
+def _tiles_crossed(cuts: Sequence[int], span: range) -> list[range]:
+    """The extent on one axis of each tile that `span` touches."""
     ends = cuts[bisect_right(cuts, span.start) - 1 : bisect_left(cuts, span.stop) + 1]
     return [range(start, stop) for start, stop in pairwise(ends)]
 
 
 def _band_axes(result: Result) -> set[int]:
-    """The axes whose cuts split the result into bands: groups of tiles that follow each other in C order."""
-    walked = (axis for axis in result.order if len(result.cuts[axis]) > 2)
+    """The axes on which a band is one tile long. On all other axes it covers the whole result.
+
+    They are the leading axes, for as long as tiles arrive in C order along them.
+    """
+    cut_axes = (axis for axis in result.order if len(result.cuts[axis]) > 2)
     axes = set()
     for axis, length in enumerate(result.shape):
         if length == 1:
             continue
-        if axis != next(walked, None):
+        if axis != next(cut_axes, None):
             break
         axes.add(axis)
+        # If tiles are thicker than one position here, their rows interleave, so no later axis can split a band.
         if len(result.cuts[axis]) <= length:
             break
     return axes
 
 
 class InCOrder(Sink):
-    """Takes one result's tiles and hands its values to `take` in C order, as flat arrays valid during the call.
+    """Takes the tiles of one result, and passes its values to `take` in C order.
 
-    Tiles that arrive in C order pass straight through. Others wait in a nameless file in `folder` until their band is
-    complete. Each lies there in one piece, so that even thin strips are written and read in long runs.
+    `take` gets flat arrays that are valid only during the call. A tile that is a whole band passes straight through.
+    Other tiles wait in a temporary file in `folder` until their band is complete. Each tile is contiguous in that file,
+    so even thin ones are written and read in long runs.
     """
 
     def __init__(
@@ -80,6 +95,7 @@ class InCOrder(Sink):
         self._batch_size = max(1, batch_bytes // result.dtype.itemsize)
         self._band_axes = _band_axes(result)
         self._scratch: int | None = None
+        # Counts of values: those passed to `take`, and those in the temporary file.
         self._delivered = 0
         self._waiting = 0
 
@@ -109,8 +125,10 @@ class InCOrder(Sink):
         self._take(in_c_order(values, self._result.dtype))
 
     def _offset(self, band: Box, tile: Box, part: Box) -> int:
-        """Where `part` of `tile` starts in the file, which holds the band's tiles in the C order of their grid."""
-        band_shape, tile_shape = box_shape(band), box_shape(tile)
+        """The byte offset of `part` of `tile` in the temporary file, which holds the band's tiles in C order."""
+        band_shape = box_shape(band)
+        tile_shape = box_shape(tile)
+        # The number of values in the tiles that come before this one.
         before = sum(
             prod(tile_shape[:axis]) * span.start * prod(band_shape[axis + 1 :])
             for axis, span in enumerate(relative(tile, band))
@@ -118,6 +136,7 @@ class InCOrder(Sink):
         return (before + first_cell(relative(part, tile), tile_shape)) * self._result.dtype.itemsize
 
     def _store(self, band: Box, tile: Box, values: Strided) -> int:
+        """Writes a tile to the temporary file, and returns that file's descriptor."""
         dtype = self._result.dtype
         if self._scratch is None:
             self._scratch = open_scratch(self._folder)
@@ -128,8 +147,9 @@ class InCOrder(Sink):
         return self._scratch
 
     def _load(self, scratch: int, band: Box, slab: Box) -> Strided:
+        """Assembles a slab of a complete band from the tiles in the temporary file."""
         values = Strided.empty(box_shape(slab), self._result.dtype)
-        for tile in product(*map(_cells_crossed, self._result.cuts, slab)):
+        for tile in product(*map(_tiles_crossed, self._result.cuts, slab)):
             # What a slab shares with a tile is contiguous in the tile.
             part = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(slab, tile, strict=True))
             stored = os.pread(scratch, box_size(part) * values.dtype.itemsize, self._offset(band, tile, part))

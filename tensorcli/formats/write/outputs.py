@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 
 
 class Outputs:
-    """Making one writes nothing, and refuses whatever can be known to be wrong before any work.
+    """The output files of all the jobs of a command.
 
-    Open a sink for each job, then call `finish`, and always `close`.
+    Constructing it writes nothing, and raises for every mistake that can be found before the work starts. Call
+    `open_sink` for each job, then `finish`, and `close` in any case.
     """
 
     def __init__(
@@ -57,11 +58,11 @@ class Outputs:
                 raise replaces_input(first)
 
     def labels(self, job: int) -> dict[str, str]:
-        """Where each result of a job goes, by name, in the form that names an input."""
+        """Where each result of a job goes, by the result's name, as `FILE` or `FILE:NAME`."""
         return {name: str(destination) for name, destination in self._destinations[job].items()}
 
     def open_sink(self, job: int, results: Sequence[Result]) -> Sink:
-        """The sink for the job at this position, whose `names` are those of `results`."""
+        """Opens the sink for job number `job`. The names of `results` must be those of its `OutputRequest`."""
         by_file: dict[str, list[Delivery]] = {}
         for result in results:
             destination = self._destinations[job][result.name]
@@ -70,7 +71,7 @@ class Outputs:
         return _JobSink([self._file_sink(deliveries) for deliveries in by_file.values()])
 
     def finish(self) -> None:
-        """Publishes the HDF5 files that were still waiting for jobs that failed."""
+        """Publishes any HDF5 file that is still unpublished because some of the jobs that write to it failed."""
         failures = []
         for output in self._hdf5_outputs.values():
             try:
@@ -112,7 +113,7 @@ class Outputs:
 
 
 class _JobSink(Sink):
-    """Shares a job's tiles among its files, and names the file in any failure."""
+    """Passes each tile of a job to the right file's sink, and names that file in any failure."""
 
     def __init__(self, files: Sequence[FileSink]) -> None:
         self._files = files

@@ -11,7 +11,7 @@ from tensorcli.formats.write.destinations import Destination
 
 
 class InputIndex:
-    """The inputs by file identity, which sees through hard and symbolic links."""
+    """Finds inputs by device and inode, so an output is recognized as an input even through a hard or symbolic link."""
 
     def __init__(self, origins: Iterable[Origin]) -> None:
         self._members: dict[tuple[int, int], set[str | None]] = {}
@@ -34,6 +34,6 @@ def replaces_input(destination: Destination) -> TensorError:
 
 
 def check_writable(destination: Destination) -> None:
-    """A rename needs no permission on the file that it replaces, but a read-only file is meant to stay."""
+    """Refuses a read-only file. A rename could replace it regardless, but its owner means it to stay."""
     if destination.status is not None and not os.access(destination.real_path, os.W_OK):
         raise TensorError(f"{destination.file}: the file is read-only; change its permissions, or choose another name")

@@ -11,7 +11,7 @@ from tensorcli.arrays import BOOL, UINT8, Array, Shape
 from tensorcli.errors import TensorError
 from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.file_sink import DraftSink, stored_bytes
-from tensorcli.formats.write.files import open_scratch, read_pieces, require_space
+from tensorcli.formats.write.files import open_scratch, read_buffers, require_space
 
 # Pillow encodes from memory, and by default warns on opening a picture not much larger than this.
 MAX_VALUES = 8192 * 8192
@@ -21,7 +21,7 @@ _DEFLATE_LEVEL = 3
 
 
 class PngSink(DraftSink):
-    """The values wait in a temporary file, since no pixel is known before their range is."""
+    """The values wait in a temporary file, because no pixel can be computed until their range is known."""
 
     def open(self) -> None:
         self._result = self.deliveries[0].result
@@ -42,7 +42,7 @@ class PngSink(DraftSink):
 
     def _batches(self) -> Iterator[Array]:
         dtype = self._result.dtype
-        return (np.frombuffer(piece, dtype) for piece in read_pieces(self._scratch, _BATCH_SIZE * dtype.itemsize))
+        return (np.frombuffer(data, dtype) for data in read_buffers(self._scratch, _BATCH_SIZE * dtype.itemsize))
 
     def _range(self) -> tuple[float, float]:
         """The values that become black and white."""
@@ -59,6 +59,7 @@ class PngSink(DraftSink):
 
 
 def _picture_shape(shape: Shape, label: str) -> Shape:
+    """Drops axes of length 1, first to last, until the shape is (H, W) or (H, W, 3)."""
     lengths = list(shape)
     while len(lengths) != 2 and lengths[2:] != [3]:
         if len(lengths) < 2 or 1 not in lengths:

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def signals_deferred() -> Iterator[None]:
-    """Ctrl-C and the other signals to stop take effect at the end of the block."""
+    """Holds back Ctrl-C and the other signals to stop until the `with` statement ends."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     in_main_thread = threading.current_thread() is threading.main_thread()
+    # Only a handler written in Python can raise an exception, and only in the main thread.
     raising = [number for number, handler in handlers.items() if callable(handler) and in_main_thread]
     received: list[int] = []
     try:

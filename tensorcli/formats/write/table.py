@@ -14,14 +14,14 @@ from tensorcli.formats.write.overwriting import InputIndex, check_writable, repl
 
 
 class TableFile:
-    """Making one writes nothing, and applies the rules of every other output."""
+    """The -o file of `compare`. Constructing it writes nothing, and makes the same checks as for any other output."""
 
     def __init__(self, template: str, origins: Sequence[Origin], force: bool) -> None:
         if not template.lower().endswith(".csv"):
             raise TensorError(f"-o {template}: this result is a table; name a .csv file, or use --json")
-        self._destination = plan_destinations(template, [OutputRequest("compare", ["compare"], origins)], None)[0][
-            "compare"
-        ]
+        request = OutputRequest(stem="compare", names=["compare"], origins=origins)
+        (destinations,) = plan_destinations(template, [request], compress=None)
+        self._destination = destinations["compare"]
         check_writable(self._destination)
         if InputIndex(origins).members_in(self._destination) and not force:
             raise replaces_input(self._destination)
@@ -35,7 +35,7 @@ class TableFile:
 
 
 def _inert(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe marks it as text."""
+    """Puts an apostrophe before text that a spreadsheet would run as a formula. Numbers stay as they are."""
     if not cell.lstrip().startswith(("=", "+", "-", "@")):
         return cell
     try:

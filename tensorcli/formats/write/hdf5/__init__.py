@@ -1,1 +1,5 @@
-"""HDF5 output. Results are staged in a file of their own, which then takes the output's name or joins a copy of it."""
+"""HDF5 output.
+
+Results are first written to a new file, the stage. If nothing in an old file has to be kept, the stage replaces it.
+Otherwise the results are copied into a copy of the old file, and that replaces it.
+"""

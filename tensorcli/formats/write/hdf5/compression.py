@@ -29,7 +29,7 @@ def _chunk_limit(result: Result) -> int:
 
 
 def chunk_boxes(result: Result) -> Iterator[Box]:
-    """The chunks are slabs, so values in C order fill them one after another."""
+    """The result's chunks, in order. Each is a slab, so values in C order fill one chunk after another."""
     return slabs(whole(result.shape), _chunk_limit(result))
 
 
@@ -58,21 +58,28 @@ def _encode(codec: str, chunk: Array) -> bytes:
 
 
 def _bitshuffle_lz4(chunk: Array) -> bytes:
-    """The decoded size, the block size, each LZ4 block after its size, then the items past the last multiple of 8."""
+    """Encodes a chunk as the bitshuffle filter does.
+
+    The layout is: the decoded size, the block size, each LZ4 block preceded by its size, and then the items past the
+    last multiple of 8, uncompressed.
+    """
     import imagecodecs
 
     block_items = _BITSHUFFLE_BLOCK_BYTES // chunk.itemsize
     planes = imagecodecs.bitshuffle_encode(chunk.tobytes(), itemsize=chunk.itemsize, blocksize=block_items)
     packed = (chunk.size - chunk.size % 8) * chunk.itemsize
-    pieces: list[Any] = [struct.pack(">QI", chunk.nbytes, _BITSHUFFLE_BLOCK_BYTES)]
+    parts: list[Any] = [struct.pack(">QI", chunk.nbytes, _BITSHUFFLE_BLOCK_BYTES)]
     for start in range(0, packed, _BITSHUFFLE_BLOCK_BYTES):
         block = imagecodecs.lz4_encode(planes[start : min(start + _BITSHUFFLE_BLOCK_BYTES, packed)])
-        pieces += [struct.pack(">I", len(block)), block]
-    return b"".join([*pieces, planes[packed:]])
+        parts += [struct.pack(">I", len(block)), block]
+    return b"".join([*parts, planes[packed:]])
 
 
 class ChunkWriter(Sink):
-    """Hands each encoded chunk to `store` with its first position, in order and on the caller's thread."""
+    """Collects tiles into chunks, and compresses those on a pool of threads.
+
+    `store` gets the first position and the bytes of each chunk. It is called in order, on the caller's thread.
+    """
 
     def __init__(
         self, result: Result, codec: str, threads: int, folder: str, store: Callable[[Shape, bytes], None]
@@ -83,6 +90,7 @@ class ChunkWriter(Sink):
         self._pool = ThreadPoolExecutor(threads)
         self._pending: deque[tuple[Shape, Future[bytes]]] = deque()
         self._boxes = chunk_boxes(result)
+        # The chunk that is being filled, or None after the last.
         self._box: Box | None = next(self._boxes)
         # A chunk at an edge is stored whole, with zeros after its values.
         self._chunk = np.zeros(prod(slab_shape(result.shape, _chunk_limit(result))), result.dtype)
@@ -109,12 +117,18 @@ class ChunkWriter(Sink):
         while values.size and self._box is not None:
             count = min(values.size, box_size(self._box) - self._filled)
             self._chunk[self._filled : self._filled + count] = values[:count]
-            self._filled, values = self._filled + count, values[count:]
+            self._filled += count
+            values = values[count:]
             if self._filled == box_size(self._box):
-                start = tuple(span.start for span in self._box)
-                self._pending.append((start, self._start_encoding()))
-                self._box, self._filled = next(self._boxes, None), 0
-                self._chunk = np.zeros(self._chunk.size, self._chunk.dtype)
-                while len(self._pending) > (0 if self._box is None else _MAX_PENDING):
-                    start, encoded = self._pending.popleft()
-                    self._store(start, encoded.result())
+                self._finish_chunk(self._box)
+
+    def _finish_chunk(self, box: Box) -> None:
+        """Queues the full chunk for encoding, and starts the next. After the last, it waits until all are stored."""
+        self._pending.append((tuple(span.start for span in box), self._start_encoding()))
+        self._box = next(self._boxes, None)
+        self._chunk = np.zeros(self._chunk.size, self._chunk.dtype)
+        self._filled = 0
+        may_stay_pending = 0 if self._box is None else _MAX_PENDING
+        while len(self._pending) > may_stay_pending:
+            start, encoded = self._pending.popleft()
+            self._store(start, encoded.result())

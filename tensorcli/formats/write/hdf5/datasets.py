@@ -15,7 +15,7 @@ from tensorcli.formats.write.hdf5.compression import ChunkWriter, chunk_boxes, d
 from tensorcli.formats.write.hdf5.editing import Editor
 from tensorcli.version import __version__
 
-# Also the mark by which a later run knows that it may replace the data set.
+# This attribute also tells a later run that tensorcli wrote the data set, and so may replace it.
 VERSION_ATTRIBUTE = "tensorcli_version"
 COMMAND_ATTRIBUTE = "tensorcli_command"
 
@@ -26,10 +26,10 @@ def library_name(name: str) -> bytes:
 
 
 class StoredResult:
-    """A data set that has no name until `link`; released without one, it gives its space back.
+    """The data set for one result. It has no name until `link`, and gives its space back if released without one.
 
-    libhdf5 only sets aside the bytes of an uncompressed data set, and they are written behind its back. That is safe
-    because it caches no file content when it works through a Python object.
+    For an uncompressed data set, libhdf5 only allocates the bytes, and we write them to the file directly. That is safe
+    because libhdf5 caches no file content when it works through a Python file object.
     """
 
     def __init__(self, editor: Editor, result: Result, settings: Settings) -> None:
@@ -55,8 +55,10 @@ class StoredResult:
         return contiguous_writer(self._result, draft.descriptor, self._offset, draft.folder)
 
     def link(self, member: str) -> None:
+        """Adds the attributes and gives the data set its name. Call it once all values are written."""
         with self._editor.step() as root:
-            # Added before the values, the strings would take part of the space that a replaced data set left for them.
+            # If the attributes were added before the values, they would break up the free space that a replaced data
+            # set left, and the values would no longer fit there.
             self._dataset.attrs[VERSION_ATTRIBUTE] = __version__
             self._dataset.attrs[COMMAND_ATTRIBUTE] = library_name(self._settings.command).decode(errors="replace")
             for axis, name in enumerate(self._result.dims):
@@ -68,7 +70,10 @@ class StoredResult:
         self._editor.release(self._dataset)
 
     def copy_to(self, editor: Editor, member: str) -> None:
-        """Copies the stored bytes, once linked as `member`, in steps that Ctrl-C can get between."""
+        """Copies the data set, which must be linked as `member`, to another file without decoding it.
+
+        It works in short steps, so that Ctrl-C takes effect soon.
+        """
         copy = StoredResult(editor, self._result, self._settings)
         try:
             if self._codec:
@@ -77,8 +82,8 @@ class StoredResult:
             else:
                 editor.draft.reserve(copy._offset + self._size)
                 for at in range(0, self._size, COPY_BYTES):
-                    piece = os.pread(self._editor.draft.descriptor, min(COPY_BYTES, self._size - at), self._offset + at)
-                    write_at(editor.draft.descriptor, piece, copy._offset + at)
+                    data = os.pread(self._editor.draft.descriptor, min(COPY_BYTES, self._size - at), self._offset + at)
+                    write_at(editor.draft.descriptor, data, copy._offset + at)
             copy.link(member)
         finally:
             copy.release()
@@ -101,5 +106,6 @@ def _allocated_but_not_filled(root: h5py.File, result: Result) -> h5py.Dataset:
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     properties.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
     properties.set_obj_track_times(False)
-    stored_type, space = h5py.h5t.py_create(np.dtype(result.dtype), logical=True), h5py.h5s.create_simple(result.shape)
+    stored_type = h5py.h5t.py_create(np.dtype(result.dtype), logical=True)
+    space = h5py.h5s.create_simple(result.shape)
     return h5py.Dataset(h5py.h5d.create(root.id, None, stored_type, space, properties))

@@ -22,7 +22,10 @@ from tensorcli.formats.write.signals import signals_deferred
 
 
 class _UnfailingFile(io.RawIOBase):
-    """After a failure it keeps further writes in memory, since libhdf5 may read them back."""
+    """A file object that records its first error in `failure` instead of raising it.
+
+    From then on it keeps writes in memory, because libhdf5 may read them back.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self.failure: OSError | None = None
@@ -34,12 +37,16 @@ class _UnfailingFile(io.RawIOBase):
         return self._position
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        bases = {os.SEEK_SET: 0, os.SEEK_CUR: self._position}
-        self._position = offset + (bases[whence] if whence in bases else os.fstat(self._descriptor).st_size)
+        if whence == os.SEEK_CUR:
+            offset += self._position
+        elif whence == os.SEEK_END:
+            offset += os.fstat(self._descriptor).st_size
+        self._position = offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        view, start = memoryview(buffer).cast("B"), self._position
+        view = memoryview(buffer).cast("B")
+        start = self._position
         view[:] = bytes(len(view))
         with self._recording_failure():
             os.preadv(self._descriptor, [view], start)
@@ -75,7 +82,7 @@ class _UnfailingFile(io.RawIOBase):
 
 
 class Editor:
-    """An HDF5 file in a draft. Every use of its objects belongs in a `step`."""
+    """An HDF5 file in a draft. Use its h5py objects only inside `with editor.step()`."""
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
@@ -95,7 +102,10 @@ class Editor:
 
     @contextmanager
     def step(self) -> Iterator[h5py.File]:
-        """Ctrl-C waits for the end of a step, and a full disk holds its writes in memory, so keep steps short."""
+        """Yields the file, and raises any write error at the end.
+
+        Keep steps short: Ctrl-C waits until a step ends, and on a full disk the step's writes pile up in memory.
+        """
         if self._storage.failure is not None:
             raise self._storage.failure
         with self._guarded():
@@ -108,6 +118,7 @@ class Editor:
                 dataset.id.close()
 
     def finish(self) -> None:
+        """Closes the HDF5 file, which completes the draft, and raises any write error. `close` ignores such errors."""
         with self._guarded():
             if self._root is not None:
                 self._root.close()

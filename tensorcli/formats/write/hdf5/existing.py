@@ -1,4 +1,4 @@
-"""What an HDF5 file that is already at an output's name allows."""
+"""Inspects and edits an HDF5 file that exists already: which of its names may be replaced, and what must be kept."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -16,12 +16,14 @@ from tensorcli.formats.write.signals import signals_deferred
 
 @contextmanager
 def reading(path: str) -> Iterator[h5py.File]:
+    """Opens the file read-only, without locks, and without disturbing any other use of it in this process."""
     with library_errors():
         try:
             # With the default driver, libhdf5 would share the handle of any other opening in this process.
             root = h5py.File(path, "r", driver="stdio", locking=False)
         except OSError:
-            # That driver loses the cause, be it a lack of descriptors or a truncated file. This opening raises it.
+            # The stdio driver does not say why it failed. Opening the file through Python raises the real cause, such
+            # as a lack of descriptors or a truncated file.
             with signals_deferred(), open(path, "rb") as file:
                 h5py.File(file, "r").close()
             raise
@@ -32,7 +34,10 @@ def reading(path: str) -> Iterator[h5py.File]:
 def check_members(
     root: h5py.File, destinations: Iterable[Destination], inputs: Collection[str | None], force: bool
 ) -> list[str]:
-    """Refuses names that may not be written, and returns those that exist. `inputs` are read from this same file."""
+    """Raises if a destination may not be written, and returns the names of those that exist and will be replaced.
+
+    `inputs` are the members that the command reads from this same file.
+    """
     read = {root.get(library_name(member)) for member in inputs if member is not None}
     existing = []
     for destination in destinations:
@@ -52,7 +57,7 @@ def check_members(
 
 
 def holds_only(root: h5py.File, members: Collection[str]) -> bool:
-    """Whether replacing these data sets leaves nothing to keep, be it an attribute, a link or a user block."""
+    """Whether the file holds nothing besides `members`: no other data set, attribute, link or user block."""
     replaced = set(map(library_name, members))
     parents = {member[:at] for member in replaced for at, byte in enumerate(member) if byte == ord("/")}
     for path in parents:
@@ -68,7 +73,7 @@ def holds_only(root: h5py.File, members: Collection[str]) -> bool:
 
 
 def remove(root: h5py.File, member: str) -> None:
-    """Unlinks a name. A dimension scale lists the data sets that use it, and must not list one that is gone."""
+    """Removes a name. If that deletes a data set, it is first detached from its dimension scales, which list it."""
     name = library_name(member)
     if root.id.links.get_info(name).type == h5py.h5l.TYPE_HARD:
         dataset = root[name]
@@ -80,7 +85,7 @@ def remove(root: h5py.File, member: str) -> None:
 
 
 def _follow(parent: h5py.Group, name: bytes) -> Any:
-    """What a link leads to, if that is in this file."""
+    """The object that a link leads to, or None if it dangles or leads to another file."""
     if parent.id.links.get_info(name).type == h5py.h5l.TYPE_EXTERNAL:
         return None
     item = parent.get(name)

@@ -22,9 +22,9 @@ _SWMR_WRITE_ACCESS = 0x04
 
 
 class Original:
-    """What is at `path` now, which may be nothing. A file that is open for writing is refused.
+    """A record of what is at `path` now, which may be nothing. It raises if the file is open for writing.
 
-    As a context manager it turns any failure into FileChanged if the file has changed, since that is the likely cause.
+    As a context manager, it turns an OSError into FileChanged if the file has changed, since that is the likely cause.
     """
 
     def __init__(self, path: str, label: str) -> None:
@@ -60,6 +60,7 @@ class Original:
             self._close()
 
     def check_unchanged(self) -> None:
+        """Raises FileChanged if the file differs from when this record was made."""
         # Opening the file again makes a network file system ask its server, where a stat may come from a cache.
         current = Original(self._path, self._label)
         current._close()

@@ -39,7 +39,8 @@ class Hdf5Output:
         self._staged: dict[Destination, StoredResult] = {}
         self._stage: Editor | None = None
         self._resources = ExitStack()
-        # This only saves work that would be refused in the end, so it need not be repeated if the file changes.
+        # This early check only saves work that would be refused in the end. Publishing checks again, so a change to the
+        # file can be ignored here.
         with suppress(FileChanged), Original(self._path, self.label) as original:
             if original.is_hdf5:
                 with existing.reading(self._path) as root:
@@ -48,6 +49,7 @@ class Hdf5Output:
                 raise replaces_input(destinations[0])
 
     def stage(self) -> Editor:
+        """The file that collects the results. It is created on first use."""
         if self._stage is None:
             editor = _new_editor(self._path, self._resources)
             editor.create()
@@ -55,7 +57,7 @@ class Hdf5Output:
         return self._stage
 
     def add(self, destination: Destination, stored: StoredResult) -> None:
-        """Takes a complete result. With the last one, the file is published."""
+        """Takes a result whose values are all written. Adding the last one that is awaited publishes the file."""
         stored.link(str(destination.member))
         self._staged[destination] = stored
         self._awaited.discard(destination.member)
@@ -88,10 +90,11 @@ class Hdf5Output:
                 self._try_to_publish()
                 return
             except FileChanged as change:
-                # A file that was replaced means that a rival run has finished, so those retries come to an end.
+                # Only edits count towards the limit. A replaced file means that a rival run has finished, and there are
+                # only so many of those.
                 if change.in_place:
                     edits_by_others += 1
-            # Rivals that all began again at once would all copy the file, and all but one in vain.
+            # Without a random pause, all the rivals would copy the file at once again, and all but one in vain.
             time.sleep(random.uniform(0, backoff) * (time.monotonic() - started))
             backoff = min(2 * backoff, _MAX_BACKOFF)
         raise TensorError(
@@ -117,6 +120,7 @@ class Hdf5Output:
             editor.draft.publish(original.check_unchanged)
 
     def _merge_into(self, editor: Editor, replaced: Sequence[str]) -> None:
+        """Copies the staged results into `editor`, a copy of the old file, in place of the members in `replaced`."""
         # An earlier attempt may have closed the stage, to publish it as it was.
         self.stage().open()
         editor.open()
@@ -134,6 +138,8 @@ def _new_editor(path: str, resources: ExitStack) -> Editor:
 
 
 class Hdf5Sink(FileSink):
+    """One job's share of an `Hdf5Output`. Committing hands its results over, to be published with all the others."""
+
     def __init__(self, deliveries: Sequence[Delivery], settings: Settings, output: Hdf5Output) -> None:
         super().__init__(deliveries, settings)
         self._output = output
@@ -142,7 +148,8 @@ class Hdf5Sink(FileSink):
     def open(self) -> None:
         self.resources.callback(self._output.close_if_empty)
         for result, destination in self.deliveries:
-            stored = self._stored[destination] = StoredResult(self._output.stage(), result, self.settings)
+            stored = StoredResult(self._output.stage(), result, self.settings)
+            self._stored[destination] = stored
             self.resources.callback(stored.release)
             self.route(result, stored.writer())
 

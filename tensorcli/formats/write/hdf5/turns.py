@@ -38,6 +38,7 @@ def taking_turns(draft: Draft) -> Iterator[None]:
 
 
 def _lock(path: str, flags: int, held: ExitStack) -> None:
+    """Waits for an exclusive lock on `path`, which lasts until `held` is closed."""
     while True:
         with ExitStack() as attempt:
             descriptor = os.open(path, flags, 0o666)
