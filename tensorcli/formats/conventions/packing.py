@@ -41,7 +41,7 @@ class ValidRange:
     highest: Any = None
 
     def tests(self, values: Array) -> list[Array]:
-        """For each end, where the values lie beyond it."""
+        """For each end that is not open, a mask of the values that lie beyond it."""
         tests = []
         if self.lowest is not None:
             tests.append(values < self.lowest)
@@ -52,13 +52,15 @@ class ValidRange:
 
 @dataclass(frozen=True)
 class Packing:
+    """The rules that turn a variable's stored (packed) values into the values that they mean."""
+
     # The stored type, or its unsigned twin under `_Unsigned`.
     packed_type: NumpyType
     # The type that applying the scale and the offset gives.
     unpacked_type: NumpyType
     # Values of `packed_type` that mean missing.
     fills: tuple[Any, ...]
-    # The valid range is in one of these two, by the units that it is stated in.
+    # Each end of the valid range is in one of these two, depending on whether it is stated in packed units.
     packed_range: ValidRange
     unpacked_range: ValidRange
     # Each is None if there is nothing to apply.
@@ -75,12 +77,12 @@ class Packing:
 
 
 def packing_of(attributes: Attributes, stored_type: NumpyType, has_default_fill: bool, label: str) -> Packing:
-    """`has_default_fill` says that the variable is NetCDF's, whose unwritten cells hold DEFAULT_FILLS."""
+    """Reads the rules from attributes. `has_default_fill` is for NetCDF, whose unwritten cells hold DEFAULT_FILLS."""
     is_unsigned = stored_type.kind == "i" and _text(attributes("_Unsigned")).strip().lower() == "true"
     packed_type = np.dtype(f"u{stored_type.itemsize}") if is_unsigned else stored_type
 
     fills = _fills(numbers(attributes("_FillValue")), stored_type, packed_type)
-    # Bytes have too few values to spare one.
+    # NetCDF does not treat the default fill of a one-byte type as missing, since such data uses every value.
     if not fills and has_default_fill and stored_type.itemsize > 1 and stored_type.name in DEFAULT_FILLS:
         fills = [stored_type.type(DEFAULT_FILLS[stored_type.name]).view(packed_type)]
     fills += _fills(numbers(attributes("missing_value")), stored_type, packed_type)
@@ -90,17 +92,18 @@ def packing_of(attributes: Attributes, stored_type: NumpyType, has_default_fill:
     scale, offset, unpacked_type = _applied_factors(given_scale, given_offset, packed_type)
 
     bounds = _bounds(attributes)
-    # A factor that is written as text has no type for a range to share.
-    typed_factors = {"scale_factor": given_scale, "add_offset": given_offset}
-    factor_types = [
-        factor.dtype for name, factor in typed_factors.items() if factor is not None and not _text(attributes(name))
-    ]
+    factor_types = []
+    for name, factor in ("scale_factor", given_scale), ("add_offset", given_offset):
+        # A factor that is written as text has no type of its own to compare a bound's with.
+        if factor is not None and not _text(attributes(name)):
+            factor_types.append(factor.dtype)
     is_scaled = scale is not None or offset is not None
     packed_ends: list[Any] = [None, None]
     unpacked_ends: list[Any] = [None, None]
     for end, bound in enumerate(bounds):
         if bound is None:
             continue
+        # A bound that has a factor's type, and a wider one than the data, is in unpacked units.
         if is_scaled and bound.dtype in factor_types and _is_wider(bound.dtype, stored_type):
             slack = _unpacking_error(bound, scale, offset, packed_type)
             unpacked_ends[end] = np.float64(bound) + (slack if end else -slack)
@@ -166,7 +169,8 @@ def _as_packed(number: Any, stored_type: NumpyType, packed_type: NumpyType) -> A
 
 
 def _fills(given: list[Any], stored_type: NumpyType, packed_type: NumpyType) -> list[Any]:
-    # Beside float64 data, a float32 fill of 1e20 was stored either as its own value or as the decimal that it shows.
+    """The packed values that the numbers of a fill attribute stand for."""
+    # With float64 data, a float32 fill such as 1e20 may have been stored exactly, or as the decimal that it prints as.
     if packed_type == np.float64:
         given = given + [np.float64(str(number)) for number in given if number.dtype == np.float32]
     values = [_as_packed(number, stored_type, packed_type) for number in given]
@@ -199,6 +203,7 @@ def _applied_factors(scale: Any, offset: Any, packed_type: NumpyType) -> tuple[A
     scale = as_float(scale)
     offset = as_float(offset)
     if scale in (None, 1) and offset in (None, 0):
+        # Nothing needs computing, but netCDF4-python still converts to the scale's type if both are given.
         has_both = scale is not None and offset is not None
         return None, None, np.result_type(packed_type, scale) if has_both else packed_type
     factors = [factor for factor in (scale, offset) if factor is not None]
@@ -238,7 +243,10 @@ def _packed_bound(bound: Any, stored_type: NumpyType, packed_type: NumpyType, is
 
 
 def _unless_empty(lowest: Any, highest: Any) -> ValidRange:
-    """No writer means every cell to be invalid. Ends cross where an unsigned range was saved in a signed type."""
+    """The range between these ends, or no limits at all if the ends cross.
+
+    They cross when an unsigned range was saved in a signed type. No writer means every cell to be invalid.
+    """
     if lowest is not None and highest is not None and lowest > highest:
         return ValidRange()
     return ValidRange(lowest, highest)

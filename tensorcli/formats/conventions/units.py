@@ -47,10 +47,12 @@ def _calendar(name: str) -> str:
 
 
 def _units(units: str) -> tuple[object, object]:
-    """The unit, and for times the epoch. A part that cannot be read stands for itself."""
+    """The unit, and for times the epoch, in a form to compare. A part that cannot be parsed stays text."""
     unit, _, epoch = " ".join(units.split()).partition(" since ")
     date = _EPOCH.fullmatch(epoch)
-    return _powers(unit), [float(field or 0) for field in date.groups()] if date else epoch
+    if date is None:
+        return _powers(unit), epoch
+    return _powers(unit), [float(field or 0) for field in date.groups()]
 
 
 def _powers(unit: str) -> object:

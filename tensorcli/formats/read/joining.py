@@ -91,7 +91,8 @@ class _Joined(Source):
         axis = self._axis
         shares = self._shares(box[axis])
         self._open.keep_only([share.part for share in shares])
-        before, after = box[:axis], box[axis + 1 :]
+        before = box[:axis]
+        after = box[axis + 1 :]
         first = shares[0]
         if len(shares) == 1 and first.part.dtype == self.dtype:
             # One part has the whole box in the right type, so no copy is needed.

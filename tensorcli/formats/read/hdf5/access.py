@@ -20,10 +20,10 @@ _WRITE_ACCESS, _SWMR_WRITE_ACCESS = 1, 4
 
 
 class _Writer(Enum):
-    """What the superblock says. A writer that was killed leaves its mark behind."""
+    """The kind of writer that the superblock's flags show. A writer that was killed leaves its flag set."""
 
     NONE = auto()
-    # In the older formats libhdf5 sets the mark but pays it no heed.
+    # In the older formats libhdf5 sets the flag, but opens the file regardless of it.
     UNENFORCED = auto()
     EXCLUSIVE = auto()
     # Single writer, multiple readers: it only appends, in an order that keeps the file readable at every moment.
@@ -48,15 +48,18 @@ def _writer(file: InputFile) -> _Writer:
 
 
 def note_writer(file: InputFile) -> None:
-    """Takes the file as it is now for the one to read, and lets it grow from here on if a SWMR writer has it open."""
-    # Having just been seen, the file may already have grown, or been closed by its writer.
+    """Stamps the file anew, and allows it to grow from now on if a SWMR writer has it open."""
+    # Since it was first stamped, the file may have grown or been closed by its writer, so do not check it.
     with closing(file.unchecked()) as current:
         is_growing = _writer(current) is _Writer.SWMR
     file.see_again(is_growing)
 
 
 class _Stream(io.RawIOBase):
-    """The file as a Python stream of `size` bytes. Through one, libhdf5 takes no notice of a writer's mark."""
+    """The file as a Python stream of `size` bytes, with `patches` (bytes by offset) laid over its content.
+
+    libhdf5 ignores a writer's flag when it reads through a Python stream.
+    """
 
     def __init__(self, file: InputFile, size: int, patches: Mapping[int, bytes]) -> None:
         self._file = file.copy()
@@ -70,7 +73,8 @@ class _Stream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")
-        start, stop = self._position, self._position + len(target)
+        start = self._position
+        stop = start + len(target)
         # h5py does not look at the count, and libhdf5 expects zeros past the end.
         target[:] = self._file.read(start, len(target)).ljust(len(target), b"\0")
         for offset, patch in self._patches.items():
@@ -82,20 +86,21 @@ class _Stream(io.RawIOBase):
 
 
 def open_patched(file: InputFile, patches: Mapping[int, bytes]) -> h5py.File:
-    """A further handle on a file that is open already, which sees `patches`, by offset, as they are at each read."""
+    """Opens a second handle on a file, which sees `patches` in place of the file's bytes. They may change later."""
     # The superblock of a growing file can claim more than is there yet, so the stream must not seem to end.
     return h5py.File(_Stream(file, sys.maxsize, patches), "r")
 
 
 def open_root(file: InputFile) -> h5py.File:
-    """Opens without locks, which network and read-only folders refuse."""
+    """Opens the file for reading. It takes no locks, since network and read-only folders refuse them."""
     with closing(file.copy()) as own:
         writer = _writer(own)
     if file.is_growing:
         try:
             root = h5py.File(file.path, "r", swmr=True, locking=False)
         except OSError:
-            # Only the default driver can do SWMR. If the caller's own h5py has the file open, its settings must be met.
+            # SWMR needs the default driver. If the caller's own h5py has the file open too, the lock setting must match
+            # that one's.
             root = h5py.File(file.path, "r", swmr=True)
     elif writer is _Writer.EXCLUSIVE:
         root = h5py.File(_Stream(file, file.size, {}), "r")
@@ -113,7 +118,7 @@ def open_root(file: InputFile) -> h5py.File:
 
 @contextmanager
 def library_errors(label: str, file: InputFile | None = None) -> Iterator[None]:
-    """Turns the many errors of h5py into a TensorError, which names a writer of `file` if that may be the cause."""
+    """Turns the many error types of h5py into a TensorError about `label`, and has the watchdog cover crashes."""
     try:
         with watching(label):
             yield
@@ -124,7 +129,10 @@ def library_errors(label: str, file: InputFile | None = None) -> Iterator[None]:
 
 
 def unreadable_part(label: str, file: InputFile | None, error: Exception, finding: str) -> TensorError:
-    """The error for a library's failure on part of a file. `finding` is said only if nothing else explains it."""
+    """The error to raise when a library fails on part of a file.
+
+    It blames a shortage, a change to the file or an active writer if there is one, and otherwise reports `finding`.
+    """
     if lack := shortage(error) or present_shortage():
         return ShortageError(f"{label}: {lack}")
     if file is not None:

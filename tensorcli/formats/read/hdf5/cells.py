@@ -11,15 +11,16 @@ from tensorcli.formats.read import cuts
 from tensorcli.formats.read.cells import OBJECT_BYTES, Cells
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf
 from tensorcli.formats.read.hdf5.access import library_errors, open_root
+from tensorcli.formats.read.hdf5.library import read_box
 from tensorcli.formats.read.hdf5.links import Node, encoded, text
 
-# A MATLAB cell can hold an array of any size, so those are read one at a time.
+# A MATLAB cell can hold an array of any size. Claiming this size for each makes callers read one at a time.
 _MATLAB_CELL_BYTES = 1 << 40
 _MAX_MATLAB_DEPTH = 64
 
 
 class Hdf5Cells(Cells):
-    """Something with no shape (a null dataspace, or MATLAB's sparse matrix) is a scalar that holds an object."""
+    """A data set as `Cells`. An item with no shape (a null dataspace, a MATLAB sparse matrix) is one scalar object."""
 
     def __init__(self, label: str, node: Node) -> None:
         item = node.item
@@ -65,7 +66,7 @@ class Hdf5Cells(Cells):
             self._root = None
 
     def _content(self, item: Any, depth: int) -> Any:
-        """All of a data set, or of a group as its members by name."""
+        """Reads a whole data set as an array, or a whole group as a dict of its members."""
         if depth > _MAX_MATLAB_DEPTH:
             raise TensorError(f"{self.label}: its cells form a cycle, or nest more than {_MAX_MATLAB_DEPTH} deep")
         _check_readable(item, self.label)
@@ -86,7 +87,7 @@ class Hdf5Cells(Cells):
         return self._resolved(values, depth)
 
     def _resolved(self, values: Array, depth: int) -> Array:
-        """With MATLAB's complex numbers as such, and references, which mean nothing in another file, replaced."""
+        """Makes values comparable: real/imag records become complex, and references become their targets."""
         if values.dtype.names == ("real", "imag") and values.dtype["real"].kind == "f":
             numbers = values["real"].astype(np.result_type(values["real"], np.complex64))
             numbers.imag = values["imag"]
@@ -104,7 +105,7 @@ class Hdf5Cells(Cells):
         return values
 
     def _target(self, reference: h5py.Reference, depth: int) -> Any:
-        """What a reference leads to: by name, or by content for MATLAB, which makes up the names of its cells."""
+        """The name of what a reference leads to. In a MATLAB file, whose names for cells are arbitrary, its content."""
         assert self._root is not None
         if not reference:
             return None
@@ -149,10 +150,5 @@ def _stored_bytes(dataset: h5py.Dataset, box: Box) -> Array:
     if stored_type.detect_class(h5py.h5t.VLEN) or stored_type.detect_class(h5py.h5t.REFERENCE):
         raise TypeError("its type has no match in NumPy")
     values = np.empty(box_shape(box), f"V{stored_type.get_size()}")
-    file_space = dataset.id.get_space()
-    if box:
-        starts = tuple(span.start for span in box)
-        steps = tuple(span.step for span in box)
-        file_space.select_hyperslab(starts, values.shape, steps)
-    dataset.id.read(h5py.h5s.create_simple(values.shape), file_space, values, mtype=stored_type)
+    read_box(dataset, box, values, stored_type)
     return values

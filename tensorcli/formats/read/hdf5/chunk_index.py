@@ -6,15 +6,17 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tensorcli.arrays import Array, Shape
+from tensorcli.arrays import Array, Shape, ceil_div
 from tensorcli.formats.read.files import InputFile
 
+# How many numbers are collected from libhdf5 before they are compacted.
 _BATCH = 1 << 14
 _VERSION_1_B_TREE = 0
 
 
 def grid_shape(shape: Shape, chunk_shape: Shape) -> Shape:
-    return tuple(-(-length // step) for length, step in zip(shape, chunk_shape, strict=True))
+    """The number of chunks along each axis."""
+    return tuple(map(ceil_div, shape, chunk_shape))
 
 
 def can_be_listed(dataset: h5py.Dataset) -> bool:
@@ -31,7 +33,10 @@ def can_be_listed(dataset: h5py.Dataset) -> bool:
 
 
 def _has_original_index(dataset: h5py.Dataset) -> bool:
-    """h5py does not wrap the call that tells, but its modules are linked to the library that has it."""
+    """Whether the chunks are indexed by a version 1 B-tree.
+
+    h5py does not wrap the call that tells. It is reached through one of h5py's modules, which link to libhdf5.
+    """
     import ctypes
 
     kind = ctypes.c_int()
@@ -44,7 +49,7 @@ def _has_original_index(dataset: h5py.Dataset) -> bool:
 
 
 class ChunkIndex:
-    """32 bytes for each written chunk, and nothing for the others. A damaged index raises ValueError."""
+    """A table of the written chunks, which takes 32 bytes for each. A damaged index raises ValueError."""
 
     def __init__(self, dataset: h5py.Dataset, file: InputFile) -> None:
         self._chunk_shape = np.array(dataset.chunks, np.uint64)
@@ -54,7 +59,8 @@ class ChunkIndex:
         self._raw_size = int(self._chunk_shape.prod()) * dataset.dtype.itemsize
         # Whether a chunk that overhangs the edge has the size of an unfiltered one, with no filter marked as skipped.
         self.has_raw_sized_edge = False
-        batches, listed = [], array("Q")
+        batches = []
+        listed = array("Q")
 
         def note(chunk: Any) -> None:
             corner, skipped, offset, size = chunk
@@ -71,15 +77,17 @@ class ChunkIndex:
             table = table[np.argsort(table[:, 0])]
             if (table[1:, 0] == table[:-1, 0]).any():
                 raise ValueError("the chunk index lists a chunk twice")
-        self._numbers, self._places = table[:, 0].copy(), table[:, 1:].copy()
+        self._numbers = table[:, 0].copy()
+        self._places = table[:, 1:].copy()
 
     def _compact(self, listed: "array[int]") -> Array:
-        """Rows of a chunk's number in C order, its offset, its size and its skipped filters."""
+        """Checks listed chunks, and makes a row for each: its number in C order, offset, size and skipped filters."""
         rows = np.array(listed, np.uint64).reshape(-1, len(self._grid) + 3)
         # A data set that was made smaller can keep chunks beyond its edge.
         rows = rows[(rows[:, :-3] < self._shape).all(axis=1)]
-        corners, offsets, sizes, skipped = rows[:, :-3], rows[:, -3], rows[:, -2], rows[:, -1]
-        # Its size by now, as a SWMR writer adds chunks while they are being listed.
+        corners = rows[:, :-3]
+        offsets, sizes, skipped = rows[:, -3:].T
+        # Take the file's size as it is now, since a SWMR writer adds chunks while they are being listed.
         file_size = self._file.status().st_size
         if ((sizes == 0) | (sizes > file_size) | (offsets > file_size - sizes)).any():
             raise ValueError("a chunk lies outside the file, which is truncated or damaged")
@@ -89,12 +97,16 @@ class ChunkIndex:
         return np.column_stack((numbers, rows[:, -3:].astype(np.int64)))
 
     def look_up(self, chunks: list[range]) -> list[list[int]]:
-        """For each written chunk in a block of the grid: its place in the block, offset, size and skipped filters."""
+        """Finds the written chunks among `chunks`, which has a range of chunk numbers for each axis.
+
+        Each gives a row: its slot (its number in C order among those asked for), offset, size and skipped filters.
+        """
         if not self._numbers.size:
             return []
         numbers = [0]
         for run, length in zip(chunks, self._grid, strict=True):
             numbers = [number * length + position for number in numbers for position in run]
         rows = self._numbers.searchsorted(numbers)
-        found, places = self._numbers.take(rows, mode="clip").tolist(), self._places.take(rows, 0, mode="clip").tolist()
+        found = self._numbers.take(rows, mode="clip").tolist()
+        places = self._places.take(rows, axis=0, mode="clip").tolist()
         return [[slot, *places[slot]] for slot, number in enumerate(numbers) if found[slot] == number]

@@ -7,23 +7,24 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tensorcli.arrays import Array, Box, box_shape, box_size, index
+from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, index
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.hdf5 import codecs, filters
 from tensorcli.formats.read.hdf5.access import unreadable_part
 from tensorcli.formats.read.hdf5.chunk_index import ChunkIndex, can_be_listed, grid_shape
-from tensorcli.formats.read.hdf5.library import LibrarySource, Run, chunk_groups
+from tensorcli.formats.read.hdf5.library import LibrarySource, Run, chunk_batches
 from tensorcli.formats.read.hdf5.links import Node
 from tensorcli.formats.read.layout import Scratch
 from tensorcli.formats.read.parallel import run_tasks
 
-# Small chunks are taken this many bytes at a time, to share one read and one copy while they are in the cache.
+# A task takes small chunks up to these limits, so that they share one read and one copy while in the cache.
 _TASK_BYTES = 512 << 10
 _TASK_CHUNKS = 1024
 # The codecs count bytes in 32-bit integers.
 _MAX_CHUNK_BYTES = (1 << 31) - 64
-# Listing a chunk takes as long as direct reading saves on about this many bytes.
+# Listing one chunk costs about as much time as direct reading saves on this many bytes.
 _BYTES_PER_LISTED_CHUNK = 1024
+# Up to this many chunks are quick enough to list on the first read.
 _CHUNKS_LISTED_AT_ONCE = 16384
 
 
@@ -33,12 +34,17 @@ def can_read_directly(dataset: h5py.Dataset, pipeline: list[filters.Filter]) -> 
 
 
 class _Worker:
+    """One thread's decoder and buffers."""
+
     def __init__(self, pipeline: list[filters.Filter]) -> None:
         self.decoder = codecs.Decoder(pipeline)
-        self.stored, self.decoded = Scratch(), Scratch()
+        self.stored = Scratch()
+        self.decoded = Scratch()
 
 
 class ChunkedSource(LibrarySource):
+    """Asks libhdf5 only where the chunks are. Where that is too slow or not enough, it reads as its base class does."""
+
     def __init__(self, label: str, node: Node, pipeline: list[filters.Filter]) -> None:
         super().__init__(label, node, filters.need_plugins(pipeline))
         self.storage = f"{self._description}, decoded in parallel"
@@ -73,8 +79,8 @@ class ChunkedSource(LibrarySource):
         self._file.open()
         block = self._block.array(box_shape(box), self._stored_type)
         self._workers += [_Worker(self._pipeline) for _ in range(len(self._workers), threads)]
-        groups = chunk_groups(box, self._chunk_shape, min(_TASK_BYTES // self._chunk_bytes, _TASK_CHUNKS))
-        run_tasks(lambda group, worker: self._read_group(group, box, block, self._workers[worker]), groups, threads)
+        batches = chunk_batches(box, self._chunk_shape, min(_TASK_BYTES // self._chunk_bytes, _TASK_CHUNKS))
+        run_tasks(lambda batch, slot: self._read_batch(batch, box, block, self._workers[slot]), batches, threads)
         return Strided.of(block)
 
     def suspend(self) -> None:
@@ -85,41 +91,52 @@ class ChunkedSource(LibrarySource):
         self._index = None
         super().close()
 
-    def _read_group(self, group: tuple[Run, ...], box: Box, block: Array, worker: _Worker) -> None:
+    def _read_batch(self, batch: tuple[Run, ...], box: Box, block: Array, worker: _Worker) -> None:
+        """Fills the part of `block`, the values of `box`, that lies in a batch of chunks."""
         assert self._index is not None
-        target = block[index(tuple(run.members for run in group))]
-        places = self._index.look_up([run.chunks for run in group])
+        target = block[index(tuple(run.members for run in batch))]
+        places = self._index.look_up([run.chunks for run in batch])
         if not places:
             target[...] = self._fill
             return
-        counts = tuple(len(run.chunks) for run in group)
-        rank = len(counts)
+        counts = tuple(len(run.chunks) for run in batch)
         covered = tuple(count * length for count, length in zip(counts, self._chunk_shape, strict=True))
         if target.shape == covered:
-            # Splitting axes never copies, so this is the target itself, chunk by chunk.
-            split = target.reshape([n for pair in zip(counts, self._chunk_shape, strict=True) for n in pair])
-            by_chunk = split.transpose(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2))
-            if by_chunk.flags.c_contiguous:
-                self._decode(places, by_chunk, worker)
-            else:
-                by_chunk[...] = self._decode(places, worker.decoded.array(by_chunk.shape, block.dtype), worker)
+            self._decode_whole_chunks(places, counts, target, worker)
             return
+        # Only some cells are wanted. Decode the chunks, join them into one array, and pick from that.
+        rank = len(counts)
         chunks = self._decode(places, worker.decoded.array(counts + self._chunk_shape, block.dtype), worker)
-        tile = chunks.transpose([axis + half for axis in range(rank) for half in (0, rank)]).reshape(covered)
-        starts = [
-            span[run.members.start] % length for span, run, length in zip(box, group, self._chunk_shape, strict=True)
-        ]
-        wanted = zip(starts, target.shape, box, strict=True)
-        target[...] = tile[tuple(slice(start, start + count * span.step, span.step) for start, count, span in wanted)]
+        joined = chunks.transpose([axis + half for axis in range(rank) for half in (0, rank)]).reshape(covered)
+        wanted = []
+        for span, run, chunk_length in zip(box, batch, self._chunk_shape, strict=True):
+            start = span[run.members.start] % chunk_length
+            wanted.append(slice(start, start + len(run.members) * span.step, span.step))
+        target[...] = joined[tuple(wanted)]
+
+    def _decode_whole_chunks(self, places: list[list[int]], counts: Shape, target: Array, worker: _Worker) -> None:
+        """Fills `target`, which is exactly `counts` chunks long on each axis, with no copy if its layout allows."""
+        rank = len(counts)
+        # Splitting axes never copies, so `by_chunk` is a view of the target, indexed by chunk and then by cell.
+        split = target.reshape([length for pair in zip(counts, self._chunk_shape, strict=True) for length in pair])
+        by_chunk = split.transpose(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2))
+        if by_chunk.flags.c_contiguous:
+            self._decode(places, by_chunk, worker)
+        else:
+            by_chunk[...] = self._decode(places, worker.decoded.array(by_chunk.shape, target.dtype), worker)
 
     def _decode(self, places: list[list[int]], chunks: Array, worker: _Worker) -> Array:
-        """Fills and returns `chunks`, which holds whole chunks one after another."""
-        size, out = self._chunk_bytes, chunks.reshape(-1).view(np.uint8).data
+        """Fills and returns `chunks`, which holds whole chunks one after another. `places` is from `look_up`."""
+        size = self._chunk_bytes
+        out = chunks.reshape(-1).view(np.uint8).data
         if len(places) * size < len(out):
+            # Some of the chunks were never written.
             chunks[...] = self._fill
-        first = min(place[1] for place in places)
-        span = max(place[1] + place[2] for place in places) - first
-        together = len(places) > 1 and span <= min(2 * sum(place[2] for place in places), 2 * len(out))
+        first = min(offset for _, offset, _, _ in places)
+        span = max(offset + stored_size for _, offset, stored_size, _ in places) - first
+        stored_total = sum(stored_size for _, _, stored_size, _ in places)
+        # Chunks that lie close together in the file share one read.
+        together = len(places) > 1 and span <= 2 * min(stored_total, len(out))
         if together:
             stretch = worker.stored.bytes(span)
             self._file.read_into(stretch, first)

@@ -1,26 +1,30 @@
-"""Undoing HDF5's common filters with libraries that release the GIL.
+"""Decodes chunks: it undoes HDF5's common filters, with libraries that release the GIL.
 
-Every size in a chunk is checked against its buffers before a library sees it. A damaged chunk raises ValueError, or
-the RuntimeError of the library.
+Every size in a chunk is checked against its buffers before a library sees it. A damaged chunk raises ValueError, or the
+library's RuntimeError. "Block" in this module is the compressors' own word for a part of a chunk.
 """
 
 import struct
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tensorcli.engine import storage
-from tensorcli.formats.read.hdf5.filters import BITSHUFFLE_COMPRESSORS, Filter
+from tensorcli.formats.read.hdf5.filters import BITSHUFFLE_COMPRESSOR, BITSHUFFLE_COMPRESSORS, Filter
 from tensorcli.formats.read.layout import Scratch
 
-# Fills its last argument exactly, or raises.
+# Undoes one filter. It takes the filter, the input and the output, and either fills the output exactly or raises.
 Step = Callable[[Filter, memoryview, memoryview], None]
 
 _CHECKSUM_SIZE = 4
 # LZ4 and bitshuffle chunks: the decoded size and the block size, then each block after its stored size.
 _FRAME_HEADER = struct.Struct(">QI")
 _BLOCK_HEADER = struct.Struct(">I")
-# In bytes. Bitshuffle's is the same for all item sizes up to 64.
+# Default block sizes in bytes. Bitshuffle's is the same for all item sizes up to 64.
 _LZ4_DEFAULT_BLOCK = 1 << 30
 _BITSHUFFLE_DEFAULT_BLOCK = 8192
+# Positions among the bitshuffle filter's options.
+_BITSHUFFLE_ITEM_SIZE = 2
+_BITSHUFFLE_BLOCK_ITEMS = 3
 # The decoded size, the block size and the stored size.
 _BLOSC_HEADER = struct.Struct("<4xIII")
 
@@ -31,7 +35,9 @@ def _expect(size: int, expected: int) -> None:
 
 
 def _without_checksum(data: memoryview) -> memoryview:
-    body, stored = data[:-_CHECKSUM_SIZE], bytes(data[-_CHECKSUM_SIZE:])
+    """Verifies the Fletcher-32 checksum at the end of `data`, and returns the rest."""
+    body = data[:-_CHECKSUM_SIZE]
+    stored = bytes(data[-_CHECKSUM_SIZE:])
     computed = storage.fletcher32(body).to_bytes(_CHECKSUM_SIZE, "little")
     # HDF5 before 1.6.3 swapped the bytes of each half.
     if stored not in (computed, computed[1::-1] + computed[:1:-1]):
@@ -65,7 +71,7 @@ def _blosc(_: Filter, data: memoryview, out: memoryview) -> None:
 
 
 def _declared_block_size(data: memoryview, size: int) -> int:
-    """0 stands for the filter's default."""
+    """Checks that a chunk's header declares `size` decoded bytes. Returns its block size, or 0 for the default."""
     declared, block_size = _FRAME_HEADER.unpack_from(data)
     _expect(declared, size)
     return block_size
@@ -73,10 +79,14 @@ def _declared_block_size(data: memoryview, size: int) -> int:
 
 def _block_sizes(data: memoryview, count: int) -> tuple[list[int], int]:
     """The stored size of each block, and where the last one ends."""
-    sizes, end, unpack = [], _FRAME_HEADER.size, _BLOCK_HEADER.unpack_from
+    sizes = []
+    end = _FRAME_HEADER.size
+    # A chunk can have thousands of blocks, so the loop looks nothing up.
+    unpack = _BLOCK_HEADER.unpack_from
+    header_size = _BLOCK_HEADER.size
     for _ in range(count):
         (size,) = unpack(data, end)
-        end += size + 4
+        end += header_size + size
         sizes.append(size)
     if end > len(data) or 0 in sizes:
         raise ValueError("its blocks do not fit in it")
@@ -84,7 +94,8 @@ def _block_sizes(data: memoryview, count: int) -> tuple[list[int], int]:
 
 
 def _blocks(data: memoryview, sizes: list[int]) -> list[memoryview]:
-    blocks, end = [], _FRAME_HEADER.size
+    blocks = []
+    end = _FRAME_HEADER.size
     for size in sizes:
         end += _BLOCK_HEADER.size + size
         blocks.append(data[end - size : end])
@@ -94,7 +105,8 @@ def _blocks(data: memoryview, sizes: list[int]) -> list[memoryview]:
 def _lz4(_: Filter, data: memoryview, out: memoryview) -> None:
     block_size = _declared_block_size(data, len(out)) or _LZ4_DEFAULT_BLOCK
     starts = range(0, len(out), block_size)
-    for start, block in zip(starts, _blocks(data, _block_sizes(data, len(starts))[0]), strict=True):
+    sizes, _end = _block_sizes(data, len(starts))
+    for start, block in zip(starts, _blocks(data, sizes), strict=True):
         target = out[start : start + block_size]
         # This filter stores a block as it is when LZ4 does not shrink it.
         if len(block) == len(target):
@@ -114,20 +126,34 @@ def _decompress_bit_planes(compressor: str, data: memoryview, out: memoryview, i
     starts = range(0, packed, block_size)
     sizes, end = _block_sizes(data, len(starts))
     out[packed:] = data[end : end + len(out) - packed]
+    block_items = block_size // item_size
     if not sizes:
-        pass
-    elif compressor == "zstd":
+        return block_items
+    if compressor == "zstd":
         _decode("zstd", b"".join(_blocks(data, sizes)), out[:packed])
     elif block_size in sizes or sizes[-1] == packed - starts[-1]:
-        # The LZ4 filter's decoder, below, would take a block of exactly its own size for an uncompressed one.
+        # A block is as large compressed as decoded. The one-call decoder below would take it for uncompressed.
         for start, block in zip(starts, _blocks(data, sizes), strict=True):
             _decode("lz4", block, out[start : min(start + block_size, packed)])
     else:
+        # The blocks are framed as the LZ4 filter frames them, so one call decodes them all, given a header that
+        # describes just the blocks.
         frame = data[:end]
         if not declared or packed < len(out) or block_size > packed:
             frame = memoryview(_FRAME_HEADER.pack(packed, min(block_size, packed)) + frame[_FRAME_HEADER.size :])
         _decode("lz4h5", frame, out[:packed])
-    return block_size // item_size
+    return block_items
+
+
+class _Stage(NamedTuple):
+    """One filter to undo."""
+
+    applied: Filter
+    # None for the checksum, which is only verified and cut off.
+    step: Step | None
+    decoded_size: int
+    # Where the decoded bytes go, or None for the chunk's final place.
+    scratch: Scratch | None
 
 
 class Decoder:
@@ -137,14 +163,13 @@ class Decoder:
         self._filters = filters
         self._planes = Scratch()
         self._between = [Scratch() for _ in filters]
-        self._plans: dict[int, list[tuple[Filter, Step | None, int, Scratch | None]]] = {}
+        self._stages_by_skipped: dict[int, list[_Stage]] = {}
 
     def decode(self, data: memoryview, skipped: int, out: memoryview) -> None:
         """`skipped` has a bit set for each filter that was not applied to this chunk."""
-        plan = self._plans.get(skipped)
-        if plan is None:
-            plan = self._plans[skipped] = self._plan(skipped, len(out))
-        for applied, step, size, scratch in plan:
+        if skipped not in self._stages_by_skipped:
+            self._stages_by_skipped[skipped] = self._stages(skipped, len(out))
+        for applied, step, size, scratch in self._stages_by_skipped[skipped]:
             if step is None:
                 data = _without_checksum(data)
             else:
@@ -155,19 +180,22 @@ class Decoder:
             _expect(len(data), len(out))
             out[:] = data
 
-    def _plan(self, skipped: int, size: int) -> list[tuple[Filter, Step | None, int, Scratch | None]]:
-        """Each filter to undo, how, the size that this gives, and where it goes if not to the output."""
-        plan: list[tuple[Filter, Step | None, int, Scratch | None]] = []
+    def _stages(self, skipped: int, size: int) -> list[_Stage]:
+        """The stages that give a chunk of `size` bytes, in the reverse of the order in which the filters ran."""
+        stages: list[_Stage] = []
         for position, applied in enumerate(self._filters):
-            if not skipped >> position & 1:
-                step = self._bitshuffle if applied.name == "bitshuffle" else _STEPS.get(applied.name)
-                plan.append((applied, step, size, self._between[position] if plan else None))
-                size += _CHECKSUM_SIZE if step is None else 0
-        return plan[::-1]
+            if (skipped >> position) & 1:
+                continue
+            step = self._bitshuffle if applied.name == "bitshuffle" else _STEPS.get(applied.name)
+            stages.append(_Stage(applied, step, size, scratch=self._between[position] if stages else None))
+            if step is None:
+                size += _CHECKSUM_SIZE
+        return stages[::-1]
 
     def _bitshuffle(self, bitshuffle: Filter, data: memoryview, out: memoryview) -> None:
-        item_size, block_items = bitshuffle.option(2), bitshuffle.option(3)
-        if compressor := BITSHUFFLE_COMPRESSORS.get(bitshuffle.option(4)):
+        item_size = bitshuffle.option(_BITSHUFFLE_ITEM_SIZE)
+        block_items = bitshuffle.option(_BITSHUFFLE_BLOCK_ITEMS)
+        if compressor := BITSHUFFLE_COMPRESSORS.get(bitshuffle.option(BITSHUFFLE_COMPRESSOR)):
             planes = self._planes.bytes(len(out))
             block_items = _decompress_bit_planes(compressor, data, planes, item_size)
             data = planes
@@ -186,11 +214,16 @@ _STEPS: dict[str, Step] = {
 
 
 def can_decode(filters: list[Filter]) -> bool:
-    """Each step must know the size that it gives, so only a checksum may follow a compressor."""
+    """Whether `Decoder` can undo these filters.
+
+    Every stage must know its decoded size in advance, so only a checksum may follow a compressor.
+    """
     steps = [each for each in filters if each.registered_name != "fletcher32"]
     for each in steps:
         if each.registered_name == "bitshuffle":
-            if each.option(2) not in (1, 2, 4, 8) or each.option(4) not in (0, *BITSHUFFLE_COMPRESSORS):
+            if each.option(_BITSHUFFLE_ITEM_SIZE) not in (1, 2, 4, 8):
+                return False
+            if each.option(BITSHUFFLE_COMPRESSOR) not in (0, *BITSHUFFLE_COMPRESSORS):
                 return False
         elif each.registered_name not in _STEPS:
             return False

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Hdf5File:
+    """An HDF5 file, which may be NetCDF-4 or MATLAB v7.3, as a container of arrays."""
+
     def __init__(self, file: InputFile, decoding: Decoding) -> None:
         self._file = file
         self._decoding = decoding
@@ -46,9 +48,11 @@ class Hdf5File:
         return f"{self._file.label}:{name}" if name else self._file.label
 
     def _find(self, name: str) -> Node:
-        top, label = self._navigator.open(self._file).top, self._label(name)
+        top = self._navigator.open(self._file).top
+        label = self._label(name)
         node = self._navigator.find(top, name, label)
         if node is not None and dimensions.is_placeholder(node.item):
+            # The name is that of a NetCDF dimension. A variable of the same name would be stored under a prefix.
             folder, leaf = posixpath.split(name)
             node = self._navigator.find(top, posixpath.join(folder, dimensions.NAME_CLASH_PREFIX + leaf), label)
         if node is None or isinstance(node.item, h5py.Datatype):
@@ -56,6 +60,7 @@ class Hdf5File:
         return node
 
     def _members(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
+        """Each array under `top` by the name that users know it by, or the error that kept it from being opened."""
         for name, node in self._navigator.walk(top, prefix, self._file.label):
             try:
                 with library_errors(self._label(name), self._file):
@@ -66,6 +71,7 @@ class Hdf5File:
             yield name.replace(dimensions.NAME_CLASH_PREFIX, ""), node
 
     def _only_array(self, group: Node, group_name: str) -> str:
+        """The name of a group's only numeric array. Coordinate variables count only if there is nothing else."""
         names: list[str] = []
         numeric: dict[object, str] = {}
         coordinates: set[str] = set()
@@ -73,7 +79,7 @@ class Hdf5File:
             if isinstance(node, ShortageError):
                 raise node
             if isinstance(node, TensorError):
-                # It may be an array too, as the data files of a half-copied scan are, so no other is the only one.
+                # The unreadable member may be an array too, as in a half-copied scan, so do not choose another.
                 raise TensorError(f"{node}. To read another array in {self._label(group_name)}, name it")
             names.append(name)
             with library_errors(self._label(name), self._file):
@@ -104,7 +110,8 @@ class Hdf5File:
             return Hdf5Cells(self._label(name), self._find(name))
 
     def _entry(self, name: str, node: Node | TensorError) -> Entry:
-        entry, label = Entry(name), self._label(name)
+        entry = Entry(name)
+        label = self._label(name)
         if isinstance(node, TensorError):
             return entry.refused(label, node)
         try:
@@ -139,9 +146,22 @@ def _holds_real_numbers(node: Node, label: str) -> bool:
 
 
 def _described(name: str, label: str, dataset: h5py.Dataset) -> Entry:
-    shape, chunks, dtype = dataset.shape, dataset.chunks, type_name(shown_type(dataset, label))
+    """What can be said about a data set even if it turns out to be unusable."""
+    shape = dataset.shape
+    chunks = dataset.chunks
+    dtype = type_name(shown_type(dataset, label))
     if matlab_class := matlab.class_of(dataset):
-        shape, chunks, dtype = shape and shape[::-1], chunks and chunks[::-1], matlab.type_name(matlab_class)
-    codec = "virtual" if dataset.is_virtual else filters.describe(filters.pipeline(dataset))
-    nbytes = 0 if shape is None else prod(shape) * dataset.dtype.itemsize
-    return Entry(name, shape, dtype, (None,) * len(shape or ()), chunks, codec, nbytes, dataset.id.get_storage_size())
+        # MATLAB stores its axes in reverse.
+        shape = None if shape is None else shape[::-1]
+        chunks = None if chunks is None else chunks[::-1]
+        dtype = matlab.type_name(matlab_class)
+    return Entry(
+        name,
+        shape=shape,
+        dtype=dtype,
+        dims=(None,) * len(shape or ()),
+        chunks=chunks,
+        codec="virtual" if dataset.is_virtual else filters.describe(filters.pipeline(dataset)),
+        nbytes=0 if shape is None else prod(shape) * dataset.dtype.itemsize,
+        stored_nbytes=dataset.id.get_storage_size(),
+    )

@@ -20,7 +20,7 @@ _MAX_VIRTUAL_DEPTH = 8
 
 
 def shown_type(dataset: h5py.Dataset, label: str) -> NumpyType:
-    """The type to name the data by."""
+    """The type that listings and errors should name for a data set."""
     try:
         dtype = dataset.dtype.base
     except (TypeError, ValueError) as error:
@@ -38,12 +38,12 @@ def check_numeric(dataset: h5py.Dataset, label: str) -> None:
 
 
 def stored_source(node: Node, label: str, navigator: Navigator) -> Source:
-    """The values as h5py would give them."""
-    return _source(node, label, navigator, 0, {})
+    """A source of the values as h5py would give them, before any NetCDF or MATLAB conventions are applied."""
+    return _source(node, label, navigator, depth=0, opened={})
 
 
 def _source(node: Node, label: str, navigator: Navigator, depth: int, opened: dict[Hashable, Source]) -> Source:
-    """`depth` counts the virtual data sets above this one, and `opened` has their sources so far."""
+    """`depth` is the number of virtual data sets above this one, and `opened` caches the sources opened for them."""
     dataset = node.item
     check_numeric(dataset, label)
     check_shape(dataset.shape + dataset.dtype.shape, label)
@@ -70,6 +70,7 @@ def _source(node: Node, label: str, navigator: Navigator, depth: int, opened: di
 
 
 def _real_source(node: Node, label: str) -> Source:
+    """The fastest source that can read a data set that is not virtual."""
     dataset = node.item
     properties = dataset.id.get_create_plist()
     if properties.get_external_count():

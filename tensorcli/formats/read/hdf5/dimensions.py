@@ -19,6 +19,7 @@ _DESCRIBED_BY = ("coordinates", "bounds", "climatology", "grid_mapping")
 
 
 def attribute(item: Any, name: str) -> Any:
+    """An attribute's value, or None if there is no such attribute."""
     # Asking first is several times faster than h5py's `get`, which raises inside.
     if not h5py.h5a.exists(item.id, name.encode()):
         return None
@@ -32,12 +33,12 @@ def _is_scale(item: Any) -> bool:
 
 
 def is_placeholder(item: Any) -> bool:
-    """The empty data set that stands for a NetCDF dimension with no variable."""
+    """Whether this is the empty data set that stands for a NetCDF dimension that has no variable."""
     return text(attribute(item, "NAME")).startswith(_PLACEHOLDER)
 
 
 def coordinate_names(dataset: h5py.Dataset, name: str) -> Iterator[str]:
-    """The arrays that this one shows to be coordinates rather than data."""
+    """The names of coordinate arrays: this data set's if it is a scale, and those that its CF attributes refer to."""
     if _is_scale(dataset):
         yield name
     for key in _DESCRIBED_BY:
@@ -46,12 +47,14 @@ def coordinate_names(dataset: h5py.Dataset, name: str) -> Iterator[str]:
 
 
 def scales(node: Node) -> dict[int, Any]:
-    """The first dimension scale on each axis that has one. A scale is its own."""
+    """The first dimension scale of each axis that has one. A scale counts as the scale of its own first axis."""
     if _is_scale(node.item):
         return _scales_of_coordinate(node.item)
-    found = {}
     attached = attribute(node.item, "DIMENSION_LIST")
-    for axis, references in enumerate(attached if isinstance(attached, np.ndarray) and attached.ndim == 1 else ()):
+    if not isinstance(attached, np.ndarray) or attached.ndim != 1:
+        return {}
+    found = {}
+    for axis, references in enumerate(attached):
         try:
             found[axis] = node.owner.root[references[0]]
         except (LookupError, ValueError, TypeError, OSError):
@@ -75,7 +78,7 @@ def scales_in(group: h5py.Group) -> Iterator[Any]:
 
 
 def _scales_of_coordinate(scale: Any) -> dict[int, Any]:
-    """HDF5 attaches no scales to a scale, so NetCDF lists such a variable's dimensions by their numbers instead."""
+    """The scales of a data set that is a scale itself. HDF5 attaches none to it, so NetCDF lists them by number."""
     found = {0: scale}
     numbers = attribute(scale, "_Netcdf4Coordinates") if len(scale.shape or ()) > 1 else None
     if numbers is None:
@@ -92,14 +95,17 @@ def _scales_of_coordinate(scale: Any) -> dict[int, Any]:
 
 
 def names(node: Node, rank: int) -> Dims:
-    """An axis's label, or else the name of its scale."""
+    """The name of each axis: its label, or else the name of its scale."""
     found = {}
     known = node.owner.scale_names
     for axis, scale in scales(node).items():
-        if (key := address(scale)) not in known:
+        key = address(scale)
+        if key not in known:
             known[key] = posixpath.basename(text(scale.name))
         found[axis] = known[key]
     labels = attribute(node.item, "DIMENSION_LABELS")
     if labels is not None:
-        found.update((axis, label) for axis, label in enumerate(map(text, np.ravel(labels))) if label)
+        for axis, label in enumerate(map(text, np.ravel(labels))):
+            if label:
+                found[axis] = label
     return tuple(found.get(axis) or None for axis in range(rank))

@@ -26,6 +26,8 @@ _NAMES = {
     32026: "blosc2",
 }
 _BUILT_IN = {"gzip", "shuffle", "fletcher32", "szip", "nbit", "scaleoffset", "lzf"}
+# The position of the bitshuffle option that selects a compressor, and what its values mean. 0 is no compressor.
+BITSHUFFLE_COMPRESSOR = 4
 BITSHUFFLE_COMPRESSORS = {2: "lz4", 3: "zstd"}
 
 
@@ -44,7 +46,7 @@ class Filter(NamedTuple):
 
 
 def pipeline(dataset: h5py.Dataset) -> list[Filter]:
-    """In the order they were applied."""
+    """A data set's filters, in the order in which they were applied."""
     properties = dataset.id.get_create_plist()
     listed = map(properties.get_filter, range(properties.get_nfilters()))
     return [
@@ -57,8 +59,8 @@ def describe(filters: list[Filter]) -> str:
     names = []
     for each in filters:
         names.append(each.name)
-        if each.name == "bitshuffle" and each.option(4) in BITSHUFFLE_COMPRESSORS:
-            names.append(BITSHUFFLE_COMPRESSORS[each.option(4)])
+        if each.name == "bitshuffle" and each.option(BITSHUFFLE_COMPRESSOR) in BITSHUFFLE_COMPRESSORS:
+            names.append(BITSHUFFLE_COMPRESSORS[each.option(BITSHUFFLE_COMPRESSOR)])
     return "+".join(names)
 
 

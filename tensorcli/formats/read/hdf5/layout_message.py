@@ -13,10 +13,17 @@ import h5py
 from tensorcli.formats.read.files import InputFile
 
 # Types of messages in an object header.
-_LINK_INFO, _LAYOUT, _CONTINUATION, _SYMBOL_TABLE = 0x02, 0x08, 0x10, 0x11
+_LINK_INFO = 0x02
+_LAYOUT = 0x08
+_CONTINUATION = 0x10
+_SYMBOL_TABLE = 0x11
 _FIRST_VIRTUAL_VERSION = 4
 # Flags of a version 2 header.
-_SIZE_WIDTH, _HAS_MESSAGE_ORDER, _HAS_THRESHOLDS, _HAS_TIMES = 0x03, 0x04, 0x10, 0x20
+_SIZE_WIDTH = 0x03
+_HAS_MESSAGE_ORDER = 0x04
+_HAS_THRESHOLDS = 0x10
+_HAS_TIMES = 0x20
+# The most bytes that a header can have before its first message.
 _LONGEST_PREFIX = 34
 CHECKSUM_SIZE = 4
 
@@ -52,7 +59,10 @@ def checksum(data: bytes) -> bytes:
 
 
 class _Message(NamedTuple):
-    """A header's message, which starts at `position` in the header's chunk at `chunk_address`."""
+    """A message of an object header.
+
+    Its body starts at `position` in `chunk`, the specification's word for one stretch of a header.
+    """
 
     kind: int
     position: int
@@ -61,8 +71,38 @@ class _Message(NamedTuple):
     has_checksum: bool
 
 
+class _HeaderFormat(NamedTuple):
+    """The sizes in bytes that differ between the two versions of an object header."""
+
+    # A message starts with its type, its size in 2 bytes, and other fields that do not matter here.
+    kind_size: int
+    other_size: int
+    # What comes before the messages of a continuation chunk, and after those of every chunk.
+    signature_size: int
+    checksum_size: int
+
+
+def _read_prefix(prefix: Cursor) -> tuple[_HeaderFormat, int]:
+    """Moves to a header's first message. Returns its format and the size of the messages in its first chunk."""
+    if prefix.take(4) != b"OHDR":
+        # Version 1 has no signature. Skip its reference count.
+        prefix.take(4)
+        size = prefix.number(4)
+        prefix.align()
+        return _HeaderFormat(kind_size=2, other_size=4, signature_size=0, checksum_size=0), size
+    _version, flags = prefix.take(2)
+    if flags & _HAS_TIMES:
+        prefix.take(16)
+    if flags & _HAS_THRESHOLDS:
+        prefix.take(4)
+    size = prefix.number(1 << (flags & _SIZE_WIDTH))
+    other_size = 3 if flags & _HAS_MESSAGE_ORDER else 1
+    form = _HeaderFormat(kind_size=1, other_size=other_size, signature_size=len(b"OCHK"), checksum_size=CHECKSUM_SIZE)
+    return form, size
+
+
 class LayoutFinder:
-    """Addresses are those of HDF5, which count from the end of any user block."""
+    """Reads virtual layouts from one file. It takes HDF5 addresses, which count from the end of any user block."""
 
     def __init__(self, file: InputFile, root: h5py.File) -> None:
         properties = root.id.get_create_plist()
@@ -71,7 +111,10 @@ class LayoutFinder:
         self._address_size, self.length_size = properties.get_sizes()
 
     def concealment(self, address: int) -> dict[int, bytes]:
-        """Bytes, by offset in the file, with which the object here has no mappings; none unless it is virtual."""
+        """Patches, as bytes by file offset, that hide the mappings of the virtual data set at `address` from libhdf5.
+
+        It returns none if the object is not a virtual data set, or if its header is damaged.
+        """
         try:
             message = self._virtual_message(address)
         except ValueError:
@@ -116,23 +159,9 @@ class LayoutFinder:
 
     def _messages(self, address: int) -> Iterator[_Message]:
         prefix = Cursor(self._read(address, _LONGEST_PREFIX))
-        is_version_2 = prefix.take(4) == b"OHDR"
-        if is_version_2:
-            _version, flags = prefix.take(2)
-            prefix.take(16 * bool(flags & _HAS_TIMES) + 4 * bool(flags & _HAS_THRESHOLDS))
-            size = prefix.number(1 << (flags & _SIZE_WIDTH))
-            # A message starts with its type, its size in 2 bytes, and fields that do not matter here.
-            kind_size, other_size = 1, 3 if flags & _HAS_MESSAGE_ORDER else 1
-            signature_size, trailer_size = len(b"OCHK"), CHECKSUM_SIZE
-        else:
-            prefix.take(4)
-            size = prefix.number(4)
-            prefix.align()
-            kind_size, other_size = 2, 4
-            signature_size, trailer_size = 0, 0
-
+        form, size = _read_prefix(prefix)
         # Each chunk's address, its size, and where in it the messages start.
-        chunks = [(address, prefix.position + size + trailer_size, prefix.position)]
+        chunks = [(address, prefix.position + size + form.checksum_size, prefix.position)]
         seen = set()
         while chunks:
             address, size, start = chunks.pop()
@@ -141,16 +170,19 @@ class LayoutFinder:
             seen.add(address)
             chunk = self._read(address, size)
             fields = Cursor(chunk, start)
-            while fields.position + kind_size + 2 + other_size <= size - trailer_size:
-                kind = fields.number(kind_size)
+            while fields.position + form.kind_size + 2 + form.other_size <= size - form.checksum_size:
+                kind = fields.number(form.kind_size)
                 message_size = fields.number(2)
-                fields.take(other_size)
-                yield _Message(kind, fields.position, chunk, address, is_version_2)
+                fields.take(form.other_size)
+                yield _Message(kind, fields.position, chunk, address, has_checksum=form.checksum_size > 0)
                 body = Cursor(fields.take(message_size))
                 if kind == _CONTINUATION:
-                    chunks.append((body.number(self._address_size), body.number(self.length_size), signature_size))
+                    next_address = body.number(self._address_size)
+                    next_size = body.number(self.length_size)
+                    chunks.append((next_address, next_size, form.signature_size))
 
     def _heap_object(self, address: int, wanted: int) -> bytes:
+        """The content of object number `wanted` in the global heap collection at `address`."""
         header = Cursor(self._read(address, 8 + self.length_size))
         if not header.take(8).startswith(b"GCOL"):
             raise ValueError("its virtual layout is not where its header says")

@@ -19,23 +19,29 @@ from tensorcli.formats.read.hdf5.links import Node, encoded
 from tensorcli.formats.read.layout import Scratch, overlap, within
 from tensorcli.formats.source import Source
 
-# One call into libhdf5 cannot be interrupted, and takes kilobytes of bookkeeping for each chunk that it touches.
+# Limits on one call into libhdf5, which cannot be interrupted and needs kilobytes for each chunk that it touches.
 _CALL_BYTES = 4 << 20
 _CALL_CHUNKS = 1024
 
 
 class Run(NamedTuple):
-    """Neighbouring chunks on one axis, and which of a box's positions on that axis lie in them."""
+    """Neighbouring chunks on one axis."""
 
+    # The chunks' numbers on the axis.
     chunks: range
+    # The indices, into a box's span on the axis, of the positions that lie in these chunks.
     members: range
 
 
-def chunk_groups(box: Box, chunk_shape: Shape, most_chunks: int) -> Iterator[tuple[Run, ...]]:
-    """The chunks that `box` touches, in storage order, in blocks of at most `most_chunks` or one."""
+def chunk_batches(box: Box, chunk_shape: Shape, most_chunks: int) -> Iterator[tuple[Run, ...]]:
+    """Splits the chunks that `box` touches into batches, in storage order.
+
+    A batch is a run on each axis. It has at most `most_chunks` chunks, but always at least one.
+    """
     axes: list[list[Run]] = []
     for span, length in zip(reversed(box), reversed(chunk_shape), strict=True):
         if span.step > length:
+            # The box skips whole chunks, so each position has a chunk to itself.
             runs = [range(position // length, position // length + 1) for position in span]
         else:
             touched = range(span[0] // length, span[-1] // length + 1)
@@ -47,17 +53,19 @@ def chunk_groups(box: Box, chunk_shape: Shape, most_chunks: int) -> Iterator[tup
 
 
 class LibrarySource(Source):
-    """Opens the file for each read, so it holds no handle between them.
+    """Reads through libhdf5. It opens the file anew for each read, so it holds no HDF5 handle between reads.
 
-    The axes of an HDF5 array type follow those of the data set.
+    If the data set has an HDF5 array type, the axes of that type come after those of the data set.
     """
 
     def __init__(self, label: str, node: Node, plugins: bool) -> None:
         dataset = node.item
-        self._stored_type, cell_shape = dataset.dtype.base, dataset.dtype.shape
+        self._stored_type = dataset.dtype.base
+        cell_shape = dataset.dtype.shape
         super().__init__(label, dataset.shape + cell_shape, element_type(self._stored_type, label))
         self._file: InputFile = node.owner.file.copy()
-        self._path, self._plugins = node.path, plugins
+        self._path = node.path
+        self._plugins = plugins
         self._chunk_shape: Shape = dataset.chunks or (1,) * len(dataset.shape)
         self._chunk_bytes: int = prod(self._chunk_shape) * dataset.dtype.itemsize
         self._call_chunks = _CALL_BYTES // max(1, self._chunk_bytes)
@@ -75,11 +83,11 @@ class LibrarySource(Source):
     def _dataset(self) -> Iterator[h5py.Dataset]:
         with library_errors(self.label, self._file), open_root(self._file) as root:
             dataset = root[encoded(self._path)]
-            if self._file.is_growing and not self._is_kept_in(dataset):
+            if self._file.is_growing and not self._has_only_grown(dataset):
                 raise self._file.changed("changed")
             yield dataset
 
-    def _is_kept_in(self, dataset: h5py.Dataset) -> bool:
+    def _has_only_grown(self, dataset: h5py.Dataset) -> bool:
         """Whether `dataset` can be the one that was first seen, with more values appended."""
         if dataset.dtype.base != self._stored_type or (dataset.chunks or (1,) * dataset.ndim) != self._chunk_shape:
             return False
@@ -95,8 +103,8 @@ class LibrarySource(Source):
         # libhdf5 skips the chunks between far-apart positions itself, so those can share a call.
         spacing = tuple(max(length, span.step) for length, span in zip(self._chunk_shape, box, strict=False))
         with self._dataset() as dataset:
-            for group in chunk_groups(box[:rank], spacing, self._call_chunks):
-                members = tuple(run.members for run in group)
+            for batch in chunk_batches(box[:rank], spacing, self._call_chunks):
+                members = tuple(run.members for run in batch)
                 cells = _read_cells(dataset, within(box[:rank], members))
                 block[index(members)] = cells[index(whole(box_shape(members)) + box[rank:])]
         return Strided.of(block)
@@ -115,14 +123,20 @@ class LibrarySource(Source):
 
 def _read_cells(dataset: h5py.Dataset, box: Box) -> Array:
     cells = np.zeros(box_shape(box), dataset.dtype)
+    read_box(dataset, box, cells, _memory_type(dataset.id.get_type()))
+    return cells
+
+
+def read_box(dataset: h5py.Dataset, box: Box, target: Array, memory_type: h5py.h5t.TypeID) -> None:
+    """Has libhdf5 fill `target` with the cells in `box`, converted to `memory_type`."""
     file_space = memory_space = h5py.h5s.ALL
     if box:
         memory_space = h5py.h5s.create_simple(box_shape(box))
         file_space = dataset.id.get_space()
-        starts, steps = tuple(span.start for span in box), tuple(span.step for span in box)
+        starts = tuple(span.start for span in box)
+        steps = tuple(span.step for span in box)
         file_space.select_hyperslab(starts, box_shape(box), steps)
-    dataset.id.read(memory_space, file_space, cells, _memory_type(dataset.id.get_type()))
-    return cells
+    dataset.id.read(memory_space, file_space, target, memory_type)
 
 
 def _memory_type(stored: h5py.h5t.TypeID) -> h5py.h5t.TypeID:

@@ -26,6 +26,7 @@ _MAX_OPEN = 4
 LINK_PREFIX = "HDF5_EXT_PREFIX"
 VIRTUAL_PREFIX = "HDF5_VDS_PREFIX"
 _ORIGIN = "${ORIGIN}"
+_MATLAB_INTERNALS = ("#refs#", "#subsystem#")
 
 
 def text(value: Any) -> str:
@@ -42,6 +43,7 @@ def encoded(name: str) -> bytes:
 
 
 def address(item: Any) -> Any:
+    """Identifies an object within its file, whichever name it was reached by."""
     return h5py.h5g.get_objinfo(item.id).objno
 
 
@@ -69,13 +71,15 @@ def linked_file(origin: InputFile, name: str, variable: str) -> InputFile | None
 
 
 class OpenFile:
+    """An HDF5 file that is open in libhdf5, with caches of what is slow to find out about it."""
+
     def __init__(self, file: InputFile) -> None:
         self.file = file
         with library_errors(file.label, file):
             note_writer(file)
             self.root = open_root(file)
             self.layouts = LayoutFinder(file, self.root)
-        # Virtual data sets are opened through a second handle, to which these bytes show them without their mappings.
+        # Virtual data sets are opened through a second handle, which sees these patches and so sees no mappings.
         self._patches: dict[int, bytes] = {}
         self._patched_root: h5py.File | None = None
         # Names of dimension scales by address: libhdf5 searches the whole file for each.
@@ -93,14 +97,17 @@ class OpenFile:
             return Node(self, "", self.root["/"])
 
     def member(self, group: "Node", name: str, header_address: int) -> "Node":
-        """What a hard link in `group` leads to. A virtual data set has the shape that is stored in its header."""
+        """Opens the target of a hard link in `group`.
+
+        A virtual data set comes without mappings, in its stored shape.
+        """
         path = f"{group.path}/{name}"
         concealment = self.layouts.concealment(header_address)
         # A header too damaged to be recognised above could still lead libhdf5 into a damaged layout.
         with time_limit():
             if not concealment:
                 return Node(self, path, group.item[encoded(name)])
-            # A data set keeps the layout that it was opened with, so earlier patches have served.
+            # A data set reads its layout only when it is opened, so earlier patches are no longer needed.
             self._patches.clear()
             self._patches.update(concealment)
             if self._patched_root is None:
@@ -139,15 +146,17 @@ class Navigator:
             self._files.popitem()[1].close()
 
     def open(self, file: InputFile) -> OpenFile:
+        """Keeps the files that were used most recently open. `_files` is in order of use, oldest first."""
         key = os.path.realpath(file.path)
-        opened = self._files[key] = self._files.pop(key) if key in self._files else OpenFile(file)
+        opened = self._files.pop(key, None) or OpenFile(file)
+        self._files[key] = opened
         if len(self._files) > _MAX_OPEN:
             # It closes when the last node in it is dropped.
             del self._files[next(iter(self._files))]
         return opened
 
     def find(self, start: Node, path: str, label: str) -> Node | None:
-        """None if there is no such name. A link that leads nowhere is an error."""
+        """Follows `path` from `start`. Returns None if there is no such name, and raises if a link leads nowhere."""
         node = start.owner.top if path.startswith("/") else start
         # Each name is paired with the link that it came from, if any.
         names = deque((name, "") for name in path.split("/"))
@@ -168,21 +177,25 @@ class Navigator:
                 with library_errors(label, node.owner.file):
                     node = node.owner.member(node, name, link_info.u)
                 continue
-            if (hops := hops + 1) > _MAX_HOPS:
+            hops += 1
+            if hops > _MAX_HOPS:
                 raise TensorError(f"{label}: its links form a cycle")
             if kind == h5py.h5l.TYPE_SOFT:
-                target = link = text(links.get_val(key))
+                target = text(links.get_val(key))
+                link = target
                 node = node.owner.top if target.startswith("/") else node
             else:
                 file_name, target = map(text, links.get_val(key))
-                origin = node.owner.file
-                if (file := linked_file(origin, file_name, LINK_PREFIX)) is None:
-                    raise TensorError(
-                        f"{label}: it links to {file_name}, which is missing. Put it beside {origin.label}"
-                    )
-                node, link = self.open(file).top, f"{file_name}:{target}"
+                link = f"{file_name}:{target}"
+                node = self._top_of_linked_file(node.owner.file, file_name, label)
             names.extendleft((each, link) for each in reversed(target.split("/")))
         return node
+
+    def _top_of_linked_file(self, origin: InputFile, file_name: str, label: str) -> Node:
+        file = linked_file(origin, file_name, LINK_PREFIX)
+        if file is None:
+            raise TensorError(f"{label}: it links to {file_name}, which is missing. Put it beside {origin.label}")
+        return self.open(file).top
 
     def walk(self, top: Node, prefix: str, file_label: str) -> Iterator[tuple[str, Node | TensorError]]:
         """Everything under a group, by name, depth first and in the order of `member_names`.
@@ -190,8 +203,9 @@ class Navigator:
         Each group is entered once, through hard links if they reach it.
         """
         entered = set()
-        # The last item of each task holds the groups from which the walk goes down by hard links: the top, and each
-        # group above this name that a soft or external link led to.
+        # Each item is a full name, the parent group, the name within it, and `starts`. Those are the top and each group
+        # above that a soft or external link led to. Hard links reach whatever lies under them, so other links to such a
+        # place are not followed.
         pending: list[tuple[str, Node, str, tuple[Node, ...]]] = [(prefix, top, "", ())]
         while pending:
             name, parent, key, starts = pending.pop()
@@ -231,9 +245,6 @@ def member_names(group: h5py.Group) -> list[str]:
     return sorted(map(text, names), key=natural_order)
 
 
-_MATLAB_INTERNALS = ("#refs#", "#subsystem#")
-
-
 def holds_arrays(item: Any) -> bool:
-    """A MATLAB sparse matrix is stored as a group, but its members are not arrays of their own."""
+    """Whether this is a group of arrays. A MATLAB sparse matrix is stored as a group, but is a single array."""
     return isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs

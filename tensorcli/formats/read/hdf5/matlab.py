@@ -24,7 +24,7 @@ def class_of(item: Any) -> str:
 
 
 def is_empty(item: Any) -> bool:
-    """An empty array is stored as the list of its lengths."""
+    """Whether MATLAB marked the array as empty. Its data set then holds its shape in place of values."""
     return bool(np.any(attribute(item, "MATLAB_empty")))
 
 
@@ -49,6 +49,7 @@ class _Logical(View):
 
 
 def as_shown(stored: Source, dataset: Any, matlab_class: str) -> Source:
+    """The array as MATLAB shows it: with its axes in MATLAB's order, and logical values as bools."""
     if is_empty(dataset):
         return _empty(stored, matlab_class)
     if matlab_class == "logical":

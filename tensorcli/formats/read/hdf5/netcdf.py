@@ -16,12 +16,12 @@ from tensorcli.formats.source import Decoding, Source
 
 # The attributes that say what the values mean.
 _MEANING = ("units", "calendar")
-# Answering takes a look at every member of the root group, so it is done once for each opening of a file.
+# Whether a file's root group has NetCDF dimensions. Finding out means looking at every member, so it is cached.
 _has_netcdf_dimensions: WeakKeyDictionary[OpenFile, bool] = WeakKeyDictionary()
 
 
 def decoded(stored: Source, node: Node, decoding: Decoding) -> Source:
-    """The attributes apply in any HDF5 file, and the default fill in NetCDF files alone."""
+    """Applies the fill, range and packing attributes in any HDF5 file, and the default fill only in NetCDF files."""
     if decoding.raw or stored.dtype.kind == "b":
         return stored
     packing = packing_of(partial(attribute, node.item), np.dtype(stored.dtype), is_netcdf(node), stored.label)
@@ -41,7 +41,7 @@ def fill_value(dataset: h5py.Dataset, stored_type: NumpyType) -> Any:
 
 
 def is_netcdf(node: Node) -> bool:
-    """Files from before netCDF 4.4.1 have no mark of their own, and are known by what that library leaves in them."""
+    """Whether netCDF wrote this data set. Before 4.4.1 it left no mark on a file, so other traces count too."""
     if node.owner.marked_netcdf or any(map(_is_netcdf_dimension, scales(node).values())):
         return True
     # The library always records the order in which a group's members were made, and few other writers do.
@@ -58,7 +58,7 @@ def _is_netcdf_dimension(scale: Any) -> bool:
 
 
 def _has_netcdf_fill(dataset: h5py.Dataset) -> bool:
-    """The library makes its default fill HDF5's own. That of an unsigned type is one that anybody might choose."""
+    """Whether the HDF5 fill value is netCDF's default. An unsigned type's default is too common to prove anything."""
     dtype = dataset.dtype
     if dtype.kind == "u" or dtype.name not in DEFAULT_FILLS:
         return False

@@ -34,25 +34,33 @@ class Stripes(NamedTuple):
         return (range(self.start, stop, self.stride if self.block == 1 else 1),)
 
     def offsets(self, ordinals: Any) -> Any:
+        """The positions of the cells with these ordinals. It takes a number or an array."""
         if self.block == 1:
             return self.start + ordinals * self.stride
         return self.start + ordinals // self.block * self.stride + ordinals % self.block
 
     def count_before(self, offsets: Any) -> Any:
+        """How many of the cells lie before each of these positions."""
         strides, rest = np.divmod(offsets - self.start, self.stride)
         return np.clip(strides * self.block + np.minimum(rest, self.block), 0, self.size)
 
 
 class Runs:
-    """Any cells on some axes, as runs of offsets: numbers in C order within the array that just holds the cells."""
+    """An irregular set of cells on one or more axes, kept as runs of consecutive offsets.
+
+    An offset is a cell's number, in C order, in the smallest array that holds all the cells. The methods are those of
+    `Stripes`, with offsets for positions.
+    """
 
     def __init__(self, blocks: Array) -> None:
-        """`blocks` has the first and the last corner of each of some boxes that do not overlap."""
-        firsts, stops = blocks[:, 0], blocks[:, 1] + 1
+        """`blocks` has the first and the last corner of each hyperslab block. They must not overlap."""
+        firsts = blocks[:, 0]
+        stops = blocks[:, 1] + 1
         self.bounds: Box = tuple(map(range, firsts.min(axis=0).tolist(), stops.max(axis=0).tolist()))
         lengths = stops - firsts
         if lengths[:, :-1].prod(axis=1, dtype=float).sum() > _MAX_RUNS:
             raise ValueError(f"an irregular selection has more than the limit of {_MAX_RUNS:,} rows")
+        # Each row of a block, along the last axis, becomes a run.
         rows = lengths[:, :-1].prod(axis=1)
         block_of_run = np.repeat(np.arange(len(blocks)), rows)
         row = np.arange(len(block_of_run)) - (rows.cumsum() - rows)[block_of_run]
@@ -99,7 +107,7 @@ def is_box(selection: Selection) -> bool:
 
 
 def unlimited_axis(selection: Selection) -> int | None:
-    """Only a regular selection can have one, and there each factor is an axis."""
+    """The axis that has no end, if any. Only a regular selection can have one, and its factors are single axes."""
     return next((axis for axis, factor in enumerate(selection) if factor.size == UNLIMITED), None)
 
 
@@ -108,7 +116,7 @@ def replaced(selection: Selection, axis: int, factor: Factor) -> Selection:
 
 
 def first_positions(selection: Selection, axis: int, count: int) -> Selection:
-    """The selection cut short on an axis of stripes."""
+    """The selection with only the first `count` of its positions on `axis`, whose factor must be `Stripes`."""
     whole = selection[axis]
     assert isinstance(whole, Stripes)
     if whole.stride == whole.block or count <= whole.block:
@@ -130,7 +138,7 @@ def stripes(start: int, stride: int, count: int, block: int) -> Stripes:
 
 
 def union(blocks: Array) -> Selection:
-    """`blocks` has the first and the last corner of each of some boxes. Nonsense raises ValueError."""
+    """The selection made of hyperslab blocks, each given by its first and last corner. Nonsense raises ValueError."""
     if not blocks.size:
         return (Stripes(0, 0),)
     if int(blocks.max()) >= UNLIMITED or (blocks[:, 0] > blocks[:, 1]).any():
@@ -141,15 +149,18 @@ def union(blocks: Array) -> Selection:
 def _factors(blocks: Array) -> Iterator[Factor]:
     """Splits the axes wherever each block on the axes before comes with each block on the axes after."""
     for axis in range(1, blocks.shape[2]):
-        before, after = np.unique(blocks[..., :axis], axis=0), np.unique(blocks[..., axis:], axis=0)
+        before = np.unique(blocks[..., :axis], axis=0)
+        after = np.unique(blocks[..., axis:], axis=0)
         if len(before) * len(after) == len(blocks):
             yield from _factors(before)
             yield from _factors(after)
             return
     if blocks.shape[2] == 1:
         # The older formats list every block even of a regular selection.
-        firsts, lasts = blocks[:, 0, 0], blocks[:, 1, 0]
-        strides, lengths = set(np.diff(firsts).tolist()) or {1}, set((lasts + 1 - firsts).tolist())
+        firsts = blocks[:, 0, 0]
+        lasts = blocks[:, 1, 0]
+        strides = set(np.diff(firsts).tolist()) or {1}
+        lengths = set((lasts + 1 - firsts).tolist())
         if len(strides) == len(lengths) == 1 and min(strides) > 0:
             yield stripes(int(firsts[0]), strides.pop(), len(blocks), lengths.pop())
             return
@@ -187,13 +198,14 @@ def ordinals_in(selection: Selection, box: Box) -> Array:
 
 
 def _factor_ordinals_in(factor: Factor, box: Box) -> Array:
-    """Goes through the factor's cells or through the box's, whichever are fewer."""
+    """Like `ordinals_in`, for one factor. It goes through the factor's cells or the box's, whichever are fewer."""
     box = within(box, tuple(overlap(span, at.start, at.stop) for span, at in zip(box, factor.bounds, strict=True)))
     if not all(box):
         return np.zeros(0, np.int64)
     shape = _holding_shape(factor)
     first, last = np.ravel_multi_index([(span[0], span[-1]) for span in box], shape)
-    low, high = factor.count_before(first), factor.count_before(last + 1)
+    low = factor.count_before(first)
+    high = factor.count_before(last + 1)
     if high - low > box_size(box):
         grid = np.ix_(*(np.arange(span.start, span.stop, span.step) for span in box))
         offsets = np.ravel_multi_index(grid, shape).ravel()

@@ -13,22 +13,25 @@ from tensorcli.formats.read.hdf5.links import text
 from tensorcli.formats.read.hdf5.selections import Selection, Stripes
 
 # From version 1 on, flags say that a name is that of an earlier mapping, or that the source is in the same file.
-_SHARED_FILE, _SHARED_DATASET, _SAME_FILE = 1, 2, 4
+_SHARED_FILE = 1
+_SHARED_DATASET = 2
+_SAME_FILE = 4
+# A flag of a hyperslab selection.
 _IS_REGULAR = 1
 _NUMBER_CODES = {2: "H", 4: "I", 8: "Q"}
 
 
 class StoredMapping(NamedTuple):
-    """A selection of None is a whole data set, whose shape the mapping does not record."""
+    """A mapping as the file records it. A selection of None is a whole data set, whose shape is not recorded."""
 
-    # For the names of the source's file and data set.
+    # The names of the source's file and data set, which may contain `%b`.
     patterns: tuple[str, str]
     taken: Selection | None
     target: Selection | None
 
 
 def stored_mappings(layout: bytes, length_size: int) -> Iterator[StoredMapping]:
-    """Nonsense raises ValueError or LookupError."""
+    """Decodes the bytes of a layout. Damaged ones raise ValueError or LookupError."""
     if not layout:
         return
     if checksum(layout[:-CHECKSUM_SIZE]) != layout[-CHECKSUM_SIZE:]:
@@ -52,6 +55,7 @@ def stored_mappings(layout: bytes, length_size: int) -> Iterator[StoredMapping]:
 
 
 def _selection(fields: Cursor) -> Selection | None:
+    """Decodes one serialized dataspace selection."""
     kind, version = struct.unpack("<II", fields.take(8))
     if kind in (h5py.h5s.SEL_ALL, h5py.h5s.SEL_NONE):
         fields.take(8)
@@ -59,10 +63,12 @@ def _selection(fields: Cursor) -> Selection | None:
     if kind != h5py.h5s.SEL_HYPERSLABS or version not in (1, 2, 3):
         raise ValueError("a mapping has a kind of selection that is not supported")
     if version == 1:
-        flags, number_size = 0, 4
+        flags = 0
+        number_size = 4
         fields.take(8)
     elif version == 2:
-        flags, number_size = fields.number(1), 8
+        flags = fields.number(1)
+        number_size = 8
         fields.take(4)
     else:
         flags, number_size = fields.take(2)

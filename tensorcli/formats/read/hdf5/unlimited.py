@@ -16,6 +16,8 @@ from tensorcli.formats.source import Source
 
 
 class _Padded(View):
+    """A source extended to `shape`, with `fill` in the added cells."""
+
     def __init__(self, inner: Source, shape: Shape, fill: Any) -> None:
         super().__init__(inner, shape, inner.dtype)
         check_shape(shape, inner.label)
@@ -24,7 +26,8 @@ class _Padded(View):
             for stored, length in zip(inner.cuts, shape, strict=True)
         )
         self.storage += ", padded with fill"
-        self._fill, self._block = fill, Scratch()
+        self._fill = fill
+        self._block = Scratch()
 
     def read(self, box: Box, threads: int) -> Strided:
         written = tuple(overlap(span, 0, length) for span, length in zip(box, self.inner.shape, strict=True))
@@ -43,7 +46,7 @@ class _Padded(View):
 
 
 def padded(stored: Source, node: Node) -> Source:
-    """`stored` with fill up to the length of each unlimited dimension; itself if it lacks nothing."""
+    """Pads `stored` with fill to the length of each unlimited dimension. Returns it as it is if it is not short."""
     limits = node.item.maxshape
     if None not in limits or not is_netcdf(node):
         return stored
@@ -53,8 +56,10 @@ def padded(stored: Source, node: Node) -> Source:
 
 
 def _length(node: Node, scale: Any) -> int:
+    """The length of an unlimited dimension: the greatest that its scale or any variable has along it."""
     known = node.owner.dimension_lengths
-    if (key := address(scale)) not in known:
+    key = address(scale)
+    if key not in known:
         lengths = [0 if is_placeholder(scale) else scale.shape[0]]
         users = attribute(scale, "REFERENCE_LIST")
         for reference, axis in users if isinstance(users, np.ndarray) else ():

@@ -17,13 +17,13 @@ from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.hdf5.library import LibrarySource
-from tensorcli.formats.read.hdf5.mappings import AxisGroup, Mapping, MappingIndex, Transfer, common_hull, numpy_index
+from tensorcli.formats.read.hdf5.mappings import Mapping, MappingIndex, Pairing, Transfer, common_hull, numpy_index
 from tensorcli.formats.read.hdf5.virtual_layout import VirtualLayout
 from tensorcli.formats.read.layout import Scratch
 from tensorcli.formats.read.views import View
 from tensorcli.formats.source import Source
 
-# Sources that keep their files and buffers from one read to the next.
+# How many sources keep their files and buffers from one read to the next.
 _MAX_OPEN = 4
 # Reading this many bytes in vain costs less than another read does.
 _SLACK_BYTES = 256 << 10
@@ -40,7 +40,7 @@ class VirtualSource(Source):
         self._index = MappingIndex(layout.mappings, len(self.shape))
         self._fill = _fill_value(dataset)
         self._block = Scratch()
-        # The sources of the latest read, in the order of their first use; only the first few hold a file open.
+        # The sources of the latest read, and whether each stays open afterwards. Only the first few do.
         self._used: dict[Source, bool] = {}
         sources = dict.fromkeys(mapping.source for mapping in layout.mappings if mapping.source)
         self.storage = "virtual: " + ("; ".join(dict.fromkeys(source.storage for source in sources)) or "no sources")
@@ -61,7 +61,8 @@ class VirtualSource(Source):
             return Strided.empty(shape, self.dtype)
         mappings = self._index.near(box)
         self._keep_only({mapping.source for mapping in mappings})
-        if (values := self._read_in_place(mappings, box, threads)) is not None:
+        values = self._read_in_place(mappings, box, threads)
+        if values is not None:
             self._block.release()
             return values
         block = self._block.array(shape, self.dtype)
@@ -74,6 +75,7 @@ class VirtualSource(Source):
                 source.verify()
 
     def suspend(self) -> None:
+        """Releases files and buffers, but lets the sources keep their lists of chunks."""
         self._block.release()
         for source, is_open in self._used.items():
             if is_open:
@@ -90,24 +92,28 @@ class VirtualSource(Source):
                 del self._used[source]
 
     def _read_in_place(self, mappings: list[Mapping], box: Box, threads: int) -> Strided | None:
-        """The box with no copy, if the uppermost mapping has it all as a box of one source, in the same type."""
+        """Reads `box` with no copy if the last mapping shows all of it from one box of a source of the same type.
+
+        Otherwise it returns None.
+        """
         if not mappings or mappings[-1].axis_to_halve(box) is not None:
             return None
         transfer = mappings[-1].transfer(box)
         if transfer is None or not transfer.size == box_size(transfer.hull) == box_size(box):
             return None
         source = transfer.checked_source()
-        same_shape = [len(span) for span in box if len(span) > 1] == [len(at) for at in transfer.hull if len(at) > 1]
-        if source.dtype != self.dtype or not same_shape:
+        if source.dtype != self.dtype or _long_lengths(box) != _long_lengths(transfer.hull):
             return None
         self._keep_only({source})
         self._used[source] = True
         return source.read(transfer.hull, threads).with_unit_axes(box_shape(box))
 
     def _assemble(self, block: Array, box: Box, threads: int) -> None:
+        """Fills `block` with the values of `box`, from all the mappings that show there."""
         mappings = self._index.near(box)
         for mapping in mappings:
-            if (axis := mapping.axis_to_halve(box)) is not None:
+            axis = mapping.axis_to_halve(box)
+            if axis is not None:
                 middle = len(box[axis]) // 2
                 for half in slice(middle), slice(middle, None):
                     half_box = (*box[:axis], box[axis][half], *box[axis + 1 :])
@@ -126,6 +132,7 @@ class VirtualSource(Source):
                 _suspend(source)
 
     def _copy(self, source: Source, hull: Box, transfers: list[Transfer], block: Array, box: Box, threads: int) -> None:
+        """Reads `hull` from `source`, and copies the cells of `transfers` from it into `block`, which holds `box`."""
         values = source.read(hull, threads).numpy()
         try:
             for transfer in transfers:
@@ -165,8 +172,18 @@ def absent_values(source: Source) -> str | None:
     return source.problem if isinstance(source, VirtualSource) else None
 
 
+def _long_lengths(box: Box) -> list[int]:
+    """The shape of `box` without its axes of length 1."""
+    return [len(span) for span in box if len(span) > 1]
+
+
+def _chunk_size(source: Source) -> int:
+    """The number of cells in the source's first chunk, which is 1 if it has no chunks."""
+    return prod(positions[1] for positions in source.cuts)
+
+
 def _fill_value(dataset: h5py.Dataset) -> Array:
-    """In the shape of one cell of an HDF5 array type, and otherwise a scalar."""
+    """The value of unmapped cells. It is a scalar, or one cell's array if the data set has an HDF5 array type."""
     if dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
         return np.asarray(dataset.fillvalue)
     return np.zeros((), dataset.dtype)
@@ -188,11 +205,12 @@ def _suspend(source: Source) -> None:
 def _visible(transfers: list[Transfer], box: Box) -> tuple[list[Transfer], bool, bool]:
     """The transfers that later ones do not hide; whether any of those overlap; and whether they leave gaps in `box`."""
     places = [numpy_index(transfer.targets, box)[0] for transfer in transfers]
-    # One position stands for a whole axis that every transfer spans, as a slice past the end still takes it.
-    shape = [
-        1 if all(isinstance(place[axis], slice) and place[axis] == slice(0, length, 1) for place in places) else length
-        for axis, length in enumerate(box_shape(box))
-    ]
+    # `covered` marks the cells that are taken. To keep it small, an axis that every transfer spans has one position.
+    # The transfers' slices on that axis still select it, since NumPy clips a slice to the axis.
+    shape = []
+    for axis, length in enumerate(box_shape(box)):
+        is_spanned = all(isinstance(place[axis], slice) and place[axis] == slice(0, length, 1) for place in places)
+        shape.append(1 if is_spanned else length)
     covered = np.zeros(shape, bool)
     visible = []
     has_overlaps = False
@@ -207,7 +225,10 @@ def _visible(transfers: list[Transfer], box: Box) -> tuple[list[Transfer], bool,
 
 
 def _by_source(transfers: list[Transfer], keep_order: bool) -> list[tuple[Source, list[Transfer]]]:
-    """Batches that each read one source, from its start to its end if the order is free. Absent values raise."""
+    """Sorts transfers into batches that each read one source, and raises if any of their values are absent.
+
+    Unless overlaps make the order matter (`keep_order`), each source gets one batch, sorted from its start to its end.
+    """
     if keep_order:
         return [(source, list(batch)) for source, batch in groupby(transfers, Transfer.checked_source)]
     batches = defaultdict(list)
@@ -225,10 +246,10 @@ def _reads(source: Source, transfers: list[Transfer]) -> Iterator[tuple[Box, lis
     faster than the cells that are wanted.
     """
     # A chunk is decoded whole in any case.
-    chunk_size = prod(positions[1] for positions in source.cuts)
+    chunk_size = _chunk_size(source)
     slack = max(_SLACK_BYTES // source.dtype.itemsize, chunk_size)
     most = max(_STAGING_BYTES // source.dtype.itemsize, chunk_size)
-    # The cells in between could be those that it lacks.
+    # If the source itself lacks some cells, reading unwanted ones could fail for no good reason.
     must_be_exact = absent_values(source) is not None
 
     def is_worth_reading(hull: Box, wanted: int) -> bool:
@@ -242,60 +263,71 @@ def _reads(source: Source, transfers: list[Transfer]) -> Iterator[tuple[Box, lis
         transfer = pending.pop()
         if box_size(transfer.hull) > transfer.size and not is_worth_reading(transfer.hull, transfer.size):
             pending += reversed(transfer.halves())
-        elif served and is_worth_reading(shared := common_hull(hull, transfer.hull), wanted + transfer.size):
-            hull = shared
-            served.append(transfer)
-            wanted += transfer.size
-        else:
-            if served:
-                yield hull, served
-            hull, served, wanted = transfer.hull, [transfer], transfer.size
+            continue
+        if served:
+            shared = common_hull(hull, transfer.hull)
+            if is_worth_reading(shared, wanted + transfer.size):
+                hull = shared
+                served.append(transfer)
+                wanted += transfer.size
+                continue
+            yield hull, served
+        hull = transfer.hull
+        served = [transfer]
+        wanted = transfer.size
     yield hull, served
 
 
 def _cuts(mappings: list[Mapping], shape: Shape) -> Cuts:
-    """The sources' own cuts where an axis of theirs shows as an axis here, and any position elsewhere."""
+    """The cuts of a virtual data set: its sources' own where an axis maps to an axis, and every position elsewhere."""
+    # For each axis, the cuts within each span that a mapping covers.
     stretches: list[dict[range, Sequence[int]]] = [{} for _ in shape]
     for mapping in mappings:
         if mapping.source is None or mapping.problem:
             continue
         axis = source_axis = 0
-        for group in mapping.groups:
-            if group.is_range and group.target and group.source and group.target_bounds[0] not in stretches[axis]:
-                stretches[axis][group.target_bounds[0]] = _group_cuts(group, mapping.source, source_axis)
-            axis += len(group.target_bounds)
-            source_axis += len(group.source_bounds)
-    all_cuts = []
-    for length, stretch in zip(shape, stretches, strict=True):
-        parts: list[tuple[int, Sequence[int]]] = []
-        end = 0
-        for span in sorted(stretch, key=lambda span: span.start):
-            if span.stop <= length:
-                parts += [(end, range(span.start - end)), (span.start, stretch[span])]
-                end = max(end, span.stop)
-        all_cuts.append(cuts.placed([*parts, (end, range(length - end))], length))
-    return tuple(all_cuts)
+        for pairing in mapping.pairings:
+            is_axis_to_axis = pairing.is_range and pairing.target and pairing.source
+            if is_axis_to_axis and pairing.target_bounds[0] not in stretches[axis]:
+                stretches[axis][pairing.target_bounds[0]] = _pairing_cuts(pairing, mapping.source, source_axis)
+            axis += len(pairing.target_bounds)
+            source_axis += len(pairing.source_bounds)
+    return tuple(map(_axis_cuts, stretches, shape))
 
 
-def _group_cuts(group: AxisGroup, source: Source, source_axis: int) -> Sequence[int]:
-    """Counted from the group's first position in the target."""
-    span = group.target_bounds[0]
+def _axis_cuts(stretches: dict[range, Sequence[int]], length: int) -> Sequence[int]:
+    """Joins the cuts of some spans of an axis, with a cut at every position between the spans."""
+    parts: list[tuple[int, Sequence[int]]] = []
+    end = 0
+    for span in sorted(stretches, key=lambda span: span.start):
+        if span.stop <= length:
+            parts += [(end, range(span.start - end)), (span.start, stretches[span])]
+            end = max(end, span.stop)
+    return cuts.placed([*parts, (end, range(length - end))], length)
+
+
+def _pairing_cuts(pairing: Pairing, source: Source, source_axis: int) -> Sequence[int]:
+    """The source's cuts as they fall in the target, counted from the pairing's first position there."""
+    span = pairing.target_bounds[0]
     length = span.stop - span.start
     if span.step == 1 and length > 1:
-        return cuts.taken(source.cuts[source_axis], group.source_bounds[0])
-    # A block that holds whole chunks of interleaved sources holds one of each, which may be too many.
-    depth = source.cuts[source_axis][1] // group.source_bounds[0].step
-    chunk_bytes = prod(positions[1] for positions in source.cuts) * source.dtype.itemsize
+        return cuts.taken(source.cuts[source_axis], pairing.source_bounds[0])
+    # The sources are interleaved. To take whole chunks a block needs one from each source, which may be too much.
+    depth = source.cuts[source_axis][1] // pairing.source_bounds[0].step
+    chunk_bytes = _chunk_size(source) * source.dtype.itemsize
     if depth > 1 and span.step * chunk_bytes <= _STAGING_BYTES:
         return cuts.every(depth * span.step, length)
     return range(length + 1)
 
 
 def _seams(mappings: list[Mapping], shape: Shape) -> dict[int, Sequence[int]]:
+    """The positions at which one mapping ends and another begins, for each axis that has any."""
     seams: dict[int, Sequence[int]] = {}
     for axis, length in enumerate(shape):
-        spans = {mapping.bounds[axis] for mapping in mappings}
-        ends = {min(end, length) for span in spans if span.step == 1 for end in (span.start, span.stop)} | {0, length}
+        ends = {0, length}
+        for span in {mapping.bounds[axis] for mapping in mappings}:
+            if span.step == 1:
+                ends |= {min(span.start, length), min(span.stop, length)}
         if len(ends) > 2:
             seams[axis] = sorted(ends)
     return seams

@@ -33,9 +33,9 @@ class _Part(NamedTuple):
 
 
 class _OpenEnd(NamedTuple):
-    """An unlimited mapping, whose sources reach `length` positions along `axis` and no further because of `problem`."""
+    """An unlimited mapping. Its sources supply `length` positions along `axis`, and `problem` says why no more."""
 
-    # Where it starts in the list of mappings.
+    # The index of its first `Mapping` in `VirtualLayout.mappings`.
     place: int
     target: Selection
     axis: int
@@ -44,9 +44,10 @@ class _OpenEnd(NamedTuple):
 
 
 class VirtualLayout:
-    """Has the `shape`, the `origins` of all sources, and `mappings`, of which later ones hide earlier ones.
+    """Works out a virtual data set's `shape`, its `mappings`, and the `origins` of all its sources.
 
-    A source that is missing, short or unreadable is no error here: its cells get a mapping that has a problem.
+    Later mappings hide earlier ones. A source that is missing, short or unreadable is not an error yet: its cells get a
+    mapping with a `problem`, which is raised if they are read.
     """
 
     def __init__(self, node: Node, label: str, navigator: Navigator, open_source: Callable[[Node], Source]) -> None:
@@ -84,7 +85,7 @@ class VirtualLayout:
         self._mark_short_ends()
 
     def _add(self, target: Selection, part: _Part, taken: Selection | None) -> None:
-        """Adds a mapping whose selections have an end."""
+        """Adds a mapping whose selections are finite. If `taken` is None, it takes the whole source."""
         size = selections.cell_count(target)
         if size == 0:
             return
@@ -97,17 +98,18 @@ class VirtualLayout:
         if taken is None:
             taken = selections.everything(shape)
             if prod(shape) != size:
-                # What a short source does have goes on top of this.
+                # Mark all the cells as absent, and then lay what a short source does have over them.
                 self._add_absent(target, self._too_short(part.source))
-                if (beginning := _beginning(target, shape)) is None:
+                beginning = _beginning(target, shape)
+                if beginning is None:
                     return
                 target = beginning
         elif selections.cell_count(taken) != size:
             raise ValueError("the two sides of a mapping differ in size")
-        elif len(spans := selections.bounds(taken)) != len(shape):
+        elif len(selections.bounds(taken)) != len(shape):
             self._add_absent(target, self._too_short(part.source))
             return
-        elif any(span.stop > length for span, length in zip(spans, shape, strict=True)):
+        elif any(span.stop > length for span, length in zip(selections.bounds(taken), shape, strict=True)):
             problem = self._too_short(part.source)
         cell = selections.everything(self._cell_shape)
         self.mappings.append(Mapping(target + cell, part.source, taken + cell, problem))
@@ -120,12 +122,12 @@ class VirtualLayout:
         source_axis = selections.unlimited_axis(taken)
         assert source_axis is not None
         problem = self._too_short(part.source) if part.source else part.problem
-        if part.source is None or len(shape := self._shape_of(part.source)) != len(taken):
-            # Nobody knows its length. One position is enough for a read of the whole to fail.
-            self._open_ends.append(_OpenEnd(len(self.mappings), target, axis, 1, problem))
-            self._add(selections.first_positions(target, axis, 1), _Part(None, problem), None)
+        if part.source is None or len(self._shape_of(part.source)) != len(taken):
+            # The length is unknown. Claiming one position is enough to make a read of the whole data set fail.
+            self._open_ends.append(_OpenEnd(len(self.mappings), target, axis, length=1, problem=problem))
+            self._add(selections.first_positions(target, axis, 1), _Part(None, problem), taken=None)
             return
-        count = int(taken[source_axis].count_before(shape[source_axis]))
+        count = int(taken[source_axis].count_before(part.source.shape[source_axis]))
         self._open_ends.append(_OpenEnd(len(self.mappings), target, axis, count, problem))
         target = selections.first_positions(target, axis, count)
         self._add(target, part, selections.first_positions(taken, source_axis, count))
@@ -134,7 +136,7 @@ class VirtualLayout:
         """Maps each block on the unlimited axis to the source that has the block's number for `%b` in its names."""
         if _filled_in(patterns, 0) == _filled_in(patterns, 1):
             raise ValueError("an unlimited mapping has one source of fixed size")
-        # A series with no source at all still lacks its first.
+        # The series has at least one source, so that it is an error if even the first is missing.
         count = number = 1
         while number <= count + _MAX_SERIES_GAP:
             if self._part(_filled_in(patterns, number)).exists:
@@ -149,9 +151,9 @@ class VirtualLayout:
             self._add(selections.replaced(target, axis, block), self._part(_filled_in(patterns, number)), taken)
 
     def _mark_short_ends(self) -> None:
-        """An unlimited mapping claims its cells up to the end of the axis, even if only other sources reach that far.
+        """Marks the cells past the end of a short source as absent, where other sources make an unlimited axis longer.
 
-        A mapping with the problem goes under the one with the values, so that it shows wherever they run out.
+        The absent mapping covers the whole axis and goes before the real one, so it shows only where that runs out.
         """
         cell = selections.everything(self._cell_shape)
         for place, target, axis, length, problem in reversed(self._open_ends):
@@ -205,20 +207,24 @@ class VirtualLayout:
 
 def _filled_in(patterns: _Names, number: int) -> _Names:
     """`%b` stands for the number, and `%%` for a percent sign."""
-    file_name, name = ["%".join([piece.replace("%b", str(number)) for piece in each.split("%%")]) for each in patterns]
-    return file_name, name
+
+    def fill(pattern: str) -> str:
+        return "%".join([part.replace("%b", str(number)) for part in pattern.split("%%")])
+
+    return fill(patterns[0]), fill(patterns[1])
 
 
 def _can_stand_for(source: h5py.Dataset, virtual: h5py.Dataset) -> bool:
-    """Two enumerations must agree on their members, as a number could mean something else in each."""
-    own, wanted = h5py.check_enum_dtype(source.dtype.base), h5py.check_enum_dtype(virtual.dtype.base)
+    """Whether the source's type converts to the virtual one. Enumerations must agree on what their numbers mean."""
+    own = h5py.check_enum_dtype(source.dtype.base)
+    wanted = h5py.check_enum_dtype(virtual.dtype.base)
     if own and wanted and not own.items() <= wanted.items():
         return False
     return source.dtype.shape == virtual.dtype.shape
 
 
 def _beginning(target: Selection, shape: Shape) -> Selection | None:
-    """The part of `target` that a whole source of this shape fills, if it lacks only the end of its first axis."""
+    """The part of `target` that a source of `shape` fills, if it is short only on its first axis. Otherwise None."""
     long_axes = [axis for axis, factor in enumerate(target) if factor.size > 1]
     if not shape or not long_axes:
         return None

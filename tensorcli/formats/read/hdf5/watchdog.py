@@ -56,7 +56,7 @@ def _guard_innermost() -> None:
 
 @contextmanager
 def time_limit() -> Iterator[None]:
-    """Within `watching`, marks a call that cannot take long on a sound file."""
+    """Limits the processor time of a call that is quick on any sound file. It works only inside `watching`."""
     if not _labels:
         yield
         return
