@@ -4,19 +4,27 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from math import floor
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorcli.commands.compare.records import Comparison, Comparisons
 from tensorcli.report.text import print_rows, printable
 
-# For each status, its name in a table, its style, and its name in the verdict.
+
+class _Look(NamedTuple):
+    """How a status is shown."""
+
+    in_table: str
+    style: str
+    in_verdict: str
+
+
 _LOOKS = {
-    "equal": ("ok", "green", "matching"),
-    "different": ("differs", "bold red", "with different values"),
-    "metadata": ("metadata", "bold red", "with different dimensions, units or calendars"),
-    "shape": ("shape", "bold red", "with different shapes"),
-    "missing": ("missing", "bold red", "on one side only"),
-    "unreadable": ("error", "bold yellow", "not compared"),
+    "equal": _Look("ok", "green", "matching"),
+    "different": _Look("differs", "bold red", "with different values"),
+    "metadata": _Look("metadata", "bold red", "with different dimensions, units or calendars"),
+    "shape": _Look("shape", "bold red", "with different shapes"),
+    "missing": _Look("missing", "bold red", "on one side only"),
+    "unreadable": _Look("error", "bold yellow", "not compared"),
 }
 _FIGURE_HEADERS = ("differ", "match", "max err", "worst", "RMSE", "cosine")
 
@@ -28,7 +36,7 @@ def _cell(value: Any) -> str:
 
 
 def rows(comparisons: Comparisons) -> Iterator[list[str]]:
-    """A header, then every field in full."""
+    """The rows for a pipe or a CSV file: a header, and then every field of each comparison, unrounded."""
     yield list(Comparison._fields)
     yield from (list(map(_cell, comparison)) for comparison in comparisons)
 
@@ -38,11 +46,14 @@ def print_json(comparisons: Comparisons, first: str, second: str, bench: dict[st
 
     for comparison in comparisons:
         fields = {"input": first, "other": second, "op": "compare", "equal": comparison.status == "equal"}
-        print_object(fields | comparison._asdict() | ({"bench": bench} if bench else {}))
+        fields |= comparison._asdict()
+        if bench:
+            fields["bench"] = bench
+        print_object(fields)
 
 
 def _figures(comparison: Comparison) -> list[str]:
-    """In the order of `_FIGURE_HEADERS`."""
+    """The table cells under `_FIGURE_HEADERS`."""
     if comparison.mismatches is None or comparison.matching is None:
         return [""] * len(_FIGURE_HEADERS)
     return [
@@ -78,8 +89,8 @@ def show(comparisons: Comparisons, title: str) -> None:
     from tensorcli.report import tables
 
     def cells(comparison: Comparison) -> list[tables.Cell]:
-        word, style, _ = _LOOKS[comparison.status]
-        status = tables.styled(comparison.detail if comparison.status == "missing" else word, style)
+        look = _LOOKS[comparison.status]
+        status = tables.styled(comparison.detail if comparison.status == "missing" else look.in_table, look.style)
         return [comparison.name, status, *_figures(comparison)]
 
     headers = ["array", "", *_FIGURE_HEADERS]
@@ -88,6 +99,8 @@ def show(comparisons: Comparisons, title: str) -> None:
 
 
 def verdict(comparisons: Comparisons) -> str:
-    counts = Counter(comparison.status for comparison in comparisons)
-    parts = [f"{counts[status]:,} {_LOOKS[status][2]}" for status in sorted(counts, key=list(_LOOKS).index)]
-    return f"{len(comparisons):,} array{'s' * (len(comparisons) > 1)}: {', '.join(parts)}"
+    """A one-line summary, such as "3 arrays: 2 matching, 1 with different values"."""
+    counts: Counter[str] = Counter(comparison.status for comparison in comparisons)
+    parts = [f"{counts[status]:,} {look.in_verdict}" for status, look in _LOOKS.items() if counts[status]]
+    noun = "arrays" if len(comparisons) > 1 else "array"
+    return f"{len(comparisons):,} {noun}: {', '.join(parts)}"

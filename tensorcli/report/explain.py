@@ -22,6 +22,7 @@ def _array_facts(array: Source | Result) -> dict[str, Any]:
 def plan_facts(
     job: Job, outputs: Mapping[str, str], threads: int, memory: int, scheduler: str | None
 ) -> dict[str, Any]:
+    """What `--explain` reports, in the form that `--json` prints. `outputs` has each result's destination by name."""
     plan = job.plan
     facts = {
         "inputs": [{"name": each.label, **_array_facts(each), "storage": each.storage} for each in job.sources],
@@ -42,7 +43,7 @@ def plan_facts(
     if scheduler is not None:
         from tensorcli.run.cluster import task_count
 
-        # These two are the workers' own.
+        # Each worker has its own values for these two.
         del facts["threads"], facts["instruction_set"]
         facts |= {"scheduler": scheduler, "tasks": task_count(plan)}
     return facts
@@ -54,7 +55,7 @@ def _rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             for array in value:
                 described = array_text(array["dtype"], array["shape"], array["dims"])
                 destination = f", to {array['output']}" if array.get("output") else ""
-                yield name[:-1], f"{array['name']}: {described}, {size_text(array['nbytes'])}{destination}"
+                yield name.removesuffix("s"), f"{array['name']}: {described}, {size_text(array['nbytes'])}{destination}"
                 if array.get("storage"):
                     yield "storage", array["storage"]
         elif name.endswith("_bytes"):

@@ -10,23 +10,37 @@ from tensorcli.formats.read import Entry, split_spec
 from tensorcli.formats.text import format_numbers
 from tensorcli.report.text import print_rows, shape_text, size_text
 
+# The name of each statistic, and its header in a table.
 _STATS = {"min": "min", "max": "max", "mean": "mean", "std": "std", "nan_count": "NaN", "inf_count": "inf"}
-_FIELDS = ("input", "name", "shape", "dtype", "decoded_dtype", "dims", "chunks", "codec", "nbytes", "stored_nbytes")
 
 
 class Listed(NamedTuple):
+    """One array of a listing: the input as the user gave it, the array's entry, and any statistics of it."""
+
     spec: str
     entry: Entry
     stats: dict[str, Strided] | None = None
 
     def fields(self, with_stats: bool) -> dict[str, Any]:
-        source = self.entry.source
-        known = {"input": split_spec(self.spec)[0], "decoded_dtype": source and source.dtype.name}
-        fields = {name: known[name] if name in known else getattr(self.entry, name) for name in _FIELDS}
+        """The record that `--json` prints, which the other forms are made from too."""
+        entry = self.entry
+        fields: dict[str, Any] = {
+            "input": split_spec(self.spec)[0],
+            "name": entry.name,
+            "shape": entry.shape,
+            "dtype": entry.dtype,
+            "decoded_dtype": entry.source.dtype.name if entry.source else None,
+            "dims": entry.dims,
+            "chunks": entry.chunks,
+            "codec": entry.codec,
+            "nbytes": entry.nbytes,
+            "stored_nbytes": entry.stored_nbytes,
+        }
         if with_stats:
-            # Integers have neither NaNs nor infinities.
-            fields |= {name: self.stats and self.stats.get(name, 0) for name in _STATS}
-        return fields | {"problem": self.entry.problem}
+            # The statistics of integers lack the counts of NaNs and infinities, which are 0.
+            fields |= {name: self.stats.get(name, 0) if self.stats else None for name in _STATS}
+        fields["problem"] = entry.problem
+        return fields
 
 
 def show_listing(listed: Sequence[Listed], files: Sequence[str], *, with_stats: bool, as_json: bool) -> None:
@@ -39,7 +53,8 @@ def show_listing(listed: Sequence[Listed], files: Sequence[str], *, with_stats: 
     elif sys.stdout.isatty():
         _show_tables(records, files)
     elif records:
-        print_rows([list(records[0]), *(list(map(_plain, record.values())) for record in records)])
+        print_rows([list(records[0])])
+        print_rows(list(map(_plain, record.values())) for record in records)
 
 
 def _plain(value: Any) -> str:
@@ -59,31 +74,56 @@ def _brief(value: float) -> str:
 
 
 def _storage(record: dict[str, Any]) -> str:
-    parts = [record["chunks"] and "chunks " + "×".join(map(str, record["chunks"])), record["codec"]]
+    parts = []
+    if record["chunks"]:
+        parts.append("chunks " + "×".join(map(str, record["chunks"])))
+    if record["codec"]:
+        parts.append(record["codec"])
     if record["stored_nbytes"] != record["nbytes"]:
         parts.append(f"{size_text(record['stored_nbytes'])} stored")
-    return ", ".join(filter(None, parts))
+    return ", ".join(parts)
+
+
+def _shown_name(record: dict[str, Any], is_only_file: bool) -> str:
+    """`FILE:NAME`, without the file if the title names it already."""
+    if not record["name"]:
+        return str(record["input"])
+    return str(record["name"]) if is_only_file else f"{record['input']}:{record['name']}"
+
+
+def _description(record: dict[str, Any]) -> list[str]:
+    """The cells for the shape, the type, the size and the storage."""
+    shape = "" if record["shape"] is None else shape_text(record["shape"], record["dims"])
+    types = dict.fromkeys(filter(None, [record["dtype"], record["decoded_dtype"]]))
+    return [shape, " as ".join(types), size_text(record["nbytes"]), _storage(record)]
 
 
 def _show_tables(records: Sequence[dict[str, Any]], files: Sequence[str]) -> None:
     from tensorcli.report import tables
 
-    rows, stats, problems = [], [], []
+    is_only_file = len(files) == 1
+    # The array of a .npy file has no name, so its row shows the file, and no title is needed.
+    is_unnamed = bool(records) and records[0]["name"] is None
+    title = files[0] if is_only_file and not is_unnamed else ""
+    if not records:
+        tables.show(title, notes=["No arrays."])
+        return
+
+    headers = ["array", "shape", "type", "size"]
+    if any(map(_storage, records)):
+        headers.append("storage")
+    rows = []
+    stats_rows = []
+    problems = []
     for record in records:
-        whole_name = ":".join(filter(None, [record["input"], record["name"]]))
-        name = record["name"] or whole_name if len(files) == 1 else whole_name
-        dtype = " as ".join(dict.fromkeys(filter(None, [record["dtype"], record["decoded_dtype"]])))
-        shape = "" if record["shape"] is None else shape_text(record["shape"], record["dims"])
-        cells = [name, shape, dtype, size_text(record["nbytes"]), _storage(record)]
+        name = _shown_name(record, is_only_file)
+        cells = [name, *_description(record)][: len(headers)]
         rows.append([tables.styled(cell, "dim" if record["problem"] else "") for cell in cells])
         if record["problem"]:
             problems.append(tables.styled(f"Cannot use {name}: {record['problem']}", "yellow"))
         if record.get("min") is not None:
-            values = [_number(record[stat]) for stat in _STATS]
-            stats.append([name, *map(_brief, values)])
-    headers = ["array", "shape", "type", "size", "storage"][: 5 if any(map(_storage, records)) else 4]
-    parts = [tables.named_rows(headers, (row[: len(headers)] for row in rows), left=(0, 1, 2, 4))] if rows else []
-    if stats:
-        parts.append(tables.named_rows(["array", *_STATS.values()], stats))
-    title = files[0] if len(files) == 1 and not (records and records[0]["name"] is None) else ""
-    tables.show(title, *parts, notes=problems if rows else ["No arrays."])
+            stats_rows.append([name, *(_brief(_number(record[stat])) for stat in _STATS)])
+    parts = [tables.named_rows(headers, rows, left=(0, 1, 2, 4))]
+    if stats_rows:
+        parts.append(tables.named_rows(["array", *_STATS.values()], stats_rows))
+    tables.show(title, *parts, notes=problems)

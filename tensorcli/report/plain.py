@@ -11,17 +11,22 @@ from tensorcli.report.text import printable
 
 
 class _Lines(Notation):
+    """A line for each row of a result, with tabs between the values and `prefix` at the start."""
+
     def __init__(self, result: Result, prefix: str) -> None:
         self._rows = TextRows(result.shape[-1] if len(result.shape) > 1 else 1, "\t")
         self._prefix = prefix
         self._at_line_start = True
 
     def text(self, values: Strided) -> Iterator[str]:
-        for piece in self._rows.format(values):
-            if self._prefix:
-                piece = self._prefix * self._at_line_start + piece[:-1].replace("\n", "\n" + self._prefix) + piece[-1]
-                self._at_line_start = piece[-1] == "\n"
-            yield piece
+        for text in self._rows.format(values):
+            yield self._prefixed(text) if self._prefix else text
+
+    def _prefixed(self, text: str) -> str:
+        start = self._prefix if self._at_line_start else ""
+        self._at_line_start = text.endswith("\n")
+        # A final newline gets no prefix yet, as no line may follow it.
+        return start + text[:-1].replace("\n", "\n" + self._prefix) + text[-1]
 
 
 class PlainText(Presenter):
@@ -31,5 +36,9 @@ class PlainText(Presenter):
         self._several_inputs = several_inputs
 
     def sink(self, label: str, results: Sequence[Result]) -> Sink:
-        start = f"{printable(label)}\t" * self._several_inputs
-        return printing_sink(results, [_Lines(each, start + f"{each.name}\t" * (len(results) > 1)) for each in results])
+        input_prefix = f"{printable(label)}\t" if self._several_inputs else ""
+        notations = []
+        for result in results:
+            name_prefix = f"{result.name}\t" if len(results) > 1 else ""
+            notations.append(_Lines(result, input_prefix + name_prefix))
+        return printing_sink(results, notations)

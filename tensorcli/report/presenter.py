@@ -1,4 +1,4 @@
-"""What a batch needs of each way to print its results."""
+"""The interface of the ways to print results: plain text, JSON, and previews on a terminal."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from tensorcli.report.printing import is_held
 
 
 class Presenter(ABC):
+    """Prints the results of a batch of jobs. Ask it for a sink for each job, and call `finish` at the end."""
+
     # Whether committing the latest sink writes to stdout.
     prints_on_commit = True
     # The figures of `--bench` for the job that is about to be committed.
@@ -16,7 +18,7 @@ class Presenter(ABC):
 
     @abstractmethod
     def sink(self, label: str, results: Sequence[Result]) -> Sink:
-        """Takes the results of the job on the input called `label`."""
+        """The sink that prints the results of the job on the input called `label`."""
 
     def holds_back(self, results: Sequence[Result]) -> bool:
         """Whether the sink for these results prints nothing before its commit."""

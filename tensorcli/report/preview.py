@@ -1,4 +1,4 @@
-"""Results as tables on a terminal: the first and last rows and columns, and nothing more in memory."""
+"""Previews of results, as tables on a terminal. Only the first and last rows and columns are kept and shown."""
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
@@ -15,7 +15,9 @@ from tensorcli.report import tables
 from tensorcli.report.presenter import Presenter
 from tensorcli.report.text import array_text
 
-_MAX_ROWS, _MAX_COLUMNS, _MAX_INPUTS = 20, 24, 40
+_MAX_ROWS = 20
+_MAX_COLUMNS = 24
+_MAX_INPUTS = 40
 # An input's name may wrap to this width before the columns beside it are split.
 _NARROWEST_LABEL = 24
 _GAP = "..."
@@ -23,11 +25,12 @@ _ELIDED = "Part of the result is shown. For all of it, pipe the output or use -o
 
 
 def _ends(count: int, limit: int) -> list[int]:
-    """The first and last positions, `limit` in all."""
+    """The first and last of `count` positions, at most `limit` of them in all."""
     return list(range(count)) if count <= limit else [*range((limit + 1) // 2), *range(count - limit // 2, count)]
 
 
 def _with_gap(items: list[str], count: int) -> list[str]:
+    """Marks where items were left out, if `items` are only the `_ends` of `count` items."""
     middle = (len(items) + 1) // 2
     return items if len(items) == count else [*items[:middle], _GAP, *items[middle:]]
 
@@ -53,13 +56,13 @@ def _table(columns: Sequence[list[str]]) -> Table:
 def _side_by_side(labels: list[str], columns: list[list[str]]) -> Iterator[Table]:
     """As many tables as it takes for every column to fit."""
     room = tables.console().width - min(_width(labels), _NARROWEST_LABEL) - 1
-    group: list[list[str]] = []
+    fitting: list[list[str]] = []
     for column in columns:
-        if group and sum(map(_width, [*group, column])) > room:
-            yield _table([labels, *group])
-            group = []
-        group.append(column)
-    yield _table([labels, *group])
+        if fitting and sum(map(_width, [*fitting, column])) > room:
+            yield _table([labels, *fitting])
+            fitting = []
+        fitting.append(column)
+    yield _table([labels, *fitting])
 
 
 def _cell(values: Strided, position: Sequence[int]) -> Strided:
@@ -67,22 +70,28 @@ def _cell(values: Strided, position: Sequence[int]) -> Strided:
 
 
 class _Corners(Sink):
-    """The last axis runs across, unless it is the only one, and all others run down."""
+    """Keeps the corners of a job's results, which all have one shape, and shows them as tables.
+
+    The last axis runs across a table and all others run down it. A single axis runs down.
+    """
 
     def __init__(self, results: Sequence[Result], on_commit: Callable[["_Corners"], None]) -> None:
-        self.results, self._on_commit = results, on_commit
+        self.results = results
+        self._on_commit = on_commit
         shape = results[0].shape
         self._down = shape[:-1] if len(shape) > 1 else shape
-        self._row_count, self._column_count = prod(self._down), shape[-1] if len(shape) > 1 else 1
-        rows = _ends(self._row_count, _MAX_ROWS)
-        self._rows = [position_of(row, self._down) for row in rows]
+        self._row_count = prod(self._down)
+        self._column_count = shape[-1] if len(shape) > 1 else 1
+        # The positions that are kept: on the axes that run down, and on the one that runs across.
+        self._rows = [position_of(row, self._down) for row in _ends(self._row_count, _MAX_ROWS)]
         self._columns = _ends(self._column_count, _MAX_COLUMNS)
-        held = len(rows), len(self._columns)
-        self.values = {result.name: Strided.empty(held, result.dtype) for result in results}
+        kept_shape = len(self._rows), len(self._columns)
+        self.values = {result.name: Strided.empty(kept_shape, result.dtype) for result in results}
 
     def write(self, name: str, box: Box, values: Strided) -> None:
         if len(box) < 2:
-            box, values = (*box, range(1)), values.with_unit_axes((*values.shape, 1))
+            box = (*box, range(1))
+            values = values.with_unit_axes((*values.shape, 1))
         *down, across = box
         columns = [(place, column) for place, column in enumerate(self._columns) if column in across]
         for row, position in enumerate(self._rows):
@@ -108,10 +117,11 @@ class _Corners(Sink):
         else:
             for result in self.results:
                 elided |= self._show_matrix(self._title(label, [result]), labels, self.values[result.name])
-        tables.show("", notes=[_ELIDED] * elided)
+        if elided:
+            tables.show("", notes=[_ELIDED])
 
     def _show_matrix(self, title: str, labels: list[str], values: Strided) -> bool:
-        """Returns whether columns were left out."""
+        """Shows as many of the kept columns as fit on the screen, and returns whether any column was left out."""
         cells = _rounded(values)
         held = [
             [str(position), *_with_gap(cells[place :: len(self._columns)], self._row_count)]
@@ -145,11 +155,12 @@ class Previews(Presenter):
 
     def sink(self, label: str, results: Sequence[Result]) -> Sink:
         self.prints_on_commit = bool(results[0].shape)
-        return _Corners(
-            results, lambda corners: corners.show(label) if results[0].shape else self._keep(label, corners)
-        )
+        if self.prints_on_commit:
+            return _Corners(results, on_commit=lambda corners: corners.show(label))
+        return _Corners(results, on_commit=lambda corners: self._keep(label, corners))
 
     def _keep(self, label: str, corners: _Corners) -> None:
+        """Adds a job's scalars to the batch's table, which keeps only its first and last rows."""
         self._names = list(corners.values)
         self._scalar_rows.append([label, *(_exact(values)[0] for values in corners.values.values())])
         self._scalar_count += 1
@@ -163,8 +174,8 @@ class Previews(Presenter):
             label, *values = self._scalar_rows[0]
             tables.show(label, tables.table(["", ""], zip(self._names, values, strict=True)))
             return
-        labels, *columns = (
-            [header, *_with_gap(cells, self._scalar_count)]
-            for header, *cells in zip(["input", *self._names], *self._scalar_rows, strict=True)
-        )
-        tables.show("", *_side_by_side(labels, columns), notes=[_ELIDED] * (self._scalar_count > _MAX_INPUTS))
+        columns = []
+        for header, *cells in zip(["input", *self._names], *self._scalar_rows, strict=True):
+            columns.append([header, *_with_gap(cells, self._scalar_count)])
+        notes = [_ELIDED] if self._scalar_count > _MAX_INPUTS else []
+        tables.show("", *_side_by_side(columns[0], columns[1:]), notes=notes)

@@ -19,17 +19,19 @@ _MAX_HELD = 1 << 16
 
 
 class Notation(ABC):
-    """How one result is written down."""
+    """Turns the values of one result into text."""
 
     @abstractmethod
     def text(self, values: Strided) -> Iterable[str]:
-        """For the next values in C order, a flat array."""
+        """The text for a flat array of values, which continue in C order from those of the previous call."""
 
     def ending(self) -> str:
+        """The text that follows the last value."""
         return ""
 
 
 def is_held(results: Sequence[Result]) -> bool:
+    """Whether the results are small enough to be kept in memory, and printed only on commit."""
     return prod(results[0].shape) <= _MAX_HELD
 
 
@@ -38,6 +40,8 @@ def printing_sink(results: Sequence[Result], notations: Sequence[Notation]) -> S
 
 
 class _Held(ArraySink):
+    """Collects small results, and prints them on commit."""
+
     def __init__(self, results: Sequence[Result], notations: Sequence[Notation]) -> None:
         super().__init__(results)
         self._notations = notations
@@ -48,7 +52,7 @@ class _Held(ArraySink):
 
 
 class _Streamed(Sink):
-    """The first result is printed as it comes. The tiles of the others come between its own, and wait in files."""
+    """Prints the first result as it arrives. The text of the others waits in temporary files until the commit."""
 
     def __init__(self, results: Sequence[Result], notations: Sequence[Notation]) -> None:
         from tempfile import TemporaryFile
@@ -69,7 +73,7 @@ class _Streamed(Sink):
     def _take(self, place: int, values: Strided) -> None:
         for text in self._notations[place].text(values):
             self._files[place].write(text)
-            if not place:
+            if place == 0:
                 self._line_open = not text.endswith("\n")
 
     def write(self, name: str, box: Box, values: Strided) -> None:

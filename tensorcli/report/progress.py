@@ -10,31 +10,44 @@ from tensorcli.report.text import printable
 if TYPE_CHECKING:
     import rich.progress
 
-_DELAY_SECONDS, _REFRESH_SECONDS = 1.0, 0.1
+_DELAY_SECONDS = 1.0
+_REFRESH_SECONDS = 0.1
 _LABEL_LENGTH = 28
 
 
 class Progress:
+    """One bar for a whole batch. It first appears after a delay, so a short run never imports rich for it."""
+
     def __init__(self, quiet: bool) -> None:
+        # When the bar is next to be drawn.
         self._due = inf if quiet or not sys.stderr.isatty() else monotonic() + _DELAY_SECONDS
-        self._job = "", 0, 1
+        self._label = ""
+        self._job_number = 0
+        self._job_count = 1
         self._bar: rich.progress.Progress | None = None
 
     def begin(self, label: str, number: int, count: int) -> None:
-        self._job = label, number, count
+        """Notes the start of job `number`, counted from 0, of `count` jobs."""
+        self._label = label
+        self._job_number = number
+        self._job_count = count
         if number:
-            self.on_blocks(0, 1)
+            self.on_blocks(done=0, expected=1)
 
     def on_blocks(self, done: int, expected: int) -> None:
+        """Notes how many of the current job's blocks are done, and redraws the bar if that is due."""
         if monotonic() < self._due:
             return
-        label, number, count = self._job
-        label = printable(label)
-        label = label if len(label) <= _LABEL_LENGTH else "..." + label[3 - _LABEL_LENGTH :]
-        if count > 1:
-            label = f"{label} {number + 1:,}/{count:,}"
-        bar = self._bar = self._bar or _make_bar()
-        task, fraction = bar.tasks[0], (number + done / max(expected, 1)) / count
+        label = printable(self._label)
+        if len(label) > _LABEL_LENGTH:
+            label = "..." + label[len("...") - _LABEL_LENGTH :]
+        if self._job_count > 1:
+            label = f"{label} {self._job_number + 1:,}/{self._job_count:,}"
+        if self._bar is None:
+            self._bar = _make_bar()
+        bar = self._bar
+        task = bar.tasks[0]
+        fraction = (self._job_number + done / max(expected, 1)) / self._job_count
         if fraction < task.completed:
             bar.reset(task.id)
         bar.update(task.id, description=label, completed=fraction)

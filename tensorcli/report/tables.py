@@ -33,10 +33,14 @@ def styled(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+def _as_text(row: Iterable[Cell]) -> list[Text]:
+    return [styled(cell) if isinstance(cell, str) else cell for cell in row]
+
+
 def table(
     headers: Sequence[str], rows: Iterable[Sequence[Cell]], left: Collection[int] = (0,), ruled: bool = True
 ) -> Table:
-    """The columns at `left` hold words, which wrap. The others hold figures, which stay whole and to the right."""
+    """The columns numbered in `left` hold words, which wrap. The others hold figures, right-aligned and unwrapped."""
     made = Table(box=box.ROUNDED if ruled else None, show_header=any(headers), border_style="dim", pad_edge=ruled)
     for place, header in enumerate(headers):
         if place in left:
@@ -44,30 +48,43 @@ def table(
         else:
             made.add_column(styled(header), justify="right", no_wrap=True, overflow="ellipsis")
     for row in rows:
-        made.add_row(*(styled(cell) if isinstance(cell, str) else cell for cell in row))
+        made.add_row(*_as_text(row))
     return made
 
 
 def named_rows(
     headers: Sequence[str], rows: Iterable[Sequence[Cell]], left: Collection[int] = (0,), ruled: bool = True
 ) -> RenderableType:
-    """A `table` whose first column holds names. Where it is too wide, each long name gets a line to itself."""
-    body = [[styled(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    """A `table` whose first column holds names. If it is too wide for the screen, long names get lines of their own."""
+    body = list(map(_as_text, rows))
     lines = [[styled(header, "bold") for header in headers], *body]
     widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*lines, strict=True)]
-    screen, gaps = console().width, _GAP * (len(widths) - 1)
-    last_room = screen - sum(widths[:-1]) - (COLUMN_MARGIN * len(widths) + 1 if ruled else gaps)
-    if last_room >= widths[-1] or (len(widths) - 1 in left and last_room >= _NARROWEST_WRAPPED):
+    screen = console().width
+    gaps = _GAP * (len(widths) - 1)
+
+    # An ordinary table will do if the last column fits, or holds words that can wrap in the room that is left.
+    margins = COLUMN_MARGIN * len(widths) + 1 if ruled else gaps
+    last_room = screen - sum(widths[:-1]) - margins
+    last_can_wrap = len(widths) - 1 in left and last_room >= _NARROWEST_WRAPPED
+    if last_room >= widths[-1] or last_can_wrap:
         made = table(headers, body, left, ruled)
         made.columns[-1].max_width = last_room
         return made
-    room = max(screen - gaps - sum(widths[1:]), len(headers[0]))
-    widths[0] = max(line[0].cell_len for line in lines if line[0].cell_len <= room)
-    words = [place for place in range(1, len(widths)) if place in left]
-    for _ in range(sum(widths) + gaps - screen if words else 0):
-        widths[max(words, key=widths.__getitem__)] -= 1
-    if sum(widths) + gaps > screen or any(widths[place] < len(headers[place]) for place in words):
+
+    # Narrow the first column to the longest name that fits, and then the other columns of words, widest first.
+    name_room = max(screen - gaps - sum(widths[1:]), len(headers[0]))
+    widths[0] = max(line[0].cell_len for line in lines if line[0].cell_len <= name_room)
+    word_columns = [place for place in range(1, len(widths)) if place in left]
+    while word_columns and sum(widths) + gaps > screen:
+        widths[max(word_columns, key=widths.__getitem__)] -= 1
+    if sum(widths) + gaps > screen or any(widths[place] < len(headers[place]) for place in word_columns):
+        # Even that is not enough, so leave it to rich.
         return table(headers, body, left, ruled)
+    return _with_long_names_apart(lines, widths, left)
+
+
+def _with_long_names_apart(lines: list[list[Text]], widths: list[int], left: Collection[int]) -> Group:
+    """Lays out lines in columns of fixed widths. A name that is too long for its column goes on a line above."""
     parts: list[RenderableType] = []
     for name, *cells in lines:
         if name.cell_len > widths[0]:

@@ -11,9 +11,9 @@ from tensorcli.formats.standard_streams import waiting_stream
 
 
 def prepare_streams() -> None:
-    """Lets stdout and stderr take any text, however slowly they are read.
+    """Makes stdout and stderr accept any text, and wait for a slow reader.
 
-    A closed stream is filled, so that no output file gets its descriptor.
+    A standard stream that is closed is opened on /dev/null, so that no output file can be given its descriptor.
     """
     for name, flags in (("stdin", os.O_RDONLY), ("stdout", os.O_RDONLY), ("stderr", os.O_WRONLY)):
         if getattr(sys, name) is None:
@@ -38,7 +38,7 @@ def _spelled(letter: str) -> str:
 
 
 def say(text: str) -> None:
-    """Writes to stderr. If that fails there is nowhere left to tell, and the work itself is unharmed."""
+    """Writes to stderr. A failure is ignored: there is nowhere left to report it, and the work is unharmed."""
     with suppress(OSError):
         sys.stderr.write(_printable_lines(text))
 
@@ -48,7 +48,7 @@ def complain(message: str) -> None:
 
 
 def complaint_bytes(message: str) -> bytes:
-    """What `complain` writes, for code that cannot call it."""
+    """The bytes that `complain` would write, for the crash guard to write when Python can no longer run."""
     return _printable_lines(_complaint(message)).encode(sys.stderr.encoding, "backslashreplace")
 
 
@@ -62,10 +62,11 @@ def _printable_lines(text: str) -> str:
 
 
 def describe_failure(error: Exception) -> str:
-    if not isinstance(error, TensorError) and (lack := shortage(error)):
+    lack = None if isinstance(error, TensorError) else shortage(error)
+    if lack:
         return lack
     if isinstance(error, OSError) and error.strerror:
-        # Inputs and output files explain their own failures.
+        # Inputs and output files raise TensorError, so an OSError without a file name comes from printing.
         return f"{error.filename or 'cannot print the result'}: {error.strerror.lower()}"
     return str(error)
 
@@ -98,11 +99,16 @@ def size_text(size: float) -> str:
         if size < 1000 or unit == "PiB":
             break
         size /= 1024
-    return f"{size:.{int(size < 100 and unit != 'B')}f} {unit}"
+    decimals = 1 if size < 100 and unit != "B" else 0
+    return f"{size:.{decimals}f} {unit}"
 
 
 def duration_text(seconds: float) -> str:
+    """Three significant digits, or whole seconds. Each limit is where rounding would carry into the next form."""
     if seconds >= 99.95:
         return f"{seconds:.0f} s"
-    scale, unit = (1, "s") if seconds >= 0.9995 else (1e3, "ms") if seconds >= 0.9995e-3 else (1e6, "us")
-    return f"{seconds * scale:.3g} {unit}"
+    if seconds >= 0.9995:
+        return f"{seconds:.3g} s"
+    if seconds >= 0.9995e-3:
+        return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds * 1e6:.3g} us"

@@ -11,18 +11,21 @@ from tensorcli.report.text import duration_text, size_text, value_text
 
 _STAGE_NAMES = {"read": "read and decode"}
 _MAPPED = "Uncompressed files are mapped, so most of their reading counts as compute."
-# An outlier lies this many median deviations, and at least this share of the median, away from it.
-_OUTLIER_DEVIATIONS, _OUTLIER_SHARE = 10, 0.2
+# A run is an outlier if it differs from the median by more than both this many median absolute deviations and this
+# share of the median.
+_OUTLIER_DEVIATIONS = 10
+_OUTLIER_SHARE = 0.2
 
 
 def bench_figures(
     runs: Sequence[Mapping[str, float]], input_bytes: int, flops: int, machine: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """From each run's seconds by stage, the object that `--json` gives as `bench`."""
+    """The object that `--json` prints as `bench`. Each of `runs` has the seconds that one run spent in each stage."""
     samples = [sum(run.values()) for run in runs]
     middle = median(samples)
-    reach = max(_OUTLIER_DEVIATIONS * median(abs(sample - middle) for sample in samples), _OUTLIER_SHARE * middle)
-    figures = {
+    median_deviation = median(abs(sample - middle) for sample in samples)
+    reach = max(_OUTLIER_DEVIATIONS * median_deviation, _OUTLIER_SHARE * middle)
+    figures: dict[str, Any] = {
         "samples_s": samples,
         "median_s": middle,
         "min_s": min(samples),
@@ -32,9 +35,10 @@ def bench_figures(
         "stages_s": {stage: median(run[stage] for run in runs) for stage in runs[0]},
         "input_bytes": input_bytes,
         "gb_per_s": input_bytes / middle / 1e9,
-        **({"gflop_per_s": flops / middle / 1e9} if flops else {}),
-        **machine,
     }
+    if flops:
+        figures["gflop_per_s"] = flops / middle / 1e9
+    figures.update(machine)
     if "memory_gb_per_s" in figures:
         figures["bandwidth_share"] = figures["gb_per_s"] / figures["memory_gb_per_s"]
     return figures
@@ -54,7 +58,8 @@ def show_stages(seconds: Mapping[str, float]) -> None:
 
 
 def _rate(value: float, unit: str, limit: float | None, limit_name: str) -> str:
-    text = f"{value:{'.2g' if value < 1 else '.1f'}} {unit}"
+    """A speed, and its share of the machine's limit if that was measured."""
+    text = f"{value:.2g} {unit}" if value < 1 else f"{value:.1f} {unit}"
     return f"{text}, {value / limit:.1%} of {limit_name} ({limit:.0f} {unit} now)" if limit else text
 
 
@@ -74,13 +79,14 @@ def show_bench(label: str, figures: Mapping[str, Any]) -> None:
         rows |= {name.replace("_", " "): value_text(value) for name, value in figures["cluster"].items()}
     else:
         rows |= {"threads": str(figures["threads"]), "instruction set": figures["instruction_set"]}
-    rows["peak memory"] = size_text(figures["peak_memory_bytes"]) + " in this process" * ("cluster" in figures)
+    peak_memory = size_text(figures["peak_memory_bytes"])
+    rows["peak memory"] = f"{peak_memory} in this process" if "cluster" in figures else peak_memory
     notes: list[tables.Cell] = [_MAPPED, "Only the warm-up delivers the result, so writing is not timed."]
     if figures["outliers"]:
         warning = f"Outliers: {figures['outliers']} of {count} runs. Other programs may be using this machine."
         notes.append(tables.styled(warning, "yellow"))
     tables.show(
-        f"{label}: {count} timed run{'s' * (count > 1)} after a warm-up",
+        f"{label}: {count} timed {'runs' if count > 1 else 'run'} after a warm-up",
         tables.table(["", ""], rows.items(), left=(0, 1)),
         _stage_table(figures["stages_s"], with_total=False),
         notes=notes,
