@@ -4,7 +4,6 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read.files import InputFile
 
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
-_HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _SAVE_AS_NPY = "Load it in Python and save the array with numpy.save"
 # Formats that users may try by mistake: the bytes that each can start with, and what to say about it.
 _NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
@@ -28,13 +27,10 @@ _NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
 
 
 def is_hdf5(file: InputFile) -> bool:
-    """The signature is at the start, or after a user block of 512 bytes times a power of two."""
-    offset = 0
-    while offset < file.size:
-        if file.read(offset, len(_HDF5_MAGIC)) == _HDF5_MAGIC:
-            return True
-        offset = max(512, 2 * offset)
-    return False
+    # Imported here, since a command on .npy files never gets this far.
+    from tensorcli.formats.hdf5_bytes import find_superblock
+
+    return find_superblock(file.read, file.size) is not None
 
 
 def unsupported(label: str, head: bytes) -> TensorError:
@@ -50,6 +46,8 @@ def unsupported(label: str, head: bytes) -> TensorError:
 
 
 def unsupported_stream(label: str, head: bytes) -> TensorError:
-    if head.startswith((_HDF5_MAGIC, *ZIP_MAGICS)):
+    from tensorcli.formats.hdf5_bytes import SIGNATURE
+
+    if head.startswith((SIGNATURE, *ZIP_MAGICS)):
         return TensorError(f"{label}: only .npy can be read from a stream. Give HDF5 and .npz files by name")
     return unsupported(label, head)

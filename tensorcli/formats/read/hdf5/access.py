@@ -10,13 +10,9 @@ from typing import Any
 import h5py
 
 from tensorcli.errors import ShortageError, TensorError, present_shortage, shortage
+from tensorcli.formats.hdf5_bytes import SWMR_WRITE_ACCESS, WRITE_ACCESS, apply_patches, find_superblock
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5.watchdog import watching
-
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-# A superblock has its version after the signature. From version 2 on, the writers' flags come earlier than before.
-_VERSION_AT, _FLAGS_AT, _OLD_FLAGS_AT = 8, 11, 20
-_WRITE_ACCESS, _SWMR_WRITE_ACCESS = 1, 4
 
 
 class _Writer(Enum):
@@ -31,20 +27,12 @@ class _Writer(Enum):
 
 
 def _writer(file: InputFile) -> _Writer:
-    offset = 0
-    while offset < file.size:
-        superblock = file.read(offset, _OLD_FLAGS_AT + 1)
-        if superblock.startswith(_SIGNATURE) and len(superblock) > _OLD_FLAGS_AT:
-            version = superblock[_VERSION_AT]
-            flags = superblock[_FLAGS_AT if version >= 2 else _OLD_FLAGS_AT]
-            if not flags & _WRITE_ACCESS:
-                return _Writer.NONE
-            if version < 3:
-                return _Writer.UNENFORCED
-            return _Writer.SWMR if flags & _SWMR_WRITE_ACCESS else _Writer.EXCLUSIVE
-        # A user block of 512 bytes times a power of two may come first.
-        offset = max(512, 2 * offset)
-    return _Writer.NONE
+    superblock = find_superblock(file.read, file.size)
+    if superblock is None or not superblock.flags & WRITE_ACCESS:
+        return _Writer.NONE
+    if superblock.version < 3:
+        return _Writer.UNENFORCED
+    return _Writer.SWMR if superblock.flags & SWMR_WRITE_ACCESS else _Writer.EXCLUSIVE
 
 
 def note_writer(file: InputFile) -> None:
@@ -74,14 +62,10 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")
         start = self._position
-        stop = start + len(target)
         # h5py does not look at the count, and libhdf5 expects zeros past the end.
         target[:] = self._file.read(start, len(target)).ljust(len(target), b"\0")
-        for offset, patch in self._patches.items():
-            first, last = max(start, offset), min(stop, offset + len(patch))
-            if first < last:
-                target[first - start : last - start] = patch[first - offset : last - offset]
-        self._position = stop
+        apply_patches(target, start, self._patches.items())
+        self._position += len(target)
         return len(target)
 
 

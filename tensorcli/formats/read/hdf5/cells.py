@@ -7,12 +7,13 @@ import numpy as np
 
 from tensorcli.arrays import Array, Box, box_shape, index
 from tensorcli.errors import TensorError
+from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.cells import OBJECT_BYTES, Cells
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf
 from tensorcli.formats.read.hdf5.access import library_errors, open_root
 from tensorcli.formats.read.hdf5.library import read_box
-from tensorcli.formats.read.hdf5.links import Node, encoded, text
+from tensorcli.formats.read.hdf5.links import Node, text
 
 # A MATLAB cell can hold an array of any size. Claiming this size for each makes callers read one at a time.
 _MATLAB_CELL_BYTES = 1 << 40

@@ -11,11 +11,12 @@ import numpy as np
 
 from tensorcli.arrays import Array, Box, Shape, box_shape, element_type, index, whole
 from tensorcli.engine.strided import Strided
+from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import filters
 from tensorcli.formats.read.hdf5.access import library_errors, open_root
-from tensorcli.formats.read.hdf5.links import Node, encoded
+from tensorcli.formats.read.hdf5.links import Node
 from tensorcli.formats.read.layout import Scratch, overlap, within
 from tensorcli.formats.source import Source
 

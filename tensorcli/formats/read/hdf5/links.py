@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import h5py
 
 from tensorcli.errors import ShortageError, TensorError
+from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5.access import library_errors, note_writer, open_patched, open_root
 from tensorcli.formats.read.hdf5.layout_message import LayoutFinder
@@ -36,10 +37,6 @@ def text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode("utf-8", "surrogateescape")
     return value if isinstance(value, str) else ""
-
-
-def encoded(name: str) -> bytes:
-    return name.encode("utf-8", "surrogateescape")
 
 
 def address(item: Any) -> Any:

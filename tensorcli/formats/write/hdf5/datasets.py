@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 
 from tensorcli.arrays import Shape
+from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.file_sink import Settings, stored_bytes
@@ -18,11 +19,6 @@ from tensorcli.version import __version__
 # This attribute also tells a later run that tensorcli wrote the data set, and so may replace it.
 VERSION_ATTRIBUTE = "tensorcli_version"
 COMMAND_ATTRIBUTE = "tensorcli_command"
-
-
-def library_name(name: str) -> bytes:
-    """File names, and so stems, may hold bytes that are not UTF-8, which h5py refuses in a str."""
-    return name.encode("utf-8", "surrogateescape")
 
 
 class StoredResult:
@@ -60,11 +56,11 @@ class StoredResult:
             # If the attributes were added before the values, they would break up the free space that a replaced data
             # set left, and the values would no longer fit there.
             self._dataset.attrs[VERSION_ATTRIBUTE] = __version__
-            self._dataset.attrs[COMMAND_ATTRIBUTE] = library_name(self._settings.command).decode(errors="replace")
+            self._dataset.attrs[COMMAND_ATTRIBUTE] = encoded(self._settings.command).decode(errors="replace")
             for axis, name in enumerate(self._result.dims):
                 if name:
-                    self._dataset.dims[axis].label = library_name(name)
-            root[library_name(member)] = self._dataset
+                    self._dataset.dims[axis].label = encoded(name)
+            root[encoded(member)] = self._dataset
 
     def release(self) -> None:
         self._editor.release(self._dataset)
@@ -96,7 +92,7 @@ class StoredResult:
         for box in chunk_boxes(self._result):
             start = tuple(span.start for span in box)
             with self._editor.step() as root:
-                _, chunk = h5py.h5d.open(root.id, library_name(member)).read_direct_chunk(start)
+                _, chunk = h5py.h5d.open(root.id, encoded(member)).read_direct_chunk(start)
             yield start, chunk
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import h5py
 
 from tensorcli.errors import TensorError
+from tensorcli.formats.hdf5_bytes import apply_patches
 from tensorcli.formats.write.draft import Draft
 from tensorcli.formats.write.files import write_at
 from tensorcli.formats.write.signals import signals_deferred
@@ -50,10 +51,7 @@ class _UnfailingFile(io.RawIOBase):
         view[:] = bytes(len(view))
         with self._recording_failure():
             os.preadv(self._descriptor, [view], start)
-        for offset, data in self._unwritten:
-            first, end = max(start, offset), min(start + len(view), offset + len(data))
-            if first < end:
-                view[first - start : end - start] = data[first - offset : end - offset]
+        apply_patches(view, start, self._unwritten)
         self._position += len(view)
         return len(view)
 

@@ -7,8 +7,9 @@ from typing import Any
 import h5py
 
 from tensorcli.errors import TensorError
+from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.write.destinations import Destination
-from tensorcli.formats.write.hdf5.datasets import VERSION_ATTRIBUTE, library_name
+from tensorcli.formats.write.hdf5.datasets import VERSION_ATTRIBUTE
 from tensorcli.formats.write.hdf5.editing import library_errors
 from tensorcli.formats.write.overwriting import replaces_input
 from tensorcli.formats.write.signals import signals_deferred
@@ -38,7 +39,7 @@ def check_members(
 
     `inputs` are the members that the command reads from this same file.
     """
-    read = {root.get(library_name(member)) for member in inputs if member is not None}
+    read = {root.get(encoded(member)) for member in inputs if member is not None}
     existing = []
     for destination in destinations:
         parent, name = _parent(root, destination)
@@ -58,7 +59,7 @@ def check_members(
 
 def holds_only(root: h5py.File, members: Collection[str]) -> bool:
     """Whether the file holds nothing besides `members`: no other data set, attribute, link or user block."""
-    replaced = set(map(library_name, members))
+    replaced = set(map(encoded, members))
     parents = {member[:at] for member in replaced for at, byte in enumerate(member) if byte == ord("/")}
     for path in parents:
         group = root.get(path or b"/")
@@ -74,7 +75,7 @@ def holds_only(root: h5py.File, members: Collection[str]) -> bool:
 
 def remove(root: h5py.File, member: str) -> None:
     """Removes a name. If that deletes a data set, it is first detached from its dimension scales, which list it."""
-    name = library_name(member)
+    name = encoded(member)
     if root.id.links.get_info(name).type == h5py.h5l.TYPE_HARD:
         dataset = root[name]
         if "DIMENSION_LIST" in dataset.attrs and h5py.h5o.get_info(dataset.id).rc == 1:
@@ -94,7 +95,7 @@ def _follow(parent: h5py.Group, name: bytes) -> Any:
 
 def _parent(root: h5py.File, destination: Destination) -> tuple[h5py.Group | None, bytes]:
     """The group that is to hold the data set, if it exists yet, and the data set's name in it."""
-    _, *groups, name = library_name(str(destination.member)).split(b"/")
+    _, *groups, name = encoded(str(destination.member)).split(b"/")
     parent = root
     for group in groups:
         if not parent.id.links.exists(group):

@@ -8,17 +8,8 @@ from contextlib import suppress
 from typing import Self
 
 from tensorcli.errors import TensorError
+from tensorcli.formats.hdf5_bytes import FILE_OK, SWMR_WRITE_ACCESS, WRITE_ACCESS, Superblock, find_superblock
 from tensorcli.formats.write.files import FileChanged, lock_if_supported, status_of, version_of
-
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_SMALLEST_USER_BLOCK = 512
-_VERSION_OFFSET = 8
-# Where the file consistency flags start in superblocks of versions 0 and 1, and in later ones.
-_OLD_FLAGS_OFFSET = 20
-_FLAGS_OFFSET = 11
-_WRITE_ACCESS = 0x01
-_FILE_OK = 0x02
-_SWMR_WRITE_ACCESS = 0x04
 
 
 class Original:
@@ -40,7 +31,7 @@ class Original:
         self.descriptor = os.open(path, os.O_RDONLY)
         try:
             self._status = os.fstat(self.descriptor)
-            superblock = _read_superblock(self.descriptor, self._status.st_size)
+            superblock = find_superblock(self._read, self._status.st_size)
             self.is_hdf5 = superblock is not None
             self._refuse_if_locked()
             if superblock is not None:
@@ -69,6 +60,9 @@ class Original:
         if version_of(before) != version_of(after):
             raise FileChanged(in_place=before is not None and after is not None and before.st_ino == after.st_ino)
 
+    def _read(self, offset: int, size: int) -> bytes:
+        return os.pread(self.descriptor, size, offset)
+
     def _close(self) -> None:
         if self._status is not None:
             os.close(self.descriptor)
@@ -80,15 +74,13 @@ class Original:
             raise self._in_use() from None
         lock_if_supported(self.descriptor, fcntl.LOCK_UN)
 
-    def _refuse_if_flagged(self, superblock: bytes) -> None:
+    def _refuse_if_flagged(self, superblock: Superblock) -> None:
         """Since 1.10, libhdf5 sets a flag in every version of the superblock while it writes, with locks or without."""
-        is_old = superblock[_VERSION_OFFSET] < 2
-        flags = superblock[_OLD_FLAGS_OFFSET if is_old else _FLAGS_OFFSET]
-        if is_old and flags == _WRITE_ACCESS | _FILE_OK:
+        if superblock.version < 2 and superblock.flags == WRITE_ACCESS | FILE_OK:
             # Up to 1.6 it set these two in every file, and never cleared them.
             if _has_local_writer(self._path):
                 raise self._in_use()
-        elif flags & (_WRITE_ACCESS | _SWMR_WRITE_ACCESS):
+        elif superblock.flags & (WRITE_ACCESS | SWMR_WRITE_ACCESS):
             raise TensorError(
                 f"{self._label}: it is marked as open for writing by another program; close it there first, or choose "
                 "another name. If that program has crashed, run `h5clear -s` on the file to clear the mark"
@@ -96,18 +88,6 @@ class Original:
 
     def _in_use(self) -> TensorError:
         return TensorError(f"{self._label}: another program has it open for writing; close it there first")
-
-
-def _read_superblock(descriptor: int, size: int) -> bytes | None:
-    """Its first bytes. It starts the file, or follows a user block whose size is a power of two."""
-    length = _OLD_FLAGS_OFFSET + 1
-    offset = 0
-    while offset < size:
-        start = os.pread(descriptor, length, offset)
-        if start.startswith(_SIGNATURE):
-            return start.ljust(length, b"\0")
-        offset = max(_SMALLEST_USER_BLOCK, 2 * offset)
-    return None
 
 
 def _has_local_writer(path: str) -> bool:
