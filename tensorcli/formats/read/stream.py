@@ -211,5 +211,6 @@ def _stream_in_storage_order(source: Source, spread: ByteLayout) -> StreamSource
     stream = StreamSource(source.label, _SourceFeed(stored, spread), stored.shape, source.dtype, source.storage)
     stream.dims = stored.dims
     stream.origins = source.origins
+    stream.meaning = source.meaning
     stream.marks_missing = source.marks_missing
     return stream

@@ -5,7 +5,7 @@ import pytest
 from formats.read.reading import assert_reads_as, assert_same, numbered, open_descriptors, save_hdf5, save_npy, values
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.read import array_source, concatenated, open_source, stacked
+from tensorcli.formats.read import array_source, concatenated, open_source, sliced, spooled, stacked
 
 
 def in_memory(*arrays):
@@ -81,3 +81,12 @@ def test_many_files_hold_few_descriptors(tmp_path):
     os.truncate(tmp_path / "200", 130)
     with pytest.raises(TensorError, match="200: the file shrank"):
         values(source)
+
+
+def test_units_survive_a_join_that_is_read_as_a_stream(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", np.arange(3.0))
+    paths = [f"{tmp_path}/a.npz", save_hdf5(tmp_path / "b", np.arange(4.0), {"units": "K"})]
+    joined = concatenated([open_source(path) for path in paths], 0)
+    assert joined.forward_only
+    for source in sliced(joined, (slice(1, 6),)), sliced(joined, (slice(None, None, -1),)), spooled(joined):
+        assert source.meaning == {"units": "K"}
