@@ -32,10 +32,31 @@ def copy_marking_missing(target: Array, values: Array, missing: Array | None, la
     marker: float = np.nan
     if target.dtype.kind != "f":
         marker = missing_marker(BY_NAME[target.dtype.name])
-        if (target == marker).any():
-            raise TensorError(f"{label}: it holds {marker}, which is reserved for missing cells. {fix}")
+        _refuse_marker_value(target, label, fix)
     if missing is not None:
         np.copyto(target, marker, where=missing)
+
+
+def _refuse_marker_value(values: Array, label: str, fix: str) -> None:
+    marker = missing_marker(BY_NAME[values.dtype.name])
+    if (values == marker).any():
+        raise TensorError(f"{label}: it holds {marker}, which is reserved for missing cells. {fix}")
+
+
+class _MarkerFree(View):
+    """Passes 64-bit integers through, and raises on reading one that would be mistaken for a missing cell."""
+
+    def read(self, box: Box, threads: int) -> Strided:
+        values = self.inner.read(box, threads)
+        _refuse_marker_value(values.numpy(), self.label, "Use --raw for the stored integers")
+        return values
+
+
+def among_markers(part: Source) -> Source:
+    """Makes `part` safe to join with sources that have a missing marker."""
+    if part.marks_missing or part.dtype.itemsize < 8:
+        return part
+    return _MarkerFree(part, part.shape, part.dtype)
 
 
 class _Complete(View):

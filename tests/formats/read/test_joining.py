@@ -6,6 +6,7 @@ from formats.read.reading import assert_reads_as, assert_same, numbered, open_de
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import array_source, concatenated, open_source, sliced, spooled, stacked
+from tensorcli.formats.source import Decoding
 
 
 def in_memory(*arrays):
@@ -90,3 +91,16 @@ def test_units_survive_a_join_that_is_read_as_a_stream(tmp_path):
     assert joined.forward_only
     for source in sliced(joined, (slice(1, 6),)), sliced(joined, (slice(None, None, -1),)), spooled(joined):
         assert source.meaning == {"units": "K"}
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_a_plain_value_is_not_taken_for_the_missing_cell_of_another_part(dtype):
+    masked = np.ma.array([2**60 + 1, 0], dtype, mask=[False, True])
+    marked = array_source(masked, "marked", Decoding(exact_integers=True))
+    marker = values(marked)[1]
+    plain = array_source(np.array([7, marker], dtype), "plain")
+    joined = concatenated([marked, plain], 0)
+    assert joined.has_missing_marker
+    assert joined.read((range(3),), 1).numpy().tolist() == [2**60 + 1, marker, 7]
+    with pytest.raises(TensorError, match=f"plain: it holds {marker}, which is reserved"):
+        values(joined)
