@@ -7,7 +7,7 @@ from typing import Any
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import split_spec
 from tensorcli.formats.source import Origin
-from tensorcli.names import natural_order
+from tensorcli.names import series_order
 
 # A file as `FILE`, `FILE:NAME` or `-`; a source; or anything that NumPy takes as an array.
 Input = Any
@@ -36,9 +36,10 @@ def matches(spec: str) -> list[str]:
     pattern, name = split_spec(spec)
     if os.path.lexists(pattern) or glob.escape(pattern) == pattern or "://" in pattern:
         return [spec]
-    paths = sorted(glob.glob(pattern, recursive=True), key=natural_order)
+    paths = sorted(glob.glob(pattern, recursive=True))
     if not paths:
         raise TensorError(f"{pattern}: no file matches this pattern")
+    paths.sort(key=series_order(paths))
     return [f"{path}:{name}" if name else path for path in paths]
 
 

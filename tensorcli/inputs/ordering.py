@@ -4,32 +4,24 @@ import re
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from tensorcli.names import natural_order
+from tensorcli.names import SortKey, series_order
 
 # Two names are in sorted order half of the time, whoever typed them.
 _FEWEST_SUSPECT = 3
 
 
 def doubt_about_order(names: list[str]) -> str | None:
-    """A message if the names were sorted by a rule that goes against their numbers."""
+    """A message if the names were sorted as text, and that goes against their numbers."""
     for run in _sorted_lists(names):
-        if run in (sorted(run), sorted(run, key=_dictionary_order)):
-            for earlier, later in pairwise(run):
-                first, second = _first_difference(earlier, later, r"[0-9]+")
-                if first.isdigit() and second.isdigit() and natural_order(first) > natural_order(second):
-                    return (
-                        f"{earlier} comes before {later}, as a shell sorts them, and the result depends on the order. "
-                        "Quote the pattern to join in numeric order, or give --as-given to join as typed"
-                    )
-        elif run == sorted(run, key=natural_order):
-            # 1.5 comes before 1.25 as an epoch and a step, and after it as a decimal.
-            for earlier, later in pairwise(run):
-                first, second = _first_difference(earlier, later, r"(?<![0-9.])[0-9]+\.[0-9]+(?!\.?[0-9])")
-                if len(first) > 1 and len(second) > 1 and float(first) > float(second):
-                    return (
-                        f"{earlier} comes before {later}, which is wrong if those are decimals, and the result "
-                        "depends on the order. List the files in the order that you mean, and give --as-given"
-                    )
+        if run != sorted(run) and run != sorted(run, key=_dictionary_order):
+            continue
+        keys = map(series_order(run), run)
+        for (earlier, earlier_key), (later, later_key) in pairwise(zip(run, keys, strict=True)):
+            if _has_larger_number(earlier_key, later_key):
+                return (
+                    f"{earlier} comes before {later}, as a shell sorts them, and the result depends on the order. "
+                    "Quote the pattern to join in numeric order, or give --as-given to join as typed"
+                )
     return None
 
 
@@ -46,7 +38,9 @@ def _dictionary_order(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _first_difference(one: str, other: str, number: str) -> tuple[str, str]:
-    """The first parts that differ, where a part is a match of `number` or else one character. Empty if none do."""
-    parts = zip(*(re.findall(f"{number}|.", name) for name in (one, other)), strict=False)
-    return next(((first, second) for first, second in parts if first != second), ("", ""))
+def _has_larger_number(key: SortKey, other: SortKey) -> bool:
+    """Whether the first difference is in a number, larger in `key`. Shells differ in how they sort text."""
+    for part, other_part in zip(key, other, strict=False):
+        if part != other_part:
+            return not isinstance(part, str) and part > other_part
+    return False

@@ -63,11 +63,32 @@ def test_an_order_that_someone_chose_is_kept(numbers):
     assert succeeds(f"convert {names} --concat 0 --slice :,0").out.split() == list(map(str, numbers))
 
 
-def test_decimals_and_dotted_counters_are_ambiguous():
-    for number in ("0.25", "0.5", "0.75"):
-        np.save(f"t_{number}.npy", [float(number)])
-    assert "t_0.5.npy comes before t_0.25.npy" in refusal("convert 't_*.npy' --concat 0")
-    assert succeeds("convert t_0.25.npy t_0.5.npy t_0.75.npy --concat 0 --as-given").out == "0.25\n0.5\n0.75\n"
+@pytest.mark.parametrize(
+    ("series", "shell_is_right"),
+    [
+        ("0.25 0.5", True),
+        ("0.05 0.1 0.15 0.2", True),
+        ("0.5 1 1.5 2", False),
+        ("0.50 2.00 10.00", False),
+        ("-10 -5 0 5", True),
+        ("-2 -1 0 1 2", False),
+        ("00 01 09 0a 0f 10 11", True),
+        ("1.2 1.9 1.10 2.0", False),
+        ("1.2.9 1.2.10 1.10.0", False),
+        ("2020-1 2020-2 2020-10 2021-1", False),
+        ("2020-01-31 2020-02-01 2021-01-01", True),
+    ],
+)
+def test_numbers_are_read_as_their_series_writes_them(series, shell_is_right):
+    names = [f"t_{number}.npy" for number in series.split()]
+    for position, name in enumerate(names):
+        np.save(name, [position])
+    in_order = list(range(len(names)))
+    assert tensorcli.convert("t_*.npy", concat=0).tolist() == in_order
+    if shell_is_right:
+        assert tensorcli.convert(sorted(names), concat=0).tolist() == in_order
+    else:
+        assert "--as-given" in refusal("convert --concat 0", *sorted(names))
 
 
 def test_python_callers_are_held_to_the_same():
