@@ -1,11 +1,13 @@
-/* The errors between two arrays of any two types. */
+/* The `compare` kernel: the errors between two arrays of any two types. It converts both to float64 and writes each
+ * pair's error and severity, which the ordinary folds then reduce. */
 #include "arrays/copy.h"
 #include "exports.h"
 #include "vector_math.h"
 
 static bool is_wide_integer(enum tc_type type) { return type == TC_I64 || type == TC_U64; }
 
-/* What rounding a 64-bit integer to float64 lost. Their difference restores the difference of two close values. */
+/* Adds `sign` times what rounding each 64-bit integer to float64 lost. The difference of two operands' residuals
+ * restores the difference of two large values that round to the same float64. */
 static void add_residuals(double *residuals, const struct operand *operand, const double *rounded, int64_t count,
                           double sign) {
     bool is_signed = operand->type == TC_I64;
@@ -18,9 +20,10 @@ static void add_residuals(double *residuals, const struct operand *operand, cons
     }
 }
 
-/* Converts an operand to float64, followed by a vector of zeros. */
+/* Converts an operand to float64, with NaN for the missing marker, and puts a vector of zeros after it. */
 static void widen_operand(double *to, const struct operand *operand, int64_t count, bool has_missing_marker) {
-    convert(to, TC_F64, operand->data, operand->type, count, false);
+    const bool refuse_overflow = false;
+    convert(to, TC_F64, operand->data, operand->type, count, refuse_overflow);
     set_lanes(to, count, (f64v){0});
     if (!has_missing_marker || !is_wide_integer(operand->type)) return;
     for (int64_t i = 0; i < count; i++) {
@@ -34,14 +37,14 @@ static void widen_operand(double *to, const struct operand *operand, int64_t cou
  * the errors, in order and without rounding, to numbers below zero, and so below the error of any mismatch. */
 INLINE f64v severity_of_match(f64v error) { return (f64v)((vec)all_f64(-INFINITY) - (vec)error); }
 
-/* Each set mask that was subtracted from `counts` added one to its lane. */
+/* The counts are kept in lanes. A set lane of a mask is -1, so subtracting a mask counts its set lanes. */
 INLINE int64_t total_count(i64v counts) {
     int64_t total = 0;
     UNROLLED_FOR (int lane = 0; lane < F64_LANES; lane++) total += counts[lane];
     return total;
 }
 
-/* NaN equals NaN and an infinity itself; such pairs become zeros, so that they do not spoil the cosine. */
+/* A NaN matches a NaN, and an infinity itself. Such pairs become zeros, so that they do not spoil the cosine. */
 void EXPORTED(compare)(struct comparison *found, const struct piece *piece, const struct tc_reduction *reduction) {
     double *x = found->x;
     double *y = found->y;
@@ -53,6 +56,7 @@ void EXPORTED(compare)(struct comparison *found, const struct piece *piece, cons
     widen_operand(x, &piece->x, count, reduction->has_missing_marker);
     widen_operand(y, &piece->y, count, reduction->has_missing_marker);
     bool has_residuals = is_wide_integer(piece->x.type) || is_wide_integer(piece->y.type);
+    /* Each residual waits in `errors` until the loop below replaces it. */
     if (has_residuals) memset(errors, 0, round_up(count, F64_LANES) * sizeof *errors);
     if (is_wide_integer(piece->x.type)) add_residuals(errors, &piece->x, x, count, 1);
     if (is_wide_integer(piece->y.type)) add_residuals(errors, &piece->y, y, count, -1);
@@ -65,7 +69,7 @@ void EXPORTED(compare)(struct comparison *found, const struct piece *piece, cons
         f64v b = lanes_at(y, i);
         f64v error = absolute_f64(has_residuals ? a - b + lanes_at(errors, i) : a - b);
         i64v is_match = (i64v)(error <= atol + rtol * absolute_f64(b));
-        if (__builtin_expect(any_bit(~(vec)is_finite(error)), 0)) {
+        if (RARELY(any_bit(~(vec)is_finite(error)))) {
             i64v is_same_special = ((i64v)(a == b) & ~is_finite(a)) | (i64v)((a != a) & (b != b));
             is_match = (is_match & is_finite(error)) | is_same_special;
             error = choose_f64(is_same_special, (f64v){0}, error);

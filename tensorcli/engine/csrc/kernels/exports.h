@@ -1,10 +1,12 @@
-/* What each kernel file gives to the table. */
+/* The symbols that the kernel files define and table.c gathers; kernels.h says what each does. Every file is compiled
+ * once for each instruction set, so EXPORTED adds the set's name to a symbol. */
 #pragma once
 
 #include "kernels.h"
 #include "simd.h"
 
-/* Leaves registers for the panel's vectors and a row's value beside PRODUCT_ROWS rows of sums. */
+/* The widest panel of a product. Each of its vectors needs a register, and one for each of PRODUCT_ROWS sums, and a
+ * row's value needs one more. */
 enum { PANEL_VECTORS = VECTOR_REGISTERS / 8 };
 
 #define FOLDS_OF(type) EXPORTED(PASTE(folds, type))

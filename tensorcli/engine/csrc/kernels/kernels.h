@@ -1,110 +1,165 @@
-/* The table of one instruction set's kernels. The files in kernels/ fill it; the rest of the engine calls through it.
- */
+/* The interface between the kernels and the rest of the engine. A kernel is an inner loop that is compiled once for
+ * each instruction set. The files in kernels/ fill one `struct kernels` for each set, and everything else calls them
+ * through the pointer `kernels`. The kernels of a fold are described in reduce/piece.h. */
 #pragma once
 
 #include "reduce/reducer.h"
 
-/* Conversions touch exactly `count` elements, which need not be aligned. */
+/* The kernels of one type that give a value for each element. Each touches exactly `count` elements, which need not be
+ * aligned. */
 struct elementwise_kernels {
-    void (*to_f32)(void *to, const void *from, int64_t count);
+    void (*to_f32)(void *to, const void *from, int64_t count); /* NULL for types of more than 2 bytes */
     void (*to_f64)(void *to, const void *from, int64_t count);
-    void (*to_i64)(void *to, const void *from, int64_t count);
-    bool (*from_f32)(void *to, const void *from, int64_t count, bool refuse_overflow); /* if quicker than by float64 */
+    void (*to_i64)(void *to, const void *from, int64_t count); /* NULL for floats */
+    /* These three return false on an overflow. For a float type, the first two look for one only if `refuse_overflow`.
+     * `from_f32` is NULL unless it is quicker than going through float64. */
+    bool (*from_f32)(void *to, const void *from, int64_t count, bool refuse_overflow);
     bool (*from_f64)(void *to, const void *from, int64_t count, bool refuse_overflow);
     bool (*from_64_bits)(void *to, const void *from, int64_t count, bool is_signed);
-    /* Means and factors are float64. `has_ones` says whether any factor is 1. */
+    /* (x - mean) * factor + mean, with a float64 mean and factor for each element. `has_ones` says whether any factor
+     * is 1. */
     void (*contrast)(void *to, const void *x, const void *means, const void *factors, int64_t count, bool has_ones);
 };
 
-/* Two axes of a copy, of items of `size` bytes. The columns are the destination's faster axis. */
+/* Two axes of a copy, with their strides on the cursors TO and FROM. */
 struct plane {
-    int64_t size;
-    struct axis rows, columns;
+    int64_t size; /* of an item, in bytes */
+    struct axis rows;
+    struct axis columns; /* the destination's faster axis */
 };
 
-/* A matrix product in which each row's values lie at the same offsets from that row's start:
- * sums[row][lane] (+)= the sum over k of rows[row][offsets[k]] * panel[k][lane], for `vectors` vectors of lanes. */
-enum { PRODUCT_ROWS = 6 };
-enum product_type { PRODUCT_F32, PRODUCT_F64, PRODUCT_I16_PAIRS /* summed in int32 lanes */, PRODUCT_TYPES };
+/* ---- Matrix products ---- */
+
+enum { PRODUCT_ROWS = 6 }; /* a product takes this many rows at a time */
+
+enum product_type {
+    PRODUCT_F32,
+    PRODUCT_F64,
+    PRODUCT_I16_PAIRS, /* each value is two int16, and their products are summed in int32 lanes */
+    PRODUCT_TYPES,
+};
+
+/* Multiplies rows of values by a panel, which is a dense matrix a few vectors wide. Every row has its values at the
+ * same offsets from its start, so windows can be multiplied where they lie:
+ *
+ *     sums[row][lane] += the sum over k of (the value at starts[row] + offsets[k]) * panel[k][lane]
+ *
+ * `starts` and `sums` must be padded to a multiple of PRODUCT_ROWS rows, and `panel`, `initial` and `sums` aligned. */
 struct product {
     const char *values;
-    const int64_t *starts; /* of the rows, in bytes; this and `sums` are padded to a multiple of PRODUCT_ROWS */
-    int64_t row_count, depth;
-    const int64_t *offsets;
+    const int64_t *starts; /* of each row in `values`, in bytes */
+    int64_t row_count;
+    int64_t depth;          /* the number of offsets, and of rows in the panel */
+    const int64_t *offsets; /* in bytes */
     const void *panel;
-    int vectors;
-    bool is_lanewise;    /* each lane has its own value too, at rows[row][offsets[k] + lane] */
-    const void *initial; /* one row that the sums start from; NULL to add to what they hold */
+    int vectors;         /* the width of the panel and of the sums */
+    bool is_lanewise;    /* each lane takes a value of its own, that many values past the offset */
+    const void *initial; /* one row that every row of sums starts from; NULL to add to what they hold */
     void *sums;
 };
 
-/* Taps whose values lie `link_stride` apart and whose weights lie `weight_stride` apart. All sizes are in bytes. */
+/* ---- Stencils. All offsets, steps and strides are in bytes. ---- */
+
 enum { STENCIL_VECTORS = 8, LONGEST_CHAIN = 7 };
+
+/* A tap is one weight and the offset of the value that it multiplies. A stencil's chain is a series of evenly spaced
+ * taps, called its links. */
 struct chain {
-    int64_t value, weight;
-    int length;
-    bool ends_part; /* a long sum is taken in parts, which are rounded less */
+    int64_t value;  /* the first link's offset from a patch's start */
+    int64_t weight; /* the first link's offset in the weights */
+    int length;     /* in links */
+    bool ends_part; /* the sum so far is set aside after this chain: a long sum is rounded less when taken in parts */
 };
 
-/* Memory to ask for, `lines_per_turn` cache lines at a time: `runs` runs of `run_bytes`, which lie `stride` apart. */
+/* Memory to prefetch a little at a time, while a stencil computes: evenly spaced runs of bytes. */
 struct lookahead {
-    const char *run;
-    int64_t done, run_bytes, runs, stride, lines_per_turn;
+    const char *run; /* the current one */
+    int64_t done;    /* bytes of it that have been prefetched */
+    int64_t run_bytes;
+    int64_t runs;           /* how many are left, with the current one */
+    int64_t stride;         /* from one run to the next */
+    int64_t lines_per_turn; /* cache lines */
 };
 
-/* Weighted sums in `count` patches of STENCIL_VECTORS vectors. A patch's vectors lie `step` apart in the values, from
- * its start, and `target_step` apart in the sums. Where the step is the link stride, they share their loads. */
+/* Weighted sums of values, over the same taps for every result. A patch is STENCIL_VECTORS vectors of results that are
+ * computed together. It is quickest when `step` equals `link_stride`, since its vectors then share their loads. */
 struct stencil {
-    const char *values, *weights;
-    const void *initial;
+    const char *values;
+    const char *weights;
+    const void *initial; /* one number that every sum starts from */
     char *sums;
-    const int64_t *starts, *targets;
-    int64_t count, step, target_step;
+    const int64_t *starts;  /* of each patch in `values` */
+    const int64_t *targets; /* of each patch in `sums` */
+    int64_t count;          /* of patches */
+    int64_t step;           /* between a patch's vectors in `values` */
+    int64_t target_step;    /* and in `sums` */
     const struct chain *chains;
-    int64_t chain_count, link_stride, weight_stride;
+    int64_t chain_count;
+    int64_t link_stride;         /* between a chain's links in `values` */
+    int64_t weight_stride;       /* and in `weights` */
     struct lookahead *lookahead; /* takes a turn with each patch */
 };
 
-/* Float32 sums of squares in this range have neither overflowed nor lost digits to underflow. */
+/* ---- Estimates and comparisons ---- */
+
+/* Whether a float32 sum of squares is in the range where it has neither overflowed nor lost digits to underflow. It has
+ * no branch, so that a loop over it can become vector code. */
 INLINE bool is_trusted(float squares) { return (squares >= 0x1p-80f) & (squares <= 0x1p120f); }
 
 /* What comparing the two operands of a dense piece finds. The caller provides the arrays, each with slack. */
 struct comparison {
-    double *x, *y;  /* the operands, with zeros in place of equal NaNs and infinities */
-    double *errors; /* the size of each difference */
-    /* These rise with the error, and every mismatch has a higher one than any match. */
-    double *severities;
-    int64_t mismatches, x_nans, y_nans;
+    double *x;          /* the first operand, with zeros in place of the NaNs and infinities that match */
+    double *y;          /* the second, likewise */
+    double *errors;     /* the size of each difference */
+    double *severities; /* these rise with the error, and every mismatch has a higher one than any match */
+    int64_t mismatches;
+    int64_t x_nans;
+    int64_t y_nans;
 };
+
+/* ---- The table ---- */
 
 struct kernels {
     int vector_bytes;
-    const struct fold *const *folds[TC_TYPES]; /* for `find_fold` */
-    const struct elementwise_kernels *elementwise[TC_TYPES];
+
+    /* Reductions. */
+    const struct fold *const *folds[TC_TYPES]; /* read it through `find_fold` */
     struct statistic_methods (*methods_of)(enum statistic_kind);
-    const struct op *ops;
+    const struct op *ops; /* the table of ops, indexed by `enum tc_op` */
+    /* Gives one op's values for some groups. It can jump out of the task, on an overflow or for lack of memory. */
     struct values (*finalize)(struct finalizing);
+    void (*compare)(struct comparison *, const struct piece *, const struct tc_reduction *);
+
+    /* Conversions and copies. */
+    const struct elementwise_kernels *elementwise[TC_TYPES];
     void (*copy_plane)(char *to, const char *from, const struct plane *);
     void (*swap_bytes)(void *to, const void *from, int64_t count, int size); /* `to` may be `from` */
-    void (*compare)(struct comparison *, const struct piece *, const struct tc_reduction *);
-    int panel_vectors; /* the most that a product takes */
+
+    /* Convolution. */
+    int panel_vectors; /* the widest panel that `multiply` takes */
     void (*multiply)(enum product_type, const struct product *);
-    void (*apply_stencil)(enum tc_type, const struct stencil *);
-    /* Scales a row to `length` and rounds it, into `count` values and slack. Returns its sum of squares. */
+    void (*apply_stencil)(enum tc_type, const struct stencil *); /* for TC_F32 or TC_F64 */
+
+    /* Scales a float32 row so that its norm is `length`, and rounds it to `count` integers followed by a zero. Returns
+     * the row's sum of squares before scaling. */
     float (*quantize)(int16_t *to, const void *row, int64_t count, float length);
-    /* For dense float32 rows of at least a vector: each one's sum of squares, and its cosine with `query` in units that
-     * `scale` gives, which is 0 where it cannot be trusted. */
+    /* For dense float32 rows that each fill at least a vector, gives each one's sum of squares, and as its estimate
+     * `scale` times its dot product with `query`, over its own norm. The estimate is 0 unless the sum `is_trusted`. */
     void (*estimate)(int32_t *estimates, float *squares, const char *rows, int64_t count, int64_t depth,
                      const char *query, float scale);
     /* The first of `count` rows of `vectors` vectors that has a lane at or above its threshold; `count` if none. */
     int64_t (*find_reaching)(const int32_t *rows, int64_t count, const int32_t *thresholds, int vectors);
+
+    /* For timing the machine. The first's result means nothing; the second returns how many operations it did. */
     uint64_t (*read_memory)(const void *data, int64_t size);
     double (*multiply_add)(int64_t rounds);
 };
 
+/* The table of the instruction set in use. */
 extern const struct kernels *kernels;
 
-/* A type shares the kernels of its unsigned twin for the folds that read both alike. NULL if neither has the fold. */
+/* A type's kernels for a fold. Where the sign makes no difference, it has those of the unsigned type of its size.
+ * Returns NULL if the type does not have the fold. */
 INLINE const struct fold *find_fold(enum tc_type type, enum fold_name name) {
     const struct fold *own = kernels->folds[type][name];
     return own ? own : kernels->folds[TYPE_ROWS[type].as_unsigned][name];

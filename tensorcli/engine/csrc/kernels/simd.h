@@ -1,5 +1,6 @@
-/* The only intrinsics are under simd/. Everything else is written in the compiler's vector extensions, which would fall
- * back to scalars for just the operations wrapped there. */
+/* Vectors for the instruction set that a kernel file is being compiled for. Kernels are written in the compiler's
+ * vector extensions, so one source serves every set. The operations that those lack, or compile to scalar code, are
+ * wrapped in simd/, which is the only place that may use intrinsics. */
 #pragma once
 
 #include "simd/arithmetic.h"

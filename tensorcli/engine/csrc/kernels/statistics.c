@@ -1,4 +1,6 @@
-/* How each kind of statistic is measured on a piece and combined. reducer.h says what their fields mean. */
+/* Each kind of statistic has two methods. `measure` runs one or more folds over a piece and leaves an accumulator for
+ * each of its groups; `combine` merges the accumulators of two pieces. reducer.h says what their fields mean. The plain
+ * kind, which is just a fold's own fields, is here, and every other kind has a file in statistics/. */
 #include "statistics/exponentials.h"
 #include "statistics/extreme_indices.h"
 #include "statistics/integer_sums.h"

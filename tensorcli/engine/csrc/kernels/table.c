@@ -1,3 +1,4 @@
+/* Gathers one instruction set's kernels into its table. runtime/dispatch.c picks a table that the processor can run. */
 #include "exports.h"
 
 #define FOLDS_ENTRY(type, ...) [type] = FOLDS_OF(type),

@@ -1,19 +1,24 @@
-/* The table of ops, and the names that its rows use. The enum, the kernels' table and Python's view all come from it.
- * A row with a field missing or given twice does not compile. The order of the rows is only that in which lists of
- * ops are shown. */
+/* The table of ops, and the names that its rows use. FOR_EACH_OP calls a macro on each row, and so generates the enum
+ * and the array of `struct op` that the engine and Python read.
+ *
+ * A row says how its op is computed: which fold passes over each piece, how the pieces' folds accumulate, and which
+ * finalizer turns the accumulator into results. To add an op, add a row, and whichever of those it cannot reuse.
+ *
+ * A row with a field missing or given twice does not compile. The rows' order is that in which ops are listed. */
 #pragma once
 
 #include "types.h"
 
 /* ---- Folds: the passes that a kernel can make over a piece ---- */
 
-/* The comments say what a fold's fields hold. Each needs a rule in kernels/typed/fold_rules.h. */
+/* Each needs a rule of the same name in kernels/typed/rules/. The comments say what the fold's fields hold. A pivot is
+ * a value that the caller gives for each group, and a position is an index along the piece's depth. */
 /* clang-format off */
 #define FOR_EACH_FOLD(ROW) \
-    ROW(SUM)              /* float64 data: sum, rounding error. 64-bit integers: low halves, high halves */ \
+    ROW(SUM)              /* the sum; float64 adds its rounding error; 64-bit integers sum low, high halves */ \
     ROW(ABSOLUTE_SUM)     /* as FOLD_SUM */ \
-    ROW(SQUARES) \
-    ROW(PAIR)             /* x.x, y.y, x.y */ \
+    ROW(SQUARES)          /* the sum of squares */ \
+    ROW(PAIR)             /* the dot products x.x, y.y and x.y of two operands */ \
     ROW(DEVIATIONS)       /* the sums of x - pivot and of its square */ \
     ROW(EXPONENTIALS)     /* the sum of exp(x - pivot), rounding error; the pivot is the group's maximum */ \
     ROW(PRODUCT)          /* mantissa, int64 exponent */ \
@@ -23,7 +28,7 @@
     ROW(MIN) \
     ROW(MAGNITUDE)        /* the largest absolute value */ \
     ROW(POSITION)         /* of the first NaN or first element equal to the pivot; infinity if there is none */ \
-    ROW(ALL)              /* every bit set, or none */ \
+    ROW(ALL)              /* a mask: every bit set for true, and none for false */ \
     ROW(ANY)              /* as FOLD_ALL */ \
     ROW(COUNT)            /* how many are neither NaN nor the missing marker */ \
     ROW(INFINITIES)       /* how many are infinite */
@@ -56,18 +61,26 @@ static inline enum tc_type int64_type(enum tc_type type) {
 /* ---- Ops ---- */
 
 /* What a statistic is taken of: the data, or one of the things that a comparison finds (see `struct comparison`). */
-enum subject { OF_DATA, OF_ERRORS, OF_SEVERITIES, OF_MISMATCHES, OF_X_NANS, OF_Y_NANS, SUBJECTS };
+enum subject {
+    OF_DATA,
+    OF_ERRORS,
+    OF_SEVERITIES,
+    OF_MISMATCHES,
+    OF_X_NANS,
+    OF_Y_NANS,
+    SUBJECTS,
+};
 
 /* How the folds of a group's pieces add up. The reducer picks a kind of statistic for it that suits the job. */
 enum accumulation {
-    AS_FOLDED, /* the fold's own fields, which lose nothing however many pieces are combined */
-    AS_SUM,
-    AS_SUM_OF_PRODUCTS,
-    AS_COUNT,
-    AS_PRODUCT,
-    AS_MOMENTS,
-    AS_EXPONENTIALS,
-    AS_EXTREME_INDEX,
+    AS_FOLDED,          /* the fold's own fields, which lose nothing however many pieces are combined */
+    AS_SUM,             /* exact for integers; float64 keeps its rounding errors */
+    AS_SUM_OF_PRODUCTS, /* of squares, or of a pair's products, in float64 */
+    AS_COUNT,           /* an exact sum of the fold's counts */
+    AS_PRODUCT,         /* a mantissa and an exponent */
+    AS_MOMENTS,         /* a count, a mean and a sum of squared deviations */
+    AS_EXPONENTIALS,    /* a maximum, and a sum of exponentials relative to it */
+    AS_EXTREME_INDEX,   /* the fold's extreme, and the index at which it first occurs */
 };
 
 struct finalizing;
@@ -82,6 +95,7 @@ struct op {
     struct values (*finalize)(const struct finalizing *); /* in kernels/finalizers.c */
     /* It treats the missing marker of 64-bit integers as it does NaN. Other ops must not be given data that has one. */
     bool skips_missing_marker;
+    /* A group whose elements were all skipped gives NaN, in place of what the finalizer makes of it. */
     bool is_nan_when_all_skipped;
 };
 

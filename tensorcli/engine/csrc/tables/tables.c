@@ -1,4 +1,4 @@
-/* Python's view of the tables. */
+/* The functions of api.h through which Python reads the tables of types and ops, so that it keeps no copy of them. */
 #include "kernels/kernels.h"
 
 const char *tc_type_name(enum tc_type type) { return TYPE_ROWS[type].name; }

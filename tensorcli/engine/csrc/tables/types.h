@@ -1,4 +1,5 @@
-/* The table of element types. The enum, each type's kernels, the build's list and Python's view all come from it.
+/* The table of element types. FOR_EACH_TYPE calls a macro on each row, and so generates the enum and the lists of
+ * kernels. The build and Python read their lists of types from it too. A row has these fields:
  *
  *   name         NumPy's name, by which Python finds the row
  *   scalar       the C type that stores one element; for a float that C lacks, its bits
@@ -30,7 +31,8 @@ enum type_kind { KIND_BOOL, KIND_SIGNED, KIND_UNSIGNED, KIND_FLOAT };
     ROW(TC_F64,  name("float64"), scalar(double),   kind(KIND_FLOAT),    compared_as(TC_F64), as_unsigned(TC_F64))
 /* clang-format on */
 
-/* Pasting a prefix to a field gives its value, and is defined only for the field of the right name. */
+/* These read a field: GET_KIND_ pasted before `kind(KIND_BOOL)` expands to KIND_BOOL. Pasted before any other field it
+ * names no macro, which is what makes a misplaced field a compile error. */
 #define GET_NAME_name(value) value
 #define GET_SCALAR_scalar(value) value
 #define GET_KIND_kind(value) value
@@ -50,9 +52,10 @@ enum tc_type { FOR_EACH_TYPE(TYPE_ENUMERATOR) TC_TYPES };
     };
 FOR_EACH_TYPE(TYPE_CONSTANTS)
 
+/* The fields as data, for the code that learns the type at run time. */
 struct type_row {
     const char *name;
-    int size;
+    int size; /* in bytes */
     enum type_kind kind;
     enum tc_type as_unsigned;
 };
@@ -70,5 +73,5 @@ static const struct type_row TYPE_ROWS[TC_TYPES] = {FOR_EACH_TYPE(TYPE_ROW)};
 #define SIZE_OF(type) (TYPE_ROWS[type].size)
 #define IS_FLOAT(type) (TYPE_ROWS[type].kind == KIND_FLOAT)
 #define IS_SIGNED(type) (TYPE_ROWS[type].kind == KIND_SIGNED)
-/* Float32 holds its values, so float64 arithmetic on them has digits and range to spare. */
+/* A short float is one that float32 holds. Float64 arithmetic on it has digits and range to spare. */
 #define IS_SHORT_FLOAT(type) (IS_FLOAT(type) && SIZE_OF(type) <= 4)

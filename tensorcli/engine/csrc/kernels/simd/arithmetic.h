@@ -1,4 +1,4 @@
-/* Multiply-adds, roots and extremes. */
+/* Multiply-adds, roots and extremes, each by the instruction set's own instruction where it has one. */
 #pragma once
 
 #include "vectors.h"
@@ -35,11 +35,13 @@ INLINE vec multiply_add_i16_pairs(vec a, vec b, vec c) {
 #if defined(X86)
     u32v products = (u32v)X86(madd_epi16)((x86_integers)a, (x86_integers)b);
 #elif defined(ISA_NEON)
-    int16x8_t p = (int16x8_t)a, q = (int16x8_t)b;
-    u32v products = (u32v)vpaddq_s32(vmull_s16(vget_low_s16(p), vget_low_s16(q)), vmull_high_s16(p, q));
+    int16x8_t of_a = (int16x8_t)a;
+    int16x8_t of_b = (int16x8_t)b;
+    u32v products = (u32v)vpaddq_s32(vmull_s16(vget_low_s16(of_a), vget_low_s16(of_b)), vmull_high_s16(of_a, of_b));
 #else
-    u32v products = (u32v)(((i32v)((u32v)a << 16) >> 16) * ((i32v)((u32v)b << 16) >> 16)) +
-                    (u32v)(((i32v)a >> 16) * ((i32v)b >> 16));
+    i32v of_lower = ((i32v)((u32v)a << 16) >> 16) * ((i32v)((u32v)b << 16) >> 16);
+    i32v of_upper = ((i32v)a >> 16) * ((i32v)b >> 16);
+    u32v products = (u32v)of_lower + (u32v)of_upper;
 #endif
     return (vec)((u32v)c + products);
 }
@@ -52,6 +54,11 @@ INLINE f64v square_root(f64v value) {
 #else
     return (f64v){sqrt(value[0]), sqrt(value[1])};
 #endif
+}
+
+/* Negates the integer lanes, of 4 or 8 bytes, that the mask has set: it flips their bits and subtracts -1. */
+INLINE vec negate_where(vec mask, vec value, int size) {
+    return size == 4 ? (vec)((u32v)(value ^ mask) - (u32v)mask) : (value ^ mask) - mask;
 }
 
 /* A mask of the lanes of `type` in which a > b. */
@@ -71,10 +78,14 @@ INLINE vec greater(vec a, vec b, enum tc_type type) {
     }
 }
 
-/* The larger or the smaller of each pair of lanes; `b` where either is NaN. */
-INLINE vec extreme(vec a, vec b, enum tc_type type, bool larger) {
+enum which_extreme { SMALLER, LARGER };
+
+/* The larger or the smaller of each pair of lanes. Where either is NaN it gives `b`, and callers rely on that. */
+INLINE vec extreme(vec a, vec b, enum tc_type type, enum which_extreme which) {
+    bool larger = which == LARGER;
 #ifdef X86
-    x86_integers p = (x86_integers)a, q = (x86_integers)b;
+    x86_integers p = (x86_integers)a;
+    x86_integers q = (x86_integers)b;
     switch (type) {
     case TC_I8: return (vec)(larger ? X86(max_epi8)(p, q) : X86(min_epi8)(p, q));
     case TC_U8: return (vec)(larger ? X86(max_epu8)(p, q) : X86(min_epu8)(p, q));

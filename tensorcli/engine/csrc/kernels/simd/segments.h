@@ -1,32 +1,49 @@
-/* One or two segments of 16 bytes, each shuffled on its own, as shuffles across them are slow. */
+/* Registers seen as segments of 16 bytes: two on x86, and one elsewhere. Each segment is shuffled on its own, because
+ * shuffles that cross between them are slow. In memory, a register's segments lie `stride` bytes apart. */
 #pragma once
 
 #include "vectors.h"
+
+enum { SEGMENT_BYTES = 16 };
 
 #ifdef X86
 typedef __m256i segments;
 
 INLINE segments load_segments(const char *from, int64_t stride) {
-    if (__builtin_constant_p(stride) && stride == 16) return _mm256_loadu_si256((const void *)from);
+    if (__builtin_constant_p(stride) && stride == SEGMENT_BYTES) return _mm256_loadu_si256((const void *)from);
     return _mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128((const void *)from)),
                                    _mm_loadu_si128((const void *)(from + stride)), 1);
 }
 
 INLINE void store_segments(char *to, int64_t stride, segments value) {
-    if (__builtin_constant_p(stride) && stride == 16) return _mm256_storeu_si256((void *)to, value);
+    if (__builtin_constant_p(stride) && stride == SEGMENT_BYTES) {
+        _mm256_storeu_si256((void *)to, value);
+        return;
+    }
     _mm_storeu_si128((void *)to, _mm256_castsi256_si128(value));
     _mm_storeu_si128((void *)(to + stride), _mm256_extracti128_si256(value, 1));
 }
 #else
 typedef vec segments;
-INLINE segments load_segments(const char *from, int64_t stride) { return (void)stride, load(from); }
-INLINE void store_segments(char *to, int64_t stride, segments value) { (void)stride, store(to, value); }
+
+INLINE segments load_segments(const char *from, int64_t stride) {
+    (void)stride;
+    return load(from);
+}
+
+INLINE void store_segments(char *to, int64_t stride, segments value) {
+    (void)stride;
+    store(to, value);
+}
 #endif
 
-enum { SEGMENTS = sizeof(segments) / 16 };
+enum { SEGMENTS = sizeof(segments) / SEGMENT_BYTES };
 
-/* Interleaves the items of the lower or the upper halves of `a`'s and `b`'s segments. */
-INLINE segments zip(segments a, segments b, int size, bool upper) {
+enum segment_half { LOWER_HALF, UPPER_HALF };
+
+/* Interleaves the items, of `size` bytes, in one half of each segment of `a` and `b`: a0 b0 a1 b1 and so on. */
+INLINE segments zip(segments a, segments b, int size, enum segment_half half) {
+    bool upper = half == UPPER_HALF;
 #ifdef X86
     if (size == 1) return upper ? _mm256_unpackhi_epi8(a, b) : _mm256_unpacklo_epi8(a, b);
     if (size == 2) return upper ? _mm256_unpackhi_epi16(a, b) : _mm256_unpacklo_epi16(a, b);

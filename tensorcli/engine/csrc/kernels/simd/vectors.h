@@ -1,4 +1,7 @@
-/* Vector types of the target's native width, and moving their bits around. */
+/* Vector types of the instruction set's own width, and the operations that only move their bits.
+ *
+ * A lane is one of the equal parts of a vector, which holds one number. A mask is a vector whose lanes each have every
+ * bit set or none, as a comparison gives. A cast between vector types keeps the bits and converts nothing. */
 #pragma once
 
 #include "engine.h"
@@ -11,6 +14,7 @@
 #include <arm_neon.h>
 #endif
 
+/* X86 is defined for both x86 sets, and gives an intrinsic's name at the set's width. */
 #if defined(ISA_AVX512)
 #define VECTOR_BYTES 64
 #define X86(name) _mm512_##name
@@ -34,12 +38,18 @@ typedef __m256i x86_integers;
 /* The name under which this build of a kernel file exports a symbol. */
 #define EXPORTED(name) PASTE(name, ISA)
 
+/* Conditions that the compiler should lay the code out for. */
+#define USUALLY(condition) __builtin_expect(condition, 1)
+#define RARELY(condition) __builtin_expect(condition, 0)
+
+/* SHUFFLE picks lanes by number, counting through `a` and then `b`. INDEPENDENT_FOR promises that no iteration of a
+ * loop touches what another writes, so that it can become vector code without checks for overlap. */
 #ifdef __clang__
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #define INDEPENDENT_FOR for
 #else
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a)){__VA_ARGS__})
-#define INDEPENDENT_FOR _Pragma("GCC ivdep") for /* no iteration of the loop touches what another writes */
+#define INDEPENDENT_FOR _Pragma("GCC ivdep") for
 #endif
 
 #define VECTOR __attribute__((vector_size(VECTOR_BYTES)))
@@ -56,7 +66,18 @@ typedef double f64v VECTOR;
 
 enum { F32_LANES = VECTOR_BYTES / 4, F64_LANES = VECTOR_BYTES / 8 };
 
-/* Scalars at any address. */
+enum { CACHE_LINE_BYTES = 64 };
+
+/* The layout of floats: a sign bit, an exponent with a bias added to it, and a mantissa. Widths are in bits. */
+enum { F16_MANTISSA_WIDTH = 10, F32_MANTISSA_WIDTH = 23, F64_MANTISSA_WIDTH = 52, F64_BIAS = 1023 };
+#define SIGN_BIT (1ull << 63)
+#define SIGN_BIT_32 (1u << 31)
+#define EXPONENT_BITS (0x7ffull << F64_MANTISSA_WIDTH)
+#define F32_EXPONENT_BITS (0xffu << F32_MANTISSA_WIDTH)
+
+INLINE int exact_log2(int power_of_two) { return __builtin_ctz(power_of_two); }
+
+/* Types through which memory of any type can be read and written, at any address. */
 #define UNALIGNED __attribute__((aligned(1), may_alias))
 typedef uint16_t any_u16 UNALIGNED;
 typedef uint32_t any_u32 UNALIGNED;
@@ -68,12 +89,14 @@ typedef vec any_vec UNALIGNED;
 INLINE vec load(const void *from) { return *(const any_vec *)from; }
 INLINE void store(void *to, vec value) { *(any_vec *)to = value; }
 
-/* Asks for the cache line `bytes` past `base`, which need not exist: to read it, or to write it. */
+/* Prefetch the cache line `bytes` past `base`: `fetch_ahead` for reading, and `claim_ahead` for writing. A prefetch
+ * never faults, so the address may lie outside any array. */
 INLINE void fetch_ahead(const void *base, int64_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)base + bytes));
 }
 INLINE void claim_ahead(const void *base, int64_t bytes) {
-    __builtin_prefetch((const void *)((uintptr_t)base + bytes), 1);
+    enum { FOR_WRITING = 1 };
+    __builtin_prefetch((const void *)((uintptr_t)base + bytes), FOR_WRITING);
 }
 
 /* Stops the compiler from loading a value again for each of its uses. */
@@ -84,10 +107,11 @@ INLINE vec in_register(vec value) {
     return value;
 }
 
-/* Subtracting zero changes no value, -0 included, so it compiles to the broadcast alone. */
+/* The value in every lane. Subtracting zero changes no value, not even -0, so the compiler leaves it out. */
 INLINE f64v all_f64(double value) { return value - (f64v){0}; }
 INLINE f32v all_f32(float value) { return value - (f32v){0}; }
 
+/* The `size` bytes at `lane`, in every lane of that size. */
 INLINE vec broadcast(const void *lane, int size) {
     switch (size) {
     case 1: return (vec)((u8v){0} + *(const uint8_t *)lane);
@@ -106,6 +130,7 @@ INLINE void store_first_lane(void *to, vec value, int size) {
     }
 }
 
+/* Takes each lane from one of two vectors, as the mask says. */
 INLINE vec choose(vec mask, vec if_set, vec if_clear) { return (if_set & mask) | (if_clear & ~mask); }
 INLINE f64v choose_f64(i64v mask, f64v if_set, f64v if_clear) {
     return (f64v)choose((vec)mask, (vec)if_set, (vec)if_clear);
@@ -114,10 +139,10 @@ INLINE f64v choose_f64(i64v mask, f64v if_set, f64v if_clear) {
 /* A mask of the first `bytes` bytes. */
 INLINE vec leading_mask(int bytes) {
     static const uint64_t SET_THEN_CLEAR[16] = {~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull, ~0ull};
-    return load((const char *)SET_THEN_CLEAR + 64 - bytes);
+    return load((const char *)SET_THEN_CLEAR + WIDEST_VECTOR - bytes);
 }
 
-/* Moves the bytes from `distance` on to the front; what follows the first `distance` bytes is unspecified. */
+/* Moves the second `distance` bytes to the front, and leaves the rest unspecified. The distance is a power of two. */
 INLINE vec upper_bytes(vec value, int distance) {
     if (distance < 8) return value >> (8 * distance);
 #if VECTOR_BYTES == 64
@@ -131,6 +156,8 @@ INLINE vec upper_bytes(vec value, int distance) {
 #endif
 }
 
+/* EVENS_n lists n even numbers. EVENS takes the number of lanes in vectors of 16, 32 and 64 bytes, and lists as many
+ * as this instruction set has. */
 #define EVENS_2(first) first, first + 2
 #define EVENS_4(first) EVENS_2(first), EVENS_2(first + 4)
 #define EVENS_8(first) EVENS_4(first), EVENS_4(first + 8)
@@ -155,12 +182,13 @@ INLINE vec even_lanes(vec a, vec b, int size) {
     }
 }
 
+/* Whether any bit of the vector is set. */
 INLINE bool any_bit(vec value) {
 #if defined(ISA_AVX512)
-    return _mm512_test_epi64_mask((__m512i)value, (__m512i)value);
+    return _mm512_test_epi64_mask((__m512i)value, (__m512i)value) != 0;
 #elif defined(ISA_AVX2)
     return !_mm256_testz_si256((__m256i)value, (__m256i)value);
 #else
-    return value[0] | value[1];
+    return (value[0] | value[1]) != 0;
 #endif
 }

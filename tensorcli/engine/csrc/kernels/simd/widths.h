@@ -1,8 +1,10 @@
-/* Loads that widen and stores that narrow. Each touches just the bytes of its lanes. */
+/* Loads that widen numbers into a vector's lanes, and stores that narrow them. Each touches only the bytes of those
+ * numbers. x86 has an instruction for most; elsewhere a load doubles the width as often as it needs to. */
 #pragma once
 
 #include "segments.h"
 
+/* Loads of a part of a vector's bytes. */
 #if defined(ISA_AVX512)
 INLINE __m256i load_half(const void *from) { return _mm256_loadu_si256(from); }
 INLINE __m128i load_quarter(const void *from) { return _mm_loadu_si128(from); }
@@ -13,7 +15,9 @@ INLINE __m128i load_quarter(const void *from) { return _mm_cvtsi64_si128(*(const
 INLINE __m128i load_eighth(const void *from) { return _mm_cvtsi32_si128(*(const any_u32 *)from); }
 #else
 INLINE vec load_leading(const void *from, int bytes) {
-    return (vec){bytes == 8 ? *(const any_u64 *)from : bytes == 4 ? *(const any_u32 *)from : *(const any_u16 *)from};
+    if (bytes == 8) return (vec){*(const any_u64 *)from};
+    if (bytes == 4) return (vec){*(const any_u32 *)from};
+    return (vec){*(const any_u16 *)from};
 }
 
 /* Doubles the size of the lanes in the lower half. */
@@ -26,13 +30,16 @@ INLINE vec widen(vec value, int size, bool is_signed) {
                          : (vec)vmovl_u16(vget_low_u16((uint16x8_t)value));
     return is_signed ? (vec)vmovl_s32(vget_low_s32((int32x4_t)value)) : (vec)vmovl_u32(vget_low_u32((uint32x4_t)value));
 #else
-    vec signs = size == 1 ? (vec)((i8v)value < 0) : size == 2 ? (vec)((i16v)value >> 15) : (vec)((i32v)value >> 31);
-    return zip(value, is_signed ? signs : (vec){0}, size, false);
+    vec signs;
+    if (size == 1) signs = (vec)((i8v)value < 0);
+    else if (size == 2) signs = (vec)((i16v)value >> 15);
+    else signs = (vec)((i32v)value >> 31);
+    return zip(value, is_signed ? signs : (vec){0}, size, LOWER_HALF);
 #endif
 }
 #endif
 
-/* Integers of `size` bytes as lanes of `lane_size` bytes, 4 or 8. */
+/* Loads integers of `size` bytes into lanes of `lane_size` bytes, which is `size`, 4 or 8. */
 INLINE vec load_widened(const void *from, int size, int lane_size, bool is_signed) {
     if (size >= lane_size) return load(from);
 #ifdef X86
@@ -57,10 +64,14 @@ INLINE f32v halves_to_f32(vec halves) {
 #ifdef ISA_NEON
     return (f32v)vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16((uint16x8_t)halves)));
 #else
-    /* Shifted into place, a finite half is a float that is too small by the difference of the exponent biases. */
-    u32v bits = (u32v)widen(halves, 2, false), magnitude = (bits & 0x7fff) << 13;
-    u32v special = (u32v)((bits & 0x7c00) == 0x7c00) & 0x7f800000;
-    return (f32v)((u32v)((f32v)magnitude * 0x1p112f) | special | (bits & 0x8000) << 16);
+    enum { F16_SIGN_BIT = 0x8000, F16_EXPONENT_BITS = 0x7c00 };
+    const bool is_signed = false;
+    u32v bits = (u32v)widen(halves, 2, is_signed);
+    /* Shifted into place, a finite float16 is a float32 that is too small by the difference of their biases, 127 - 15.
+     * An infinity or a NaN needs every bit of the exponent set instead. */
+    u32v magnitude = (bits & (F16_SIGN_BIT - 1)) << (F32_MANTISSA_WIDTH - F16_MANTISSA_WIDTH);
+    u32v special = (u32v)((bits & F16_EXPONENT_BITS) == F16_EXPONENT_BITS) & F32_EXPONENT_BITS;
+    return (f32v)((u32v)((f32v)magnitude * 0x1p112f) | special | (bits & F16_SIGN_BIT) << 16);
 #endif
 }
 
@@ -107,9 +118,10 @@ INLINE void store_as_f32(void *to, f64v value) {
 }
 
 #ifdef X86
-/* Rounding to float32 towards an odd last bit first leaves the second rounding all it needs to be the only one. */
+/* The hardware goes through float32, and rounding twice could turn a value near a tie into a tie. So the digits that
+ * float32 lacks are cut off first, and its last bit is set if any of them was ("round to odd"). */
 INLINE void store_as_f16(void *to, f64v value) {
-    const uint64_t DROPPED = (1 << 29) - 1;
+    const uint64_t DROPPED = (1 << (F64_MANTISSA_WIDTH - F32_MANTISSA_WIDTH)) - 1;
     f64v odd = (f64v)(((vec)value | (((vec)value & DROPPED) + DROPPED)) & ~DROPPED);
 #ifdef ISA_AVX512
     _mm_storeu_si128(to, _mm256_cvtps_ph(__builtin_convertvector(odd, __m256), _MM_FROUND_TO_NEAREST_INT));
@@ -129,12 +141,16 @@ INLINE void store_saturated(void *to, const f64v values[4], int size, bool is_si
         __auto_type integers = X86(cvtpd_epi32)(values[i]);
         memcpy(&parts[i * F64_LANES / 4], &integers, sizeof integers);
     }
+    /* Each pack halves the width and clamps: to 16 bits, and for bytes once more. */
     UNROLLED_FOR (int i = 0; i < F64_LANES / 2; i++)
         parts[i] = is_signed || size == 1 ? _mm_packs_epi32(parts[2 * i], parts[2 * i + 1])
                                           : _mm_packus_epi32(parts[2 * i], parts[2 * i + 1]);
-    UNROLLED_FOR (int i = 0; i < F64_LANES / 4 * size; i++)
-        _mm_storeu_si128((__m128i *)to + i, size == 2   ? parts[i]
-                                            : is_signed ? _mm_packs_epi16(parts[2 * i], parts[2 * i + 1])
-                                                        : _mm_packus_epi16(parts[2 * i], parts[2 * i + 1]));
+    UNROLLED_FOR (int i = 0; i < F64_LANES / 4 * size; i++) {
+        __m128i packed;
+        if (size == 2) packed = parts[i];
+        else if (is_signed) packed = _mm_packs_epi16(parts[2 * i], parts[2 * i + 1]);
+        else packed = _mm_packus_epi16(parts[2 * i], parts[2 * i + 1]);
+        _mm_storeu_si128((__m128i *)to + i, packed);
+    }
 }
 #endif

@@ -1,50 +1,84 @@
-/* (x - mean) * factor + mean in float64, rounded once. A factor of 1 must give x itself, whatever the mean. */
+/* The `contrast` kernel: (x - mean) * factor + mean, computed in float64 and then rounded to the element type. A factor
+ * of 1 must give x itself, whatever the mean, which the formula alone does not. */
 #pragma once
 
 #include "conversions.h"
 
-/* An integer result is not fused, so that it falls on the side of a tie that the plain formula does. */
+/* Names for the values of `has_ones`, which says whether to look for factors of 1. */
+enum { IGNORE_ONES = false, CHECK_FOR_ONES = true };
+
+INLINE f64v stretch(f64v value, f64v mean, f64v factor) {
+    /* Not fused, so that a value near a tie rounds to the same integer as it does in the plain formula. */
+    if (!FLOATING) return (value - mean) * factor + mean;
+    f64v result = multiply_add_f64(value - mean, factor, mean);
+    /* The distance from the mean can overflow where the result does not, but half of it cannot. */
+    if (TYPE == TC_F64 && any_bit(~(vec)is_finite(result))) {
+        f64v by_halves = multiply_add_f64(value * 0.5 - mean * 0.5, factor, mean * 0.5) * 2;
+        result = choose_f64(is_finite(result), result, by_halves);
+    }
+    return result;
+}
+
+/* Takes NARROWED_ELEMENTS elements. */
 INLINE void contrast_vectors(element *to, const element *x, const any_f64 *means, const any_f64 *factors,
                              bool has_ones) {
     f64v results[NARROWED_VECTORS];
-    UNROLLED_FOR (int v = 0, i = 0; v < NARROWED_VECTORS; v++, i += F64_LANES) {
-        f64v value = load_f64(x + i), mean = (f64v)in_register((vec)lanes_at(means, i)), factor = lanes_at(factors, i);
-        results[v] = FLOATING ? multiply_add_f64(value - mean, factor, mean) : (value - mean) * factor + mean;
-        /* The distance from the mean can overflow where the result does not, but half of it cannot. */
-        if (TYPE == TC_F64 && any_bit(~(vec)is_finite(results[v])))
-            results[v] = choose_f64(is_finite(results[v]), results[v],
-                                    multiply_add_f64(value * 0.5 - mean * 0.5, factor, mean * 0.5) * 2);
+    UNROLLED_FOR (int v = 0; v < NARROWED_VECTORS; v++) {
+        int i = v * F64_LANES;
+        f64v value = load_f64(x + i);
+        f64v mean = (f64v)in_register((vec)lanes_at(means, i));
+        f64v factor = lanes_at(factors, i);
+        results[v] = stretch(value, mean, factor);
         if (has_ones) results[v] = choose_f64((i64v)(factor == 1), value, results[v]);
     }
     store_nearest(to, results);
 }
 
-/* The last vectors overlap those before, or if there are none go through copies. */
-INLINE void apply_contrast(element *to, const element *x, const any_f64 *means, const any_f64 *factors, int64_t count,
-                           bool has_ones) {
-    for (int64_t next = 0; next < count && count >= NARROWED_ELEMENTS; next += NARROWED_ELEMENTS) {
+/* Takes fewer than NARROWED_ELEMENTS elements, through copies that are padded with zeros. */
+INLINE void contrast_few(element *to, const element *x, const any_f64 *means, const any_f64 *factors, int64_t count) {
+    enum { RESULTS, VALUES, MEANS, FACTORS, COPIES };
+    double copies[COPIES][NARROWED_ELEMENTS] = {0};
+    memcpy(copies[FACTORS], factors, count * sizeof(double));
+    memcpy(copies[MEANS], means, count * sizeof(double));
+    memcpy(copies[VALUES], x, count * SIZE);
+    contrast_vectors((element *)copies[RESULTS], (element *)copies[VALUES], copies[MEANS], copies[FACTORS],
+                     CHECK_FOR_ONES);
+    memcpy(to, copies[RESULTS], count * SIZE);
+}
+
+/* The last vectors may overlap those before them. */
+INLINE void contrast_by_vectors(element *to, const element *x, const any_f64 *means, const any_f64 *factors,
+                                int64_t count, bool has_ones) {
+    enum { AHEAD_BYTES = KIB };
+    if (count < NARROWED_ELEMENTS) {
+        contrast_few(to, x, means, factors, count);
+        return;
+    }
+    for (int64_t next = 0; next < count; next += NARROWED_ELEMENTS) {
         int64_t i = min_i64(next, count - NARROWED_ELEMENTS);
-        UNROLLED_FOR (int line = 0; line < NARROWED_ELEMENTS * SIZE; line += 64) {
-            fetch_ahead(x + i, line + KIB);
-            claim_ahead(to + i, line + KIB);
+        UNROLLED_FOR (int line = 0; line < NARROWED_ELEMENTS * SIZE; line += CACHE_LINE_BYTES) {
+            fetch_ahead(x + i, line + AHEAD_BYTES);
+            claim_ahead(to + i, line + AHEAD_BYTES);
         }
         contrast_vectors(to + i, x + i, means + i, factors + i, has_ones);
     }
-    if (count >= NARROWED_ELEMENTS) return;
-    double copies[4][NARROWED_ELEMENTS] = {0};
-    contrast_vectors((element *)copies[0], memcpy(copies[1], x, count * SIZE), memcpy(copies[2], means, count * 8),
-                     memcpy(copies[3], factors, count * 8), true);
-    memcpy(to, copies[0], count * SIZE);
 }
 
+INLINE void contrast_wide_integers(element *to, const element *x, const any_f64 *means, const any_f64 *factors,
+                                   int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        double mean = means[i];
+        double factor = factors[i];
+        element value = element_at(x, i);
+        element stretched = nearest_element((value - mean) * factor + mean);
+        to[i] = SIZE == 8 && factor == 1 ? value : stretched;
+    }
+}
+
+/* Integers of up to 32 bits need no check for a factor of 1: rounding to an integer removes the formula's error. */
 static void contrast(void *restrict to, const void *restrict x, const void *means, const void *factors, int64_t count,
                      bool has_ones) {
-    /* Integers that float64 holds come back from a factor of 1 by rounding alone. */
-    if (FLOATING && has_ones) return apply_contrast(to, x, means, factors, count, true);
-    if (FLOATING || SIZE <= 2) return apply_contrast(to, x, means, factors, count, false);
-    for (int64_t i = 0; i < count; i++) {
-        double mean = ((const any_f64 *)means)[i], factor = ((const any_f64 *)factors)[i];
-        element value = element_at(x, i), stretched = nearest_element((value - mean) * factor + mean);
-        ((element *)to)[i] = SIZE == 8 && factor == 1 ? value : stretched;
-    }
+    if (FLOATING && has_ones) contrast_by_vectors(to, x, means, factors, count, CHECK_FOR_ONES);
+    else if (FLOATING || SIZE <= 2) contrast_by_vectors(to, x, means, factors, count, IGNORE_ONES);
+    else contrast_wide_integers(to, x, means, factors, count);
 }

@@ -1,4 +1,5 @@
-/* The kernels of one element type that give a value for each element. */
+/* The table of one element type's kernels that give a value for each element. The build compiles this file once for
+ * each type and instruction set. An entry is NULL where the engine never takes that route. */
 #include "contrast.h"
 #include "conversions.h"
 #include "kernels/exports.h"
