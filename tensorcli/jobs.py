@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Sink
-from tensorcli.formats.source import RoundingError, Source
+from tensorcli.formats.source import IntegerFormError, Source
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import ArraySink, Executor
 from tensorcli.run.monitor import Monitor
@@ -29,11 +29,8 @@ class Job(NamedTuple):
     sources: tuple[Source, ...]
     # As in `Decoding`.
     exact_integers: bool
-    # Opens the inputs and plans them again, for the given `exact_integers`.
-    reopen: Callable[[bool], "Job"]
-
-    def afresh(self) -> "Job":
-        return self.reopen(self.exact_integers)
+    # Opens the inputs and plans them again, for the given `exact_integers`. None if one setting serves for all values.
+    reopen: Callable[[bool], "Job"] | None
 
 
 class Recipient(ABC):
@@ -90,18 +87,19 @@ def run_jobs(jobs: Sequence[Job], executor: Executor, recipient: Recipient, moni
 
 
 def _run_exactly(job: Job, executor: Executor, recipient: Recipient, monitor: Monitor) -> None:
-    """64-bit integers that can have missing cells are read as float64, which has NaN for those.
+    """Integers that can have missing cells are read either as float64, with NaN for those, or as exact integers.
 
-    Only reading shows whether that would round one of them, and the job then starts again on the integers themselves.
+    Float64 rounds large values, and not every op can skip a missing integer. Only reading shows whether the job meets
+    such a cell, and it then starts again in the other form.
     """
     try:
         _run(job, executor, recipient, monitor)
-    except RoundingError:
+    except IntegerFormError:
         has_pipe = any(source.forward_only and not source.origins for source in job.sources)
         may_have_written = monitor.done >= job.plan.blocks_per_tile
-        if has_pipe or (may_have_written and not recipient.can_take_back(job)):
+        if job.reopen is None or has_pipe or (may_have_written and not recipient.can_take_back(job)):
             raise
-        _run(job.reopen(True), executor, recipient, monitor)
+        _run(job.reopen(not job.exact_integers), executor, recipient, monitor)
 
 
 def _run(job: Job, executor: Executor, recipient: Recipient, monitor: Monitor) -> None:

@@ -72,6 +72,18 @@ def test_masks_survive_in_lists():
     assert tensorcli.compare([part], [np.ma.array([2, 7], mask=[0, 1])])
 
 
+def test_masks_survive_in_lists_of_other_libraries_arrays():
+    class Variable:
+        def __array__(self, dtype=None, copy=None):
+            return np.ma.array([2, 100], mask=[0, 1])
+
+    assert tensorcli.reduce([Variable(), Variable()], "max") == 2
+
+
+def test_a_nan_counts_in_a_masked_array_with_nothing_masked():
+    assert np.isnan(tensorcli.reduce(np.ma.array([1, np.nan]), "sum"))
+
+
 def test_functions_show_their_parameters_and_pickle():
     assert str(inspect.signature(tensorcli.nearest)).startswith("(queries, corpus, top_k=10, *, dataset=None")
     assert pickle.loads(pickle.dumps(tensorcli.pool)) is tensorcli.pool

@@ -28,7 +28,9 @@ class _InSession(Recipient):
             return None
         from tensorcli.cli.bench import bench
 
-        return bench(self._session, job.label, lambda: [job.afresh()])
+        reopen = job.reopen
+        assert reopen
+        return bench(self._session, job.label, lambda: [reopen(job.exact_integers)])
 
 
 class Printer(_InSession):

@@ -100,6 +100,10 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
         parsed.
         """
 
+    def may_round_integers(self) -> bool:
+        """Whether computing in float64 could change a result that the same data as integers gives exactly."""
+        return True
+
     def skips_missing_markers(self) -> bool:
         """Whether the plan leaves out the missing cells of data that `has_missing_marker`."""
         return False

@@ -29,6 +29,8 @@ class Batch:
         self._selection = command.selection()
         self._dtype = options.dtype(command.dtype)
         self._memory = options.memory(command.memory)
+        wants_integers = self._dtype is not None and self._dtype.kind != "f"
+        self._prefers_exact_integers = wants_integers and command.may_round_integers()
         items = naming.data_items(command.given_data(), is_joined=self._join is not None)
         # The data of each job.
         self.job_inputs: list[list[Input]] = [items] if self._join else [[item] for item in items]
@@ -39,17 +41,21 @@ class Batch:
     def open_operands(self) -> list[Source]:
         """Opens them once for all jobs."""
         if self._operand_sources is None:
-            self._operand_sources = self._opened_operands(exact_integers=False)
+            self._operand_sources = self._opened_operands(self._prefers_exact_integers)
         return self._operand_sources
 
-    def job(self, number: int, exact_integers: bool = False) -> Job:
+    def job(self, number: int) -> Job:
         """Opens the data of the job at this position and plans it, from metadata alone."""
+        return self._job(number, self._prefers_exact_integers)
+
+    def _job(self, number: int, exact_integers: bool) -> Job:
         command = self._command
         items = self.job_inputs[number]
         whole_data = open_data(items, self._join, command.dataset, command.decoding(exact_integers))
-        operands = self._opened_operands(exact_integers) if exact_integers else self.open_operands()
+        is_usual = exact_integers == self._prefers_exact_integers
+        operands = self.open_operands() if is_usual else self._opened_operands(exact_integers)
         sources = self._sliced(whole_data, operands)
-        if exact_integers and not command.skips_missing_markers():
+        if any(source.has_missing_marker for source in sources) and not command.skips_missing_markers():
             sources = [read.refusing_markers(source) for source in sources]
         plan = self._plan(sources)
         if self._join:
@@ -61,7 +67,7 @@ class Batch:
             plan=plan,
             sources=tuple(sources),
             exact_integers=exact_integers,
-            reopen=partial(self.job, number),
+            reopen=partial(self._job, number),
         )
         return self._latest
 

@@ -110,6 +110,9 @@ class Reduce(ArrayCommand[Any]):
             return given
         return () if self.noop_with_empty_axes else every_axis
 
+    def may_round_integers(self) -> bool:
+        return not {"sum", "l1", "prod"}.isdisjoint(op_names(self.op))
+
     def skips_missing_markers(self) -> bool:
         skips = self.skip_nan is None or self.skip_nan
         return skips and all(op in OPS_THAT_SKIP_MARKERS for op in op_names(self.op))

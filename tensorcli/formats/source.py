@@ -27,15 +27,15 @@ class Decoding(NamedTuple):
     raw: bool = False
     # Whether cells outside a valid range are missing.
     valid_range: bool = True
-    # Keep 64-bit integers that can have missing cells as integers. By default they become float64, to hold NaN.
+    # Integers that can have missing cells become 64-bit ones with a marker. By default they become float64, for NaN.
     exact_integers: bool = False
 
 
 DEFAULT_DECODING = Decoding()
 
 
-class RoundingError(TensorError):
-    """Converting a 64-bit integer to float64 would have changed its value."""
+class IntegerFormError(TensorError):
+    """A value needs the other setting of `exact_integers`: float64 would round it, or it is a marker out of place."""
 
 
 def member_path(name: str | None) -> str:

@@ -5,8 +5,8 @@ from math import prod
 from typing import Any, NamedTuple
 
 from tensorcli import options
+from tensorcli.arrays import ceil_div
 from tensorcli.errors import TensorError
-from tensorcli.run.grid import ceil_div
 
 # A number, one for each axis, (before, after) for each axis, the same as text, or the name of a mode.
 Pad = int | str | Sequence[int | Sequence[int]]

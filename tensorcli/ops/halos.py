@@ -6,12 +6,12 @@ from functools import lru_cache
 from math import prod
 from typing import Any
 
-from tensorcli.arrays import Box, Cuts, DType
+from tensorcli.arrays import Box, Cuts, DType, ceil_div
 from tensorcli.engine.windows import HaloAxis, WindowAxis, fit_windows
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Window
-from tensorcli.run.grid import MAX_BLOCK_FLOPS, BlockLayout, Grid, block_bytes, ceil_div, cut, tile_bytes, widest_gap
+from tensorcli.run.grid import MAX_BLOCK_FLOPS, BlockLayout, Grid, block_bytes, cut, tile_bytes, widest_gap
 from tensorcli.run.plan import Plan, Tiling
 
 # Reaching one more stretch of storage costs about as much as reading this many bytes.

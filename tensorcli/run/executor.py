@@ -92,9 +92,10 @@ class Executor:
             self._run_pass(plan, sources, sink, monitor)
         except ResultOverflow as overflow:
             result = plan.results[overflow.position]
-            raise TensorError(
-                f"{sources[0].label}: a value of {result.name} does not fit {result.dtype}; use --dtype float64"
-            ) from None
+            cause = f"a value of {result.name} does not fit {result.dtype}"
+            if sources[0].has_missing_marker:
+                cause += ", or all its cells are missing"
+            raise TensorError(f"{sources[0].label}: {cause}; use --dtype float64") from None
         finally:
             for source in sources:
                 source.close()

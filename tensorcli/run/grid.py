@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
-from tensorcli.arrays import Box, Cuts, Shape
+from tensorcli.arrays import Box, Cuts, Shape, ceil_div
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 
@@ -67,10 +67,6 @@ def block_bytes(memory: int, sources: Sequence[Source]) -> int:
 
 def tile_bytes(memory: int, sources: Sequence[Source]) -> int:
     return block_bytes(memory, sources) // 2
-
-
-def ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
 
 
 def widest_gap(positions: Sequence[int]) -> int:

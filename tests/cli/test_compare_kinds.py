@@ -1,6 +1,7 @@
 """`compare` on what is not plain numbers, and on what the numbers mean."""
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 from cli.running import succeeds, tensorcli
@@ -98,6 +99,8 @@ def test_ragged_rows_references_and_null_dataspaces():
     assert differing([1, 2], "p") == differing([1, 2.1], "p", atol=0.2) == []
     assert differing([1, 2.1], "p") == differing([1, 2, 3], "p") == ["ragged different"]
     assert differing([1, 2], "q") == ["reference different"]
+    with h5py.File("a.h5") as file:
+        assert compare({"null": file["null"]}, {"null": h5py.Empty("f4")})
 
 
 def test_matlab_cells_are_compared_by_content():
@@ -111,6 +114,23 @@ def test_matlab_cells_are_compared_by_content():
     assert compare(save("a.mat", "a", 1.0), save("b.mat", "b", 1.0))
     assert not compare("a.mat", save("b.mat", "a", 2.0))
     assert compare("a.mat:word", np.array([["h", "i"]]))
+
+
+@pytest.mark.parametrize("values", [["a", "b"], [1j, 2]])
+def test_masked_cells_match_only_masked_cells(values):
+    masked = np.ma.array(values, mask=[0, 1])
+    assert compare(masked, np.ma.array(values[:1] * 2, mask=[0, 1])) and compare(np.ma.array(values), np.array(values))
+    assert not compare(masked, np.ma.array(values))
+
+
+def test_short_netcdf_text_is_padded():
+    for path, words in ("short.nc", ["a"]), ("full.nc", ["a", "", ""]):
+        with netCDF4.Dataset(path, "w") as file:
+            file.createDimension("t", None)
+            file.createVariable("t", "f4", "t")[:] = [1, 2, 3]
+            file.createVariable("word", str, "t")[: len(words)] = np.array(words, object)
+            file.createVariable("letter", "S1", "t")[: len(words)] = np.array(words, "S1")
+    assert compare("short.nc", "full.nc", memory="4K")
 
 
 def test_a_pickle_is_not_compared():
@@ -134,7 +154,13 @@ def test_cells_outside_the_valid_range_are_compared_by_value():
         ("units", "days since 2000-01-01", "days since 2001-01-01", "metadata"),
         ("units", "days since 2000-01-01", "hours since 2000-01-01", "metadata"),
         ("calendar", "standard", "360_day", "metadata"),
+        ("units", "Mbar", "mbar", "metadata"),
         ("units", "K", "", "equal"),
+        ("units", "mb", "hPa", "equal"),
+        ("units", "kg/(m2 s)", "kg m-2 s-1", "equal"),
+        ("units", "deg C", "degrees_Celsius", "equal"),
+        ("units", "µm", "microns", "equal"),
+        ("units", "1e-3", "0.001", "equal"),
         ("units", "K", "Kelvin", "equal"),
         ("units", "kg m**-2 s**-1", "kg/m2/s", "equal"),
         ("units", "days since 2000-1-1", "day since 2000-01-01T00:00:00Z", "equal"),

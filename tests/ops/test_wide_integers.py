@@ -11,6 +11,8 @@ from drawing import draw_shape, pick, same_bits
 from oracles import as_groups
 
 import tensorcli
+from tensorcli.arrays import INT64
+from tensorcli.engine.reduction import missing_marker
 
 TIME = 1_700_000_000_123_456_789
 ORACLES = {"max": max, "min": min, "mean": statistics.mean, "std": statistics.pstdev}
@@ -64,7 +66,7 @@ def test_a_marker_never_passes_for_a_value():
     save("a.h5", [[TIME, -1], [TIME, -1]])
     for line in ("convert a.h5", "reduce argmax a.h5", "reduce min a.h5 --no-skip-nan", "pool min a.h5 --kernel 1,2"):
         assert "has missing cells" in refusal(line)
-    assert "does not fit int64" in refusal("reduce max a.h5 --axes 0")
+    assert "all its cells are missing" in refusal("reduce max a.h5 --axes 0")
     assert succeeds("reduce max a.h5 --axes 0 --dtype float64").out.split()[1] == "nan"
 
 
@@ -80,3 +82,34 @@ def test_compare(instruction_set):
     [found] = tensorcli.compare(a, save("b.h5", [TIME, -1, TIME + 1]))
     assert (found.mismatches, found.max_error, found.worst_index, found.a_nan_count) == (1, 1, (2,), 1)
     assert not tensorcli.compare(a, [TIME, -1, TIME])
+
+
+@pytest.mark.parametrize("missing", [[], [-1]])
+def test_an_integer_result_is_exact_although_cells_can_be_missing(missing):
+    terms = [2**52 + 1, 2**52, 2**52]
+    assert tensorcli.reduce(save("a.h5", terms + missing), "sum", dtype="int64") == sum(terms)
+    assert tensorcli.reduce(np.ma.masked_equal(terms + missing, -1), "sum", dtype="int64") == sum(terms)
+    assert tensorcli.reduce(save("a.h5", np.int16([3, 5, *missing])), "prod", dtype="int64") == 15
+
+
+def test_products_of_narrower_integers_are_exact_or_refused():
+    large = save("a.h5", np.int32([2**31 - 1] * 2))
+    assert tensorcli.reduce(large, "prod", dtype="int64") == (2**31 - 1) ** 2
+    with pytest.raises(tensorcli.TensorError, match="may not be exact"):
+        tensorcli.filter(large, np.int32([2**23 + 1, 2**23]), dtype="int64")
+
+
+def test_markers_meet_other_inputs_only_as_missing_cells():
+    a = save("a.h5", [TIME, -1])
+    [found] = tensorcli.compare(a, np.array([TIME, missing_marker(INT64)]))
+    assert found.status == "unreadable" and "reserved for missing cells" in found.detail
+    parts = [save("b.h5", np.int16([3, -1])), np.float32([0.5])]
+    assert tensorcli.compare(parts, [3, np.nan, 0.5], concat=0)
+    assert tensorcli.compare(parts[0], [3 + 0j, np.nan])
+
+
+def test_a_time_that_xarray_stores_as_unknown():
+    with h5py.File("a.h5", "w") as file:
+        file["t"] = [0, -(2**63), 2]
+        file["t"].attrs["units"] = "days since 2020-01-01"
+    assert tensorcli.reduce("a.h5", "min,mean") == (0, 1)

@@ -24,7 +24,7 @@ from tensorcli.ops.compare import Figures, Tolerance, plan_compare
 if TYPE_CHECKING:
     from tensorcli.formats.read.cells import Cells
 
-_Opener = Callable[[Decoding], Comparable]
+_Opener = Callable[[], Comparable]
 
 
 class Pair(NamedTuple):
@@ -62,9 +62,9 @@ class Compare(DataCommand):
     rtol: Annotated[options.Number, Option("R", "Tolerance relative to B.")] = 0
     atol: Annotated[options.Number, Option("T", "Absolute tolerance.")] = 0
 
-    def decoding(self, exact_integers: bool = False) -> Decoding:
+    def _decoding(self) -> Decoding:
         # Two values that both lie outside a valid range may still differ.
-        return super().decoding(exact_integers)._replace(valid_range=False)
+        return self.decoding(exact_integers=True)._replace(valid_range=False)
 
     def named_inputs(self) -> tuple[list[Input], Input]:
         """The first inputs and the second, with patterns expanded."""
@@ -79,10 +79,10 @@ class Compare(DataCommand):
         options.memory(self.memory)
         join = self.join()
         if join or len(first) != 1:
-            left = Side(None, partial(open_data, first, join, self.dataset))
+            left = Side(None, partial(open_data, first, join, self.dataset, self._decoding()))
         else:
-            left = side_of(first[0], "the first input", self.dataset, self.decoding())
-        right = side_of(second, "the second input", self.dataset, self.decoding())
+            left = side_of(first[0], "the first input", self.dataset, self._decoding())
+        right = side_of(second, "the second input", self.dataset, self._decoding())
         if left.members is None or right.members is None:
             if join:
                 join.check_order(first)
@@ -124,12 +124,9 @@ class Compare(DataCommand):
         except TensorError as error:
             return Pair(_unreadable(a.name, error))
 
-    def _pair(
-        self, number: int, name: str | None, open_a: _Opener, open_b: _Opener, exact_integers: bool = False
-    ) -> Pair:
-        decoding = self.decoding(exact_integers)
-        a = self._sliced(open_a(decoding))
-        b = self._sliced(open_b(decoding))
+    def _pair(self, number: int, name: str | None, open_a: _Opener, open_b: _Opener) -> Pair:
+        a = self._sliced(open_a())
+        b = self._sliced(open_b())
         name = a.label if name is None else name
         if a.shape != b.shape:
             return Pair(Comparison(name, "shape", f"shapes {a.shape} and {b.shape}"))
@@ -140,15 +137,13 @@ class Compare(DataCommand):
 
             cells_a, cells_b = (SourceCells(each) if isinstance(each, Source) else each for each in (a, b))
             return Pair(known, cells=(cells_a, cells_b))
+        if a.has_missing_marker or b.has_missing_marker:
+            from tensorcli.formats.read.missing import among_markers
 
-        def reopen(exact_integers: bool) -> Job:
-            job = self._pair(number, name, open_a, open_b, exact_integers).job
-            if job is None:
-                raise TensorError(f"{a.label}: it changed while it was being compared")
-            return job
-
+            a = among_markers(a)
+            b = among_markers(b)
         plan = plan_compare(a, b, self._tolerance(), options.memory(self.memory))
-        return Pair(known, Job(number, a.label, plan, (a, b), exact_integers, reopen))
+        return Pair(known, Job(number, a.label, plan, (a, b), exact_integers=True, reopen=None))
 
     def _sliced(self, array: Comparable) -> Comparable:
         selection = self.selection()

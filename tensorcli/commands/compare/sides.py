@@ -23,38 +23,41 @@ Comparable: TypeAlias = "Source | Cells"
 class Member(NamedTuple):
     name: str
     # Raises TensorError if the array cannot be read.
-    open: Callable[[Decoding], Comparable]
+    open: Callable[[], Comparable]
 
 
 class Side(NamedTuple):
     # A container's arrays in its own order, by their paths within it. None if the side is one array.
     members: dict[str, Member] | None
     # Opens the one array, or a container's only one.
-    open_only: Callable[[Decoding], Comparable]
+    open_only: Callable[[], Comparable]
 
 
 def side_of(item: Input, label: str, dataset: str | None, decoding: Decoding) -> Side:
     """`label` is what messages call an input that has no file name."""
     if isinstance(item, Mapping):
         members = [
-            Member(name, partial(_open_value, value, f"{name} in {label}", dataset)) for name, value in _leaves(item)
+            Member(name, partial(_open_value, value, f"{name} in {label}", dataset, decoding))
+            for name, value in _leaves(item)
         ]
         return Side(_by_path(members), _refuse_mapping)
     if not is_file(item):
-        return Side(None, partial(_open_value, item, label, dataset))
+        return Side(None, partial(_open_value, item, label, dataset, decoding))
 
     spec = os.fspath(item)
     path, name = read.split_spec(spec)
     group = member_path(name or dataset)
     entries = read.list_arrays(spec, dataset=dataset, decoding=decoding)
-    openers = [partial(_open_entry, path, entry, decoding) for entry in entries]
+    openers = [partial(_open_entry, path, entry) for entry in entries]
     if len(entries) == 1 and member_path(entries[0].name) == (group if entries[0].name else ""):
         return Side(None, openers[0])
     members = [
         Member(member_path(entry.name).removeprefix(f"{group}/") if group else str(entry.name), opener)
         for entry, opener in zip(entries, openers, strict=True)
     ]
-    return Side(_by_path(members), openers[0] if len(entries) == 1 else partial(open_input, item, label, dataset))
+    return Side(
+        _by_path(members), openers[0] if len(entries) == 1 else partial(open_input, item, label, dataset, decoding)
+    )
 
 
 def paths_in_order(first: Mapping[str, Member], second: Mapping[str, Member]) -> list[str]:
@@ -93,21 +96,19 @@ def _leaves(mapping: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str,
             yield f"{prefix}{key}", value
 
 
-def _refuse_mapping(decoding: Decoding) -> Comparable:
+def _refuse_mapping() -> Comparable:
     raise TensorError("one side is a mapping of arrays and the other is one array; give two of a kind")
 
 
-def _open_entry(path: str, entry: read.Entry, listed_with: Decoding, decoding: Decoding) -> Comparable:
+def _open_entry(path: str, entry: read.Entry) -> Comparable:
     if entry.open_cells:
         return entry.open_cells()
-    if decoding == listed_with or entry.name is None:
-        return entry.opened(path if entry.name is None else f"{path}:{entry.name}")
-    return read.open_source(path, dataset=entry.name, decoding=decoding)
+    return entry.opened(path if entry.name is None else f"{path}:{entry.name}")
 
 
 def _open_value(item: Input, label: str, dataset: str | None, decoding: Decoding) -> Comparable:
     if is_file(item):
-        return side_of(item, label, dataset, decoding).open_only(decoding)
+        return side_of(item, label, dataset, decoding).open_only()
     if isinstance(item, Source):
         return item
     if item is None:
@@ -115,5 +116,6 @@ def _open_value(item: Input, label: str, dataset: str | None, decoding: Decoding
     from tensorcli.formats.read.arrays import as_array
     from tensorcli.formats.read.cells import MemoryCells
 
-    array = as_array(item, label)
+    # h5py's data sets with a null dataspace have no values to ask for.
+    array = as_array(None if getattr(item, "shape", ()) is None else item, label)
     return open_input(array, label, dataset, decoding) if array.dtype.str in BY_DESCR else MemoryCells(label, array)

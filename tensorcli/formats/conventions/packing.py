@@ -86,6 +86,9 @@ def packing_of(attributes: Attributes, stored_type: NumpyType, has_default_fill:
     if not fills and has_default_fill and stored_type.itemsize > 1 and stored_type.name in DEFAULT_FILLS:
         fills = [stored_type.type(DEFAULT_FILLS[stored_type.name]).view(packed_type)]
     fills += _fills(numbers(attributes("missing_value")), stored_type, packed_type)
+    # xarray stores a time that is not known (NaT) as the lowest int64, and declares no fill for it.
+    if packed_type == np.int64 and " since " in _text(attributes("units")):
+        fills.append(np.int64(np.iinfo(np.int64).min))
 
     given_scale = _factor(attributes, "scale_factor", label)
     given_offset = _factor(attributes, "add_offset", label)

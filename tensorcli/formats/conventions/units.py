@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 
 # From the CF conventions.
 _CALENDAR_ALIASES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
@@ -14,6 +15,7 @@ _SPELLINGS = {
     "degree_east": "degree_east degrees_east degree_e degrees_e degreee degreese",
     "m": "meter metre",
     "mm": "millimeter millimetre",
+    "um": "micrometer micrometre micron",
     "cm": "centimeter centimetre",
     "km": "kilometer kilometre",
     "kg": "kilogram",
@@ -23,14 +25,16 @@ _SPELLINGS = {
     "h": "hour hr",
     "d": "day",
     "Pa": "pascal",
-    "hPa": "hectopascal millibar mbar",
+    "hPa": "hectopascal millibar",
     "W": "watt",
     "J": "joule",
     "%": "percent",
 }
 _SYMBOLS = {name: symbol for symbol, names in _SPELLINGS.items() for name in names.split()}
+# In a symbol the case matters: a Mbar is no mbar.
+_OTHER_SYMBOLS = {"mb": "hPa", "mbar": "hPa", "\N{MICRO SIGN}m": "um", "\N{GREEK SMALL LETTER MU}m": "um"}
 # One factor of a product, such as `kg`, `/s`, `m-2`, `m^2` or `s**-1`.
-_FACTOR = re.compile(r"\s*([/*.]?)\s*([A-Za-z_%°µ]+)(?:(?:\^|\*\*)?([-+]?\d{1,2}))?")
+_FACTOR = re.compile(r"\s*([/*.]?)\s*((?:[^\W\d]|[%°])+)(?:(?:\^|\*\*)?([-+]?\d{1,2}))?")
 _EPOCH = re.compile(
     r"(-?\d{1,6})-(\d\d?)-(\d\d?)(?:[T\s]+(\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d*)?))?)?)?\s*(?:Z|UTC|[-+]00?(?::?00)?)?"
 )
@@ -57,6 +61,11 @@ def _units(units: str) -> tuple[object, object]:
 
 def _powers(unit: str) -> object:
     """The power of each symbol in a product."""
+    with suppress(ValueError):
+        return float(unit)
+    unit = re.sub(r"\b(deg|degrees?) ([CK])\b", r"\1_\2", unit)
+    # Dividing by a product divides by each of its factors.
+    unit = re.sub(r"/ ?\(([^()/]*)\)", lambda divisor: "/" + re.sub(r"[ .]|(?<!\*)\*(?!\*)", "/", divisor[1]), unit)
     powers: Counter[str] = Counter()
     position = 0
     while position < len(unit):
@@ -64,7 +73,8 @@ def _powers(unit: str) -> object:
         if factor is None:
             return unit
         operator, name, exponent = factor.groups()
-        symbol = _SYMBOLS.get(name.lower()) or _SYMBOLS.get(name.lower().removesuffix("s"), name)
+        symbol = _SYMBOLS.get(name.lower()) or _SYMBOLS.get(name.lower().removesuffix("s"))
+        symbol = symbol or _OTHER_SYMBOLS.get(name, name)
         powers[symbol] += int(exponent or 1) * (-1 if operator == "/" else 1)
         position = factor.end()
     return dict(powers)

@@ -24,14 +24,11 @@ class _Masked(View):
         super().__init__(inner, inner.shape, dtype)
         self.marks_missing = True
         self._mask = mask
-        self._is_as_stored = mask is None and inner.dtype.kind == "f"
-        # Unless the values can be used as they are, each read makes a copy, which the memory budget must allow for.
-        self.in_memory = self._is_as_stored
+        # Each read makes a copy, which the memory budget must allow for.
+        self.in_memory = False
 
     def read(self, box: Box, threads: int) -> Strided:
         values = self.inner.read(box, threads)
-        if self._is_as_stored:
-            return values
         missing = None if self._mask is None else self._mask[index(box)]
         block = Strided.empty(box_shape(box), self.dtype, self.order)
         copy_marking_missing(block.numpy(), values.numpy(), missing, self.label, "Fill the masked cells first")
@@ -42,21 +39,23 @@ def as_array(item: Any, label: str) -> Array:
     """Like `numpy.asanyarray`, but masks survive inside lists and tuples."""
     try:
         # There can be no masked array unless `numpy.ma` is loaded, and merely naming `np.ma` would load it.
-        if "numpy.ma" in sys.modules and _holds_masks(item):
-            return np.ma.stack([as_array(member, label) for member in item])
-        return np.asanyarray(item)
-    except ValueError as error:
+        if "numpy.ma" not in sys.modules or not _may_hold_masks(item):
+            return np.asanyarray(item)
+        members = [as_array(member, label) for member in item]
+        has_masks = any(isinstance(member, np.ma.MaskedArray) for member in members)
+        return np.ma.stack(members) if has_masks else np.stack(members)
+    except (ValueError, TypeError) as error:
         raise TensorError(f"{label} is not an array: {error}") from error
 
 
-def _holds_masks(item: Any) -> bool:
-    """Whether this is a list or tuple with a masked array in it, at any depth."""
+def _may_hold_masks(item: Any) -> bool:
+    """Whether a list or tuple has, at any depth, a masked array or an object that may give one, as netCDF4's do."""
     if not isinstance(item, list | tuple):
         return False
-    kinds = set(map(type, item))
-    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+    kinds = set(map(type, item)) - {np.ndarray}
+    if any(hasattr(kind, "__array__") and not issubclass(kind, np.generic) for kind in kinds):
         return True
-    return any(issubclass(kind, list | tuple) for kind in kinds) and any(map(_holds_masks, item))
+    return any(issubclass(kind, list | tuple) for kind in kinds) and any(map(_may_hold_masks, item))
 
 
 def array_source(item: Any, label: str, decoding: Decoding = DEFAULT_DECODING) -> Source:
@@ -67,4 +66,6 @@ def array_source(item: Any, label: str, decoding: Decoding = DEFAULT_DECODING) -
     if type(array) is np.ndarray or not isinstance(array, np.ma.MaskedArray):
         return source
     mask = np.ma.getmaskarray(array) if np.ma.is_masked(array) else None
+    if mask is None and dtype.kind == "f":
+        return source
     return _Masked(source, type_with_missing(dtype, decoding), mask)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from tensorcli.arrays import Array, Box, Cuts, Dims, NumpyType, Shape, box_shape, index
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.missing import markers_as_nan
 from tensorcli.formats.read.slicing import Selection, bind, rising, spans_under
 from tensorcli.formats.read.stream import spooled
 from tensorcli.formats.source import Source
@@ -41,10 +43,22 @@ class Cells(ABC):
 class MemoryCells(Cells):
     def __init__(self, label: str, array: Array) -> None:
         super().__init__(label, array.shape, OBJECT_BYTES if array.dtype.hasobject else array.itemsize)
-        self._array = array
+        self._array = _without_mask(array, label)
 
     def read(self, box: Box) -> Array:
         return self._array[index(box)]
+
+
+def _without_mask(array: Array, label: str) -> Array:
+    """A masked number becomes NaN, and any other masked cell None, so that it matches only another such cell."""
+    if not isinstance(array, np.ma.MaskedArray):
+        return array
+    mask = np.ma.getmaskarray(array)
+    if not np.count_nonzero(mask):
+        return array.data
+    if array.dtype.names:
+        raise TensorError(f"{label}: masked records cannot be compared. Fill the masked cells first")
+    return array.filled(np.nan) if array.dtype.kind in "fc" else np.where(mask, np.array(None), array.data)
 
 
 class SourceCells(Cells):
@@ -56,6 +70,7 @@ class SourceCells(Cells):
         self.order = source.order
         self.cuts = source.cuts
         self.meaning = source.meaning
+        source = markers_as_nan(source)
         self._source = spooled(source) if source.forward_only else source
 
     def read(self, box: Box) -> Array:

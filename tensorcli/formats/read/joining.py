@@ -73,10 +73,10 @@ class _Joined(Source):
         self.origins = tuple(origin for part in parts for origin in part.origins)
         self.meaning = _meaning_of_all(parts)
         self.marks_missing = any(part.marks_missing for part in parts)
-        if self.has_missing_marker:
-            from tensorcli.formats.read.missing import among_markers
+        if any(part.has_missing_marker for part in parts):
+            from tensorcli.formats.read.missing import among_markers, markers_as_nan
 
-            self._parts = list(map(among_markers, parts))
+            self._parts = list(map(among_markers if self.has_missing_marker else markers_as_nan, parts))
         self.forward_only = any(part.forward_only for part in parts)
         kinds = "; ".join(dict.fromkeys(part.storage for part in parts))
         self.storage = f"{len(parts)} joined on axis {axis}: {kinds}"

@@ -1,20 +1,22 @@
-"""How a missing cell is held: as NaN, or as the engine's marker among 64-bit integers that float64 would round."""
+"""How a missing cell is held: as NaN, or as the engine's marker among integers that must stay exact."""
 
 import numpy as np
 
-from tensorcli.arrays import BY_NAME, FLOAT64, Array, Box, DType
+from tensorcli.arrays import BY_NAME, FLOAT64, INT64, UINT64, Array, Box, DType, box_shape
 from tensorcli.engine.reduction import missing_marker
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.views import View, copy_exactly
-from tensorcli.formats.source import Decoding, Source
+from tensorcli.formats.source import Decoding, IntegerFormError, Source
 
 
 def type_with_missing(dtype: DType, decoding: Decoding) -> DType:
     """The type that holds values of `dtype` and missing cells too."""
-    if dtype.kind == "f" or (dtype.itemsize == 8 and decoding.exact_integers):
+    if dtype.kind == "f":
         return dtype
-    return FLOAT64
+    if not decoding.exact_integers:
+        return FLOAT64
+    return UINT64 if dtype.kind == "u" else INT64
 
 
 def copy_marking_missing(target: Array, values: Array, missing: Array | None, label: str, fix: str) -> None:
@@ -52,11 +54,25 @@ class _MarkerFree(View):
         return values
 
 
-def among_markers(part: Source) -> Source:
-    """Makes `part` safe to join with sources that have a missing marker."""
-    if part.marks_missing or part.dtype.itemsize < 8:
-        return part
-    return _MarkerFree(part, part.shape, part.dtype)
+class _MarkersAsNan(View):
+    def read(self, box: Box, threads: int) -> Strided:
+        values = self.inner.read(box, threads).numpy()
+        block = Strided.empty(box_shape(box), FLOAT64, self.order)
+        missing = values == missing_marker(self.inner.dtype)
+        copy_marking_missing(block.numpy(), values, missing, self.label, "Convert the files to one type first")
+        return block
+
+
+def markers_as_nan(source: Source) -> Source:
+    """`source` as float64 if it has a missing marker, for use beside floats. A value that would round is an error."""
+    return _MarkersAsNan(source, source.shape, FLOAT64) if source.has_missing_marker else source
+
+
+def among_markers(source: Source) -> Source:
+    """Makes `source` safe to join or compare with one that has a missing marker."""
+    if source.marks_missing or source.dtype.kind == "f" or source.dtype.itemsize < 8:
+        return source
+    return _MarkerFree(source, source.shape, source.dtype)
 
 
 class _Complete(View):
@@ -69,9 +85,9 @@ class _Complete(View):
     def read(self, box: Box, threads: int) -> Strided:
         values = self.inner.read(box, threads)
         if (values.numpy() == missing_marker(self.dtype)).any():
-            raise TensorError(
-                f"{self.label}: it has missing cells, which {self.dtype} cannot hold here, and values that float64 "
-                "would round. Slice the missing cells away, or use --raw for the stored integers"
+            raise IntegerFormError(
+                f"{self.label}: it has missing cells, which this job cannot hold as integers. "
+                "Slice them away, or use --raw for the stored integers"
             )
         return values
 

@@ -3,7 +3,7 @@
 from tensorcli.arrays import Box, DType, Shape, inverse
 from tensorcli.engine import elementwise
 from tensorcli.engine.strided import Strided
-from tensorcli.formats.source import RoundingError, Source
+from tensorcli.formats.source import IntegerFormError, Source
 
 
 class View(Source):
@@ -55,7 +55,7 @@ def with_axes_reversed(source: Source) -> Source:
 
 
 def copy_exactly(target: Strided, values: Strided, label: str, fix: str) -> None:
-    """Copies `values` to `target`, whose type is a promotion of theirs, and raises RoundingError if any value changes.
+    """Copies `values` to `target`, whose type is a promotion of theirs. Raises IntegerFormError if one changes.
 
     Only 64-bit integers that become float64 can change. `fix` is the advice that ends the error message.
     """
@@ -75,4 +75,4 @@ def copy_exactly(target: Strided, values: Strided, label: str, fix: str) -> None
         rounded = (floats.astype(integers.dtype) != integers) | (floats >= float(np.iinfo(integers.dtype).max))
     if rounded.any():
         value = integers[rounded][0]
-        raise RoundingError(f"{label}: float64 cannot hold the {values.dtype.name} {value}. {fix}")
+        raise IntegerFormError(f"{label}: float64 cannot hold the {values.dtype.name} {value}. {fix}")

@@ -5,7 +5,7 @@ from itertools import count
 from math import isqrt, prod
 from typing import NamedTuple
 
-from tensorcli.run.grid import ceil_div
+from tensorcli.arrays import ceil_div
 from tensorcli.run.plan import Plan
 
 # A combining task holds this many accumulators at once.

@@ -10,10 +10,11 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.cells import OBJECT_BYTES, Cells
-from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf
+from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors, open_root
 from tensorcli.formats.read.hdf5.library import read_box
 from tensorcli.formats.read.hdf5.links import Node, text
+from tensorcli.formats.read.layout import overlap, within
 
 # A MATLAB cell can hold an array of any size. Claiming this size for each makes callers read one at a time.
 _MATLAB_CELL_BYTES = 1 << 40
@@ -34,10 +35,10 @@ class Hdf5Cells(Cells):
         if self._is_one_object:
             super().__init__(label, (), OBJECT_BYTES)
             return
-        super().__init__(label, item.shape, _cell_bytes(item))
+        super().__init__(label, unlimited.padded_shape(item.shape, node), _cell_bytes(item))
         self.meaning = netcdf.meaning_of(item)
         if item.chunks:
-            self.cuts = tuple(map(cuts.every, item.chunks, item.shape))
+            self.cuts = tuple(map(cuts.every, item.chunks, self.shape))
         if self._matlab_class:
             # MATLAB stores its axes in reverse.
             self.shape = self.shape[::-1]
@@ -57,7 +58,7 @@ class Hdf5Cells(Cells):
             elif self._matlab_class:
                 values = self._values(item, box[::-1], depth=0).T
             else:
-                values = self._values(item, box, depth=0)
+                values = self._padded_values(item, box)
         self._file.verify()
         return values
 
@@ -65,6 +66,21 @@ class Hdf5Cells(Cells):
         if self._root is not None:
             self._root.close()
             self._root = None
+
+    def _padded_values(self, dataset: h5py.Dataset, box: Box) -> Array:
+        """A NetCDF variable can end before its unlimited dimension does. The cells past its end are empty."""
+        written = tuple(overlap(span, 0, length) for span, length in zip(box, dataset.shape, strict=True))
+        if box_shape(written) == box_shape(box):
+            return self._values(dataset, box, depth=0)
+        stored = self._values(dataset, within(box, written), depth=0)
+        values = np.zeros(box_shape(box) + stored.shape[len(box) :], stored.dtype)
+        fill = dimensions.attribute(dataset, "_FillValue")
+        if fill is not None:
+            values.fill(np.ravel(fill)[0])
+        elif values.dtype == object:
+            values.fill("" if h5py.check_string_dtype(dataset.dtype) else np.empty(0))
+        values[index(written)] = stored
+        return values
 
     def _content(self, item: Any, depth: int) -> Any:
         """Reads a whole data set as an array, or a whole group as a dict of its members."""

@@ -47,12 +47,16 @@ class _Padded(View):
 
 def padded(stored: Source, node: Node) -> Source:
     """Pads `stored` with fill to the length of each unlimited dimension. Returns it as it is if it is not short."""
+    shape = padded_shape(stored.shape, node)
+    return stored if shape == stored.shape else _Padded(stored, shape, fill_value(node.item, np.dtype(stored.dtype)))
+
+
+def padded_shape(stored: Shape, node: Node) -> Shape:
     limits = node.item.maxshape
     if None not in limits or not is_netcdf(node):
         return stored
     lengths = {axis: _length(node, scale) for axis, scale in scales(node).items() if limits[axis] is None}
-    shape = tuple(max(length, lengths.get(axis, 0)) for axis, length in enumerate(stored.shape))
-    return stored if shape == stored.shape else _Padded(stored, shape, fill_value(node.item, np.dtype(stored.dtype)))
+    return tuple(max(length, lengths.get(axis, 0)) for axis, length in enumerate(stored))
 
 
 def _length(node: Node, scale: Any) -> int:
