@@ -1,159 +1,218 @@
-/* Everything Python calls. cffi parses this file, so it holds declarations only, with no preprocessor lines.
- * `enum tc_type` and `enum tc_op` come from the tables in tables/. */
+/* Everything that Python calls. Python describes the work on one block (the part of the inputs that one call takes) in
+ * a `struct tc_call` and hands it to `tc_run`. No function here leaves by longjmp or keeps a pointer that it was given,
+ * except that `tc_guard_mapping` remembers its range.
+ *
+ * cffi parses this file, so it holds declarations only, with no preprocessor lines. `enum tc_type` and `enum tc_op`
+ * come from the tables in tables/. */
 
-/* TC_UNUSABLE: inputs that the arithmetic cannot take. TC_OVERFLOW + n: a value of the n-th result does
- * not fit its type. */
-enum tc_status { TC_OK, TC_OUT_OF_MEMORY, TC_UNUSABLE, TC_OVERFLOW };
+/* After any status but TC_OK, the results may be partly written. */
+enum tc_status {
+    TC_OK,
+    TC_OUT_OF_MEMORY,
+    TC_UNUSABLE, /* the arithmetic cannot take these inputs */
+    TC_OVERFLOW, /* TC_OVERFLOW + n means that a value of result n does not fit that result's type */
+};
 
-enum { TC_MAX_RANK = 36, TC_MAX_OPS = 20 };
+enum {
+    TC_MAX_RANK = 36,
+    TC_MAX_OPS = 20, /* in one reduction */
+};
 
-/* Strides are in bytes and may be zero or negative; the data need not be aligned. Axes come slowest first. */
+/* A view of elements in memory. Its axes are listed from the slowest to the fastest. */
 struct tc_array {
-    char *data;
+    char *data; /* the element whose indices are all 0; it need not be aligned */
     enum tc_type type;
-    bool swapped;
+    bool swapped; /* the byte order is not the machine's; only an input may have this set */
     int rank;
-    int64_t shape[TC_MAX_RANK], strides[TC_MAX_RANK];
+    int64_t shape[TC_MAX_RANK];
+    int64_t strides[TC_MAX_RANK]; /* in bytes; they may be zero or negative */
 };
 
 /* ---- Instruction sets ---- */
 
-/* The sets that this build has and this CPU runs, best last; NULL past the end. */
+/* Names the sets that this build has and this CPU runs, with the best last. Returns NULL past the end. */
 const char *tc_instruction_set(int index);
-/* Must be called before any computing function, and not during one. */
+/* Makes the engine use the kernels of that set. Call it before any function that computes, and never during one. */
 void tc_use_instruction_set(int index);
 
 /* ---- The tables ---- */
 
-/* Some fields of an op's row; `struct op` says what they mean. */
+/* The fields of an op's row that Python needs. `struct op` in tables/ops.h says what they mean. */
 struct tc_op_description {
     const char *name;
     bool is_public;
     bool skips_missing_marker;
 };
 
+/* NumPy's name for the type. */
 const char *tc_type_name(enum tc_type);
 struct tc_op_description tc_describe_op(enum tc_op);
+/* The type that the op gives for such data, unless the user asks for another. */
 enum tc_type tc_result_type(enum tc_op, enum tc_type data_type);
 
 /* ---- Reductions ---- */
 
+/* What to compute from each group (the elements that reduce to one result). It is the same for all blocks of a job. */
 struct tc_reduction {
-    enum tc_type type;
-    int64_t group_size;
+    enum tc_type type;  /* the data is converted to this before it is folded */
+    int64_t group_size; /* the elements in a whole group, of which a block may hold only some */
     bool skip_nan;
-    /* In 64-bit integers, tc_missing_marker stands for NaN. Every op's row must have `skips_missing_marker`, but in a
-     * comparison, which turns the marker into NaN for all of its ops. */
+    /* Among 64-bit integers, the value `tc_missing_marker` stands for NaN. Every op's row must then have
+     * `skips_missing_marker`. A comparison is exempt, because it turns the marker into NaN before its ops see it. */
     bool has_missing_marker;
-    bool refuse_overflow; /* a finite value that rounds to infinity is an overflow; integers are always checked */
-    double coeff, ddof, eps, rtol, atol;
+    /* A finite value that rounds to infinity in a float result is an overflow. Integer results are always checked. */
+    bool refuse_overflow;
+    double coeff; /* every result is multiplied by this */
+    double ddof;  /* var and std divide by the number of elements minus this */
+    double eps;   /* keeps a cosine's denominator away from zero */
+    double rtol;  /* a comparison's relative tolerance */
+    double atol;  /* a comparison's absolute tolerance */
     int op_count;
     enum tc_op ops[TC_MAX_OPS];
-    enum tc_type result_types[TC_MAX_OPS];
+    enum tc_type result_types[TC_MAX_OPS]; /* one for each op */
 };
 
-/* The bits that mark a missing cell among integers of `type`, which is TC_I64 or TC_U64. */
+/* The bits that mark a missing value among integers of `type`, which is TC_I64 or TC_U64. */
 uint64_t tc_missing_marker(enum tc_type type);
 
+/* The size of the `accumulator` that `tc_run` needs for so many groups. */
 int64_t tc_accumulator_bytes(const struct tc_reduction *, int64_t groups);
 
 /* ---- Windows ---- */
 
-enum tc_border { TC_CONSTANT, TC_REFLECT, TC_NEAREST };
+/* What a window reads outside the input. */
+enum tc_border {
+    TC_CONSTANT, /* zero, or for a pooled extreme a value that never wins */
+    TC_REFLECT,  /* the input mirrored, with the edge repeated: c b a | a b c */
+    TC_NEAREST,  /* the element at the edge */
+};
 
-/* Positions count from the start of the whole input, of which the block holds all that its results need. */
+/* The windows along one axis. A tap is one of the input positions that a window reads. Positions count from the start
+ * of the whole input, not of the block. The block must hold every input element that its results need. */
 struct tc_window_axis {
-    int64_t kernel, stride, dilation;
-    int64_t first_tap; /* of the first result; negative in the padding */
-    int64_t block_start, input_length;
-    int64_t counted_start, counted_end; /* the positions that count in an average */
+    int64_t kernel;        /* the number of taps in a window */
+    int64_t stride;        /* the distance from one window to the next */
+    int64_t dilation;      /* the distance from one tap to the next */
+    int64_t first_tap;     /* where the window of the block's first result starts; negative in the leading padding */
+    int64_t block_start;   /* the position of the block's first element */
+    int64_t input_length;  /* of the whole input */
+    int64_t counted_start; /* a mean divides by the number of taps from here... */
+    int64_t counted_end;   /* ...up to here, which is excluded */
 };
 
 struct tc_windows {
     enum tc_border border;
-    struct tc_window_axis axis[TC_MAX_RANK];
+    struct tc_window_axis axis[TC_MAX_RANK]; /* one for each axis of the input */
 };
 
-/* `extent` results along an axis need (extent - 1) * stride + span of the input, and cost `overhead` more to reach. */
+/* What it costs to cut one axis of results into parts. A part of `extent` results needs (extent - 1) * stride + span
+ * input elements. The halo is what it needs of the elements that its neighbour reads too. */
 struct tc_halo_axis {
-    int64_t length, stride, span, overhead;
+    int64_t length;   /* the number of results */
+    int64_t stride;   /* the distance from one window to the next */
+    int64_t span;     /* the number of positions from a window's first tap through its last */
+    int64_t overhead; /* the fixed cost of starting to read a part, as a number of elements */
 };
 
-/* Chooses extents that need at most `budget` input elements, with as little overlap as it can. Where a cut would add
- * much overlap, anything up to `tolerated` will do. */
+/* Sets one extent for each axis, so that a part needs at most `budget` input elements and parts overlap little. If the
+ * next cut would add much overlap, a part may need up to `tolerated` instead. No extent is less than 1, even if that
+ * exceeds the budget. */
 void tc_fit_windows(const struct tc_halo_axis *, int rank, double budget, double tolerated, int64_t *extents);
 
 /* ---- Calls ---- */
 
-/* Each takes the inputs named here. Those with an accumulator go on from `earlier` if that is given, and end in
- * `accumulator` if the call has no results. */
+/* What a call does. The comments list the inputs that each action takes, in order. */
 enum tc_action {
-    TC_REDUCE,   /* x, and y for an op of two. Groups are numbered in C order over the kept axes as given */
-    TC_COMBINE,  /* a reduction's accumulators, in order */
-    TC_CONVERT,  /* x */
-    TC_CONTRAST, /* x, factors, and means unless the call's reduction is to take them; all of x's shape */
-    TC_POOL,     /* x */
-    TC_CONVOLVE, /* x; weights by output channel, input channel within its channel group, then x's axes; maybe a bias */
-    TC_RANK,     /* corpus, queries. The results are indices and scores, and the reduction gives a score */
-    TC_COMBINE_RANKINGS, /* the accumulators of rankings */
+    /* x, and y for an op of two arrays. Each op has a dense result, in C order over the axes that are kept. */
+    TC_REDUCE,
+    /* Accumulators of one reduction, which are combined in the order given. */
+    TC_COMBINE,
+    /* x, which is copied into the result's type and layout. */
+    TC_CONVERT,
+    /* x, factors and means, all of x's shape. If the call has a reduction, that computes the means instead. */
+    TC_CONTRAST,
+    /* x. */
+    TC_POOL,
+    /* x, weights, and optionally a bias. The weights' axes are the output channel, the input channel within its
+     * channel group, and then x's other axes. */
+    TC_CONVOLVE,
+    /* The corpus and the queries. The results are indices and scores, and the call's reduction computes a score. */
+    TC_RANK,
+    /* Accumulators of rankings. */
+    TC_COMBINE_RANKINGS,
 };
 
-/* A ranking's accumulator holds an index and a score for each query's best `top_k` rows. */
-enum { TC_RANKED_ROW_BYTES = 16, TC_MAX_ARRAYS = 28 };
+enum {
+    TC_RANKED_ROW_BYTES = 16, /* a ranking's accumulator has an index and a score for each query's `top_k` best rows */
+    TC_MAX_ARRAYS = 28,       /* inputs and results together */
+};
 
 /* Everything about one block's work. The fields that an action does not use are zero. */
 struct tc_call {
     enum tc_action action;
-    int input_count, result_count;
+    int input_count;
+    int result_count;
     const struct tc_array *arrays; /* the inputs, then the results */
     const struct tc_reduction *reduction;
     const struct tc_windows *windows;
-    bool refuse_overflow; /* for contrast and convolution, as in a reduction */
+    bool refuse_overflow; /* for contrast and convolution; it means the same as in a reduction */
 
-    uint64_t reduced_axes; /* one bit per axis */
-    /* The index of the block's first element or row, and for argmax what a step along each axis adds to it. */
-    int64_t first_index, index_steps[TC_MAX_RANK];
-    int64_t groups; /* of a reduction */
+    /* Reductions */
+    uint64_t reduced_axes;            /* bit i is set if axis i is reduced */
+    int64_t first_index;              /* the index to report for the block's first element, or a ranking's first row */
+    int64_t index_steps[TC_MAX_RANK]; /* what a step along each reduced axis adds to that index */
+    int64_t groups;                   /* how many each accumulator of TC_COMBINE holds */
 
-    int64_t queries; /* of a ranking */
-    int64_t top_k;
+    /* Rankings */
+    int64_t queries;
+    int64_t top_k; /* how many rows to keep for each query */
 
-    enum tc_type arithmetic; /* of a convolution: TC_F64, or TC_F32 if the weights and the result allow it */
-    int64_t channel_groups;
-    int channel_axis; /* it has no window */
-    bool skips_zeros; /* for one output channel only: a NaN under a zero weight does not reach the result */
+    /* Convolutions */
+    enum tc_type arithmetic; /* TC_F64, or TC_F32 to use that where the weights and the result allow it */
+    int64_t channel_groups;  /* an output channel reads only the input channels of its own channel group */
+    int channel_axis;        /* it has no window */
+    bool skips_zeros;        /* a NaN under a zero weight does not reach the result; needs a single output channel */
 };
 
+/* Does the call's work on up to `threads` threads, and returns a tc_status.
+ *
+ * A reduction or a ranking can span several blocks. For all but the last, pass an `accumulator` and no results; the
+ * call writes its state there. For all but the first, pass that state as `earlier`. Both are NULL otherwise. */
 int tc_run(const struct tc_call *, const void *earlier, void *accumulator, int threads);
-/* For a call with results, whose arrays' `data` are offsets. Each counts from the array's own entry in `origins`. */
+/* Runs a call that has results on other memory of the same layout. The `data` of array i is taken as an offset from
+ * `origins[i]`. The call is not changed, so several threads may share it. */
 int tc_run_at(const struct tc_call *, char *const *origins, int threads);
 
 /* ---- Text ---- */
 
-/* For each float16 or float32, the decimal with the fewest digits that reads back as it, to within float64's rounding.
- */
+/* For each of `count` dense float16 or float32 values, writes the decimal with the fewest digits that reads back as
+ * that value. The decimal is exact only to within float64's rounding. */
 void tc_shortest_decimals(double *to, const void *values, enum tc_type, int64_t count);
 
 /* ---- The machine's limits ---- */
 
-/* Reads every whole vector of the buffer and does nothing else. */
+/* Reads every whole vector of the buffer and does nothing else. Returns a tc_status. */
 int tc_read_memory(const void *data, int64_t size, int threads);
 /* Runs independent float32 multiply-adds and returns how many floating-point operations that made. */
 double tc_multiply_add(int64_t rounds, int threads);
 
 /* ---- Chunk filters ---- */
 
-/* HDF5's byte shuffle and its inverse over `size` bytes; bytes after the last whole item are copied as they are. */
+/* HDF5's byte shuffle and its inverse over `size` bytes. Bytes after the last whole item are copied as they are. The
+ * two buffers must not overlap. */
 void tc_shuffle(void *to, const void *from, size_t size, size_t item_size);
 void tc_unshuffle(void *to, const void *from, size_t size, size_t item_size);
+/* HDF5's checksum of `size` bytes. */
 uint32_t tc_fletcher32(const void *data, size_t size);
 
 /* ---- Mapped files ---- */
 
-/* Makes reads of a mapping survive the loss of its file's pages. Returns a slot, or -1 if none is free. */
+/* Makes a mapping read as zeros, instead of raising SIGBUS, if its file loses pages (by being truncated, say). Returns
+ * the slot that the next two functions take, or -1 if none is free. */
 int tc_guard_mapping(const void *start, size_t size);
-/* Whether a page was lost, and so read as zeros. */
+/* Whether a page was lost. If so, nothing that was computed from the mapping can be trusted. */
 bool tc_guard_tripped(int slot);
+/* Frees the slot. Call this before unmapping. */
 void tc_guard_release(int slot);
 
 /* ---- Crashes in other libraries ---- */

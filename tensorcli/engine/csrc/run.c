@@ -1,4 +1,4 @@
-/* Hands a call to its action. api.h says what each action takes. */
+/* The engine's entry point, which hands a call to its action. api.h says what each action takes. */
 #include "convolve/convolve.h"
 #include "elementwise/elementwise.h"
 #include "nearest/nearest.h"
@@ -19,8 +19,8 @@ int tc_run(const struct tc_call *call, const void *earlier, void *accumulator, i
     return TC_UNUSABLE;
 }
 
-/* Several threads may share the call, so it is copied. */
 int tc_run_at(const struct tc_call *call, char *const *origins, int threads) {
+    /* Other threads may be using the same call, so the addresses go into a copy. */
     struct tc_array arrays[TC_MAX_ARRAYS];
     for (int i = 0; i < call->input_count + call->result_count; i++) {
         arrays[i] = call->arrays[i];

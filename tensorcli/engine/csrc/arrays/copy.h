@@ -1,4 +1,5 @@
-/* Moving elements between layouts and types: how data of any form reaches the kernels, which want it dense. */
+/* Moving elements between layouts and types. Kernels want their data dense, in native byte order and of one type; these
+ * functions bring any array into that form and back. To stage data is to copy it into the arena for that purpose. */
 #pragma once
 
 #include "axes.h"
@@ -6,26 +7,34 @@
 
 enum { TO, FROM }; /* the cursors of a copy */
 
-/* Copies items of `size` bytes, reordering `axes` as it sees fit. */
+/* Copies a box of items of `size` bytes. It uses `axes` as working space, so they mean nothing afterwards. */
 void copy_box(void *to, const void *from, struct axes *axes, int size);
 
-/* Converts dense elements; false if one does not fit. Floats go to integers by rounding half to even. */
+/* Names for the `refuse_overflow` arguments below. They decide only whether a finite value may round to infinity in a
+ * float type. A value that does not fit an integer type is an overflow either way. */
+enum { ALLOW_OVERFLOW = false, REFUSE_OVERFLOW = true };
+
+/* Converts `count` dense elements, and returns false on an overflow. Floats go to integers by rounding half to even.
+ * It touches nothing past the elements, so neither side needs slack. */
 bool convert(void *to, enum tc_type to_type, const void *from, enum tc_type from_type, int64_t count,
              bool refuse_overflow);
 
-/* The elements of `array` that `cursor` reaches from `offset`, dense in the order of `axes`, in native byte order, as
- * `type`. They stay where they are if they have that form already, and go to scratch memory if not. */
+/* The next three work on a box of `array`, which starts `offset` bytes from its data and has its strides on `cursor`.
+ * All three allocate from the arena, and so can jump out of the task. */
+
+/* Returns the box's elements dense in the order of its axes, in native byte order, as `type`. If they have that form
+ * already, the result points into the array and has no slack. Overflow in the conversion is not reported. */
 const void *densify(struct worker *, const struct tc_array *array, int64_t offset, const struct axes *, int cursor,
                     enum tc_type type);
-
-/* The reverse: writes dense `values` of `type` to the array, and fails the task if one does not fit. */
+/* The reverse: writes dense `values` of `type` to the box. Fails the task with TC_OVERFLOW if one does not fit. */
 void write_dense(struct worker *, const struct tc_array *array, int64_t offset, const struct axes *, int cursor,
                  const void *values, enum tc_type type, bool refuse_overflow);
-/* Where to put values for write_dense: in the array itself, which leaves nothing to write, or in scratch memory. */
+/* Returns memory in which to compute the values for `write_dense`. If the box is dense and of `type`, that is the box
+ * itself, which has no slack and leaves `write_dense` nothing to do. */
 void *place_for_dense(struct worker *, const struct tc_array *array, int64_t offset, const struct axes *, int cursor,
                       enum tc_type type);
 
 INLINE char *address(const struct tc_array *array, int64_t offset) { return array->data + offset; }
 
-/* One past the array's highest byte. */
+/* One past the highest byte of an array that is not empty. */
 const char *end_of(const struct tc_array *);

@@ -43,11 +43,12 @@ static void stage_for_product(struct worker *worker, const struct convolving *jo
             *offsets = arena_alloc(worker, job->in_channels.length * job->taps * sizeof *offsets);
     starts[0] = offsets[0] = 0;
     product->depth = 1;
-    spread_offsets(offsets, &product->depth, job->in_channels.length, channel_pitch * job->size);
+    product->depth = spread_offsets(offsets, product->depth, job->in_channels.length, channel_pitch * job->size);
     for (int i = 0; i < rank; i++) {
-        spread_offsets(starts, &positions, cell->results.axis[i].length,
-                       windowing->window[i].stride / spans[i].step * pitch[i]);
-        spread_offsets(offsets, &product->depth, windowing->window[i].kernel, windowing->window[i].dilation * pitch[i]);
+        positions = spread_offsets(starts, positions, cell->results.axis[i].length,
+                                   windowing->window[i].stride / spans[i].step * pitch[i]);
+        product->depth = spread_offsets(offsets, product->depth, windowing->window[i].kernel,
+                                        windowing->window[i].dilation * pitch[i]);
     }
     for (; positions < padded; padded--) starts[padded - 1] = 0;
     product->values = values, product->starts = starts, product->row_count = positions, product->offsets = offsets;

@@ -123,7 +123,7 @@ static void list_patches(struct worker *worker, const struct axes *box, const in
         for (int i = 0; i < box->rank; i++) {
             int64_t length = box->axis[i].length, stride = box->axis[i].stride[cursor],
                     steps = ceil_div(length, extents[i]);
-            spread_offsets(list, &listed, steps, extents[i] * stride);
+            listed = spread_offsets(list, listed, steps, extents[i] * stride);
             for (int64_t last = steps - 1; last < listed; last += steps)
                 list[last] -= (steps * extents[i] - length) * stride;
         }

@@ -80,8 +80,8 @@ static void prepare_product(struct worker *worker, const struct search *search, 
     int64_t *starts = arena_alloc(worker, search->batch_rows * sizeof *starts),
             *offsets = arena_alloc(worker, search->pairs * sizeof *offsets);
     starts[0] = offsets[0] = 0;
-    spread_offsets(starts, &rows, search->batch_rows, pitch);
-    spread_offsets(offsets, &pairs, search->pairs, 4);
+    rows = spread_offsets(starts, rows, search->batch_rows, pitch);
+    pairs = spread_offsets(offsets, pairs, search->pairs, 4);
     screen->panels = memset(arena_alloc(worker, panel_bytes), 0, panel_bytes);
     screen->product = (struct product){arena_alloc(worker, rows * pitch),
                                        starts,

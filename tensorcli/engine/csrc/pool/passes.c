@@ -1,187 +1,305 @@
-/* Pools along one window axis at a time: the first pass measures the input into accumulators, and the others
- * combine neighbouring accumulators. Nothing is ever subtracted, so a NaN reaches only the windows that hold it.
+/* Pools along one axis at a time, from the slowest to the fastest. The first pass measures the input into accumulators,
+ * and each later pass combines neighbouring accumulators. Nothing is ever subtracted, as it would be from a running
+ * sum, so a NaN reaches only the windows that hold it.
  *
- * A cell is dense and each pass treats it as one long line. Windows that straddle two rows give dead accumulators,
- * which are dropped at the end. */
+ * The cell's input is made dense, and each pass treats all of it as one long sequence, which keeps the vectors full.
+ * Windows that straddle the end of an axis then give meaningless accumulators, which are dropped at the end. */
+#include <limits.h>
+
 #include "kernels/kernels.h"
 #include "routes.h"
 
-enum { LONGEST_MEASURED_SLIDE = 16, LONG_STEP_BYTES = 256 };
-
-/* One axis's windows over a line of `count` items, in which a step along the axis is `inner` items. */
+/* One axis's windows over a sequence of items, which are elements in the first pass and accumulators afterwards. */
 struct pass {
-    int64_t kernel, stride, dilation, inner, count;
+    int64_t kernel;
+    int64_t stride;   /* in steps */
+    int64_t dilation; /* in steps */
+    int64_t inner;    /* the items in one step along the axis */
+    int64_t count;    /* the items in the whole sequence */
 };
 
+/* How many steps the pass's output has: one for each window that fits in the sequence. */
 static int64_t steps_out(struct pass pass) {
     return (pass.count / pass.inner - (pass.kernel - 1) * pass.dilation - 1) / pass.stride + 1;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+static int64_t items_out(struct pass pass) { return steps_out(pass) * pass.inner; }
 
-static void measure_pass(struct worker *worker, const struct reducer *reducer, struct pass pass, const char *values,
-                         const char *end, const struct accumulator *out) {
-    enum tc_type type = reducer->reduction->type;
-    int64_t size = SIZE_OF(type), step = pass.inner * size, steps = steps_out(pass);
-    struct piece piece = {steps,
-                          pass.kernel,
-                          pass.inner,
-                          {values, end, pass.stride * step, pass.dilation * step, type},
-                          .skip_nan = false};
-    if (pass.stride == 1) piece.slabs = 1, piece.width = steps * pass.inner;
-    measure_deep_piece(worker, reducer, &piece, out);
-}
+/* ---- The first pass ---- */
 
-/* Combines `taps` accumulators that lie `distance` apart, for `count` starts, by doubling the window. Returns `in` or
- * `out`. */
-static const struct accumulator *slide(const struct reducer *reducer, const struct accumulator *in,
-                                       const struct accumulator *out, int64_t taps, int64_t distance, int64_t count) {
-    const struct accumulator *window = in;
-    struct accumulator shifted;
-    for (int64_t bit = (int64_t)1 << (63 - __builtin_clzll(taps)) >> 1, covered = 1; bit; bit /= 2, window = out) {
-        advance_accumulator(reducer, window, covered * distance, &shifted);
-        covered *= 2;
-        combine_accumulators(reducer, out, window, &shifted, count + (taps - covered) * distance);
-        if (!(taps & bit)) continue;
-        advance_accumulator(reducer, in, covered++ * distance, &shifted);
-        combine_accumulators(reducer, out, out, &shifted, count + (taps - covered) * distance);
-    }
-    return window;
-}
-
-/* Copies a box of accumulators; the strides count accumulators. */
-static void copy_accumulators(const struct reducer *reducer, const struct accumulator *to,
-                              const struct accumulator *from, const struct axes *box) {
-    for (int place = 0; place < reducer->statistic_count; place++)
-        for (int field = 0, size = reducer->statistics[place].lane_size; field < reducer->statistics[place].fields;
-             field++) {
-            struct axes bytes;
-            bytes.rank = box->rank;
-            for (int i = 0; i < box->rank; i++)
-                bytes.axis[i] = (struct axis){box->axis[i].length,
-                                              {box->axis[i].stride[TO] * size, box->axis[i].stride[FROM] * size}};
-            copy_box(to->of[place].field[field], from->of[place].field[field], &bytes, size);
-        }
-}
-
-static void combine_steps(const struct reducer *reducer, struct pass pass, const struct accumulator *in,
-                          const struct accumulator *out) {
-    for (int64_t step = 0; step < steps_out(pass); step++) {
-        struct accumulator total, first, tap;
-        advance_accumulator(reducer, out, step * pass.inner, &total);
-        advance_accumulator(reducer, in, step * pass.stride * pass.inner, &first);
-        for (int64_t i = 1; i < pass.kernel; i++) {
-            advance_accumulator(reducer, &first, i * pass.dilation * pass.inner, &tap);
-            combine_accumulators(reducer, &total, i == 1 ? &first : &total, &tap, pass.inner);
-        }
-    }
-}
-
-/* Taps that lie a whole number of strides apart read the same thinned-out line, along which they slide. */
-static void combine_pass(struct worker *worker, const struct reducer *reducer, struct pass pass,
-                         const struct accumulator *in, const struct accumulator *out) {
-    int64_t steps = steps_out(pass), count = steps * pass.inner, distance = pass.dilation * pass.inner;
-    if (pass.stride == 1) return (void)slide(reducer, in, out, pass.kernel, distance, count);
-    if (pass.inner * reducer->statistics[0].lane_size >= LONG_STEP_BYTES) return combine_steps(reducer, pass, in, out);
-    int before = arena_mark(worker);
-    struct accumulator start, thinned, slid;
-    alloc_accumulator(worker, reducer, pass.count / pass.stride + pass.inner, &thinned);
-    alloc_accumulator(worker, reducer, pass.count / pass.stride + pass.inner, &slid);
-    for (int64_t phase = 0; phase < min_i64(pass.kernel, pass.stride); phase++) {
-        int64_t taps = ceil_div(pass.kernel - phase, pass.stride);
-        const struct accumulator *line = phase == 0 && taps == 1 ? out : &thinned;
-        struct axes box;
-        box.rank = 2;
-        box.axis[0] = (struct axis){steps + (taps - 1) * pass.dilation, {pass.inner, pass.stride * pass.inner}};
-        box.axis[1] = (struct axis){pass.inner, {1, 1}};
-        advance_accumulator(reducer, in, phase * distance, &start);
-        copy_accumulators(reducer, line, &start, &box);
-        const struct accumulator *window = slide(reducer, line, phase ? &slid : out, taps, distance, count);
-        if (phase) combine_accumulators(reducer, out, out, window, count);
-    }
-    arena_release(worker, before);
-}
-
-/* Zero adds nothing to a sum; an extreme takes the value that never wins. In the input's type and byte order. */
+/* Zero for a sum, and for an extreme the value that never wins. It has the input's type and byte order. */
 static uint64_t padding_for(enum tc_op op, const struct tc_array *x) {
     uint64_t padding = 0;
     if (op != TC_MAX && op != TC_MIN) return padding;
     if (IS_FLOAT(x->type)) {
-        convert(&padding, x->type, &(double){op == TC_MAX ? -INFINITY : INFINITY}, TC_F64, 1, false);
+        double infinity = op == TC_MAX ? -INFINITY : INFINITY;
+        convert(&padding, x->type, &infinity, TC_F64, 1, ALLOW_OVERFLOW);
     } else {
-        uint64_t lowest = IS_SIGNED(x->type) ? (uint64_t)1 << (8 * SIZE_OF(x->type) - 1) : 0;
+        uint64_t sign_bit = (uint64_t)1 << (CHAR_BIT * SIZE_OF(x->type) - 1);
+        uint64_t lowest = IS_SIGNED(x->type) ? sign_bit : 0;
         padding = op == TC_MAX ? lowest : ~lowest;
     }
     if (x->swapped) kernels->swap_bytes(&padding, &padding, 1, SIZE_OF(x->type));
     return padding;
 }
 
-/* The cell's input, dense and native; in place if it lies that way. */
-static const char *cell_values(struct worker *worker, const struct pooling *job, const struct span spans[],
-                               const char **end) {
+/* The spans' elements, dense, padded and in native byte order, as an operand whose strides are yet to be set. They are
+ * staged unless they already lie that way in the input. */
+static struct operand dense_input(struct worker *worker, const struct pooling *job, const struct span spans[]) {
     const struct windowing *windowing = &job->windowing;
     const struct tc_array *x = windowing->x;
-    int64_t strides[TC_MAX_RANK], size = SIZE_OF(x->type), bytes = size, offset = 0;
+    enum tc_type type = job->reducer.reduction->type;
+    int64_t size = SIZE_OF(x->type);
+    int64_t dense_strides[TC_MAX_RANK];
+    int64_t bytes = size;
+    int64_t offset = 0;
     bool is_in_place = !x->swapped;
-    for (int i = windowing->grid.axes.rank; i--; bytes *= spans[i].count) {
-        int64_t first = spans[i].first - windowing->window[i].block_start,
-                stride = windowing->grid.axes.axis[i].stride[INPUT];
-        is_in_place &= first >= 0 && first + (spans[i].count - 1) * spans[i].step < windowing->block_length[i] &&
-                       (spans[i].count == 1 || stride * spans[i].step == bytes);
+    for (int i = windowing->grid.axes.rank - 1; i >= 0; i--) {
+        int64_t first = spans[i].first - windowing->window[i].block_start;
+        int64_t last = first + (spans[i].count - 1) * spans[i].step;
+        int64_t stride = windowing->grid.axes.axis[i].stride[INPUT];
+        bool is_inside = first >= 0 && last < windowing->block_length[i];
+        bool has_gaps = spans[i].count != 1 && stride * spans[i].step != bytes;
+        if (!is_inside || has_gaps) is_in_place = false;
         offset += first * stride;
-        strides[i] = bytes;
+        dense_strides[i] = bytes;
+        bytes *= spans[i].count;
     }
-    if (is_in_place && bytes >= WIDEST_VECTOR) return *end = end_of(x), address(x, offset);
+    if (is_in_place && bytes >= WIDEST_VECTOR) {
+        return (struct operand){.data = address(x, offset), .end = end_of(x), .type = type};
+    }
     char *staged = arena_alloc(worker, bytes);
-    uint64_t padding = padding_for(job->reducer.reduction->ops[0], x);
-    stage_windows(windowing, 0, spans, (struct axis){.length = 1}, &padding, staged, strides);
+    uint64_t padding = padding_for(pooled_op(job), x);
+    struct axis no_extra_axis = {.length = 1};
+    stage_windows(windowing, 0, spans, no_extra_axis, &padding, staged, dense_strides);
     if (x->swapped) kernels->swap_bytes(staged, staged, bytes / size, size);
-    return *end = staged + bytes + SLACK, staged;
+    return (struct operand){.data = staged, .end = staged + bytes + SLACK, .type = type};
+}
+
+/* The windows make one piece: each is a slab, and its taps are the depth. */
+static void measure_pass(struct worker *worker, const struct reducer *reducer, struct pass pass, struct operand input,
+                         const struct accumulator *out) {
+    int64_t step_bytes = pass.inner * SIZE_OF(input.type);
+    struct piece piece = {.slabs = steps_out(pass), .depth = pass.kernel, .width = pass.inner, .x = input};
+    piece.x.slab_stride = pass.stride * step_bytes;
+    piece.x.depth_stride = pass.dilation * step_bytes;
+    /* With a stride of 1 each slab starts where the one before ends, so they can be one wide slab. */
+    if (pass.stride == 1) {
+        piece.width *= piece.slabs;
+        piece.slabs = 1;
+    }
+    measure_deep_piece(worker, reducer, &piece, out);
+}
+
+/* ---- Later passes ---- */
+
+static int64_t highest_bit(uint64_t value) {
+    enum { TOP_BIT = 63 };
+    return (int64_t)1 << (TOP_BIT - __builtin_clzll(value));
+}
+
+/* Combines `taps` items that lie `distance` apart, for each of `count` consecutive starts. Returns the accumulator that
+ * holds the windows: `in` if there is one tap, and otherwise `out`.
+ *
+ * It works like exponentiation by squaring. For each bit of `taps` below the highest, it doubles the windows by
+ * combining two that are adjacent, and then adds one more tap if the bit is set. Each round also computes the starts
+ * past `count` that later rounds will read. */
+static const struct accumulator *slide(const struct reducer *reducer, const struct accumulator *in,
+                                       const struct accumulator *out, int64_t taps, int64_t distance, int64_t count) {
+    const struct accumulator *windows = in;
+    int64_t covered = 1; /* the taps in each of `windows` */
+    for (int64_t bit = highest_bit(taps) / 2; bit > 0; bit /= 2) {
+        struct accumulator shifted;
+        advance_accumulator(reducer, windows, covered * distance, &shifted);
+        covered *= 2;
+        combine_accumulators(reducer, out, windows, &shifted, count + (taps - covered) * distance);
+        windows = out;
+        if (taps & bit) {
+            advance_accumulator(reducer, in, covered * distance, &shifted);
+            covered++;
+            combine_accumulators(reducer, out, out, &shifted, count + (taps - covered) * distance);
+        }
+    }
+    return windows;
+}
+
+/* Copies a box of accumulators, whose strides on TO and FROM count accumulators and not bytes. */
+static void copy_accumulator_box(const struct reducer *reducer, const struct accumulator *to,
+                                 const struct accumulator *from, const struct axes *box) {
+    for (int place = 0; place < reducer->statistic_count; place++) {
+        int size = reducer->statistics[place].lane_size;
+        for (int field = 0; field < reducer->statistics[place].fields; field++) {
+            struct axes in_bytes;
+            in_bytes.rank = box->rank;
+            for (int i = 0; i < box->rank; i++) {
+                const struct axis *axis = &box->axis[i];
+                in_bytes.axis[i] = (struct axis){
+                    .length = axis->length,
+                    .stride = {[TO] = axis->stride[TO] * size, [FROM] = axis->stride[FROM] * size},
+                };
+            }
+            copy_box(to->of[place].field[field], from->of[place].field[field], &in_bytes, size);
+        }
+    }
+}
+
+/* For steps that are long enough to fill vectors by themselves: combines each window's taps one by one. */
+static void combine_by_steps(const struct reducer *reducer, struct pass pass, const struct accumulator *in,
+                             const struct accumulator *out) {
+    for (int64_t step = 0; step < steps_out(pass); step++) {
+        struct accumulator total;
+        struct accumulator first_tap;
+        advance_accumulator(reducer, out, step * pass.inner, &total);
+        advance_accumulator(reducer, in, step * pass.stride * pass.inner, &first_tap);
+        for (int64_t i = 1; i < pass.kernel; i++) {
+            struct accumulator tap;
+            advance_accumulator(reducer, &first_tap, i * pass.dilation * pass.inner, &tap);
+            combine_accumulators(reducer, &total, i == 1 ? &first_tap : &total, &tap, pass.inner);
+        }
+    }
+}
+
+/* For short steps. A phase is the taps whose numbers are equal modulo the stride. They read only every stride-th step,
+ * so on a copy of just those steps they form a window of stride 1, which can slide. The phases are then combined. */
+static void combine_by_phases(struct worker *worker, const struct reducer *reducer, struct pass pass,
+                              const struct accumulator *in, const struct accumulator *out) {
+    int mark = arena_mark(worker);
+    int64_t steps = steps_out(pass);
+    int64_t count = steps * pass.inner;
+    int64_t distance = pass.dilation * pass.inner;
+    struct accumulator thinned;
+    struct accumulator slid;
+    alloc_accumulator(worker, reducer, pass.count / pass.stride + pass.inner, &thinned);
+    alloc_accumulator(worker, reducer, pass.count / pass.stride + pass.inner, &slid);
+    for (int64_t phase = 0; phase < min_i64(pass.kernel, pass.stride); phase++) {
+        int64_t taps = ceil_div(pass.kernel - phase, pass.stride);
+        struct axes box;
+        box.rank = 2;
+        box.axis[0] = (struct axis){
+            .length = steps + (taps - 1) * pass.dilation,
+            .stride = {[TO] = pass.inner, [FROM] = pass.stride * pass.inner},
+        };
+        box.axis[1] = (struct axis){.length = pass.inner, .stride = {[TO] = 1, [FROM] = 1}};
+        struct accumulator first_tap;
+        advance_accumulator(reducer, in, phase * distance, &first_tap);
+
+        /* The first phase must end up in `out`. With one tap there is nothing to slide, so it is copied there. */
+        const struct accumulator *copy = phase == 0 && taps == 1 ? out : &thinned;
+        copy_accumulator_box(reducer, copy, &first_tap, &box);
+        const struct accumulator *windows = slide(reducer, copy, phase == 0 ? out : &slid, taps, distance, count);
+        if (phase > 0) combine_accumulators(reducer, out, out, windows, count);
+    }
+    arena_release(worker, mark);
+}
+
+/* The pass must have at least two taps. */
+static void combine_pass(struct worker *worker, const struct reducer *reducer, struct pass pass,
+                         const struct accumulator *in, const struct accumulator *out) {
+    enum { LONG_STEP_BYTES = 256 };
+    bool has_long_steps = pass.inner * reducer->statistics[0].lane_size >= LONG_STEP_BYTES;
+    if (pass.stride == 1) slide(reducer, in, out, pass.kernel, pass.dilation * pass.inner, items_out(pass));
+    else if (has_long_steps) combine_by_steps(reducer, pass, in, out);
+    else combine_by_phases(worker, reducer, pass, in, out);
+}
+
+/* ---- A cell ---- */
+
+struct cell_plan {
+    struct span spans[TC_MAX_RANK];  /* the input positions that are laid out along each axis */
+    struct pass passes[TC_MAX_RANK]; /* for each axis, still without its `count` */
+    int64_t elements;                /* in the spans' box */
+    int first_axis;                  /* the slowest with more than one tap, or the rank if there is none */
+    struct axes results;             /* the copy that picks the real results out of the last pass's output */
+};
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b == 0 ? a : common_divisor(b, a % b); }
+
+/* Sets the span and the pass of one axis, when those of the faster axes are set. */
+static void plan_axis(const struct tc_window_axis *window, const struct window_cell *cell, int axis,
+                      struct cell_plan *plan) {
+    /* All taps lie a multiple of `step` from the first, so the positions between need not be laid out. */
+    int64_t step = window->kernel == 1 ? window->stride : common_divisor(window->stride, window->dilation);
+    int64_t stride = window->stride / step;
+    int64_t dilation = max_i64(window->dilation / step, 1);
+    int64_t results = cell->results.axis[axis].length;
+    int64_t positions = (results - 1) * stride + (window->kernel - 1) * dilation + 1;
+    /* A single window can have any stride. A huge one would only add padding. */
+    if (results == 1) stride = min_i64(stride, positions);
+    if (common_divisor(stride, dilation) > 1) stride = 1;
+    /* The span is a whole number of strides, so that the windows stay in step when the next slower axis moves on. */
+    plan->spans[axis] =
+        (struct span){.first = cell->first_taps[axis], .count = round_up(positions, stride), .step = step};
+    plan->passes[axis] = (struct pass){
+        .kernel = window->kernel,
+        .stride = stride,
+        .dilation = dilation,
+        .inner = plan->elements,
+    };
+    plan->elements *= plan->spans[axis].count;
+}
+
+static void plan_cell(const struct windowing *windowing, const struct window_cell *cell, struct cell_plan *plan) {
+    plan->elements = 1;
+    plan->first_axis = cell->results.rank;
+    plan->results.rank = cell->results.rank;
+    int64_t dense_stride = 1;
+    int64_t pooled_stride = 1;
+    for (int i = cell->results.rank - 1; i >= 0; i--) {
+        plan_axis(&windowing->window[i], cell, i, plan);
+        if (windowing->window[i].kernel > 1) plan->first_axis = i;
+        int64_t length = cell->results.axis[i].length;
+        plan->results.axis[i] =
+            (struct axis){.length = length, .stride = {[TO] = dense_stride, [FROM] = pooled_stride}};
+        dense_stride *= length;
+        pooled_stride *= plan->spans[i].count / plan->passes[i].stride;
+    }
+}
+
+/* Measuring reads an element once for each window that holds it. Past this many, sliding is quicker. */
+static bool is_quick_to_measure(const struct pass *pass) {
+    enum { MAX_READS = 16 };
+    return pass->kernel <= MAX_READS * pass->stride;
 }
 
 void pool_by_passes(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
                     struct accumulator *out) {
     const struct reducer *reducer = &job->reducer;
-    struct axes live;
-    int64_t count = 1;
-    struct span spans[TC_MAX_RANK];
-    struct pass passes[TC_MAX_RANK + 1];
-    int rank = live.rank = cell->results.rank, first_pass = rank;
+    int rank = cell->results.rank;
+    struct cell_plan plan;
+    plan_cell(&job->windowing, cell, &plan);
 
-    /* Only the positions that some tap reads are laid out, in rows of a whole number of strides. */
-    for (int64_t i = rank, dense = 1, pitch = 1; i--; count *= spans[i].count) {
-        const struct tc_window_axis *window = &job->windowing.window[i];
-        int64_t step = window->kernel == 1 ? window->stride : common_divisor(window->stride, window->dilation);
-        int64_t stride = window->stride / step, dilation = max_i64(window->dilation / step, 1),
-                length = cell->results.axis[i].length;
-        int64_t positions = (length - 1) * stride + (window->kernel - 1) * dilation + 1;
-        if (length == 1) stride = min_i64(stride, positions);
-        if (common_divisor(stride, dilation) > 1) stride = 1;
-        spans[i] = (struct span){cell->first_taps[i], round_up(positions, stride), step};
-        passes[i] = (struct pass){window->kernel, stride, dilation, count, 0};
-        live.axis[i] = (struct axis){length, {[TO] = dense, [FROM] = pitch}};
-        dense *= length, pitch *= spans[i].count / stride;
-        if (window->kernel > 1) first_pass = i;
+    /* The first pass pools along the first axis if that is quick, and otherwise makes an accumulator of each element.
+     */
+    struct pass first_pass = {.kernel = 1, .stride = 1, .dilation = 1, .inner = 1};
+    int next_axis = plan.first_axis;
+    if (next_axis < rank && is_quick_to_measure(&plan.passes[next_axis])) {
+        first_pass = plan.passes[next_axis];
+        next_axis++;
     }
-
-    /* A long slide is quicker by doubling, from accumulators of one element each. */
-    struct pass pass = {1, 1, 1, 1, count};
-    if (first_pass < rank && (passes[first_pass].kernel <= LONGEST_MEASURED_SLIDE * passes[first_pass].stride))
-        pass = passes[first_pass++], pass.count = count;
-    struct accumulator accumulators[2], *current = &accumulators[0], *spare = &accumulators[1];
-    count = steps_out(pass) * pass.inner;
+    first_pass.count = plan.elements;
+    int64_t count = items_out(first_pass);
+    struct accumulator accumulators[2];
+    struct accumulator *current = &accumulators[0];
+    struct accumulator *spare = &accumulators[1];
     alloc_accumulator(worker, reducer, count, current);
     alloc_accumulator(worker, reducer, count, spare);
-    const char *end, *values = cell_values(worker, job, spans, &end);
-    measure_pass(worker, reducer, pass, values, end, current);
-    for (int i = first_pass; i < rank; i++) {
-        if (passes[i].kernel == 1) continue;
-        passes[i].count = count;
-        combine_pass(worker, reducer, passes[i], current, spare);
-        count = steps_out(passes[i]) * passes[i].inner;
+    struct operand input = dense_input(worker, job, plan.spans);
+    measure_pass(worker, reducer, first_pass, input, current);
+
+    for (int i = next_axis; i < rank; i++) {
+        struct pass pass = plan.passes[i];
+        if (pass.kernel == 1) continue;
+        pass.count = count;
+        combine_pass(worker, reducer, pass, current, spare);
+        count = items_out(pass);
         struct accumulator *combined = spare;
-        spare = current, current = combined;
+        spare = current;
+        current = combined;
     }
-    if (!is_dense(&live, FROM, 1)) copy_accumulators(reducer, spare, current, &live), current = spare;
-    *out = *current;
+    if (is_dense(&plan.results, FROM, 1)) {
+        *out = *current;
+    } else {
+        copy_accumulator_box(reducer, spare, current, &plan.results);
+        *out = *spare;
+    }
 }

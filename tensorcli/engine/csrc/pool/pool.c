@@ -1,109 +1,158 @@
-/* Pooling is a reduction of each window, with the reducer's own accumulators and results. */
+/* Pools one block. Pooling is a reduction in which each window is a group, so it uses the statistics and the finalizers
+ * of `reduce`. `run_pool` picks a route (see routes.h) and cuts the results into cells. Each cell is one task, in which
+ * the route either writes the results or makes an accumulator that is finalized here. */
 #include "pool.h"
 
 #include "routes.h"
 
+/* ---- The divisors of a mean ---- */
+
+void count_taps_along(double *taps, const struct tc_window_axis *window, int64_t first, int64_t step, int64_t count) {
+    /* Only the windows at the two ends can have fewer taps than the kernel. */
+    for (int64_t i = 0; i < count; i++) taps[i] = window->kernel;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t start = first + i * step;
+        if (start >= window->counted_start) break;
+        taps[i] = counted_taps(window, start);
+    }
+    for (int64_t i = count - 1; i >= 0; i--) {
+        int64_t start = first + i * step;
+        if (start + reach(window) <= window->counted_end) break;
+        taps[i] = counted_taps(window, start);
+    }
+}
+
+/* Whether every tap of every window in the cell counts. It is enough to look at the two ends of each axis. */
 static bool has_whole_windows(const struct windowing *windowing, const struct window_cell *cell) {
     for (int i = 0; i < cell->results.rank; i++) {
         const struct tc_window_axis *window = &windowing->window[i];
-        int64_t first = cell->first_taps[i], last = first + (cell->results.axis[i].length - 1) * window->stride;
+        int64_t first = cell->first_taps[i];
+        int64_t last = first + (cell->results.axis[i].length - 1) * window->stride;
         if (min_i64(counted_taps(window, first), counted_taps(window, last)) < window->kernel) return false;
     }
     return true;
 }
 
-void count_taps_along(double *taps, const struct tc_window_axis *window, int64_t first, int64_t step, int64_t count) {
-    for (int64_t i = 0; i < count; i++) taps[i] = window->kernel;
-    for (int64_t i = 0; i < count && first + i * step < window->counted_start; i++)
-        taps[i] = counted_taps(window, first + i * step);
-    for (int64_t i = count; i-- && first + i * step + reach(window) > window->counted_end;)
-        taps[i] = counted_taps(window, first + i * step);
-}
-
-/* How many positions count in each window; NULL if all of them do. */
+/* How many taps count in each of the cell's windows, in C order; NULL if all of them do. A window's count is the
+ * product of its counts along the axes, so the table starts with the fastest axis and grows by one axis at a time. */
 static const double *window_sizes(struct worker *worker, const struct windowing *windowing,
                                   const struct window_cell *cell) {
-    const struct axes *results = &cell->results;
-    const int64_t *first_taps = cell->first_taps;
     if (has_whole_windows(windowing, cell)) return NULL;
+    const struct axes *results = &cell->results;
     double *sizes = arena_alloc(worker, element_count(results) * sizeof *sizes);
-    for (int64_t i = results->rank, inner = 1; i--; inner *= results->axis[i].length) {
+    int last = results->rank - 1;
+    int64_t filled = results->axis[last].length;
+    count_taps_along(sizes, &windowing->window[last], cell->first_taps[last], windowing->window[last].stride, filled);
+    for (int i = last - 1; i >= 0; i--) {
         const struct tc_window_axis *window = &windowing->window[i];
-        if (i == results->rank - 1)
-            count_taps_along(sizes, window, first_taps[i], window->stride, results->axis[i].length);
-        else
-            for (int64_t step = results->axis[i].length; step--;) {
-                double taps = counted_taps(window, first_taps[i] + step * window->stride);
-                for (int64_t j = 0; j < inner && (step || taps != 1); j++) sizes[step * inner + j] = sizes[j] * taps;
-            }
+        /* Step 0 overwrites the entries that the other steps read, so it goes last. */
+        for (int64_t step = results->axis[i].length - 1; step >= 0; step--) {
+            double taps = counted_taps(window, cell->first_taps[i] + step * window->stride);
+            if (step == 0 && taps == 1) continue;
+            for (int64_t j = 0; j < filled; j++) sizes[step * filled + j] = sizes[j] * taps;
+        }
+        filled *= results->axis[i].length;
     }
     return sizes;
 }
 
-static void pool_cell(const void *data, int64_t number, struct worker *worker) {
-    const struct pooling *job = data;
-    struct window_cell cell;
-    struct accumulator accumulator;
-    locate_windows(&job->windowing, number, &cell);
-    enum pooled pooled = job->route == BY_LINES    ? pool_by_lines(worker, job, &cell, &accumulator)
-                         : job->route == BY_STAGES ? pool_by_stages(worker, job, &cell)
-                                                   : NOT_POOLED;
-    if (pooled == POOLED_INTO_RESULTS) return;
-    if (pooled == NOT_POOLED) arena_release(worker, 0), pool_by_passes(worker, job, &cell, &accumulator);
+/* ---- Tasks ---- */
 
-    const double *sizes =
-        job->reducer.reduction->ops[0] == TC_MEAN ? window_sizes(worker, &job->windowing, &cell) : NULL;
-    void *finalized = place_for_dense(worker, job->to, cell.offset, &cell.results, RESULT, job->to->type);
-    finalize_accumulator(worker, &job->reducer, &accumulator, 0, sizes, finalized, element_count(&cell.results));
-    write_dense(worker, job->to, cell.offset, &cell.results, RESULT, finalized, job->to->type, false);
+static void finalize_cell(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
+                          const struct accumulator *accumulator) {
+    enum { ONLY_OP = 0 };
+    const struct tc_array *to = job->to;
+    const double *sizes = pooled_op(job) == TC_MEAN ? window_sizes(worker, &job->windowing, cell) : NULL;
+    void *results = place_for_dense(worker, to, cell->offset, &cell->results, RESULT, to->type);
+    finalize_accumulator(worker, &job->reducer, accumulator, ONLY_OP, sizes, results, element_count(&cell->results));
+    /* The results have their final type already, and any overflow has been reported. */
+    write_dense(worker, to, cell->offset, &cell->results, RESULT, results, to->type, ALLOW_OVERFLOW);
 }
 
-/* Channels that come last join an axis of stride 1 before them, whose taps are then that many times further apart. A
- * lone axis becomes the one line of two axes. */
-static void make_long_lines(struct windowing *windowing) {
-    enum { MAX_JOINED = 128 };
+static void pool_task(const void *data, int64_t task, struct worker *worker) {
+    const struct pooling *job = data;
+    struct window_cell cell;
+    locate_windows(&job->windowing, task, &cell);
+
+    struct accumulator accumulator;
+    enum pooled pooled = NOT_POOLED;
+    if (job->route == BY_LINES) pooled = pool_by_lines(worker, job, &cell, &accumulator);
+    else if (job->route == BY_STAGES) pooled = pool_by_stages(worker, job, &cell);
+    if (pooled == POOLED_INTO_RESULTS) return;
+    if (pooled == NOT_POOLED) {
+        arena_release(worker, EMPTY_ARENA);
+        pool_by_passes(worker, job, &cell, &accumulator);
+    }
+    finalize_cell(worker, job, &cell, &accumulator);
+}
+
+/* ---- Planning ---- */
+
+/* A short last axis without a window, such as RGB, would make short lines. If the windows along the axis before it have
+ * a stride of 1, the two can be one long axis, along which the taps lie `channels` times as far apart. */
+static void join_trailing_channels(struct windowing *windowing) {
+    enum { MAX_CHANNELS = 128 };
     struct axes *axes = &windowing->grid.axes;
     int last = axes->rank - 1;
-    if (last > 0 && is_plain(&windowing->window[last], axes->axis[last].length, windowing->block_length[last])) {
-        struct axis *outer = &axes->axis[last - 1], inner = axes->axis[last];
-        struct tc_window_axis *window = &windowing->window[last - 1];
-        int64_t n = inner.length;
-        if (window->stride == 1 && n <= MAX_JOINED && outer->stride[INPUT] == n * inner.stride[INPUT] &&
-            outer->stride[RESULT] == n * inner.stride[RESULT]) {
-            *window = (struct tc_window_axis){window->kernel,
-                                              1,
-                                              n * window->dilation,
-                                              n * window->first_tap,
-                                              n * window->block_start,
-                                              n * window->input_length,
-                                              n * window->counted_start,
-                                              n * window->counted_end};
-            inner.length *= outer->length;
-            *outer = inner;
-            windowing->block_length[last - 1] *= n;
-            axes->rank--;
-        }
-    }
-    if (axes->rank != 1) return;
-    axes->axis[axes->rank++] = axes->axis[0], axes->axis[0] = (struct axis){.length = 1};
-    windowing->window[1] = windowing->window[0], windowing->window[0] = plain_window(1);
-    windowing->block_length[1] = windowing->block_length[0], windowing->block_length[0] = 1;
+    if (last < 1 || !is_plain(&windowing->window[last], axes->axis[last].length, windowing->block_length[last])) return;
+    const struct axis *inner = &axes->axis[last];
+    struct axis *outer = &axes->axis[last - 1];
+    struct tc_window_axis *window = &windowing->window[last - 1];
+    int64_t channels = inner->length;
+    bool has_no_gaps = outer->stride[INPUT] == channels * inner->stride[INPUT] &&
+                       outer->stride[RESULT] == channels * inner->stride[RESULT];
+    if (window->stride != 1 || channels > MAX_CHANNELS || !has_no_gaps) return;
+
+    window->dilation *= channels;
+    window->first_tap *= channels;
+    window->block_start *= channels;
+    window->input_length *= channels;
+    window->counted_start *= channels;
+    window->counted_end *= channels;
+    windowing->block_length[last - 1] *= channels;
+    outer->length *= channels;
+    outer->stride[INPUT] = inner->stride[INPUT];
+    outer->stride[RESULT] = inner->stride[RESULT];
+    axes->rank--;
+}
+
+/* Lines need two axes, so this puts a plain axis of length 1 before a lone one. */
+static void add_leading_axis(struct windowing *windowing) {
+    struct axes *axes = &windowing->grid.axes;
+    axes->rank = 2;
+    axes->axis[1] = axes->axis[0];
+    windowing->window[1] = windowing->window[0];
+    windowing->block_length[1] = windowing->block_length[0];
+    axes->axis[0] = (struct axis){.length = 1};
+    windowing->window[0] = plain_window(1);
+    windowing->block_length[0] = 1;
+}
+
+static enum pooling_route choose_route(const struct pooling *job) {
+    if (suits_lines(job)) return BY_LINES;
+    if (suits_stages(job)) return BY_STAGES;
+    return BY_PASSES;
 }
 
 static void cut_cells(struct pooling *job) {
-    enum { CELL_BYTES = 128 * KIB, LINE_BYTES = 64 * KIB };
+    enum {
+        CELL_BYTES = 128 * KIB, /* of a cell's input, or of accumulators for it if those are larger */
+        LINE_BYTES = 64 * KIB,  /* of the buffer that one line's rows are folded into */
+    };
     struct windowing *windowing = &job->windowing;
     int64_t accumulator_bytes =
         job->route == BY_PASSES ? job->reducer.bytes_per_group : job->reducer.statistics[0].lane_size;
     cut_windows(windowing, CELL_BYTES, max_i64(SIZE_OF(windowing->x->type), accumulator_bytes));
     if (job->route == BY_PASSES) return;
+
     int last = windowing->grid.axes.rank - 1;
-    int64_t longest =
-        min_i64(windowing->grid.extent[last], LINE_BYTES / (windowing->window[last].stride * accumulator_bytes));
-    windowing->grid.extent[last] = even_part(windowing->grid.axes.axis[last].length, longest);
+    int64_t longest_line = LINE_BYTES / (windowing->window[last].stride * accumulator_bytes);
+    int64_t limit = min_i64(windowing->grid.extent[last], longest_line);
+    windowing->grid.extent[last] = even_part(windowing->grid.axes.axis[last].length, limit);
 }
 
-/* The routes pad with zeros or with an extreme's identity, and only a mean counts how many taps were not padding. */
+/* The routes fold the padding along with the data. That is right only for ops with a value that changes nothing: zero
+ * for a sum, or one that never wins for an extreme. A mean corrects its divisor afterwards. */
 static bool can_pool(enum tc_op op) {
     return op == TC_SUM || op == TC_MEAN || op == TC_L2 || op == TC_MAX || op == TC_MIN;
 }
@@ -112,9 +161,10 @@ int run_pool(const struct tc_call *call, int threads) {
     if (!can_pool(call->reduction->ops[0])) return TC_UNUSABLE;
     struct pooling job = {.to = results_of(call)};
     build_reducer(&job.reducer, call->reduction);
-    set_up_windowing(&job.windowing, call->windows, job.to, call->arrays, -1);
-    make_long_lines(&job.windowing);
-    job.route = suits_lines(&job) ? BY_LINES : suits_stages(&job) ? BY_STAGES : BY_PASSES;
+    set_up_windowing(&job.windowing, call->windows, job.to, call->arrays, NO_AXIS);
+    join_trailing_channels(&job.windowing);
+    if (job.windowing.grid.axes.rank == 1) add_leading_axis(&job.windowing);
+    job.route = choose_route(&job);
     cut_cells(&job);
-    return run_tasks(pool_cell, &job, cell_count(&job.windowing.grid), threads);
+    return run_tasks(pool_task, &job, cell_count(&job.windowing.grid), threads);
 }

@@ -1,7 +1,8 @@
-/* Pooling a block. */
+/* The action TC_POOL. */
 #pragma once
 
 #include "engine.h"
 
-/* Returns TC_UNUSABLE for an op that it has no padding for. */
+/* Pools a block with the one op of the call's reduction, and returns a tc_status. That is TC_UNUSABLE for any op but
+ * sum, mean, l2, max and min. It runs tasks, so it cannot be called from one. */
 int run_pool(const struct tc_call *, int threads);

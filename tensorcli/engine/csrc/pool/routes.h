@@ -1,35 +1,49 @@
-/* The ways to pool a cell of results. */
+/* The three routes, or ways to pool one cell of results. A job picks one, but the two quick routes may decline a cell,
+ * which then goes by passes. The functions that take a worker can jump out of the task. */
 #pragma once
 
 #include "reduce/reducer.h"
 #include "windows/windows.h"
 
+enum pooling_route { BY_PASSES, BY_LINES, BY_STAGES };
+
 struct pooling {
-    struct reducer reducer;
+    struct reducer reducer; /* of one op, with one statistic */
     struct windowing windowing;
-    const struct tc_array *to; /* NULL if only accumulators are wanted */
-    enum { BY_PASSES, BY_LINES, BY_STAGES } route;
+    const struct tc_array *to; /* the results; NULL makes `pool_by_lines` give an accumulator */
+    enum pooling_route route;
 };
 
-/* How many taps of the window at `first` count in an average. */
+/* What a route did with a cell. An accumulator lies in the arena and has a group for each result, in C order. */
+enum pooled { POOLED_INTO_ACCUMULATOR, POOLED_INTO_RESULTS, NOT_POOLED };
+
+INLINE enum tc_op pooled_op(const struct pooling *job) { return job->reducer.reduction->ops[0]; }
+
+/* How many taps of the window at `first` count towards a mean's divisor. */
 INLINE int64_t counted_taps(const struct tc_window_axis *window, int64_t first) {
     return taps_within(window, first, window->counted_start, window->counted_end).count;
 }
-
-/* The same for `count` windows that start `step` apart. */
+/* Writes the same for `count` windows that start `step` apart. */
 void count_taps_along(double *taps, const struct tc_window_axis *, int64_t first, int64_t step, int64_t count);
 
-/* Works for any job. */
+/* ---- passes.c: for any job ---- */
+
+/* Always pools into an accumulator, which it allocates. */
 void pool_by_passes(struct worker *, const struct pooling *, const struct window_cell *, struct accumulator *out);
 
-/* Quicker, for small windows over long dense rows. It may write the results themselves, or give up. */
-enum pooled { POOLED_INTO_ACCUMULATOR, POOLED_INTO_RESULTS, NOT_POOLED };
+/* ---- lines.c: for small windows over long dense rows ---- */
+
 bool suits_lines(const struct pooling *);
+/* For a job that suits lines. It writes the results itself where it can, and otherwise allocates `out`. It declines a
+ * cell whose sums need more range than float64 has, or whose statistic needs more than the fold's own lanes. */
 enum pooled pool_by_lines(struct worker *, const struct pooling *, const struct window_cell *, struct accumulator *out);
-/* Whether the lines' extremes are of the results' type, and whether a cell's lines can write the results themselves. */
-bool copies_extremes(const struct pooling *);
+/* Whether the op is max or min, and its fold's lanes already have the results' type. */
+bool lanes_are_results(const struct pooling *);
+/* Whether `pool_by_lines` can write this cell's results itself. */
 bool lines_write_results(const struct pooling *, const struct window_cell *);
 
-/* For extremes whose windows have too many rows for lines. */
+/* ---- stages.c: for max and min over windows that have too many rows for lines ---- */
+
 bool suits_stages(const struct pooling *);
+/* For a job that suits stages. It either writes the results or declines the cell. */
 enum pooled pool_by_stages(struct worker *, const struct pooling *, const struct window_cell *);

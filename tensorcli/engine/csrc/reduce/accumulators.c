@@ -1,49 +1,6 @@
+/* Kernels cannot work on a packed accumulator, which has no slack. So each task here copies up to MAX_GROUPS groups
+ * into the arena, works on them there, and writes them out. */
 #include "accumulators.h"
-
-void write_groups(struct worker *worker, const struct destination *to, const struct accumulator *accumulator,
-                  int64_t first, int64_t count) {
-    const struct tc_reduction *reduction = to->reducer->reduction;
-    if (to->accumulator) {
-        struct accumulator packed;
-        view_packed_accumulator(to->reducer, to->accumulator, to->groups, first, &packed);
-        return copy_accumulator(to->reducer, &packed, accumulator, count);
-    }
-    for (int op = 0; op < reduction->op_count; op++)
-        finalize_accumulator(worker, to->reducer, accumulator, op, NULL,
-                             to->results[op].data + first * SIZE_OF(reduction->result_types[op]), count);
-}
-
-void load_accumulator(const struct destination *shape, const void *packed, int64_t first, int64_t count,
-                      const struct accumulator *accumulator) {
-    struct accumulator view;
-    view_packed_accumulator(shape->reducer, packed, shape->groups, first, &view);
-    copy_accumulator(shape->reducer, accumulator, &view, count);
-}
-
-struct combining {
-    struct destination destination;
-    const void *const *accumulators;
-    int64_t count;
-};
-
-static void combine_task(const void *job, int64_t task, struct worker *worker) {
-    const struct combining *combining = job;
-    const struct destination *to = &combining->destination;
-    int64_t first = task * MAX_GROUPS, groups = min_i64(MAX_GROUPS, to->groups - first);
-    struct accumulator total, next;
-    alloc_accumulator(worker, to->reducer, groups, &total);
-    alloc_accumulator(worker, to->reducer, groups, &next);
-    for (int64_t i = 0; i < combining->count; i++) {
-        load_accumulator(to, combining->accumulators[i], first, groups, i ? &next : &total);
-        if (i) combine_accumulators(to->reducer, &total, &total, &next, groups);
-    }
-    write_groups(worker, to, &total, first, groups);
-}
-
-int combine_packed(const struct destination *to, const void *const *accumulators, int64_t count, int threads) {
-    return run_tasks(combine_task, &(struct combining){*to, accumulators, count}, ceil_div(to->groups, MAX_GROUPS),
-                     threads);
-}
 
 uint64_t tc_missing_marker(enum tc_type type) { return MISSING_MARKER(type); }
 
@@ -53,16 +10,76 @@ int64_t tc_accumulator_bytes(const struct tc_reduction *reduction, int64_t group
     return groups * reducer.bytes_per_group;
 }
 
-/* Groups with no elements, or with no statistic to take, have the accumulator of a piece with no depth. */
+void write_groups(struct worker *worker, const struct destination *to, const struct accumulator *accumulator,
+                  int64_t first, int64_t count) {
+    if (to->accumulator) {
+        struct accumulator packed;
+        view_packed_accumulator(to->reducer, to->accumulator, to->groups, first, &packed);
+        copy_accumulator(to->reducer, &packed, accumulator, count);
+        return;
+    }
+    const struct tc_reduction *reduction = to->reducer->reduction;
+    for (int op = 0; op < reduction->op_count; op++) {
+        char *results = to->results[op].data + first * SIZE_OF(reduction->result_types[op]);
+        finalize_accumulator(worker, to->reducer, accumulator, op, NULL, results, count);
+    }
+}
+
+void load_accumulator(const struct destination *shape, const void *packed, int64_t first, int64_t count,
+                      const struct accumulator *accumulator) {
+    struct accumulator view;
+    view_packed_accumulator(shape->reducer, packed, shape->groups, first, &view);
+    copy_accumulator(shape->reducer, accumulator, &view, count);
+}
+
+struct combine_job {
+    struct destination destination;
+    const void *const *accumulators; /* packed */
+    int64_t count;                   /* of accumulators */
+};
+
+static void combine_task(const void *data, int64_t task, struct worker *worker) {
+    const struct combine_job *job = data;
+    const struct destination *to = &job->destination;
+    int64_t first = task * MAX_GROUPS;
+    int64_t groups = min_i64(MAX_GROUPS, to->groups - first);
+    struct accumulator total;
+    struct accumulator next;
+    alloc_accumulator(worker, to->reducer, groups, &total);
+    alloc_accumulator(worker, to->reducer, groups, &next);
+    load_accumulator(to, job->accumulators[0], first, groups, &total);
+    for (int64_t i = 1; i < job->count; i++) {
+        load_accumulator(to, job->accumulators[i], first, groups, &next);
+        combine_accumulators(to->reducer, &total, &total, &next, groups);
+    }
+    write_groups(worker, to, &total, first, groups);
+}
+
+int combine_packed(const struct destination *to, const void *const *accumulators, int64_t count, int threads) {
+    struct combine_job job = {.destination = *to, .accumulators = accumulators, .count = count};
+    return run_tasks(combine_task, &job, ceil_div(to->groups, MAX_GROUPS), threads);
+}
+
+/* Measuring a piece of depth 0 gives every statistic its starting value, so empty groups need no code of their own. */
 static void empty_task(const void *data, int64_t task, struct worker *worker) {
     const struct destination *to = data;
-    int64_t first = task * MAX_GROUPS, groups = min_i64(MAX_GROUPS, to->groups - first);
-    const char *nothing = arena_alloc(worker, MAX_GROUPS * sizeof(double));
-    struct operand operand = {.data = nothing, .end = nothing + SLACK, .type = to->reducer->reduction->type};
+    int64_t first = task * MAX_GROUPS;
+    int64_t groups = min_i64(MAX_GROUPS, to->groups - first);
+    const char *readable = arena_alloc(worker, MAX_GROUPS * sizeof(double));
+    struct operand operand = {.data = readable, .end = readable + SLACK, .type = to->reducer->reduction->type};
+    struct piece empty = {
+        .slabs = 1,
+        .depth = 0,
+        .width = groups,
+        .x = operand,
+        .y = operand,
+        .skip_nan = to->reducer->skip_nan,
+    };
+    struct axes no_axes = {.rank = 0};
+    struct indexing indexing = {.axes = &no_axes};
     struct accumulator accumulator;
     alloc_accumulator(worker, to->reducer, groups, &accumulator);
-    measure_piece(worker, to->reducer, &(struct piece){1, 0, groups, operand, operand, to->reducer->skip_nan, 0},
-                  &(struct indexing){.axes = &(struct axes){0}}, &accumulator);
+    measure_piece(worker, to->reducer, &empty, &indexing, &accumulator);
     write_groups(worker, to, &accumulator, first, groups);
 }
 

@@ -1,15 +1,22 @@
+/* Picks the statistics that a reduction's ops need, from their rows in tables/ops.h, and lays out accumulators for
+ * them. Measuring, combining and finalizing are then loops that call each statistic's or op's kernel. */
 #include "reducer.h"
 
 #include "arrays/copy.h"
 #include "kernels/kernels.h"
 
+/* ---- Choosing statistics ---- */
+
+static bool is_64_bits(enum tc_type type) { return SIZE_OF(type) == sizeof(int64_t); }
+
 static bool can_be_missing(const struct tc_reduction *reduction) {
-    return IS_FLOAT(reduction->type) || (reduction->has_missing_marker && SIZE_OF(reduction->type) == 8);
+    return IS_FLOAT(reduction->type) || (reduction->has_missing_marker && is_64_bits(reduction->type));
 }
 
 /* The cheapest kind of statistic that is exact, or accurate enough, for the reduction's type and size of group. */
 static enum statistic_kind choose_kind(const struct tc_reduction *reduction, enum accumulation accumulation) {
     enum tc_type type = reduction->type;
+    /* A fold's lanes hold the sum of one piece. If a whole group is no longer than that, they hold its sum too. */
     bool fits_in_lanes = reduction->group_size <= MAX_DEPTH;
     enum statistic_kind integer_sum = fits_in_lanes ? STATISTIC_PLAIN : STATISTIC_WIDE_INTEGER;
     enum statistic_kind float_sum = IS_SHORT_FLOAT(type) ? STATISTIC_PLAIN : STATISTIC_PRECISE;
@@ -17,8 +24,8 @@ static enum statistic_kind choose_kind(const struct tc_reduction *reduction, enu
     case AS_FOLDED: return STATISTIC_PLAIN;
     case AS_SUM:
         if (IS_FLOAT(type)) return float_sum;
-        return SIZE_OF(type) == 8 ? STATISTIC_WIDE_INTEGER : integer_sum;
-    case AS_SUM_OF_PRODUCTS: return SIZE_OF(type) <= 2 && fits_in_lanes ? STATISTIC_PLAIN : float_sum;
+        return is_64_bits(type) ? STATISTIC_WIDE_INTEGER : integer_sum;
+    case AS_SUM_OF_PRODUCTS: return SIZE_OF(type) < (int)sizeof(int32_t) && fits_in_lanes ? STATISTIC_PLAIN : float_sum;
     case AS_COUNT: return integer_sum;
     case AS_PRODUCT: return STATISTIC_PRODUCT;
     case AS_MOMENTS: return STATISTIC_MOMENTS;
@@ -35,12 +42,14 @@ struct cost {
 };
 
 static struct cost cost_of(enum statistic_kind kind, enum fold_name fold, enum tc_type type) {
+    enum { WIDE_INTEGER_HALVES = 2 };
     switch (kind) {
     case STATISTIC_PLAIN: return (struct cost){.fields = find_fold(type, fold)->lanes->fields, .passes = 1};
-    case STATISTIC_WIDE_INTEGER: return (struct cost){.fields = 2, .passes = 1};
+    case STATISTIC_WIDE_INTEGER: return (struct cost){.fields = WIDE_INTEGER_HALVES, .passes = 1};
     case STATISTIC_PRECISE:
         return (struct cost){.fields = fold == FOLD_PAIR ? PAIR_FIELDS : PRECISE_FIELDS, .passes = 1};
-    case STATISTIC_PRODUCT: return (struct cost){.fields = PRODUCT_WRAPPED + !IS_FLOAT(type), .passes = 1};
+    case STATISTIC_PRODUCT:
+        return (struct cost){.fields = IS_FLOAT(type) ? PRODUCT_EXPONENT + 1 : PRODUCT_WRAPPED + 1, .passes = 1};
     case STATISTIC_MOMENTS: return (struct cost){.fields = MOMENTS_FIELDS, .passes = 1};
     case STATISTIC_EXPONENTIALS: return (struct cost){.fields = EXPONENTIALS_FIELDS, .passes = 2};
     case STATISTIC_EXTREME_INDEX: return (struct cost){.fields = EXTREME_FIELDS, .passes = 2};
@@ -59,8 +68,10 @@ static int require_statistic(struct reducer *reducer, enum subject subject, enum
     }
     enum tc_type type = reducer->reduction->type;
     struct cost cost = cost_of(kind, fold, type);
-    int lane_size = kind == STATISTIC_PLAIN ? SIZE_OF(find_fold(type, fold)->lanes->type) : 8;
-    reducer->statistics[reducer->statistic_count] = (struct statistic){
+    int lane_size = kind == STATISTIC_PLAIN ? SIZE_OF(find_fold(type, fold)->lanes->type) : (int)sizeof(double);
+    int place = reducer->statistic_count;
+    reducer->statistic_count++;
+    reducer->statistics[place] = (struct statistic){
         .subject = subject,
         .kind = kind,
         .fold = fold,
@@ -70,7 +81,7 @@ static int require_statistic(struct reducer *reducer, enum subject subject, enum
     };
     reducer->bytes_per_group += cost.fields * lane_size;
     reducer->passes += cost.passes;
-    return reducer->statistic_count++;
+    return place;
 }
 
 void build_reducer(struct reducer *reducer, const struct tc_reduction *reduction) {
@@ -79,26 +90,32 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *reduction
         .skip_nan = reduction->skip_nan && can_be_missing(reduction),
         .count = NO_STATISTIC,
     };
-    /* Moments go first: the first pass over a piece waits for memory, and they have the most to do meanwhile. */
+    /* Statistics are measured in the order of their places, and the first one has to wait for memory. Moments have the
+     * most arithmetic to do during that wait, so they take the first place. */
     for (int place = 0; place < reduction->op_count; place++) {
         const struct op *op = &kernels->ops[reduction->ops[place]];
         if (op->accumulation == AS_MOMENTS) require_statistic(reducer, op->subject, op->fold, op->accumulation);
     }
     for (int place = 0; place < reduction->op_count; place++) {
         const struct op *op = &kernels->ops[reduction->ops[place]];
-        reducer->compares |= op->subject != OF_DATA;
-        reducer->needs_indices |= op->accumulation == AS_EXTREME_INDEX;
+        if (op->subject != OF_DATA) reducer->compares = true;
+        if (op->accumulation == AS_EXTREME_INDEX) reducer->needs_indices = true;
         reducer->of_op[place] = require_statistic(reducer, op->subject, op->fold, op->accumulation);
-        if (reducer->skip_nan && op->is_nan_when_all_skipped)
+        if (reducer->skip_nan && op->is_nan_when_all_skipped) {
             reducer->count = require_statistic(reducer, op->subject, FOLD_COUNT, AS_COUNT);
+        }
     }
 }
 
 int64_t depth_limit(const struct reducer *reducer, int chains) {
-    return rounds_at_result_precision(reducer->reduction->type) ? min_i64(ROUNDINGS_PER_CHAIN * chains, MAX_DEPTH)
-                                                                : MAX_DEPTH;
+    if (!rounds_at_result_precision(reducer->reduction->type)) return MAX_DEPTH;
+    return min_i64(ROUNDINGS_PER_CHAIN * chains, MAX_DEPTH);
 }
 
+/* ---- Laying out accumulators ---- */
+
+/* The fields lie one after another from `data` on, each with `groups` lanes and then `gap` bytes. The accumulator gets
+ * the address of lane `first` in each. */
 static void lay_out_accumulator(const struct reducer *reducer, char *data, int64_t groups, int64_t gap, int64_t first,
                                 struct accumulator *accumulator) {
     for (int place = 0; place < reducer->statistic_count; place++) {
@@ -112,10 +129,12 @@ static void lay_out_accumulator(const struct reducer *reducer, char *data, int64
 
 void alloc_accumulator(struct worker *worker, const struct reducer *reducer, int64_t groups,
                        struct accumulator *accumulator) {
-    int64_t padded = round_up(groups, WIDEST_VECTOR), fields = 0;
+    /* A multiple of WIDEST_VECTOR lanes keeps every field aligned, whatever the size of its lanes. */
+    int64_t padded = round_up(groups, WIDEST_VECTOR);
+    int64_t fields = 0;
     for (int place = 0; place < reducer->statistic_count; place++) fields += reducer->statistics[place].fields;
-    lay_out_accumulator(reducer, arena_alloc(worker, padded * reducer->bytes_per_group + fields * SLACK), padded, SLACK,
-                        0, accumulator);
+    char *data = arena_alloc(worker, padded * reducer->bytes_per_group + fields * SLACK);
+    lay_out_accumulator(reducer, data, padded, SLACK, 0, accumulator);
 }
 
 void view_packed_accumulator(const struct reducer *reducer, const void *packed, int64_t groups, int64_t first,
@@ -125,19 +144,26 @@ void view_packed_accumulator(const struct reducer *reducer, const void *packed, 
 
 void advance_accumulator(const struct reducer *reducer, const struct accumulator *accumulator, int64_t first,
                          struct accumulator *advanced) {
-    for (int place = 0; place < reducer->statistic_count; place++)
-        for (int field = 0; field < reducer->statistics[place].fields; field++)
-            advanced->of[place].field[field] =
-                (char *)accumulator->of[place].field[field] + first * reducer->statistics[place].lane_size;
+    for (int place = 0; place < reducer->statistic_count; place++) {
+        const struct statistic *statistic = &reducer->statistics[place];
+        for (int field = 0; field < statistic->fields; field++) {
+            char *lanes = accumulator->of[place].field[field];
+            advanced->of[place].field[field] = lanes + first * statistic->lane_size;
+        }
+    }
 }
 
 void copy_accumulator(const struct reducer *reducer, const struct accumulator *to, const struct accumulator *from,
                       int64_t groups) {
-    for (int place = 0; place < reducer->statistic_count; place++)
-        for (int field = 0; field < reducer->statistics[place].fields; field++)
-            memcpy(to->of[place].field[field], from->of[place].field[field],
-                   groups * reducer->statistics[place].lane_size);
+    for (int place = 0; place < reducer->statistic_count; place++) {
+        const struct statistic *statistic = &reducer->statistics[place];
+        for (int field = 0; field < statistic->fields; field++) {
+            memcpy(to->of[place].field[field], from->of[place].field[field], groups * statistic->lane_size);
+        }
+    }
 }
+
+/* ---- Measuring, combining and finalizing ---- */
 
 /* One group of float64 values in scratch memory. */
 static struct piece piece_of_doubles(const double *values, int64_t count) {
@@ -153,11 +179,13 @@ static struct piece piece_of_count(struct worker *worker, int64_t count) {
     return piece_of_doubles(value, 1);
 }
 
-/* A comparison's piece is one dense group. */
+/* Compares x with y in the piece of OF_DATA, which must be one dense group, and makes a piece for every other subject.
+ * The data's own operands are replaced with the float64 copies that the comparison makes. */
 static void compare_operands(struct worker *worker, const struct tc_reduction *reduction,
                              struct piece subjects[SUBJECTS]) {
+    enum { BUFFERS = 4 };
     struct piece *data = &subjects[OF_DATA];
-    struct lanes buffers = alloc_lanes(worker, 4, data->depth, sizeof(double));
+    struct lanes buffers = alloc_lanes(worker, BUFFERS, data->depth, sizeof(double));
     struct comparison found = {
         .x = buffers.field[0],
         .y = buffers.field[1],
@@ -176,38 +204,41 @@ static void compare_operands(struct worker *worker, const struct tc_reduction *r
 
 void measure_piece(struct worker *worker, const struct reducer *reducer, const struct piece *piece,
                    const struct indexing *indexing, const struct accumulator *out) {
-    int before = arena_mark(worker);
+    int mark = arena_mark(worker);
     struct piece subjects[SUBJECTS];
     subjects[OF_DATA] = *piece;
     if (reducer->compares) compare_operands(worker, reducer->reduction, subjects);
-    for (int place = 0, with_subjects = arena_mark(worker); place < reducer->statistic_count; place++) {
+    int mark_after_subjects = arena_mark(worker);
+    for (int place = 0; place < reducer->statistic_count; place++) {
         const struct statistic *statistic = &reducer->statistics[place];
-        struct indexing own = indexing ? *indexing : (struct indexing){0};
-        if (own.so_far) own.so_far += place;
-        kernels->methods_of(statistic->kind)
-            .measure(worker, statistic, &subjects[statistic->subject], &own, &out->of[place]);
-        arena_release(worker, with_subjects);
+        struct indexing own_indexing = indexing ? *indexing : (struct indexing){0};
+        if (own_indexing.so_far) own_indexing.so_far += place;
+        struct statistic_methods methods = kernels->methods_of(statistic->kind);
+        methods.measure(worker, statistic, &subjects[statistic->subject], &own_indexing, &out->of[place]);
+        arena_release(worker, mark_after_subjects);
     }
-    arena_release(worker, before);
+    arena_release(worker, mark);
 }
 
 void measure_deep_piece(struct worker *worker, const struct reducer *reducer, const struct piece *piece,
                         const struct accumulator *out) {
-    int before = arena_mark(worker);
-    int64_t limit = depth_limit(reducer, piece->width == 1 ? 16 : 1);
+    int64_t limit = depth_limit(reducer, piece->width == 1 ? CHAINS_PER_ROW : CHAINS_PER_COLUMN);
     struct piece part = *piece;
     part.depth = min_i64(limit, piece->depth);
     measure_piece(worker, reducer, &part, NULL, out);
+    if (piece->depth <= limit) return;
+
+    int mark = arena_mark(worker);
     struct accumulator next;
-    if (piece->depth > limit) alloc_accumulator(worker, reducer, group_count(piece), &next);
-    for (int64_t top = limit; top < piece->depth; top += limit) {
-        part.depth = min_i64(limit, piece->depth - top);
+    alloc_accumulator(worker, reducer, group_count(piece), &next);
+    for (int64_t done = limit; done < piece->depth; done += limit) {
+        part.depth = min_i64(limit, piece->depth - done);
         part.x.data += limit * part.x.depth_stride;
         if (part.y.data) part.y.data += limit * part.y.depth_stride;
         measure_piece(worker, reducer, &part, NULL, &next);
         combine_accumulators(reducer, out, out, &next, group_count(piece));
     }
-    arena_release(worker, before);
+    arena_release(worker, mark);
 }
 
 void combine_accumulators(const struct reducer *reducer, const struct accumulator *out, const struct accumulator *a,
@@ -220,18 +251,25 @@ void combine_accumulators(const struct reducer *reducer, const struct accumulato
 
 void finalize_accumulator(struct worker *worker, const struct reducer *reducer, const struct accumulator *accumulator,
                           int op, const double *group_sizes, void *results, int64_t groups) {
+    enum { CACHED_GROUPS = 1024 }; /* at a time, so that the values are still in the cache when they are converted */
     const struct tc_reduction *reduction = reducer->reduction;
-    enum { CACHED_GROUPS = 1024 };
     enum tc_type type = reduction->result_types[op];
-    for (int64_t first = 0, before = arena_mark(worker); first < groups;
-         first += CACHED_GROUPS, arena_release(worker, before)) {
+    int mark = arena_mark(worker);
+    for (int64_t first = 0; first < groups; first += CACHED_GROUPS) {
         int64_t count = min_i64(CACHED_GROUPS, groups - first);
         struct accumulator part;
         advance_accumulator(reducer, accumulator, first, &part);
-        struct values values = kernels->finalize(
-            (struct finalizing){worker, reducer, &part, op, count, group_sizes ? group_sizes + first : NULL});
-        if (!convert((char *)results + first * SIZE_OF(type), type, values.data, values.type, count,
-                     reduction->refuse_overflow))
-            fail_task(worker, TC_OVERFLOW + op);
+        struct values values = kernels->finalize((struct finalizing){
+            .worker = worker,
+            .reducer = reducer,
+            .accumulator = &part,
+            .op = op,
+            .count = count,
+            .group_sizes = group_sizes ? group_sizes + first : NULL,
+        });
+        char *to = (char *)results + first * SIZE_OF(type);
+        bool fits = convert(to, type, values.data, values.type, count, reduction->refuse_overflow);
+        if (!fits) fail_task(worker, TC_OVERFLOW + op);
+        arena_release(worker, mark);
     }
 }

@@ -1,28 +1,38 @@
-/* A reducer turns pieces into accumulators, combines accumulators, and finalizes them into results. Each op needs one
- * or two statistics; ops that need the same one share it. */
+/* The arithmetic of a reduction, apart from how a block is cut. It has three steps: measure a piece into an
+ * accumulator, combine accumulators, and finalize an accumulator into results.
+ *
+ * A statistic is what must be kept for each group so that pieces can be combined, such as a sum with its rounding
+ * error. Each op needs one or two, and ops that need the same one share it. A reducer lists the statistics of a
+ * reduction, and an accumulator holds their values for some groups.
+ *
+ * The functions that take a worker can jump out of the task (see runtime/arena.h). The others cannot fail. */
 #pragma once
 
 #include "piece.h"
 
+/* How a statistic is stored and combined. The kernels for each kind are in kernels/statistics/. */
 enum statistic_kind {
-    STATISTIC_PLAIN,        /* the fold's own lanes */
-    STATISTIC_WIDE_INTEGER, /* a 128-bit sum: low, high */
-    STATISTIC_PRECISE,      /* float64 sums, each with its rounding error, in units that keep them in range */
-    STATISTIC_PRODUCT,
-    STATISTIC_MOMENTS,
-    STATISTIC_EXPONENTIALS,
-    STATISTIC_EXTREME_INDEX,
+    STATISTIC_PLAIN,         /* the fold's own lanes */
+    STATISTIC_WIDE_INTEGER,  /* a 128-bit sum: its low half, then its high half */
+    STATISTIC_PRECISE,       /* float64 sums, each with its rounding error, in units that keep them in range */
+    STATISTIC_PRODUCT,       /* a mantissa and an exponent, so that no partial product leaves the range */
+    STATISTIC_MOMENTS,       /* the count, the mean, and the sum of squared deviations from it */
+    STATISTIC_EXPONENTIALS,  /* the maximum, and the sum of exp(x - maximum) */
+    STATISTIC_EXTREME_INDEX, /* an extreme, and where it first occurs */
 };
 
-/* The fields of each kind. A true value is the stored one times its unit, or for a square times the unit twice. */
+/* The fields of each kind follow. Where there is a unit, the true value is the stored one times the unit, or for a sum
+ * of squares times the unit twice. */
 enum { PRECISE_SUM, PRECISE_ERROR, PRECISE_UNIT, PRECISE_FIELDS };
+/* FOLD_PAIR has three precise sums, which start at these fields. x.y has no unit of its own: it uses the other two. */
 enum { PAIR_XX = 0, PAIR_YY = PRECISE_FIELDS, PAIR_XY = 2 * PRECISE_FIELDS, PAIR_FIELDS = PAIR_XY + 2 };
-/* The mean is the center plus the offset, which keeps its digits when it is far larger than the spread. */
+/* The spread is the sum of squared deviations. The mean is kept in two parts, center + offset, so that it keeps enough
+ * digits even when it is far larger than the deviations. */
 enum { MOMENTS_SPREAD, MOMENTS_ERROR, MOMENTS_UNIT, MOMENTS_COUNT, MOMENTS_CENTER, MOMENTS_OFFSET, MOMENTS_FIELDS };
 enum { EXPONENTIALS_SUM, EXPONENTIALS_ERROR, EXPONENTIALS_MAX, EXPONENTIALS_FIELDS };
-/* Only integers have the last, their product modulo 2^64. */
+/* Only integers have the last field, which is their product modulo 2^64. */
 enum { PRODUCT_MANTISSA, PRODUCT_EXPONENT, PRODUCT_WRAPPED };
-/* Keys order as signed integers, the winner largest; the index is -1 where there is none. */
+/* The key is the extreme, recoded as an int64 such that the larger key wins. The index is -1 if there is none. */
 enum { EXTREME_KEY, EXTREME_INDEX, EXTREME_FIELDS };
 
 struct statistic {
@@ -30,36 +40,43 @@ struct statistic {
     enum statistic_kind kind;
     enum fold_name fold;
     enum tc_type type; /* of the subject */
-    int fields, lane_size;
+    int fields;        /* in the accumulator */
+    int lane_size;     /* in bytes, the same for every field */
 };
 
 enum { MAX_STATISTICS = TC_MAX_OPS + 2, NO_STATISTIC = -1 };
 
 struct reducer {
     const struct tc_reduction *reduction;
-    bool skip_nan, needs_indices, compares;
-    int passes; /* over each piece */
-    int64_t bytes_per_group;
+    bool skip_nan;           /* the reduction asks for it, and the data can hold a NaN or the missing marker */
+    bool needs_indices;      /* some op reports where an element lies */
+    bool compares;           /* some op's subject is what a comparison of x and y finds */
+    int passes;              /* how many times the statistics, all together, read each piece */
+    int64_t bytes_per_group; /* in an accumulator */
     int statistic_count;
     struct statistic statistics[MAX_STATISTICS];
-    /* Places in `statistics`. `count` is that of the elements that were not skipped, if an op needs it. A count has
-     * NO_STATISTIC where nothing can be missing, since it is then the group's size. */
-    int of_op[TC_MAX_OPS];
-    int count;
+    /* The last two are places in `statistics`. Where nothing can be missing, a count of elements is the group's size
+     * and needs no statistic, so its place is NO_STATISTIC. */
+    int of_op[TC_MAX_OPS]; /* each op's own statistic */
+    int count;             /* the number of elements that were not skipped, if an op needs that as well */
 };
 
+/* Points at the lanes of each statistic. It owns no memory, and `const` on it does not protect the lanes. */
 struct accumulator {
     struct lanes of[MAX_STATISTICS];
 };
 
-/* Where a piece's depth lies among the indices that argmax reports: `axes` unravel a position along `cursor`. */
+/* How to turn a position along a piece's depth into the index that argmax reports. */
 struct indexing {
-    int64_t first;
-    const struct axes *axes;
-    int cursor;
-    const struct lanes *so_far; /* if given, what the piece will be combined into, one for each statistic */
+    int64_t first;           /* the index of position 0 */
+    const struct axes *axes; /* the reduced axes that make up the depth */
+    int cursor;              /* the one on which their strides are steps of the index */
+    /* NULL, or the lanes that the piece will be combined into. A piece that cannot beat them need not look for its
+     * extremes' positions. `measure_piece` takes those of all statistics, and gives each statistic its own. */
+    const struct lanes *so_far;
 };
 
+/* The kernels of one kind of statistic. Both write whole vectors, so `out` needs slack. */
 struct statistic_methods {
     void (*measure)(struct worker *, const struct statistic *, const struct piece *, const struct indexing *,
                     const struct lanes *out);
@@ -73,41 +90,54 @@ struct finalizing {
     struct worker *worker;
     const struct reducer *reducer;
     const struct accumulator *accumulator;
-    int op; /* place in the reduction */
-    int64_t count;
+    int op;                    /* its place in the reduction's `ops` */
+    int64_t count;             /* of groups */
     const double *group_sizes; /* NULL when every group has the reduction's size */
 };
 
+/* What that kernel returns: one dense value for each group, not yet converted to the result's type. */
 struct values {
     const void *data;
     enum tc_type type;
 };
 
+/* Chooses the statistics for the reduction's ops. The reduction must outlive the reducer. */
 void build_reducer(struct reducer *, const struct tc_reduction *);
-/* The type in which a piece should hold data that is stored as `stored`. */
+/* The type in which a piece should hold data that is stored as `stored`. A comparison converts its own operands. */
 INLINE enum tc_type operand_type(const struct reducer *reducer, enum tc_type stored) {
     return reducer->compares ? stored : reducer->reduction->type;
 }
+
+/* How many chains (running sums) to count on for each group: along a row the elements are shared among the lanes of
+ * several vectors, but down a column they all go to one lane. */
+enum { CHAINS_PER_ROW = 16, CHAINS_PER_COLUMN = 1 };
 /* The deepest piece that keeps the promised accuracy, when `chains` running sums share each group's elements. */
 int64_t depth_limit(const struct reducer *, int chains);
 
-/* Accumulators in scratch memory have slack, and only they may be measured, combined or finalized. */
+/* Allocates lanes for `groups` groups from the arena, with slack and without a starting value. Kernels need the slack,
+ * so only such an accumulator may be measured into, combined or finalized. */
 void alloc_accumulator(struct worker *, const struct reducer *, int64_t groups, struct accumulator *);
-/* A packed accumulator holds `groups` groups without gaps; this points at those from `first` on. */
+/* A packed accumulator is the form that outlives a task: all fields of `groups` groups, end to end with no slack. This
+ * points at its groups from `first` on, so that they can be copied in or out. */
 void view_packed_accumulator(const struct reducer *, const void *packed, int64_t groups, int64_t first,
                              struct accumulator *);
-/* Points at the groups from `first` on. */
+/* Points `advanced` at the groups from `first` on. */
 void advance_accumulator(const struct reducer *, const struct accumulator *, int64_t first,
                          struct accumulator *advanced);
+/* Copies the lanes of exactly `groups` groups, so either side may be packed. */
 void copy_accumulator(const struct reducer *, const struct accumulator *to, const struct accumulator *from,
                       int64_t groups);
 
+/* Overwrites `out` with every statistic of a piece that is within `depth_limit`. The indexing may be NULL unless the
+ * reducer `needs_indices`. */
 void measure_piece(struct worker *, const struct reducer *, const struct piece *, const struct indexing *,
                    const struct accumulator *out);
-/* For pieces past the depth limit too, but not for ops that give indices. */
+/* The same for a piece of any depth, which it measures in parts. The reducer must not need indices. */
 void measure_deep_piece(struct worker *, const struct reducer *, const struct piece *, const struct accumulator *out);
+/* Combines each group of `a` with the same group of `b`. `out` may be `a`, and `b` may be `a` advanced. */
 void combine_accumulators(const struct reducer *, const struct accumulator *out, const struct accumulator *a,
                           const struct accumulator *b, int64_t groups);
-/* Writes op number `op`'s results, and fails the task on an overflow. */
+/* Writes the dense results of the op at place `op`; they need no slack. `group_sizes` is as in `struct finalizing`.
+ * Fails the task with TC_OVERFLOW + op if a result does not fit its type. */
 void finalize_accumulator(struct worker *, const struct reducer *, const struct accumulator *, int op,
                           const double *group_sizes, void *results, int64_t groups);
