@@ -1,6 +1,9 @@
+/* Chooses between float32 and float64 by surveying the weights. For an integer result, it bounds every partial sum by
+ * the weights and the range of the data, and takes a type that holds all integers up to that bound. */
 #include "arithmetic.h"
 
 #include <float.h>
+#include <limits.h>
 
 #include "elementwise/elementwise.h"
 #include "reduce/reduce.h"
@@ -27,7 +30,7 @@ static int as_dense(const struct tc_array *array, enum tc_type type, int threads
     int64_t bytes = SIZE_OF(type);
     bool is_ready = array->type == type && !array->swapped && (uintptr_t)array->data % bytes == 0;
     for (int axis = dense.rank - 1; axis >= 0; axis--) {
-        is_ready &= dense.shape[axis] == 1 || dense.strides[axis] == bytes;
+        if (dense.shape[axis] != 1 && dense.strides[axis] != bytes) is_ready = false;
         dense.strides[axis] = bytes;
         bytes *= dense.shape[axis];
     }
@@ -64,8 +67,8 @@ struct weight_survey {
 /* Takes one weight or bias into the survey, and returns its absolute value. */
 static double survey_value(struct weight_survey *survey, double value) {
     double size = fabs(value);
-    survey->are_integers &= isfinite(value) && value == floor(value);
-    survey->fit_f32 &= size == 0 || !isfinite(size) || (size >= FLT_MIN && size <= FLT_MAX);
+    if (!isfinite(value) || value != floor(value)) survey->are_integers = false;
+    if (size != 0 && isfinite(size) && (size < FLT_MIN || size > FLT_MAX)) survey->fit_f32 = false;
     return size;
 }
 
@@ -79,9 +82,15 @@ static int survey_weights(const struct tc_call *call, int threads, struct weight
     int64_t taps = size_of_array(&call->arrays[WEIGHTS]) / channels;
     for (int64_t channel = 0; status == TC_OK && channel < channels; channel++) {
         double gain = 0;
-        for (int64_t tap = 0; tap < taps; tap++) gain += survey_value(survey, weights[channel * taps + tap]);
+        for (int64_t tap = 0; tap < taps; tap++) {
+            double size = survey_value(survey, weights[channel * taps + tap]);
+            gain += size;
+        }
         survey->gain = fmax(survey->gain, gain);
-        if (bias) survey->largest_bias = fmax(survey->largest_bias, survey_value(survey, bias[channel]));
+        if (bias) {
+            double size = survey_value(survey, bias[channel]);
+            survey->largest_bias = fmax(survey->largest_bias, size);
+        }
     }
     free_weights(&dense);
     return status;
@@ -112,7 +121,8 @@ static int largest_magnitude(const struct tc_array *data, int threads, double *m
         .reduction = &extremes,
         .reduced_axes = UINT64_MAX,
     };
-    int status = extremes.group_size ? run_reduce(&call, NULL, NULL, threads) : TC_OK;
+    int status = TC_OK;
+    if (extremes.group_size > 0) status = run_reduce(&call, NULL, NULL, threads);
     *magnitude = fmax(-lowest, highest);
     return status;
 }
@@ -136,7 +146,8 @@ int choose_arithmetic(const struct tc_call *call, int threads, enum tc_type *typ
     if (status != TC_OK || !is_integer_job) return status;
 
     /* The type's range settles most jobs, without a pass over the data. */
-    double magnitude = ldexp(1, 8 * SIZE_OF(data->type) - IS_SIGNED(data->type));
+    int sign_bits = IS_SIGNED(data->type) ? 1 : 0;
+    double magnitude = ldexp(1, CHAR_BIT * SIZE_OF(data->type) - sign_bits);
     if (bound_on_sums(&survey, magnitude) >= EXACT_IN_F32) *type = TC_F64;
     if (!survey.are_integers || bound_on_sums(&survey, magnitude) < EXACT_IN_F64) return TC_OK;
     status = largest_magnitude(data, threads, &magnitude);

@@ -1,4 +1,5 @@
-/* The type that a convolution computes in, and its weights in that type. */
+/* The type that a convolution computes in, and its weights in that type. Loading and choosing both return a tc_status,
+ * and may run tasks, so they cannot be called from one. */
 #pragma once
 
 #include "engine.h"

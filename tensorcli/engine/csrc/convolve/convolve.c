@@ -1,48 +1,67 @@
+/* Convolves one block: chooses the arithmetic's type, brings the weights into it, and picks a route (see routes.h). */
 #include "convolve.h"
 
 #include "arithmetic.h"
 #include "routes.h"
 
-const char *prepared(struct worker *worker, const struct convolving *job, void *staged, int64_t count) {
-    struct tc_array line = *job->windowing.x;
-    line.data = staged;
+const char *in_arithmetic_type(struct worker *worker, const struct convolving *job, void *staged, int64_t count) {
+    struct tc_array stored = *job->windowing.x;
+    stored.data = staged;
     struct axes axes;
-    axes.rank = 1, axes.axis[0] = (struct axis){count, {SIZE_OF(line.type)}};
-    return densify(worker, &line, 0, &axes, 0, job->convolution.type);
+    axes.rank = 1;
+    axes.axis[0] = (struct axis){.length = count, .stride = {[FROM] = SIZE_OF(stored.type)}};
+    return densify(worker, &stored, 0, &axes, FROM, job->convolution.type);
 }
 
 void write_sums(struct worker *worker, const struct convolving *job, int64_t offset, struct axes *box,
                 const void *sums) {
-    if (job->to->type == job->convolution.type) return copy_box(address(job->to, offset), sums, box, job->size);
-    int before = arena_mark(worker);
-    struct tc_array computed = {.data = (char *)sums, .type = job->convolution.type};
+    enum tc_type type = job->convolution.type;
+    if (job->to->type == type) {
+        copy_box(address(job->to, offset), sums, box, job->size);
+        return;
+    }
+    /* Converting needs dense values. Gathering them in the results' own order often lets it write them in place. */
+    int mark = arena_mark(worker);
+    struct tc_array computed = {.data = (char *)sums, .type = type};
     sort_axes(box, TO);
-    const void *values = densify(worker, &computed, 0, box, FROM, job->convolution.type);
-    write_dense(worker, job->to, offset, box, TO, values, job->convolution.type, job->convolution.refuse_overflow);
-    arena_release(worker, before);
+    const void *values = densify(worker, &computed, 0, box, FROM, type);
+    write_dense(worker, job->to, offset, box, TO, values, type, job->convolution.refuse_overflow);
+    arena_release(worker, mark);
+}
+
+/* Whether one value for each channel fills at least three quarters of a vector. */
+static bool fills_vector(const struct convolving *job, int64_t channels) {
+    return 4 * channels * job->size >= 3 * kernels->vector_bytes;
 }
 
 static int convolve(const struct tc_call *call, const struct convolution *convolution, int threads) {
-    const struct tc_array *x = call->arrays, *to = results_of(call);
+    enum { DEEP_SUM = 16 }; /* terms */
+    const struct tc_array *x = call->arrays;
+    const struct tc_array *to = results_of(call);
     int axis = call->channel_axis;
+    int64_t channel_groups = convolution->channel_groups;
     struct convolving job = {
         .convolution = *convolution,
         .to = to,
-        .in_channels = {x->shape[axis] / convolution->channel_groups, {[INPUT] = x->strides[axis]}},
-        .out_channels = {to->shape[axis] / convolution->channel_groups, {[RESULT] = to->strides[axis]}},
+        .in_channels = {.length = x->shape[axis] / channel_groups, .stride = {[INPUT] = x->strides[axis]}},
+        .out_channels = {.length = to->shape[axis] / channel_groups, .stride = {[RESULT] = to->strides[axis]}},
         .taps = 1,
         .size = SIZE_OF(convolution->type),
     };
     job.channel_place = set_up_windowing(&job.windowing, call->windows, to, x, axis);
     for (int i = 0; i < job.windowing.grid.axes.rank; i++) job.taps *= job.windowing.window[i].kernel;
+
     bool is_channels_last = job.channel_place == job.windowing.grid.axes.rank;
-    job.is_lanewise = is_channels_last && x->shape[axis] == convolution->channel_groups &&
-                      to->shape[axis] == convolution->channel_groups &&
-                      convolution->channel_groups * job.size * 4 >= kernels->vector_bytes * 3;
-    if (job.is_lanewise) job.out_channels.length = convolution->channel_groups, job.convolution.channel_groups = 1;
-    bool fills_vectors = job.out_channels.length * job.size * 4 >= kernels->vector_bytes * 3;
-    bool is_deep = job.in_channels.length * job.taps >= 16 || is_channels_last;
-    return fills_vectors && is_deep ? convolve_by_product(&job, threads) : convolve_by_stencil(&job, threads);
+    bool is_depthwise = x->shape[axis] == channel_groups && to->shape[axis] == channel_groups;
+    if (is_channels_last && is_depthwise && fills_vector(&job, channel_groups)) {
+        job.is_lanewise = true;
+        job.out_channels.length = channel_groups;
+        job.convolution.channel_groups = 1;
+    }
+    /* A product's sums come out with the channels last. Transposing them pays only if each took enough work. */
+    bool repays_product = is_channels_last || job.in_channels.length * job.taps >= DEEP_SUM;
+    if (repays_product && fills_vector(&job, job.out_channels.length)) return convolve_by_product(&job, threads);
+    return convolve_by_stencil(&job, threads);
 }
 
 int run_convolve(const struct tc_call *call, int threads) {
@@ -51,9 +70,10 @@ int run_convolve(const struct tc_call *call, int threads) {
         .refuse_overflow = call->refuse_overflow,
         .skips_zeros = call->skips_zeros,
     };
-    struct dense_weights dense = {0};
     int status = choose_arithmetic(call, threads, &convolution.type);
-    if (status == TC_OK) status = load_weights(call, convolution.type, threads, &dense);
+    if (status != TC_OK) return status;
+    struct dense_weights dense = {0};
+    status = load_weights(call, convolution.type, threads, &dense);
     convolution.weights = dense.weights;
     convolution.bias = dense.bias;
     if (status == TC_OK) status = convolve(call, &convolution, threads);

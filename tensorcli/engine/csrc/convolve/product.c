@@ -1,116 +1,221 @@
-/* Convolution as a matrix product: each result's window is a row, read in place, and the weights are packed in panels.
+/* Convolution as a matrix product (`struct product` in kernels/kernels.h). The left matrix has a row for each result
+ * position, holding that position's window. It is never built: the kernel reads the staged input through a table of
+ * where each window starts and a table of where each tap lies from there. The right matrix is the weights, which are
+ * packed one panel at a time. A panel has a few vectors' worth of output channels, and as many taps as fit the cache.
  */
 #include "routes.h"
 
 enum {
-    CELL_BYTES = 192 * KIB,
-    CELL_POSITIONS = 1024,  /* so that a panel's sums stay in cache too */
-    FEWEST_POSITIONS = 192, /* so that packing a panel costs little beside using it */
+    CELL_BYTES = 192 * KIB, /* of staged input */
+    CELL_POSITIONS = 1024,  /* the most results in a cell, so that their sums stay in the cache too */
+    FEWEST_POSITIONS = 384, /* of input in a cell's budget, so that packing a panel costs little beside using it */
     PANEL_BYTES = 12 * KIB,
-    LANEWISE_BYTES = 512, /* of each position's channels, in one task */
+    FEWEST_PANEL_TAPS = 96, /* a panel may have this many even if they take more than PANEL_BYTES */
+    LANEWISE_BYTES = 512,   /* of each position's channels, in one task */
     WANTED_TASKS = 16,
 };
 
-/* Stages the cell's input in the input's own axis order, and gives where each result's window starts and where each
- * tap lies from there. */
-static void stage_for_product(struct worker *worker, const struct convolving *job, const struct window_cell *cell,
-                              int64_t first_channel, int64_t channels, struct product *product) {
-    const struct windowing *windowing = &job->windowing;
-    int rank = cell->results.rank, stored_size = SIZE_OF(windowing->x->type);
-    struct span spans[TC_MAX_RANK];
-    int64_t pitch[TC_MAX_RANK], stored_pitch[TC_MAX_RANK], items = 1, channel_pitch = 1;
-    for (int i = rank;; items *= spans[i].count) {
-        if (i == job->channel_place) {
-            /* An odd number of cache lines apart, planes do not compete for the same places in the cache. */
-            int64_t line = WIDEST_VECTOR / job->size;
-            channel_pitch = items > line ? (ceil_div(items, line) | 1) * line : items;
-            items = channel_pitch * channels;
-        }
-        if (!i--) break;
-        const struct tc_window_axis *window = &windowing->window[i];
-        int64_t step = window->kernel == 1 ? window->stride : 1;
-        spans[i] = (struct span){cell->first_taps[i],
-                                 (cell->results.axis[i].length - 1) * (window->stride / step) + reach(window), step};
-        pitch[i] = items * job->size, stored_pitch[i] = items * stored_size;
-    }
-    char *staged = arena_alloc(worker, items * stored_size);
-    struct axis across = {channels, {[TO] = channel_pitch * stored_size, [FROM] = job->in_channels.stride[INPUT]}};
-    stage_windows(windowing, first_channel * across.stride[FROM], spans, across, &(uint64_t){0}, staged, stored_pitch);
-    const char *values = prepared(worker, job, staged, items);
+static int64_t panel_row_bytes(void) { return kernels->panel_vectors * kernels->vector_bytes; }
 
-    int64_t positions = 1, padded = round_up(element_count(&cell->results), PRODUCT_ROWS);
-    int64_t *starts = arena_alloc(worker, padded * sizeof *starts),
-            *offsets = arena_alloc(worker, job->in_channels.length * job->taps * sizeof *offsets);
-    starts[0] = offsets[0] = 0;
-    product->depth = 1;
-    product->depth = spread_offsets(offsets, product->depth, job->in_channels.length, channel_pitch * job->size);
-    for (int i = 0; i < rank; i++) {
-        positions = spread_offsets(starts, positions, cell->results.axis[i].length,
-                                   windowing->window[i].stride / spans[i].step * pitch[i]);
-        product->depth = spread_offsets(offsets, product->depth, windowing->window[i].kernel,
-                                        windowing->window[i].dilation * pitch[i]);
-    }
-    for (; positions < padded; padded--) starts[padded - 1] = 0;
-    product->values = values, product->starts = starts, product->row_count = positions, product->offsets = offsets;
+/* How a cell's input is staged. The axes keep the order that they have in the input. Pitches count elements. */
+struct layout {
+    struct span spans[TC_MAX_RANK];
+    int64_t pitch[TC_MAX_RANK];
+    int64_t channel_pitch;
+    int64_t elements; /* in all */
+};
+
+/* Makes the channels the next slower axis of the layout. */
+static void lay_out_channels(const struct convolving *job, int64_t channels, struct layout *layout) {
+    bool exceeds_cache_line = layout->elements > WIDEST_VECTOR / job->size;
+    layout->channel_pitch = exceeds_cache_line ? odd_cache_lines(job, layout->elements) : layout->elements;
+    layout->elements = layout->channel_pitch * channels;
 }
 
+static void lay_out_input(const struct convolving *job, const struct window_cell *cell, int64_t channels,
+                          struct layout *layout) {
+    int rank = cell->results.rank;
+    layout->elements = 1;
+    layout->channel_pitch = 1;
+    if (job->channel_place == rank) lay_out_channels(job, channels, layout);
+    for (int i = rank - 1; i >= 0; i--) {
+        const struct tc_window_axis *window = &job->windowing.window[i];
+        /* Windows of one tap never read the positions between them. */
+        int64_t step = window->kernel == 1 ? window->stride : 1;
+        int64_t count = (cell->results.axis[i].length - 1) * (window->stride / step) + reach(window);
+        layout->spans[i] = (struct span){.first = cell->first_taps[i], .count = count, .step = step};
+        layout->pitch[i] = layout->elements;
+        layout->elements *= count;
+        if (job->channel_place == i) lay_out_channels(job, channels, layout);
+    }
+}
+
+static const char *stage_input(struct worker *worker, const struct convolving *job, const struct layout *layout,
+                               int64_t first_channel, int64_t channels) {
+    const struct windowing *windowing = &job->windowing;
+    int stored_size = SIZE_OF(windowing->x->type);
+    int64_t strides[TC_MAX_RANK];
+    for (int i = 0; i < windowing->grid.axes.rank; i++) strides[i] = layout->pitch[i] * stored_size;
+    struct axis across = {
+        .length = channels,
+        .stride = {[TO] = layout->channel_pitch * stored_size, [FROM] = job->in_channels.stride[INPUT]},
+    };
+    const uint64_t zero = 0;
+    char *staged = arena_alloc(worker, layout->elements * stored_size);
+    stage_windows(windowing, first_channel * across.stride[FROM], layout->spans, across, &zero, staged, strides);
+    return in_arithmetic_type(worker, job, staged, layout->elements);
+}
+
+/* Sets the product's rows: where each result's window starts in the staged input. */
+static void list_windows(struct worker *worker, const struct convolving *job, const struct window_cell *cell,
+                         const struct layout *layout, struct product *product) {
+    int64_t padded = round_up(element_count(&cell->results), PRODUCT_ROWS);
+    int64_t *starts = arena_alloc(worker, padded * sizeof *starts);
+    starts[0] = 0;
+    int64_t count = 1;
+    for (int i = 0; i < cell->results.rank; i++) {
+        int64_t stride = job->windowing.window[i].stride / layout->spans[i].step * layout->pitch[i] * job->size;
+        count = spread_offsets(starts, count, cell->results.axis[i].length, stride);
+    }
+    /* The kernel takes PRODUCT_ROWS rows at a time. Those past the end repeat the first, and their sums are ignored. */
+    for (int64_t row = count; row < padded; row++) starts[row] = 0;
+    product->starts = starts;
+    product->row_count = count;
+}
+
+/* Sets the product's depth: where each tap lies from a window's start, in the order of the weights. */
+static void list_taps(struct worker *worker, const struct convolving *job, const struct layout *layout,
+                      struct product *product) {
+    int64_t *offsets = arena_alloc(worker, job->in_channels.length * job->taps * sizeof *offsets);
+    offsets[0] = 0;
+    int64_t count = spread_offsets(offsets, 1, job->in_channels.length, layout->channel_pitch * job->size);
+    for (int i = 0; i < job->windowing.grid.axes.rank; i++) {
+        const struct tc_window_axis *window = &job->windowing.window[i];
+        count = spread_offsets(offsets, count, window->kernel, window->dilation * layout->pitch[i] * job->size);
+    }
+    product->offsets = offsets;
+    product->depth = count;
+}
+
+/* The output channels that are being computed, and the memory to pack their weights in. */
+struct panel {
+    int64_t first_channel;
+    int64_t channels;
+    int64_t row_bytes; /* one value for each channel, rounded up to whole vectors */
+    int64_t max_taps;  /* that `weights` has room for */
+    char *weights;     /* a row for each tap */
+    char *bias;        /* one row */
+};
+
+/* Transposes the weights of `taps` taps into the panel. */
+static void pack_weights(const struct convolving *job, const struct panel *panel, int64_t first_tap, int64_t taps) {
+    int64_t size = job->size;
+    int64_t channel_bytes = job->in_channels.length * job->taps * size;
+    struct axes box;
+    box.rank = 2;
+    box.axis[0] = (struct axis){.length = taps, .stride = {[TO] = panel->row_bytes, [FROM] = size}};
+    box.axis[1] = (struct axis){.length = panel->channels, .stride = {[TO] = size, [FROM] = channel_bytes}};
+    copy_box(panel->weights, weights_of(job, panel->first_channel) + first_tap * size, &box, size);
+}
+
+/* Computes the sums of the panel's channels into `whole->sums`, taking the taps in parts that fit the panel. */
+static void multiply_panel(const struct convolving *job, const struct panel *panel, const struct product *whole) {
+    int64_t used_bytes = panel->channels * job->size;
+    const char *bias = job->convolution.bias;
+    memset(panel->bias, 0, panel->row_bytes);
+    if (bias) memcpy(panel->bias, bias + panel->first_channel * job->size, used_bytes);
+    if (used_bytes < panel->row_bytes) memset(panel->weights, 0, panel->max_taps * panel->row_bytes);
+
+    /* The first part starts the sums from the bias, so it runs even if there are no taps. */
+    int64_t done = 0;
+    do {
+        struct product part = *whole;
+        part.depth = min_i64(panel->max_taps, whole->depth - done);
+        part.offsets += done;
+        part.initial = done == 0 ? panel->bias : NULL;
+        pack_weights(job, panel, done, part.depth);
+        kernels->multiply(job->convolution.type == TC_F32 ? PRODUCT_F32 : PRODUCT_F64, &part);
+        done += panel->max_taps;
+    } while (done < whole->depth);
+}
+
+/* The sums have one of the panel's rows for each of the cell's positions, in C order. */
+static void write_panel_sums(struct worker *worker, const struct convolving *job, const struct window_cell *cell,
+                             const struct panel *panel, const void *sums) {
+    int rank = cell->results.rank;
+    int64_t channel_stride = job->out_channels.stride[RESULT];
+    struct axes box;
+    box.rank = rank + 1;
+    box.axis[rank] = (struct axis){.length = panel->channels, .stride = {[TO] = channel_stride, [FROM] = job->size}};
+    int64_t stride = panel->row_bytes;
+    for (int i = rank - 1; i >= 0; i--) {
+        const struct axis *axis = &cell->results.axis[i];
+        box.axis[i] = (struct axis){.length = axis->length, .stride = {[TO] = axis->stride[RESULT], [FROM] = stride}};
+        stride *= axis->length;
+    }
+    write_sums(worker, job, cell->offset + panel->first_channel * channel_stride, &box, sums);
+}
+
+/* Tasks are numbered by cell, then by channel group, then by the part of that group's output channels. */
 static void product_task(const void *data, int64_t task, struct worker *worker) {
     const struct convolving *job = data;
-    int64_t size = job->size, parts = ceil_div(job->out_channels.length, job->channels_per_task);
-    int64_t channel_group = task % job->tasks_per_cell / parts, first = task % parts * job->channels_per_task;
+    int64_t parts = ceil_div(job->out_channels.length, job->channels_per_task);
+    int64_t channel_group = task % job->tasks_per_cell / parts;
+    int64_t first = task % parts * job->channels_per_task;
     int64_t end = min_i64(first + job->channels_per_task, job->out_channels.length);
     struct window_cell cell;
     locate_windows(&job->windowing, task / job->tasks_per_cell, &cell);
-    struct product whole = {.is_lanewise = job->is_lanewise};
-    if (job->is_lanewise) stage_for_product(worker, job, &cell, first, end - first, &whole);
-    else
-        stage_for_product(worker, job, &cell, channel_group * job->in_channels.length, job->in_channels.length, &whole);
 
-    int64_t widest = kernels->panel_vectors * kernels->vector_bytes,
-            part_depth = even_part(whole.depth, max_i64(PANEL_BYTES / widest, 96));
-    void *panel = arena_alloc(worker, part_depth * widest), *bias = arena_alloc(worker, widest);
-    whole.sums = arena_alloc(worker, round_up(whole.row_count, PRODUCT_ROWS) * widest), whole.panel = panel;
-    for (; first < end; first += widest / size, whole.values += job->is_lanewise ? widest : 0) {
-        int64_t channel = channel_group * job->out_channels.length + first,
-                channels = min_i64(widest / size, end - first);
-        whole.vectors = ceil_div(channels * size, kernels->vector_bytes);
-        int64_t width = whole.vectors * kernels->vector_bytes;
-        memset(bias, 0, width);
-        if (job->convolution.bias) memcpy(bias, job->convolution.bias + channel * size, channels * size);
-        if (channels * size < width) memset(panel, 0, part_depth * width);
-        for (int64_t top = 0; top == 0 || top < whole.depth; top += part_depth) {
-            struct product part = whole;
-            part.depth = min_i64(part_depth, whole.depth - top), part.offsets += top, part.initial = top ? NULL : bias;
-            struct axes packing;
-            packing.rank = 2;
-            packing.axis[0] = (struct axis){part.depth, {[TO] = width, [FROM] = size}};
-            packing.axis[1] = (struct axis){channels, {[TO] = size, [FROM] = whole.depth * size}};
-            copy_box(panel, weights_of(job, channel) + top * size, &packing, size);
-            kernels->multiply(job->convolution.type == TC_F32 ? PRODUCT_F32 : PRODUCT_F64, &part);
-        }
-        struct axes box;
-        box.rank = cell.results.rank + 1;
-        box.axis[cell.results.rank] = (struct axis){channels, {[TO] = job->out_channels.stride[RESULT], [FROM] = size}};
-        for (int64_t i = cell.results.rank, stride = width; i--; stride *= box.axis[i].length)
-            box.axis[i] = (struct axis){cell.results.axis[i].length,
-                                        {[TO] = cell.results.axis[i].stride[RESULT], [FROM] = stride}};
-        write_sums(worker, job, cell.offset + channel * job->out_channels.stride[RESULT], &box, whole.sums);
+    int64_t first_input = job->is_lanewise ? first : channel_group * job->in_channels.length;
+    int64_t inputs = job->is_lanewise ? end - first : job->in_channels.length;
+    struct layout layout;
+    lay_out_input(job, &cell, inputs, &layout);
+    struct product product = {.is_lanewise = job->is_lanewise};
+    product.values = stage_input(worker, job, &layout, first_input, inputs);
+    list_windows(worker, job, &cell, &layout, &product);
+    list_taps(worker, job, &layout, &product);
+
+    int64_t widest = panel_row_bytes();
+    struct panel panel = {.max_taps = even_part(product.depth, max_i64(PANEL_BYTES / widest, FEWEST_PANEL_TAPS))};
+    panel.weights = arena_alloc(worker, panel.max_taps * widest);
+    panel.bias = arena_alloc(worker, widest);
+    product.panel = panel.weights;
+    product.sums = arena_alloc(worker, round_up(product.row_count, PRODUCT_ROWS) * widest);
+    int64_t channels_per_panel = widest / job->size;
+    for (int64_t channel = first; channel < end; channel += channels_per_panel) {
+        panel.first_channel = channel_group * job->out_channels.length + channel;
+        panel.channels = min_i64(channels_per_panel, end - channel);
+        product.vectors = ceil_div(panel.channels * job->size, kernels->vector_bytes);
+        panel.row_bytes = product.vectors * kernels->vector_bytes;
+        multiply_panel(job, &panel, &product);
+        write_panel_sums(worker, job, &cell, &panel, product.sums);
+        if (job->is_lanewise) product.values += widest;
     }
 }
 
+/* How many input positions a cell may need, if each has `channels` channels. */
+static int64_t position_budget(const struct convolving *job, int64_t channels) {
+    enum { LONGEST_COUNTED_STRIDE = 4 };
+    int64_t inputs_per_result = 1;
+    for (int i = 0; i < job->windowing.grid.axes.rank; i++) {
+        inputs_per_result *= min_i64(job->windowing.window[i].stride, LONGEST_COUNTED_STRIDE);
+    }
+    return clamp(CELL_BYTES / max_i64(channels * job->size, 1), FEWEST_POSITIONS, CELL_POSITIONS * inputs_per_result);
+}
+
 int convolve_by_product(struct convolving *job, int threads) {
-    struct windowing *windowing = &job->windowing;
-    int64_t inputs_per_result = 1, panel = kernels->panel_vectors * kernels->vector_bytes / job->size;
-    for (int i = 0; i < windowing->grid.axes.rank; i++) inputs_per_result *= min_i64(windowing->window[i].stride, 4);
+    enum { TASKS_PER_THREAD = 2, BYTES_PER_POSITION = 1 }; /* the latter makes the budget a number of positions */
     int64_t staged_channels =
         job->is_lanewise ? min_i64(job->out_channels.length, LANEWISE_BYTES / job->size) : job->in_channels.length;
-    int64_t positions = clamp(CELL_BYTES / max_i64(staged_channels * job->size, 1), FEWEST_POSITIONS * 2,
-                              CELL_POSITIONS * inputs_per_result);
-    cut_windows(windowing, positions, 1);
-    int64_t cells = cell_count(&windowing->grid),
-            parts = ceil_div(max_i64(WANTED_TASKS, 2 * threads), cells * job->convolution.channel_groups);
-    job->channels_per_task =
-        round_up(job->is_lanewise ? staged_channels : ceil_div(job->out_channels.length, parts), panel);
-    job->tasks_per_cell = job->convolution.channel_groups * ceil_div(job->out_channels.length, job->channels_per_task);
+    cut_windows(&job->windowing, position_budget(job, staged_channels), BYTES_PER_POSITION);
+
+    /* If the cells make too few tasks, the output channels are cut as well. That changes no sum, so it may depend on
+     * the number of threads. */
+    int64_t cells = cell_count(&job->windowing.grid);
+    int64_t channel_groups = job->convolution.channel_groups;
+    int64_t parts = ceil_div(max_i64(WANTED_TASKS, TASKS_PER_THREAD * threads), cells * channel_groups);
+    int64_t channels = job->is_lanewise ? staged_channels : ceil_div(job->out_channels.length, parts);
+    job->channels_per_task = round_up(channels, panel_row_bytes() / job->size);
+    job->tasks_per_cell = channel_groups * ceil_div(job->out_channels.length, job->channels_per_task);
     return run_tasks(product_task, job, cells * job->tasks_per_cell, threads);
 }

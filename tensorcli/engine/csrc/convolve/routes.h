@@ -1,40 +1,57 @@
-/* Convolution, by one of two paths. With many output channels in a channel group, vectors run across those channels and
- * each input value is broadcast (a matrix product). With few, vectors run along the input (a stencil). */
+/* The two routes of a convolution, and what they share. If a channel group has many output channels, vectors run across
+ * those and each input value is broadcast: that is a matrix product. If it has few, vectors run along the input and
+ * each weight is broadcast: that is a stencil. */
 #pragma once
 
 #include "kernels/kernels.h"
 #include "windows/windows.h"
 
-/* The weights and the bias are dense and of the arithmetic's type. */
+/* The arithmetic of a call. */
 struct convolution {
-    enum tc_type type;
+    enum tc_type type; /* TC_F32 or TC_F64, for the weights, the bias and the sums */
     int64_t channel_groups;
-    const char *weights, *bias;
-    bool refuse_overflow, skips_zeros;
+    const char *weights; /* dense */
+    const char *bias;    /* dense, or NULL */
+    bool refuse_overflow;
+    bool skips_zeros; /* as in `struct tc_call` */
 };
 
 struct convolving {
     struct convolution convolution;
-    struct windowing windowing;
+    struct windowing windowing; /* of every axis but the channels */
     const struct tc_array *to;
-    struct axis in_channels, out_channels; /* of one channel group, with their stride on their own cursor */
-    int channel_place;                     /* among the windowing's axes, in the input's storage */
-    int64_t taps, size;
-    /* Depthwise with the channels last: all channels count as one channel group, in which each uses only its own input.
-     */
+    struct axis in_channels;  /* of one channel group, with the stride on INPUT */
+    struct axis out_channels; /* of one channel group, with the stride on RESULT */
+    int channel_place;        /* how many of the windowing's axes are slower than the channels in the input */
+    int64_t taps;             /* in one window of one channel */
+    int64_t size;             /* of a value of the arithmetic's type, in bytes */
+    /* Each output channel reads just its own input channel, and the channels come last. They then all count as one
+     * channel group, and each lane of a product's vector has its own input value. */
     bool is_lanewise;
-    /* A task is one cell, for `channels_per_task` output channels: whole channel groups, or part of one. */
-    int64_t channels_per_task, tasks_per_cell;
+    /* A task computes one cell for this many output channels: whole channel groups in a stencil, and part of one in a
+     * product. */
+    int64_t channels_per_task;
+    int64_t tasks_per_cell; /* in a product */
 };
 
+/* Each cuts the job into tasks, runs them, and returns a tc_status. */
 int convolve_by_product(struct convolving *, int threads);
 int convolve_by_stencil(struct convolving *, int threads);
 
-/* Makes staged input native and of the arithmetic's type. */
-const char *prepared(struct worker *, const struct convolving *, void *staged, int64_t count);
-/* Writes sums whose place in `sums` is on cursor FROM of `box`, in bytes. */
+/* Returns `count` staged input elements in native byte order and the arithmetic's type. Can jump out of the task. */
+const char *in_arithmetic_type(struct worker *, const struct convolving *, void *staged, int64_t count);
+/* Writes a box of sums to the results at `offset`. The box has the sums' byte strides on FROM and the results' on TO,
+ * and means nothing afterwards. Can jump out of the task, with TC_OVERFLOW if a sum does not fit. */
 void write_sums(struct worker *, const struct convolving *, int64_t offset, struct axes *box, const void *sums);
 
+/* The weights of one output channel. */
 INLINE const char *weights_of(const struct convolving *job, int64_t channel) {
     return job->convolution.weights + channel * job->in_channels.length * job->taps * job->size;
+}
+
+/* Rounds a distance between rows or planes up to an odd number of cache lines. Rows that lie a power of two apart would
+ * compete for the same few places in the cache. Both distances count values of the arithmetic's type. */
+INLINE int64_t odd_cache_lines(const struct convolving *job, int64_t distance) {
+    int64_t per_cache_line = WIDEST_VECTOR / job->size;
+    return (ceil_div(distance, per_cache_line) | 1) * per_cache_line;
 }

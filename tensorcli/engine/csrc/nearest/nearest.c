@@ -1,3 +1,5 @@
+/* Starts a ranking, either empty or from the earlier blocks, and offers it the call's inputs. The ranking lives in the
+ * caller's accumulator if there is one. If not, it is temporary, and is sorted into the results. */
 #include "nearest.h"
 
 #include "search.h"
@@ -24,7 +26,8 @@ static int offer_inputs(const struct tc_call *call, const struct ranking *rankin
 
 int run_rank(const struct tc_call *call, const void *earlier, void *accumulator, int threads) {
     int64_t bytes = call->queries * call->top_k * TC_RANKED_ROW_BYTES;
-    void *memory = accumulator ? accumulator : malloc(max_i64(bytes, 1));
+    void *memory = accumulator;
+    if (!memory) memory = malloc(max_i64(bytes, 1));
     if (!memory) return TC_OUT_OF_MEMORY;
     struct ranking ranking = ranking_in(call, memory);
     if (earlier) memmove(memory, earlier, bytes);
