@@ -18,8 +18,8 @@ static struct {
     atomic_bool is_armed; /* false while the other fields change */
     struct message on_crash;
     struct message on_alarm;
-    int descriptor;
-    int status;
+    int descriptor; /* to write the message to */
+    int status;     /* to exit with */
 } guard;
 
 static void write_message(const struct message *message) {
@@ -71,7 +71,8 @@ static void set_message(struct message *message, const char *text) {
 
 int tc_arm_crash_guard(const char *on_crash, const char *on_alarm, int descriptor, int status) {
     guard.is_armed = false;
-    if (provide_alternate_stack() != TC_OK) return TC_OUT_OF_MEMORY;
+    int stack_status = provide_alternate_stack();
+    if (stack_status != TC_OK) return stack_status;
     set_message(&guard.on_crash, on_crash);
     set_message(&guard.on_alarm, on_alarm);
     guard.descriptor = descriptor;

@@ -9,8 +9,12 @@
 enum { SLOTS = 4096 };
 
 static struct {
-    atomic_bool taken, tripped;
-    atomic_uintptr_t start, end; /* `end` is 0 whenever `start` is not to be trusted */
+    atomic_bool taken;
+    atomic_bool tripped; /* a page of the mapping was lost */
+    atomic_uintptr_t start;
+    /* It is set after `start`, and is 0 in a free slot. The handler cannot lock, so it reads this before and after
+     * `start` to see that the two belong together. */
+    atomic_uintptr_t end;
 } guards[SLOTS];
 
 static atomic_uintptr_t page_size;
@@ -36,13 +40,14 @@ static bool replace_lost_pages(int number, const siginfo_t *info) {
 int tc_guard_mapping(const void *start, size_t size) {
     page_size = sysconf(_SC_PAGESIZE);
     filter_signal(SIGBUS, replace_lost_pages);
-    for (int slot = 0; slot < SLOTS; slot++)
-        if (!atomic_exchange(&guards[slot].taken, true)) {
-            guards[slot].tripped = false;
-            guards[slot].start = (uintptr_t)start;
-            guards[slot].end = (uintptr_t)start + size;
-            return slot;
-        }
+    for (int slot = 0; slot < SLOTS; slot++) {
+        bool was_taken = atomic_exchange(&guards[slot].taken, true);
+        if (was_taken) continue;
+        guards[slot].tripped = false;
+        guards[slot].start = (uintptr_t)start;
+        guards[slot].end = (uintptr_t)start + size;
+        return slot;
+    }
     return -1;
 }
 

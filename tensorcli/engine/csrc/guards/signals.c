@@ -1,4 +1,7 @@
-/* A host that installs a handler over ours may keep ours, to chain to it or to put it back; Python's faulthandler does
+/* Installs handlers that run a filter first, and pass what it declines to the handler that was there before, their
+ * successor.
+ *
+ * A host that installs a handler over ours may keep ours, to chain to it or to put it back; Python's faulthandler does
  * both. If the same function of ours then went in front of that handler, the two would chain to each other forever.
  * So each handler that we go in front of gets a layer of its own: a separate function, whose successor never changes.
  */
@@ -9,11 +12,13 @@
 
 enum { LAYERS = 8 };
 
-static struct filtered_signal {
+struct filtered_signal {
     signal_filter *filter;
-    int layer_count;
-    struct sigaction successors[LAYERS];
-} signals[NSIG];
+    int layer_count;                     /* in use */
+    struct sigaction successors[LAYERS]; /* one for each layer */
+};
+
+static struct filtered_signal signals[NSIG];
 
 static void restore_default(int number) {
     struct sigaction action = {.sa_handler = SIG_DFL};
@@ -57,12 +62,18 @@ static void (*const LAYER_HANDLERS[LAYERS])(int, siginfo_t *, void *) = {
     layer_0, layer_1, layer_2, layer_3, layer_4, layer_5, layer_6, layer_7,
 };
 
-/* Gives the signal's present action too. */
-static bool is_filtered(int number, struct sigaction *present) {
-    sigaction(number, NULL, present);
-    for (int layer = 0; layer < LAYERS; layer++)
-        if (present->sa_sigaction == LAYER_HANDLERS[layer]) return true;
+/* Whether the action is one of our layers. */
+static bool is_ours(const struct sigaction *action) {
+    for (int layer = 0; layer < LAYERS; layer++) {
+        if (action->sa_sigaction == LAYER_HANDLERS[layer]) return true;
+    }
     return false;
+}
+
+static struct sigaction present_action(int number) {
+    struct sigaction present;
+    sigaction(number, NULL, &present);
+    return present;
 }
 
 /* The layer that leads to `successor`, which is a new one if need be; -1 if all of them lead to other handlers. */
@@ -72,13 +83,15 @@ static int layer_for(struct filtered_signal *filtered, const struct sigaction *s
         if (known->sa_handler == successor->sa_handler && known->sa_flags == successor->sa_flags) return layer;
     }
     if (filtered->layer_count == LAYERS) return -1;
-    filtered->successors[filtered->layer_count] = *successor;
-    return filtered->layer_count++;
+    int layer = filtered->layer_count;
+    filtered->successors[layer] = *successor;
+    filtered->layer_count++;
+    return layer;
 }
 
 static void install_layer(int number, signal_filter *filter) {
-    struct sigaction present;
-    if (is_filtered(number, &present)) return;
+    struct sigaction present = present_action(number);
+    if (is_ours(&present)) return;
     int layer = layer_for(&signals[number], &present);
     if (layer < 0) return;
     signals[number].filter = filter;
@@ -94,8 +107,8 @@ static void install_layer(int number, signal_filter *filter) {
 void filter_signal(int number, signal_filter *filter) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     /* The usual case takes no lock, since a forked child could inherit it in the hands of another thread. */
-    struct sigaction present;
-    if (is_filtered(number, &present)) return;
+    struct sigaction present = present_action(number);
+    if (is_ours(&present)) return;
     pthread_mutex_lock(&lock);
     install_layer(number, filter);
     pthread_mutex_unlock(&lock);

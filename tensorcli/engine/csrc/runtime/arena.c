@@ -1,3 +1,5 @@
+/* The arena is a stack of separately allocated buffers. Releasing one keeps its memory for the next request at the same
+ * height. The tasks of a job make much the same requests, so after the first few they no longer call the allocator. */
 #include "arena.h"
 
 #include <pthread.h>
@@ -8,13 +10,16 @@ enum {
     KEPT_BUFFER_BYTES = 2 * MIB, /* larger buffers are freed when the tasks have run */
 };
 
+struct buffer {
+    void *data;
+    int64_t bytes; /* with the slack */
+};
+
 struct worker {
-    struct {
-        void *data;
-        int64_t bytes;
-    } buffers[MAX_BUFFERS];
-    int used, status;
-    jmp_buf exit;
+    struct buffer buffers[MAX_BUFFERS];
+    int used;     /* how many buffers are live */
+    int status;   /* why the task failed */
+    jmp_buf exit; /* in `run_until_failure` */
 };
 
 static pthread_key_t worker_key;
@@ -31,25 +36,29 @@ static void drop_buffer(struct worker *worker, int index) {
 }
 
 void *arena_alloc(struct worker *worker, int64_t bytes) {
-    int index = worker->used++;
+    int index = worker->used;
     if (index >= MAX_BUFFERS) fail_task(worker, TC_OUT_OF_MEMORY);
+    worker->used++;
     bytes = round_up(bytes, WIDEST_VECTOR) + SLACK;
     if (worker->buffers[index].bytes < bytes) {
         drop_buffer(worker, index);
         void *data;
-        if (posix_memalign(&data, WIDEST_VECTOR, bytes)) fail_task(worker, TC_OUT_OF_MEMORY);
-        worker->buffers[index].data = memset(data, 0, bytes);
-        worker->buffers[index].bytes = bytes;
+        int error = posix_memalign(&data, WIDEST_VECTOR, bytes);
+        if (error) fail_task(worker, TC_OUT_OF_MEMORY);
+        /* Kernels read slack that nothing has written, so it must not be left uninitialized. */
+        memset(data, 0, bytes);
+        worker->buffers[index] = (struct buffer){.data = data, .bytes = bytes};
     }
     return worker->buffers[index].data;
 }
 
 int arena_mark(const struct worker *worker) { return worker->used; }
-void arena_release(struct worker *worker, int arena_mark) { worker->used = arena_mark; }
+void arena_release(struct worker *worker, int mark) { worker->used = mark; }
 
 static void drop_buffers_over(struct worker *worker, int64_t bytes) {
-    for (int index = 0; index < MAX_BUFFERS; index++)
+    for (int index = 0; index < MAX_BUFFERS; index++) {
         if (worker->buffers[index].bytes > bytes) drop_buffer(worker, index);
+    }
 }
 
 static void destroy_worker(void *worker) {
@@ -71,7 +80,8 @@ struct worker *this_threads_worker(void) {
 
 int run_until_failure(struct worker *worker, void (*function)(void *context, struct worker *), void *context) {
     worker->status = TC_OK;
-    if (!_setjmp(worker->exit)) function(context, worker);
+    /* This gives 0 now, and 1 when `fail_task` jumps back. C does not allow its value to be assigned. */
+    if (_setjmp(worker->exit) == 0) function(context, worker);
     drop_buffers_over(worker, KEPT_BUFFER_BYTES);
     return worker->status;
 }
