@@ -293,14 +293,15 @@ static int64_t max_groups_in_place(const struct reducer *reducer) {
     return MAX_GROUPS * USUAL_BYTES / clamp(reducer->bytes_per_group, FEWEST_BYTES, USUAL_BYTES);
 }
 
-/* The kernel for rows folds STREAMS of them side by side, so a piece should have a multiple of that many. But a row
+/* The kernel for rows can fold several side by side, so a piece should have a multiple of that many. But a row
  * that fills a piece alone and is read twice stays alone, so that the second pass finds it in the cache. */
 static void round_up_rows(struct reduce_job *job) {
+    enum { ROWS_SIDE_BY_SIDE = 4 }; /* CHAINS in kernels/typed/rule.h */
     struct grid *kept = &job->kept;
     int last = kept->axes.rank - 1;
     if (last < 0) return;
     if (kept->extent[last] > 1 || job->destination.reducer->passes == 1) {
-        kept->extent[last] = min_i64(round_up(kept->extent[last], STREAMS), kept->axes.axis[last].length);
+        kept->extent[last] = min_i64(round_up(kept->extent[last], ROWS_SIDE_BY_SIDE), kept->axes.axis[last].length);
     }
 }
 
