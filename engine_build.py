@@ -25,12 +25,14 @@ FLAGS = [
 ]
 # This pass gives an accumulator one register for each type that it is viewed as, and so spills the inner loops.
 GCC_FLAGS = ["-fno-tree-pre"]
-# The folds are most of the build, and are unrolled and vectorised by hand. Of the passes that -O3 adds, only two make
+# The folds are most of the build, and are unrolled and vectorised by hand. Of the passes that -O3 adds, only four make
 # them quicker; those turned off here take time and make no difference.
 GCC_FOLD_FLAGS = [
     "-O2",
     "-funswitch-loops",
     "-fsplit-paths",
+    "-fsplit-loops",
+    "-fpeel-loops",
     "-fno-tree-vectorize",
     "-fno-tree-pta",
     "-fno-tree-tail-merge",
