@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from tensorcli.engine.numbers import as_numbers, shortest_decimals
 from tensorcli.engine.strided import Strided
 
-_PIECE_SIZE = 1 << 15
+_PORTION_SIZE = 1 << 15
 
 
 def format_numbers(values: Strided) -> list[str]:
@@ -18,12 +18,12 @@ def format_numbers(values: Strided) -> list[str]:
     return list(map(repr, as_numbers(values)))
 
 
-def pieces_of(flat: Strided) -> Iterable[Strided]:
+def portions_of(flat: Strided) -> Iterable[Strided]:
     """Splits a flat array for formatting, since text takes far more memory than the values that it stands for."""
-    if 0 < flat.size <= _PIECE_SIZE:
+    if 0 < flat.size <= _PORTION_SIZE:
         return [flat]
     positions = range(flat.size)
-    return (flat.part((positions[start : start + _PIECE_SIZE],)) for start in positions[::_PIECE_SIZE])
+    return (flat.part((positions[start : start + _PORTION_SIZE],)) for start in positions[::_PORTION_SIZE])
 
 
 class TextRows:
@@ -36,9 +36,9 @@ class TextRows:
 
     def format(self, values: Strided) -> Iterator[str]:
         """Yields the text of a flat array that continues the values so far, in strings of bounded size."""
-        return map(self._piece, pieces_of(values))
+        return map(self._portion, portions_of(values))
 
-    def _piece(self, values: Strided) -> str:
+    def _portion(self, values: Strided) -> str:
         # Numbers fill the even places. Each is followed by a separator, or by a newline if it ends a row.
         parts = [self._separator] * (2 * values.size)
         parts[::2] = format_numbers(values)

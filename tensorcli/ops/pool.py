@@ -30,7 +30,7 @@ class PoolPlan(HaloPlan):
 
     def facts(self) -> dict[str, Any]:
         return {
-            "kernel": f"{self.results[0].name} of {self.reduction.dtype}, one axis at a time",
+            "kernel": f"{self.results[0].name} of {self.reduction.dtype}",
             **self.window_facts(),
         }
 

@@ -12,7 +12,7 @@ from typing import Any
 from tensorcli.arrays import DType, Shape
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.formats.text import format_numbers, pieces_of
+from tensorcli.formats.text import format_numbers, portions_of
 from tensorcli.report.presenter import Presenter
 from tensorcli.report.printing import Notation, printing_sink
 
@@ -67,7 +67,7 @@ class _NestedLists(Notation):
         self._written = 0
 
     def text(self, values: Strided) -> Iterator[str]:
-        for numbers in map(format_numbers, pieces_of(values)):
+        for numbers in map(format_numbers, portions_of(values)):
             leads = self._leads(len(numbers))
             self._written += len(numbers)
             # A number that has no special spelling stays as it is.

@@ -77,7 +77,10 @@ class Executor:
         self.threads = threads
 
     def run(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
-        """Writes every tile to `sink`, which the caller commits, and closes the sources."""
+        """Computes the plan and writes every tile to `sink`.
+
+        The sources are closed afterwards. Committing the sink is left to the caller.
+        """
         sources = list(sources)
         monitor.expected += block_count(plan)
         try:

@@ -93,18 +93,18 @@ class ContiguousSource(Source):
         self._file.open()
         outer_rank, run = _far_apart_runs(layout)
         if outer_rank and run.span <= _MAX_COPIED_BYTES:
-            for piece in _without_gaps(layout, outer_rank).pieces(_WINDOW_BYTES):
-                self._read_runs(layout.part(piece), outer_rank, block.part(piece))
+            for portion in _without_gaps(layout, outer_rank).portions(_WINDOW_BYTES):
+                self._read_runs(layout.part(portion), outer_rank, block.part(portion))
             return block
 
         windows = [Scratch() for _ in range(threads)]
 
-        def copy_window(piece: Box, slot: int) -> None:
-            values, guard = self._map_span(layout.part(piece), windows[slot])
-            elementwise.copy(block.part(piece), values)
+        def copy_window(portion: Box, slot: int) -> None:
+            values, guard = self._map_span(layout.part(portion), windows[slot])
+            elementwise.copy(block.part(portion), values)
             self._check(guard)
 
-        run_tasks(copy_window, layout.pieces(_WINDOW_BYTES), threads)
+        run_tasks(copy_window, layout.portions(_WINDOW_BYTES), threads)
         return block
 
     def _read_runs(self, layout: ByteLayout, outer_rank: int, target: Strided) -> None:

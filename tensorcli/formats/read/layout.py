@@ -1,4 +1,4 @@
-"""Where a box lies among bytes stored in C order, and how to take it in bounded pieces."""
+"""Where a box lies among bytes stored in C order, and how to take it in bounded portions."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -76,11 +76,11 @@ class ByteLayout(NamedTuple):
             raise ValueError(f"{self} does not fit in {len(buffer)} bytes")
         return Strided(buffer, address_of(buffer) + start, dtype, self.shape, self.strides)
 
-    def pieces(self, limit: int) -> Iterator[Box]:
+    def portions(self, limit: int) -> Iterator[Box]:
         """Splits the shape into boxes, in storage order. Each spans at most `limit` bytes, or is a single value."""
         if 0 in self.shape:
             return
-        # The span of the axes after `axis`, which every piece takes whole.
+        # The span of the axes after `axis`, which every portion takes whole.
         inner_span = self.itemsize
         for axis in reversed(range(len(self.shape))):
             length = self.shape[axis]

@@ -82,8 +82,8 @@ def sliced(source: Source, selection: Selection) -> Source:
 
     from tensorcli.formats.read.stream import restreamed, spooled
 
-    # A stream holds every byte between a box's ends in memory, wanted or not. So the slice is read in small pieces and
-    # becomes a stream of its own, which has only the wanted values.
+    # A stream holds every byte between a box's ends in memory, wanted or not. So the slice is read in small portions
+    # and becomes a stream of its own, which has only the wanted values.
     forwards = [rising(span) for span in spans]
     stored = ByteLayout.dense(tuple(source.shape[axis] for axis in source.order), source.dtype.itemsize)
     spread = stored.part(tuple(forwards[axis] for axis in source.order))

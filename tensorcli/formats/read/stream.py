@@ -182,7 +182,7 @@ class _SourceFeed:
         self._spread = spread
 
     def buffers(self) -> Iterator[memoryview]:
-        for box in self._spread.pieces(_COPY_BYTES):
+        for box in self._spread.portions(_COPY_BYTES):
             values = in_c_order(self._source.read(box, 1), self._source.dtype)
             yield values.bytes()
             self._source.verify()

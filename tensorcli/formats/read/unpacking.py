@@ -13,8 +13,8 @@ from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.read.views import View
 from tensorcli.formats.source import Decoding, Source
 
-# The decoded bytes in one task. Decoding takes several passes, so a piece should fit in the cache.
-_PIECE_BYTES = 1 << 20
+# The decoded bytes in one task. Decoding takes several passes, so a portion should fit in the cache.
+_PORTION_BYTES = 1 << 20
 
 
 def unpacked(stored: Source, packing: Packing, decoding: Decoding) -> Source:
@@ -45,20 +45,20 @@ class _Unpacked(View):
         stored = self.inner.read(box, threads).numpy()
         packed = stored.view(packing.packed_type.newbyteorder(stored.dtype.byteorder))
         layout = ByteLayout.dense(packed.shape, self.dtype.itemsize)
-        pieces = [index(piece) for piece in layout.pieces(_PIECE_BYTES)]
+        portions = [index(portion) for portion in layout.portions(_PORTION_BYTES)]
         # Floats that only need their missing cells set to NaN can often do without a copy.
         if packing.packed_type.kind == "f" and self.dtype == packing.packed_type and not packing.is_scaled:
             if packed.flags.writeable:
                 # The values are in the inner source's buffer, which each read refills, so they may be changed.
-                run_tasks(lambda at, _: _blank(packed[at], self._missing(packed[at])), pieces, threads)
+                run_tasks(lambda at, _: _blank(packed[at], self._missing(packed[at])), portions, threads)
                 return Strided.of(packed)
             # The values are mapped read-only, so they serve as they are only if no cell is missing.
             complete: list[bool] = []
-            run_tasks(lambda at, _: complete.append(self._missing(packed[at]) is None), pieces, threads)
+            run_tasks(lambda at, _: complete.append(self._missing(packed[at]) is None), portions, threads)
             if all(complete):
                 return Strided.of(packed)
         block = self._block.array(packed.shape, self.dtype)
-        run_tasks(lambda at, _: self._decode(packed[at], block[at]), pieces, threads)
+        run_tasks(lambda at, _: self._decode(packed[at], block[at]), portions, threads)
         return Strided.of(block)
 
     def close(self) -> None:

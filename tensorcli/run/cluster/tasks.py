@@ -79,6 +79,6 @@ def _runs_per_tile(plan: Plan) -> int:
 
 
 def _tiles_per_task(plan: Plan) -> int:
-    """A task's results travel in one piece, so they stay within the plan's working memory."""
+    """A task's results travel whole, so they stay within the plan's working memory."""
     tile_bytes = prod(plan.tiles.largest) * sum(result.dtype.itemsize for result in plan.results)
     return max(1, min(_blocks_per_task(plan) // plan.blocks_per_tile, plan.working_bytes // max(1, tile_bytes)))

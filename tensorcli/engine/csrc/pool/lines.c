@@ -12,7 +12,7 @@
 enum {
     MAX_ROWS = 32,    /* of one line */
     MAX_OVERLAP = 16, /* how many lines fold the same row */
-    MAX_KERNEL = 16,  /* along the line */
+    MAX_TAPS = 16,    /* along the line */
     MAX_REACH = 1024, /* along the line, for a window and for the stride */
 };
 
@@ -62,7 +62,7 @@ static bool windows_suit_lines(const struct windowing *windowing) {
      * well, and the windows cover at least half of each. */
     const struct tc_window_axis *window = &windowing->window[last];
     int64_t longest_stride = rows > 1 ? 2 * window->kernel : LONGEST_QUICK_STRIDE;
-    return window->kernel <= MAX_KERNEL && max_i64(reach(window), window->stride) <= MAX_REACH &&
+    return window->kernel <= MAX_TAPS && max_i64(reach(window), window->stride) <= MAX_REACH &&
            window->stride <= longest_stride;
 }
 

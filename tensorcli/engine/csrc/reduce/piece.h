@@ -99,7 +99,10 @@ struct lane_shape {
 };
 
 /* The kernels of one fold for one type. None of them jumps. They write whole vectors, so `out` needs slack. Some folds
- * take a pivot for each group, such as the value whose position is sought; the others ignore `pivots`. */
+ * take a pivot for each group, such as the value whose position is sought; the others ignore `pivots`.
+ *
+ * kernels/typed/folds.c makes `rows`, `columns` and `lines` by inlining the fold's rule into `fold_rows`,
+ * `fold_columns` and `fold_lines`. */
 struct fold {
     const struct lane_shape *lanes;
     /* For a piece of width 1 whose elements are adjacent along the depth. Vectors run along the depth. */

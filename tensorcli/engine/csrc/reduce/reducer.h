@@ -10,7 +10,7 @@
 
 #include "piece.h"
 
-/* How a statistic is stored and combined. The kernels for each kind are in kernels/statistics/. */
+/* How a statistic is stored and combined. kernels/statistics.c leads to the kernels of each kind. */
 enum statistic_kind {
     STATISTIC_PLAIN,         /* the fold's own lanes */
     STATISTIC_WIDE_INTEGER,  /* a 128-bit sum: its low half, then its high half */

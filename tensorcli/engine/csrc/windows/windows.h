@@ -17,7 +17,7 @@ struct windowing {
     /* The lengths are those of the results. A stride on INPUT is the step to the next element, not the next window. */
     struct grid grid;
     struct tc_window_axis window[TC_MAX_RANK];
-    int64_t block_length[TC_MAX_RANK]; /* the input's length */
+    int64_t block_length[TC_MAX_RANK]; /* in elements of the input */
 };
 
 /* One cell of the results. */

@@ -22,8 +22,8 @@ INLINE void fold_down(const struct rule *rule, const struct lines *job, const ch
                       int vectors) {
     vec_accumulator totals[CHAINS];
     struct lanes buffer = buffer_at(job, to + column * lane_size(rule));
-    /* The first step of a compensated sum has no rounding error to find, so a load does. Adding zero to it turns -0
-     * into 0, as the step would. */
+    /* The first step of a compensated sum has no rounding error to find, so a plain load can replace it.
+     * Adding zero turns -0 into 0, as the step would. */
     bool loads_first = TYPE == TC_F64 && rule->shape.fields == 2 && job->rows;
     UNROLLED_FOR (int i = 0; i < vectors; i++) totals[i] = rule->start();
     if (loads_first)

@@ -1,5 +1,5 @@
 /* The rules for sums of elements and of their absolute values. Elements of up to 4 bytes are summed in wider lanes.
- * There are none for 8 bytes, so float64 takes a compensated sum, and 64-bit integers sum their two halves apart. */
+ * No lane is wider than 8 bytes, so float64 takes a compensated sum, and 64-bit integers sum their two halves apart. */
 #pragma once
 
 #include "common.h"
