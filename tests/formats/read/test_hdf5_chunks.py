@@ -24,6 +24,9 @@ from formats.read.reading import (
 from tensorcli.formats.read import open_source
 from tensorcli.formats.read.hdf5 import chunked
 
+# Importing netCDF4 first, as other tests do, offers libhdf5 a Blosc plugin that cannot write for h5py.
+hdf5plugin.register(force=True)
+
 ARRAY = np.random.default_rng(0).poisson(5, (9, 50, 70)).astype("u2")
 DIRECT = {
     "none": {},
