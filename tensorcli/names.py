@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from string import hexdigits
 from typing import Any
 
 # Text and numbers by turns, starting with text, so that two keys never compare unlike kinds.
@@ -45,7 +44,7 @@ def _have_fixed_width(names: Sequence[str]) -> bool:
     if len(set(map(len, names))) != 1 or re.search(r"(?<![^_=/,\s])-[0-9]", names[0]):
         return False
     columns = map(set, zip(*names, strict=True))
-    return all(len(letters) == 1 or letters.issubset(hexdigits) for letters in columns)
+    return all(len(letters) == 1 or letters.issubset("0123456789abcdefABCDEF") for letters in columns)
 
 
 def _have_decimals(names: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """Runs tasks that release the GIL on several threads."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -14,33 +15,37 @@ def run_tasks(work: Callable[[Task, int], None], tasks: Iterable[Task], threads:
     `slot` is a number below `threads` that no other running task has, so it can select a scratch buffer. A failure or
     Ctrl-C cancels the tasks that have not started. No thread outlives the call, so it is safe to fork afterwards.
     """
-    tasks = list(tasks)
-    if threads == 1 or len(tasks) < 2:
-        for task in tasks:
-            work(task, 0)
+    pending = deque(tasks)
+
+    def take_tasks(slot: int) -> None:
+        try:
+            while True:
+                try:
+                    task = pending.popleft()
+                except IndexError:
+                    return
+                work(task, slot)
+        finally:
+            pending.clear()
+
+    slots = min(threads, len(pending))
+    if slots < 2:
+        take_tasks(0)
         return
 
     # Imported here because the thread pool loads the logging package, which would slow the start of small jobs.
     from concurrent.futures import ThreadPoolExecutor
-    from queue import SimpleQueue
 
-    free_slots: SimpleQueue[int] = SimpleQueue()
-    for slot in range(threads):
-        free_slots.put(slot)
-
-    def work_in_a_slot(task: Task) -> None:
-        slot = free_slots.get()
+    # There is a future for each slot, not for each task: waking the caller after every task takes a core from the work.
+    with ThreadPoolExecutor(slots - 1) as pool:
         try:
-            work(task, slot)
+            others = [pool.submit(take_tasks, slot) for slot in range(1, slots)]
+            take_tasks(0)
+        except RuntimeError as error:
+            if lack := shortage(error):
+                raise ShortageError(lack) from None
+            raise
         finally:
-            free_slots.put(slot)
-
-    pool = ThreadPoolExecutor(threads)
-    try:
-        list(pool.map(work_in_a_slot, tasks))
-    except RuntimeError as error:
-        if lack := shortage(error):
-            raise ShortageError(lack) from None
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+            pending.clear()
+        for other in others:
+            other.result()
