@@ -5,16 +5,21 @@ from math import prod
 import numpy as np
 
 WIDE = np.longdouble
-OPS = "sum mean max min prod sum_square l1 l2 log_sum log_sum_exp all any var std argmax argmin".split()  # noqa: SIM905
+OPS = [
+    *("sum", "mean", "max", "min", "prod", "sum_square", "l1", "l2", "log_sum", "log_sum_exp"),
+    *("all", "any", "var", "std", "argmax", "argmin", "count", "absmax"),
+]
 EPS = np.finfo("f8").eps
 
 
 def result_type(op, dtype):
-    if op in ("max", "min"):
+    if op == "absmax" and dtype.kind == "i":
+        return np.dtype(f"u{dtype.itemsize}")
+    if op in ("max", "min", "absmax"):
         return np.dtype(dtype.name)
     if op in ("all", "any"):
         return np.dtype(bool)
-    if op in ("argmax", "argmin"):
+    if op in ("argmax", "argmin", "count"):
         return np.dtype("i8")
     if dtype.kind == "f":
         return np.dtype("f8" if dtype.itemsize == 8 else "f4")
@@ -61,6 +66,8 @@ def wide_result(op, groups, skip_nan, ddof):
     if op in ("max", "min"):
         neutral = -np.inf if op == "max" else np.inf
         value = getattr(np, op)(np.where(present, x, neutral), axis=1, initial=neutral)
+    elif op == "absmax":
+        value = np.max(np.where(present, abs(x), 0), axis=1, initial=0)
     elif op in ("sum", "mean"):
         value, error = (total(x), slack) if op == "sum" else (total(x) / count, slack / count)
     elif op == "log_sum":
@@ -98,12 +105,16 @@ def expected(op, groups, skip_nan=False, ddof=0):
         return (groups != 0).all(axis=1) if op == "all" else (
             (groups != 0) & ((groups == groups) | (not skip_nan))
         ).any(axis=1), 0
+    if op == "count":
+        return (groups == groups).sum(axis=1), 0
     if dtype.kind == "f":
         with np.errstate(all="ignore"):
             return wide_result(op, groups, skip_nan, ddof)
     if op in ("max", "min"):
         low, high = (False, True) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         return getattr(np, op)(groups, axis=1, initial=low if op == "max" else high), 0
+    if op == "absmax":
+        return np.array([max(map(abs, row), default=0) for row in groups.tolist()], dtype), 0
     totals = exact_totals(op, groups)
     return (
         (np.array(totals, dtype), 0)

@@ -79,3 +79,18 @@ def test_empty_groups_and_no_groups(op, dtype):
     for shape, axes in [((0,), (0,)), ((3000, 0), (1,)), ((0, 3), (1,)), ((2, 0, 5), (0, 1))]:
         for skip_nan in (False, True):
             check(np.zeros(shape, dtype), [op], axes, {"skip_nan": skip_nan})
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i4", "i8"])
+def test_absmax_of_the_lowest_integer(dtype, instruction_set):
+    limits = np.iinfo(dtype)
+    values = np.full((3, 200), limits.max, dtype)
+    values[1, 77] = limits.min
+    assert tensorcli.reduce(values, "absmax", 1).tolist() == [limits.max, -limits.min, limits.max]
+    assert tensorcli.reduce(values, "absmax", 0)[76:79].tolist() == [limits.max, -limits.min, limits.max]
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f4"])
+def test_count_alone_across_many_blocks(dtype, tmp_path):
+    np.save(tmp_path / "ones.npy", np.ones((300, 40), dtype))
+    assert tensorcli.reduce(tmp_path / "ones.npy", "count", 0, memory=1000).tolist() == [300] * 40

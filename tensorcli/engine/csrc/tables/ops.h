@@ -48,6 +48,11 @@ static inline enum tc_type total_type(enum tc_type type) {
     return TYPE_ROWS[type].kind == KIND_UNSIGNED ? TC_U64 : TC_I64;
 }
 
+/* No signed type holds the magnitude of its lowest value. */
+static inline enum tc_type magnitude_type(enum tc_type type) {
+    return IS_SIGNED(type) ? TYPE_ROWS[type].as_unsigned : type;
+}
+
 static inline enum tc_type bool_type(enum tc_type type) {
     (void)type;
     return TC_BOOL;
@@ -149,6 +154,12 @@ struct op {
     ROW(TC_ARGMIN, .name = "argmin", .is_public = true, .result_type = int64_type, \
         .subject = OF_DATA, .fold = FOLD_MIN, .accumulation = AS_EXTREME_INDEX, .finalize = finalize_index, \
         .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    ROW(TC_COUNT, .name = "count", .is_public = true, .result_type = int64_type, \
+        .subject = OF_DATA, .fold = FOLD_COUNT, .accumulation = AS_COUNT, .finalize = finalize_count, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = false) \
+    ROW(TC_ABSMAX, .name = "absmax", .is_public = true, .result_type = magnitude_type, \
+        .subject = OF_DATA, .fold = FOLD_MAGNITUDE, .accumulation = AS_FOLDED, .finalize = finalize_extreme, \
+        .skips_missing_marker = true, .is_nan_when_all_skipped = true) \
     ROW(TC_NAN_COUNT, .name = "nan_count", .is_public = false, .result_type = int64_type, \
         .subject = OF_DATA, .fold = FOLD_COUNT, .accumulation = AS_COUNT, .finalize = finalize_nan_count, \
         .skips_missing_marker = true, .is_nan_when_all_skipped = false) \

@@ -1,5 +1,5 @@
-/* The rules for the largest element, the smallest, and the largest magnitude. They compare in lanes of COMPARED_TYPE,
- * and a NaN that is not skipped becomes the result. */
+/* The rules for the largest element, the smallest, and the largest magnitude. They compare in lanes as wide as
+ * COMPARED_TYPE, and a NaN that is not skipped becomes the result. */
 #pragma once
 
 #include "common.h"
@@ -71,15 +71,38 @@ static const struct rule MIN = {
 
 /* ---- Largest magnitude ---- */
 
+/* The magnitude of the lowest signed integer fits only in the unsigned type. */
+#define MAGNITUDE_TYPE (SIGNED ? UNSIGNED_TYPE : COMPARED_TYPE)
+
+/* For floats and signed integers. The lowest integer negates to itself, which read as unsigned is its magnitude. */
+INLINE vec magnitudes(vec x) {
+    if (FLOATING) return SIZE == 8 ? x & ~SIGN_BIT : (vec)((u32v)x & ~SIGN_BIT_32);
+    if (SIZE == 1) return extreme(x, (vec)(-(u8v)x), TC_I8, LARGER);
+    if (SIZE == 2) return extreme(x, (vec)(-(u16v)x), TC_I16, LARGER);
+    if (SIZE == 4) return extreme(x, (vec)(-(u32v)x), TC_I32, LARGER);
+    vec negative = (vec)((i64v)x < 0);
+    return negate_where(negative, x, SIZE);
+}
+
+/* Floats without a sign are in the same order as their bits, with NaNs above infinity. Comparing them as integers
+ * therefore keeps a NaN at no extra cost. Float64 is left out, as few processors have a maximum of 64-bit integers. */
+INLINE vec_accumulator combine_magnitudes(vec_accumulator a, vec_accumulator b) {
+    if (TYPE == TC_F64) return combine_max(a, b);
+    return one_field(extreme(b.field[0], a.field[0], FLOATING ? TC_I32 : MAGNITUDE_TYPE, LARGER));
+}
+
 INLINE vec_accumulator step_magnitude(vec_accumulator total, struct sample sample) {
-    return keep_extreme(total, (vec)absolute_f64(load_f64(sample.x)), LARGER, sample.skip_nan);
+    vec x = magnitudes(load_compared(sample.x)) & ~skipped_integers(sample.x, sample.skip_nan);
+    if (FLOATING && sample.skip_nan) return keep_extreme(total, x, LARGER, SKIP_NAN);
+    return combine_magnitudes(total, one_field(x));
 }
 
 static const struct rule MAGNITUDE = {
-    .shape = {.type = TC_F64, .fields = 1},
+    .shape = {.type = MAGNITUDE_TYPE, .fields = 1},
     .start = zeros,
     .step = step_magnitude,
-    .combine = combine_max,
-    .can_skip_nan = FLOATING,
+    .combine = combine_magnitudes,
+    .can_skip_nan = CAN_SKIP,
 };
-#define MAGNITUDE_KERNELS (TYPE == TC_F64 ? BASIC_LOOPS(MAGNITUDE) : NOT_NEEDED)
+/* An unsigned integer or a bool is its own magnitude. */
+#define MAGNITUDE_KERNELS (FLOATING || SIGNED ? WITH_TUPLE_LOOP(MAGNITUDE) : MAX_KERNELS)
