@@ -3,7 +3,7 @@
 Loading NumPy takes longer than most jobs do, so nothing that a command on .npy files needs may import it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -149,6 +149,24 @@ def inverse(order: Sequence[int]) -> tuple[int, ...]:
 def position_of(number: int, shape: Shape) -> tuple[int, ...]:
     """The coordinates of the element that has this number when the elements are counted in C order."""
     return tuple(number // prod(shape[axis + 1 :]) % length for axis, length in enumerate(shape))
+
+
+def number_of(position: Iterable[int], shape: Iterable[int]) -> int:
+    """How many elements come before this one in C order. It is the inverse of `position_of`."""
+    number = 0
+    for coordinate, length in zip(position, shape, strict=True):
+        number = number * length + coordinate
+    return number
+
+
+def can_broadcast(one: Shape, other: Shape) -> bool:
+    """Whether NumPy could stretch both shapes to a common one."""
+    return all(a == b or 1 in (a, b) for a, b in zip(reversed(one), reversed(other), strict=False))
+
+
+def dims_text(dims: Dims) -> str:
+    """The names as a message lists them, with a dash for an axis that has none."""
+    return ", ".join(name or "-" for name in dims)
 
 
 def dense_strides(shape: Shape, itemsize: int, order: Sequence[int] | None = None) -> tuple[int, ...]:

@@ -95,7 +95,7 @@ def _run_exactly(job: Job, executor: Executor, recipient: Recipient, monitor: Mo
     try:
         _run(job, executor, recipient, monitor)
     except IntegerFormError:
-        has_pipe = any(source.forward_only and not source.origins for source in job.sources)
+        has_pipe = any(source.is_pipe for source in job.sources)
         may_have_written = monitor.done >= job.plan.blocks_per_tile
         if job.reopen is None or has_pipe or (may_have_written and not recipient.can_take_back(job)):
             raise

@@ -77,6 +77,11 @@ class Source(ABC):
         self.storage = ""
 
     @property
+    def is_pipe(self) -> bool:
+        """Whether the values can be read only once, since they are a stream with no file behind it."""
+        return self.forward_only and not self.origins
+
+    @property
     def has_missing_marker(self) -> bool:
         """Whether missing cells hold the engine's `missing_marker`, because the values are integers and have no NaN."""
         return self.marks_missing and self.dtype.kind != "f"

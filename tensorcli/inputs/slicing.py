@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tensorcli.arrays import Shape
+from tensorcli.arrays import Shape, can_broadcast
 from tensorcli.errors import TensorError
-from tensorcli.formats.read.slicing import Shaped, bind, sliced, spelled_out
+from tensorcli.formats.read.slicing import Shaped, axis_text, bind, sliced, spelled_out
 from tensorcli.formats.source import Source
 from tensorcli.options import Selection
 
@@ -21,9 +21,8 @@ def refuse_empty(array: Shaped, selection: Selection) -> None:
         if not span and isinstance(item, slice):
             bounds = (item.start, item.stop) if item.step is None else (item.start, item.stop, item.step)
             typed = ":".join("" if bound is None else str(bound) for bound in bounds)
-            name = f" ({array.dims[axis]})" if array.dims[axis] else ""
             raise TensorError(
-                f"{array.label}: the slice {typed} takes nothing of axis {axis}{name}, of length {array.shape[axis]}. "
+                f"{array.label}: the slice {typed} takes nothing of {axis_text(array, axis)}. "
                 "A slice counts positions from 0"
             )
 
@@ -31,7 +30,8 @@ def refuse_empty(array: Shaped, selection: Selection) -> None:
 def slice_together(data: Source, operands: Sequence[tuple[Source, bool]], selection: Selection) -> list[Source]:
     """The sliced data, and then the operands. Each comes with whether it lines up with the data by broadcasting."""
     refuse_empty(data, selection)
-    following = [source for source, broadcasts in operands if broadcasts and _broadcast(source.shape, data.shape)]
+    # An operand that fits only the sliced data is taken as it is.
+    following = [source for source, broadcasts in operands if broadcasts and can_broadcast(source.shape, data.shape)]
     items = _keeping_stretched_axes(spelled_out(data, selection), data.shape, following)
     sources = [sliced(data, items)]
     for source, _ in operands:
@@ -45,12 +45,6 @@ def whole_axis_after(data: Source, axis: int, selection: Selection) -> int | Non
     if axis not in axes or len(spans[axis]) < data.shape[axis]:
         return None
     return axes.index(axis) - len(axes)
-
-
-def _broadcast(operand: Shape, data: Shape) -> bool:
-    """Whether the shapes broadcast before slicing. An operand that fits only the sliced data is taken as it is."""
-    lengths = zip(reversed(operand), reversed(data), strict=False)
-    return all(own == other or 1 in (own, other) for own, other in lengths)
 
 
 def _length_at(shape: Shape, axis_from_end: int) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, box_shape
+from tensorcli.arrays import Array, Box, box_shape, number_of
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.catalog import type_name
 from tensorcli.formats.read.cells import Cells
@@ -57,9 +57,7 @@ def _worst_in_block(fails: Array, errors: Array, box: Box, shape: tuple[int, ...
     """A key that is largest for the worst cell: a mismatch, then a NaN error, then the error, then the earliest."""
     ranked = np.where(fails, errors, -1) if fails.any() else errors
     position = np.unravel_index(np.argmax(ranked), box_shape(box))
-    index = 0
-    for span, offset, length in zip(box, position, shape, strict=True):
-        index = index * length + span.start + int(offset)
+    index = number_of([span[offset] for span, offset in zip(box, position, strict=True)], shape)
     error = float(errors[position])
     return bool(fails[position]), bool(np.isnan(error)), 0.0 if np.isnan(error) else error, -index
 

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from math import prod
 from typing import Any
 
-from tensorcli.arrays import Box, Cuts, Dims, Shape, box_shape, box_size
+from tensorcli.arrays import Box, Cuts, Dims, Shape, box_shape, box_size, can_broadcast
 from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
@@ -99,9 +99,9 @@ def broadcast_axes(sources: Sequence[Source]) -> tuple[Shape, Dims]:
     if len(sources) == 1:
         return sources[0].shape, sources[0].dims
     a, b = sources
-    lengths = list(zip_longest(reversed(a.shape), reversed(b.shape), fillvalue=1))
-    if any(one != other and 1 not in (one, other) for one, other in lengths):
+    if not can_broadcast(a.shape, b.shape):
         raise TensorError(f"the shapes of {a.label}, {a.shape}, and {b.label}, {b.shape}, do not broadcast")
+    lengths = zip_longest(reversed(a.shape), reversed(b.shape), fillvalue=1)
     shape = [other if one == 1 else one for one, other in lengths]
     dims = [one or other for one, other in zip_longest(reversed(a.dims), reversed(b.dims))]
     return tuple(reversed(shape)), tuple(reversed(dims))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcli.arrays import Box, box_shape, box_size
+from tensorcli.arrays import Box, box_shape, box_size, number_of
 from tensorcli.engine import elementwise
 from tensorcli.engine.call import Accumulator
 from tensorcli.engine.core import ResultOverflow
@@ -171,7 +171,4 @@ def _reads_forward(plan: Plan, position: int, source: Source) -> bool:
 
 def _stored_index(source: Source, position: Sequence[int]) -> int:
     """How many elements come before this one in the source's storage."""
-    index = 0
-    for axis in source.order:
-        index = index * source.shape[axis] + position[axis]
-    return index
+    return number_of([position[axis] for axis in source.order], [source.shape[axis] for axis in source.order])

@@ -7,7 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from tensorcli import options
-from tensorcli.arrays import position_of
+from tensorcli.arrays import dims_text, position_of
 from tensorcli.commands.base import DataCommand
 from tensorcli.commands.compare.records import Comparison, Comparisons
 from tensorcli.commands.compare.sides import Comparable, Member, Side, paths_in_order, side_of
@@ -177,8 +177,7 @@ def _unlike_metadata(a: Comparable, b: Comparable) -> str:
     """How the two differ in what both say about their axes and values; empty if they do not."""
     unlike = []
     if any(one and other and one != other for one, other in zip(a.dims, b.dims, strict=True)):
-        names = [", ".join(name or "-" for name in each.dims) for each in (a, b)]
-        unlike.append(f"dimensions ({names[0]}) and ({names[1]})")
+        unlike.append(f"dimensions ({dims_text(a.dims)}) and ({dims_text(b.dims)})")
     for attribute, one in a.meaning.items():
         other = b.meaning.get(attribute, one)
         if one != other:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from tensorcli.arrays import Box, Dims, box_shape, promoted, whole
+from tensorcli.arrays import Box, Dims, box_shape, dims_text, promoted, whole
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import cuts
@@ -180,7 +180,7 @@ def _meaning_of_all(parts: Sequence[Source]) -> dict[str, str]:
 
 def _reopenable(sources: Sequence[Source]) -> list[Source]:
     """Replaces each pipe with a temporary copy, because a join closes and reopens its parts."""
-    return [spooled(source) if source.forward_only and not source.origins else source for source in sources]
+    return [spooled(source) if source.is_pipe else source for source in sources]
 
 
 def _mismatch(first: Source, other: Source, rule: str) -> TensorError:
@@ -200,11 +200,7 @@ def _common_dims(sources: Sequence[Source]) -> Dims:
             namer = namers.setdefault(axis, source)
             if namer.dims[axis] != name:
                 raise TensorError(
-                    f"cannot join {namer.label}, with dimensions ({_dims_text(namer)}), and {source.label}, "
-                    f"with dimensions ({_dims_text(source)}): the names must agree"
+                    f"cannot join {namer.label}, with dimensions ({dims_text(namer.dims)}), and {source.label}, "
+                    f"with dimensions ({dims_text(source.dims)}): the names must agree"
                 )
     return tuple(namers[axis].dims[axis] if axis in namers else None for axis in range(len(sources[0].shape)))
-
-
-def _dims_text(source: Source) -> str:
-    return ", ".join(name or "-" for name in source.dims)

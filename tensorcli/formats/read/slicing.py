@@ -125,11 +125,15 @@ def bind(source: Shaped, selection: Selection) -> tuple[list[range], list[int | 
     return spans, axes
 
 
+def axis_text(source: Shaped, axis: int) -> str:
+    """As in "axis 0 (time), of length 12"."""
+    name = f" ({source.dims[axis]})" if source.dims[axis] else ""
+    return f"axis {axis}{name}, of length {source.shape[axis]}"
+
+
 def _positions(source: Shaped, axis: int, item: int | slice) -> range:
     length = source.shape[axis]
-    name = source.dims[axis]
-    named_axis = f"axis {axis} ({name})" if name else f"axis {axis}"
-    where = f"{named_axis}, of length {length}"
+    where = axis_text(source, axis)
     if isinstance(item, slice):
         if item.step == 0:
             raise TensorError(f"{source.label}: the slice has a step of 0 on {where}")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, product
 from math import prod
 
-from tensorcli.arrays import Box, Shape, box_shape, box_size, ceil_div, whole
+from tensorcli.arrays import Box, Shape, box_shape, box_size, ceil_div, number_of, whole
 from tensorcli.engine.elementwise import copy, in_c_order
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
@@ -47,10 +47,7 @@ def relative(box: Box, frame: Box) -> Box:
 
 def first_cell(box: Box, shape: Shape) -> int:
     """The position, in C order, at which `box` starts in an array of `shape`."""
-    position = 0
-    for span, length in zip(box, shape, strict=True):
-        position = position * length + span.start
-    return position
+    return number_of([span.start for span in box], shape)
 
 
 def _tiles_crossed(cuts: Sequence[int], span: range) -> list[range]:

@@ -22,8 +22,7 @@ static void add_residuals(double *residuals, const struct operand *operand, cons
 
 /* Converts an operand to float64, with NaN for the missing marker, and puts a vector of zeros after it. */
 static void widen_operand(double *to, const struct operand *operand, int64_t count, bool has_missing_marker) {
-    const bool refuse_overflow = false;
-    convert(to, TC_F64, operand->data, operand->type, count, refuse_overflow);
+    convert(to, TC_F64, operand->data, operand->type, count, ALLOW_OVERFLOW);
     set_lanes(to, count, (f64v){0});
     if (!has_missing_marker || !is_wide_integer(operand->type)) return;
     for (int64_t i = 0; i < count; i++) {

@@ -33,8 +33,7 @@ static struct values plain_values(const struct finalizing *job, int place, int f
 static const double *as_doubles(const struct finalizing *job, struct values values) {
     if (values.type == TC_F64) return values.data;
     double *converted = new_doubles(job);
-    const bool refuse_overflow = false;
-    convert(converted, TC_F64, values.data, values.type, job->count, refuse_overflow);
+    convert(converted, TC_F64, values.data, values.type, job->count, ALLOW_OVERFLOW);
     return converted;
 }
 

@@ -5,7 +5,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tensorcli.arrays import Array, Box, box_shape, index
+from tensorcli.arrays import Array, Box, box_shape, index, whole
 from tensorcli.errors import TensorError
 from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read import cuts
@@ -93,7 +93,7 @@ class Hdf5Cells(Cells):
             return {"": dimensions.attribute(item, "MATLAB_sparse"), **members}
         if item.shape is None:
             return None
-        return self._values(item, tuple(map(range, item.shape)), depth)
+        return self._values(item, whole(item.shape), depth)
 
     def _values(self, dataset: h5py.Dataset, box: Box, depth: int) -> Array:
         if _numpy_type(dataset) is None:

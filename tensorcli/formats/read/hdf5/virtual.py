@@ -66,7 +66,7 @@ class VirtualSource(Source):
             self._block.release()
             return values
         block = self._block.array(shape, self.dtype)
-        self._assemble(block, box, threads)
+        self._assemble(block, mappings, box, threads)
         return Strided.of(block)
 
     def verify(self) -> None:
@@ -108,16 +108,16 @@ class VirtualSource(Source):
         self._used[source] = True
         return source.read(transfer.hull, threads).with_unit_axes(box_shape(box))
 
-    def _assemble(self, block: Array, box: Box, threads: int) -> None:
-        """Fills `block` with the values of `box`, from all the mappings that show there."""
-        mappings = self._index.near(box)
+    def _assemble(self, block: Array, mappings: list[Mapping], box: Box, threads: int) -> None:
+        """Fills `block` with the values of `box`, from those of `mappings`, the ones near it, that show there."""
         for mapping in mappings:
             axis = mapping.axis_to_halve(box)
             if axis is not None:
                 middle = len(box[axis]) // 2
                 for half in slice(middle), slice(middle, None):
                     half_box = (*box[:axis], box[axis][half], *box[axis + 1 :])
-                    self._assemble(block[(slice(None),) * axis + (half,)], half_box, threads)
+                    half_block = block[(slice(None),) * axis + (half,)]
+                    self._assemble(half_block, self._index.near(half_box), half_box, threads)
                 return
         transfers = list(filter(None, (mapping.transfer(box) for mapping in mappings)))
         transfers, has_overlaps, has_gaps = _visible(transfers, box)

@@ -28,8 +28,7 @@ static struct lanes run_fold(struct worker *worker, const struct statistic *stat
 /* Converts one field of the fold `name` to a type that holds its values. */
 static void widen_lanes(void *to, enum tc_type type, const struct statistic *statistic, enum fold_name name,
                         const void *field, int64_t count) {
-    const bool refuse_overflow = false;
-    convert(to, type, field, fold_of(statistic, name)->lanes->type, count, refuse_overflow);
+    convert(to, type, field, fold_of(statistic, name)->lanes->type, count, ALLOW_OVERFLOW);
 }
 
 /* A mask of the lanes that hold real groups, and not slack, in the vector that starts at group `i` of `count`. */
