@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import h5netcdf
 import h5py
 import numpy as np
 
@@ -50,6 +51,46 @@ def weather(random: np.random.Generator) -> None:
             axis.attach_scale(file[name])
 
 
+def climate(random: np.random.Generator) -> None:
+    """Three years of monthly fields in the CF conventions, with latitudes from the north and longitudes from 0."""
+    months = np.arange("2000-01", "2003-02", dtype="datetime64[M]").astype("datetime64[D]")
+    edges = {
+        "time": (months - months[0]).astype(float),
+        "lat": np.arange(90.0, -91, -10),
+        "lon": np.arange(-5.0, 356, 10),
+    }
+    described = {
+        "time": {"standard_name": "time", "units": "days since 2000-01-01", "calendar": "standard"},
+        "lat": {"standard_name": "latitude", "units": "degrees_north"},
+        "lon": {"standard_name": "longitude", "units": "degrees_east"},
+        "tas": {"standard_name": "air_temperature", "units": "K", "cell_methods": "time: mean"},
+        "pr": {"standard_name": "lwe_precipitation_rate", "units": "mm day-1", "cell_methods": "time: mean"},
+        "orog": {"standard_name": "surface_altitude", "units": "m"},
+    }
+    centres = {name: (each[:-1] + each[1:]) / 2 for name, each in edges.items()}
+    day, latitude, longitude = np.meshgrid(*centres.values(), indexing="ij")
+    height = np.sin(np.radians(latitude))
+    ground = np.maximum(1500 * np.sin(np.radians(2 * longitude[0])) * np.cos(np.radians(latitude[0])), 0)
+    kelvin = 300 - 42 * height**2 - 14 * height * np.cos(2 * np.pi * day / 365.25) - 0.0065 * ground
+    fields = {
+        "tas": kelvin + random.normal(0, 1.5, day.shape),
+        "pr": random.gamma(4, 0.2 + np.exp(-((latitude / 15) ** 2))),
+        "orog": ground,
+    }
+    with h5netcdf.File(FOLDER / "climate.nc", "w") as file:
+        file.attrs.update(Conventions=np.bytes_("CF-1.8"), title=np.bytes_("Synthetic monthly climate"))
+        file.dimensions = {name: len(each) for name, each in centres.items()} | {"bnds": 2}
+        for name, each in edges.items():
+            file.create_variable(name, (name,), data=centres[name])
+            file.create_variable(f"{name}_bnds", (name, "bnds"), data=np.stack([each[:-1], each[1:]], axis=1))
+            described[name]["bounds"] = f"{name}_bnds"
+        for name, values in fields.items():
+            rounded = (np.round(values * 16) / 16).astype(np.float32)
+            file.create_variable(name, tuple(edges)[-values.ndim :], data=rounded, compression="gzip", shuffle=True)
+        for name, attributes in described.items():
+            file[name].attrs.update({key: np.bytes_(text) for key, text in attributes.items()})
+
+
 def embeddings(random: np.random.Generator) -> None:
     """500 vectors in ten clusters, and noisy copies of rows 7, 123 and 400 to search for."""
     corpus = np.repeat(random.normal(size=(10, 32)), 50, axis=0) + random.normal(0, 0.5, (500, 32))
@@ -75,5 +116,5 @@ def blur(_: np.random.Generator) -> None:
 
 
 if __name__ == "__main__":
-    for make in (photos, scan, weather, embeddings, dumps, blur):
+    for make in (photos, scan, weather, climate, embeddings, dumps, blur):
         make(np.random.default_rng(0))

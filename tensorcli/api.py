@@ -32,13 +32,15 @@ Returned = TypeVar("Returned")
 
 
 class _NewArrays(Recipient):
-    """Takes the results of one job as NumPy arrays."""
+    """Takes the results as NumPy arrays, by their job's number."""
 
-    arrays: list[Array]
+    def __init__(self) -> None:
+        self.arrays: dict[int, list[Array]] = {}
 
     def open_sink(self, job: Job) -> Sink:
-        self.arrays = [result_maker(result)() for result in job.plan.results]
-        return ArraySink(job.plan.results, [Strided.of(array) for array in self.arrays])
+        arrays = [result_maker(result)() for result in job.results]
+        self.arrays[job.number] = arrays
+        return ArraySink(job.results, [Strided.of(array) for array in arrays])
 
 
 def _run(command: Command, jobs: Sequence[Job], recipient: Recipient) -> None:
@@ -55,13 +57,21 @@ def _array_function(definition: Callable[Parameters, ArrayCommand[Returned]]) ->
             return returned
         command = definition(*args, **kwargs)
         batch = Batch(command)
-        if len(batch.job_inputs) != 1:
-            raise not_one_input(len(batch.job_inputs))
-        job = batch.job(0)
+        names = [choice.name for choice in batch.choices]
+        if len(names) != 1 and (None in names or len(set(names)) < max(len(names), 1)):
+            raise not_one_input(len(names))
+        jobs = [batch.job(number) for number in range(len(names))]
         results = _NewArrays()
-        _run(command, [job], results)
-        repeated_calls.remember(args, kwargs, command, job.plan)
-        return command.packager()(results.arrays)
+        _run(command, jobs, results)
+        if names == [None]:
+            repeated_calls.remember(args, kwargs, command, jobs[0].plan)
+            return command.packager()(results.arrays[0])
+        # An array that lacks the named axes is copied, and so has one result whatever the command.
+        by_name: Any = {
+            name: arrays[0] if len(arrays) == 1 else command.packager()(arrays)
+            for name, arrays in zip(names, results.arrays.values(), strict=True)
+        }
+        return by_name
 
     _describe(function, definition)
     return function

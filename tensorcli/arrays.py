@@ -3,7 +3,8 @@
 Loading NumPy takes longer than most jobs do, so nothing that a command on .npy files needs may import it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from math import prod
 from typing import TYPE_CHECKING, Any
 
@@ -139,6 +140,27 @@ def box_size(box: Box) -> int:
 def index(box: Box) -> tuple[Any, ...]:
     """The NumPy index for `box`. The final `...` makes NumPy return a view, not a scalar, at rank 0."""
     return (*(slice(span.start, span.stop, span.step) for span in box), ...)
+
+
+def slab_shape(shape: Shape, limit: int) -> Shape:
+    """The shape of slabs, or boxes contiguous in C order, that have at most `limit` cells and split `shape` evenly."""
+    lengths = []
+    for length in reversed(shape):
+        parts = ceil_div(length, limit)
+        lengths.append(ceil_div(length, parts))
+        # Once an axis is split, a slab is contiguous only if it has one position on each earlier axis.
+        limit = limit // length if parts == 1 else 1
+    return tuple(reversed(lengths))
+
+
+def slabs(box: Box, limit: int) -> Iterator[Box]:
+    """Splits `box`, which must not be empty, into slabs of at most `limit` cells, in C order."""
+    steps = slab_shape(box_shape(box), limit)
+    return product(*map(_split_span, box, steps))
+
+
+def _split_span(span: range, step: int) -> list[range]:
+    return [span[start : start + step] for start in range(0, len(span), step)]
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
-from tensorcli.formats.sink import Sink
+from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import IntegerFormError, Source
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import ArraySink, Executor
@@ -25,6 +25,8 @@ class Job(NamedTuple):
     number: int
     label: str
     plan: Plan
+    # Those of the plan, with their coordinates and attributes if the recipient has a use for them.
+    results: tuple[Result, ...]
     # The data first, then the command's other inputs.
     sources: tuple[Source, ...]
     # As in `Decoding`.
@@ -59,7 +61,7 @@ class Gatherer(Recipient):
         self.outcomes: dict[int, dict[str, Strided] | Exception] = {}
 
     def open_sink(self, job: Job) -> Sink:
-        sink = ArraySink(job.plan.results)
+        sink = ArraySink(job.results)
         self.outcomes[job.number] = sink.arrays
         return sink
 

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any
 
@@ -15,6 +15,8 @@ Axes = Axis | Sequence[Axis]
 Number = float | str
 Integers = int | str | Sequence[int]
 Selection = tuple[int | slice | EllipsisType | None, ...]
+# An index or a slice for each of some axes, by name.
+NamedSelection = dict[str, int | slice]
 
 DEFAULT_MEMORY = 256 * 2**20
 MAX_THREADS = 256
@@ -53,6 +55,15 @@ def _as_integer(value: Any) -> int | None:
         return int(value.translate(_DASHES)) if isinstance(value, str) else operator.index(value)
     except (TypeError, ValueError):
         return None
+
+
+def is_name(value: Any) -> bool:
+    """Whether an axis is given by name, and not by number."""
+    return _as_integer(value) is None
+
+
+def names_among(axes: Any) -> list[str]:
+    return [] if axes is None else [item for item in items(axes) if is_name(item) and item not in ("...", ...)]
 
 
 def integer(value: Any, option: str, lowest: int = 1, highest: int = MAX_SETTING) -> int:
@@ -135,6 +146,18 @@ def axis(value: Axis, dims: Dims, label: str) -> int:
     return found[0]
 
 
+def permutation(value: Axes, dims: Dims, label: str) -> tuple[int, ...]:
+    """Every axis once, in the order given. `...` stands for those that are not given."""
+    given = [... if item == "..." else item for item in items(value, dims)]
+    order = axes([item for item in given if item is not ...], dims, label)
+    others = tuple(each for each in range(len(dims)) if each not in order)
+    if others and ... not in given:
+        missing = ", ".join(dims[each] or str(each) for each in others)
+        raise TensorError(f"{label}: --transpose leaves out {missing}; give every axis, or ... for the rest")
+    gap = given.index(...) if others else 0
+    return order[:gap] + others + order[gap:]
+
+
 def dtype(value: Any) -> DType | None:
     if value is None:
         return None
@@ -171,8 +194,50 @@ def memory(value: int | str | None) -> int:
     return size
 
 
-def selection(value: Any) -> Selection:
-    """NumPy basic indexing, from text such as `..., 10:20:2` (parsed, never evaluated) or as `numpy.s_` gives it."""
+def assignments(value: Any, option: str, example: str) -> dict[str, Any]:
+    """The values by name, from a mapping, from text such as `lat=30:60,lon=5`, or from several such texts."""
+    if isinstance(value, Mapping):
+        return {str(name): each for name, each in value.items()}
+    found = {}
+    for text in value if isinstance(value, list | tuple) else [value]:
+        # A comma or a space starts the next one only if a name and an equals sign follow it.
+        for part in re.split(r"[,;](?=[^,=]+=)|(?<=[\d:])\s+(?=\w+\s*=)", str(text).strip().removesuffix(",")):
+            name, equals, given = (each.strip() for each in part.partition("="))
+            if not (name and equals and given):
+                raise TensorError(f"{option} takes NAME=VALUE, as in {option} {example}, not {part!r}")
+            if name in found:
+                raise TensorError(f"{option} has {name} twice")
+            found[name] = given
+    return found
+
+
+def criteria(value: Any) -> dict[str, str]:
+    """What `--sel` asks of each coordinate, as text. In Python a range may be a slice or a pair."""
+    texts = {}
+    for name, given in assignments(value or {}, "--sel", "lat=30:60,time=2001").items():
+        if isinstance(given, slice) and given.step is None:
+            given = given.start, given.stop
+        if isinstance(given, tuple) and len(given) == 2:
+            given = ":".join("" if end is None else str(end) for end in given)
+        texts[name] = str(given).translate(_DASHES)
+    return texts
+
+
+def selection(value: Any) -> Selection | NamedSelection:
+    """NumPy basic indexing, or indices by the axes' names, as in `time=0:12,lat=::2`."""
+    if not isinstance(value, Mapping) and not (isinstance(value, str) and "=" in value):
+        return _indexing(value)
+    named: NamedSelection = {}
+    for name, given in assignments(value, "--slice", "time=0:12,lat=::2").items():
+        item, *more = _indexing(given)
+        if more or not isinstance(item, int | slice):
+            raise TensorError(f"--slice takes one index or slice for {name}, not {given!r}")
+        named[name] = item
+    return named
+
+
+def _indexing(value: Any) -> Selection:
+    """From text such as `..., 10:20:2` (parsed, never evaluated) or as `numpy.s_` gives it."""
     if isinstance(value, str):
         parts = [_parse_index(part.strip(), value) for part in _unbracketed(value).removesuffix(",").split(",")]
     else:

@@ -1,21 +1,21 @@
 """Performs a command whose results are arrays: on each of its inputs in turn, or once on all of them joined."""
 
+import sys
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tensorcli import options
 from tensorcli.cli.recipients import Printer, Writer
 from tensorcli.cli.session import Session
 from tensorcli.commands.base import ArrayCommand
-from tensorcli.commands.batch import Batch
+from tensorcli.commands.batch import Batch, Target
 from tensorcli.errors import TensorError
 from tensorcli.inputs import naming
 from tensorcli.jobs import JOB_FAILURES, Job
 
 if TYPE_CHECKING:
-    from tensorcli.formats.write import Outputs
+    from tensorcli.formats.write import OutputRequest, Outputs
 
 # Every HDF5 result of a batch holds the command, so with all of its inputs the output would grow with their square.
 _MAX_RECORDED_INPUTS = 20
@@ -23,10 +23,8 @@ _MAX_RECORDED_INPUTS = 20
 
 def perform(command: ArrayCommand[Any], session: Session) -> int:
     reporting = session.reporting
-    if reporting.compress is not None and reporting.output is None:
-        raise TensorError("--compress needs a file to write; add -o with a .h5 or .npz name")
-    batch = Batch(command)
-    is_batch = len(batch.job_inputs) > 1
+    batch = Batch(command, _target(session))
+    is_batch = len(batch.choices) > 1
     _check_streams(batch, reporting.benchmarks)
     # Every input is opened first, so that no output can land on one that a later job reads.
     jobs = _plan_jobs(batch, session)
@@ -39,57 +37,114 @@ def perform(command: ArrayCommand[Any], session: Session) -> int:
             session.explain(job, outputs.labels(job.number) if outputs else {})
     elif jobs:
         recipient = Writer(session, is_batch, outputs) if outputs else Printer(session, is_batch)
+        if outputs and session.failures:
+            in_vain = outputs.would_be_in_vain(set(range(len(batch.choices))) - {job.number for job in jobs})
+            jobs = [job for job in jobs if job.number not in in_vain]
         session.run(jobs, recipient)
         recipient.finish()
+    for note in dict.fromkeys([*batch.notes, *(outputs.notes if outputs else ())]):
+        session.note(note)
     session.monitor.lap("write")
-    return session.conclude(len(batch.job_inputs))
+    return session.conclude(len(batch.choices))
+
+
+def _target(session: Session) -> Target:
+    """What the output can take. An option that it has no use for is an error."""
+    reporting = session.reporting
+    if reporting.output is None:
+        for option, value in ("--compress", reporting.compress), ("--chunks", reporting.chunks):
+            if value is not None:
+                raise TensorError(f"{option} needs a file to write; add -o with a .h5 or .nc name")
+        if reporting.labels and reporting.json:
+            raise TensorError("--labels makes a table, which --json does not print; leave one out")
+        return Target(has_labels=reporting.labels or (sys.stdout.isatty() and not reporting.json))
+    from tensorcli.formats.write.destinations import WITH_GROUPS, format_of
+
+    format_name = format_of(reporting.output)
+    if format_name is not None and reporting.chunks is not None and format_name not in WITH_GROUPS:
+        raise TensorError(f"-o {reporting.output}: this format has no chunks; write a .h5 or .nc file")
+    if format_name in ("npy", "npz", "png") and reporting.labels:
+        raise TensorError(f"-o {reporting.output}: this format has no labels; write a .csv, .h5 or .nc file")
+    is_container = format_name in ("npz", *WITH_GROUPS)
+    return Target(
+        has_labels=format_name in WITH_GROUPS or reporting.labels,
+        has_attributes=format_name in WITH_GROUPS,
+        has_names=is_container or "{name}" in reporting.output,
+        has_companions=is_container,
+        keeps_every_name=format_name == "netcdf",
+    )
 
 
 def _check_streams(batch: Batch, is_repeated: bool) -> None:
     operands = [item for _, item in batch.operands if isinstance(item, str)]
-    data = [spec for specs in batch.job_inputs for spec in specs]
+    data = [spec for choice in batch.choices for spec in choice.items]
     naming.check_streams([*data, *operands], is_repeated)
-    if len(batch.job_inputs) > 1:
+    if len(batch.choices) > 1:
         naming.refuse_streams(operands, "every input needs it")
 
 
 def _plan_jobs(batch: Batch, session: Session) -> list[Job]:
     """A job that cannot be planned is reported and left out. An operand that cannot be opened ends the command."""
     batch.open_operands()
-    count = len(batch.job_inputs)
+    count = len(batch.choices)
     jobs = []
-    for number, specs in enumerate(batch.job_inputs):
+    for number, choice in enumerate(batch.choices):
         session.monitor.begin("opening", number, count)
         try:
             jobs.append(batch.job(number))
         except JOB_FAILURES as error:
-            session.fail(error, specs[0] if count > 1 else None)
+            session.fail(error, choice.items[0] if count > 1 else None)
     session.monitor.lap("open")
     return jobs
 
 
 def _plan_outputs(template: str, batch: Batch, jobs: list[Job], session: Session) -> "Outputs":
     from tensorcli.cli.recording import recorded_command
-    from tensorcli.formats.write import COMPRESSIONS, OutputRequest, Outputs
+    from tensorcli.formats.write import Outputs
 
     reporting = session.reporting
-    names = [result.name for result in jobs[0].plan.results]
-    origins = {job.number: [origin for source in job.sources for origin in source.origins] for job in jobs}
-    requests = [
-        OutputRequest(naming.stem(specs[0]), names, origins[number] if number in origins else naming.whole_files(specs))
-        for number, specs in enumerate(batch.job_inputs)
-    ]
-    unrecorded = {specs[0] for specs in batch.job_inputs[_MAX_RECORDED_INPUTS:]}
+    chunking = None
+    if reporting.chunks is not None:
+        from tensorcli.formats.write.storage import Chunking
+
+        chunking = Chunking.of(reporting.chunks)
+        chunking.check([result for job in jobs for result in job.results])
+    unrecorded = {choice.items[0] for choice in batch.choices[_MAX_RECORDED_INPUTS:]}
     outputs = Outputs(
         template,
-        requests,
-        compress=None
-        if reporting.compress is None
-        else options.choice(reporting.compress, COMPRESSIONS, "compression"),
+        _requests(batch, jobs),
+        compress=reporting.compress,
+        chunking=chunking,
+        has_labels=reporting.labels,
         force=reporting.force,
         threads=session.threads,
+        memory=session.memory,
         command=recorded_command(click.get_current_context().obj, unrecorded),
     )
     if outputs.uses_stdout and reporting.json and not reporting.explain:
         raise TensorError(f"--json and -o {template} would both write to standard output; leave one out")
     return outputs
+
+
+def _requests(batch: Batch, jobs: list[Job]) -> "list[OutputRequest]":
+    """A job that could not be planned has one too, which protects its input and holds its place."""
+    from tensorcli.formats.write import OutputRequest
+
+    by_number = {job.number: job for job in jobs}
+    requests = []
+    for number, choice in enumerate(batch.choices):
+        job = by_number.get(number)
+        requests.append(
+            OutputRequest(
+                stem=naming.stem(choice.items[0]),
+                names=[result.name for result in (job or jobs[0]).results],
+                origins=[each for source in job.sources for each in source.origins]
+                if job
+                else naming.whole_files(choice.items),
+                array=job.sources[0].metadata.name if job else choice.name,
+                is_one_of_several=choice.name is not None,
+                is_whole_file=choice.is_whole_file,
+                dims=job.results[0].dims if job else (),
+            )
+        )
+    return requests

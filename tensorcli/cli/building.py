@@ -39,7 +39,7 @@ def click_command(
 
 def _invoke(definition: type[Definition], perform: Callable[[Definition, Session], int], **values: Any) -> int:
     # Click gives None for what was not typed, and the definitions hold the defaults.
-    typed = {name: value for name, value in values.items() if value is not None}
+    typed = {name: value for name, value in values.items() if value is not None and value != ()}
     reporting = Reporting(**{field.name: typed.pop(field.name) for field in fields(Reporting) if field.name in typed})
     command = definition(**typed)
     if slip := command.typing_slip(has_output=reporting.output is not None):
@@ -94,6 +94,8 @@ def _options(definition: type) -> Iterator[ClickOption]:
                 is_common=is_common,
                 is_list=option.is_list,
                 only_once=option.only_once or option.is_list,
+                takes_assignments=option.takes_assignments,
+                multiple=option.repeats,
                 metavar=option.metavar,
                 help=f"{option.help} Default: {field.default}." if has_default else option.help,
                 required=field.default is MISSING,

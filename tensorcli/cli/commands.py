@@ -24,7 +24,9 @@ def _info() -> click.Command:
     from tensorcli.cli.info import perform
     from tensorcli.commands.info import Info
 
-    return click_command(Info, perform, without=("output", "compress", "explain", "bench", "repeat", "force"))
+    return click_command(
+        Info, perform, without=("output", "compress", "chunks", "labels", "explain", "bench", "repeat", "force")
+    )
 
 
 def _compare() -> click.Command:
@@ -32,7 +34,7 @@ def _compare() -> click.Command:
     from tensorcli.cli.compare import perform
     from tensorcli.commands.compare.definition import Compare
 
-    return click_command(Compare, perform, without=("compress",))
+    return click_command(Compare, perform, without=("compress", "chunks", "labels"))
 
 
 def _reduce() -> click.Command:

@@ -12,7 +12,7 @@ from tensorcli.arrays import TYPES
 from tensorcli.commands.declarations import Completion
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
-from tensorcli.formats.write import COMPRESSIONS
+from tensorcli.formats.write.storage import COMPRESSIONS
 
 
 def _starting(incomplete: str, choices: Iterable[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Performs `info`."""
 
 from tensorcli.cli.session import Session
+from tensorcli.commands.glance import glance_at
 from tensorcli.commands.info import Info
 from tensorcli.inputs import naming
 from tensorcli.jobs import JOB_FAILURES, Gatherer
@@ -14,7 +15,7 @@ def perform(command: Info, session: Session) -> int:
     for number, spec in enumerate(files):
         session.monitor.begin("opening", number, len(files))
         try:
-            listed += [Listed(spec, entry) for entry in command.entries(spec)]
+            listed += [Listed(spec, entry, glance_at(entry)) for entry in command.entries(spec)]
         except JOB_FAILURES as error:
             session.fail(error)
     session.monitor.lap("open")

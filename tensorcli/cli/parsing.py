@@ -9,20 +9,30 @@ import click
 
 _NUMBERS = r"-?\d[-\d:,]*[\])]?"
 _NAME = r"[A-Za-z_]\w*,?"
+# A file may have an equals sign in its name too, but then has a folder or an ending.
+_ASSIGNMENT = r"[A-Za-z_]\w*=(?!.*\.[A-Za-z])[^/]+"
 # Documents and chat programs turn typed hyphens into the others.
 _DASHES = "-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
 
 
 class ClickOption(click.Option):
-    """`is_list` and `only_once` are as in a definition's `Option`. Help lists the options that are common apart."""
+    """Help lists the options that are common apart. The other keywords are as in a definition's `Option`."""
 
     def __init__(
-        self, spellings: Sequence[str], *, is_common: bool, is_list: bool = False, only_once: bool = False, **rest: Any
+        self,
+        spellings: Sequence[str],
+        *,
+        is_common: bool,
+        is_list: bool = False,
+        only_once: bool = False,
+        takes_assignments: bool = False,
+        **rest: Any,
     ) -> None:
         super().__init__(spellings, **rest)
         self.is_common = is_common
         self.is_list = is_list
         self.only_once = only_once
+        self.takes_assignments = takes_assignments
 
 
 class ClickCommand(click.Command):
@@ -78,6 +88,8 @@ class ClickCommand(click.Command):
                 # Until every argument has come, a name could be the op.
                 takes_names = arguments_missing <= 0 and value.replace(",", "").isidentifier()
                 value = _extended(ctx, flag, value, rest, takes_names)
+            while option.takes_assignments and "=" in value and rest and re.fullmatch(_ASSIGNMENT, rest[-1]):
+                value = _continued(f"{value},{rest.pop()}", rest)
             joined += [flag, value]
         return joined + rest[::-1]
 

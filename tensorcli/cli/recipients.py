@@ -3,6 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
+from tensorcli.cli.reporting import Reporting
 from tensorcli.cli.session import Session
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.jobs import Job, Recipient
@@ -36,13 +37,13 @@ class _InSession(Recipient):
 class Printer(_InSession):
     def __init__(self, session: Session, is_batch: bool) -> None:
         super().__init__(session, is_batch)
-        self._presenter = _presenter(session.reporting.json, is_batch)
+        self._presenter = _presenter(session.reporting, is_batch)
 
     def open_sink(self, job: Job) -> Sink:
-        return self._presenter.sink(job.label, job.plan.results)
+        return self._presenter.sink(job.label, job.results)
 
     def can_take_back(self, job: Job) -> bool:
-        return self._presenter.holds_back(job.plan.results)
+        return self._presenter.holds_back(job.results)
 
     def deliver(self, job: Job, sink: Sink) -> None:
         self._presenter.bench = self._bench(job)
@@ -64,7 +65,7 @@ class Writer(_InSession):
         self._written: list[tuple[Result, str]] = []
 
     def open_sink(self, job: Job) -> Sink:
-        return self._outputs.open_sink(job.number, job.plan.results)
+        return self._outputs.open_sink(job.number, job.results)
 
     def can_take_back(self, job: Job) -> bool:
         return not self._outputs.has_stream
@@ -72,7 +73,7 @@ class Writer(_InSession):
     def deliver(self, job: Job, sink: Sink) -> None:
         figures = self._bench(job)
         sink.commit()
-        for result, place in zip(job.plan.results, self._outputs.labels(job.number).values(), strict=True):
+        for result, place in zip(job.results, self._outputs.labels(job.number).values(), strict=True):
             self._written.append((result, place))
             if self._session.reporting.json:
                 from tensorcli.report.json_lines import print_written
@@ -83,6 +84,10 @@ class Writer(_InSession):
 
     def finish(self) -> None:
         self._outputs.finish()
+        unwritten = self._outputs.unwritten()
+        if self._is_batch and len(unwritten) > self._session.failures:
+            self._session.note(f"a file that lacks a failed result is not written: {self._session.reporting.output}")
+        self._written = [(result, place) for result, place in self._written if place not in unwritten]
         if self._outputs.uses_stdout or self._session.reporting.json:
             return
         if self._is_batch and len(self._written) > 1:
@@ -92,8 +97,8 @@ class Writer(_InSession):
             self._session.summarize(f"Wrote {place}: {array_text(result.dtype, result.shape, result.dims)}")
 
 
-def _presenter(as_json: bool, is_batch: bool) -> Presenter:
-    if as_json:
+def _presenter(reporting: Reporting, is_batch: bool) -> Presenter:
+    if reporting.json:
         from tensorcli.report.json_lines import JsonLines
 
         return JsonLines()
@@ -101,6 +106,10 @@ def _presenter(as_json: bool, is_batch: bool) -> Presenter:
         from tensorcli.report.preview import Previews
 
         return Previews(is_batch)
+    if reporting.labels:
+        from tensorcli.report.labelled import LabelledRows
+
+        return LabelledRows(is_batch)
     from tensorcli.report.plain import PlainText
 
     return PlainText(is_batch)

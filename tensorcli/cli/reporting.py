@@ -14,16 +14,27 @@ class Reporting:
         str | None,
         Option(
             "OUT",
-            "Write to .npy, .npz, .h5[:NAME], .csv, .png, or - for a .npy stream; {stem} and {op} are filled in. "
-            "A table goes to .csv only. Default: print.",
+            "Write to .npy, .npz, .h5[:NAME], .nc, .csv, .png, or - for a .npy stream; {stem}, {name} and {op} are "
+            "filled in. A table goes to .csv only. Default: print.",
             ("-o", "--output"),
             completion=Completion.FILES,
             only_once=True,
         ),
     ] = None
     compress: Annotated[
-        str | None, Option("CODEC", "gzip, zstd or bitshuffle for .h5; gzip for .npz.", completion=Completion.CODECS)
+        str | None,
+        Option("CODEC", "gzip, zstd or bitshuffle, or with a level, as in gzip:6.", completion=Completion.CODECS),
     ] = None
+    chunks: Annotated[
+        str | None,
+        Option(
+            "LENGTHS",
+            "The chunks in .h5 or .nc, as in time=-1,lat=16 or 1,512,512.",
+            is_list=True,
+            takes_assignments=True,
+        ),
+    ] = None
+    labels: Annotated[bool, Flag("In .csv or a pipe, give each cell a row that starts with its coordinates.")] = False
     explain: Annotated[bool, Flag("Show the plan and read no data.")] = False
     time: Annotated[bool, Flag("Show on stderr where the time went.")] = False
     bench: Annotated[bool, Flag("Time repeated runs against this machine's limits.")] = False

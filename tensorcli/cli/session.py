@@ -46,9 +46,13 @@ class Session(ExitStack):
         ignored = dict(self.command.ignored_options())
         if self.reporting.explain and (self.reporting.time or self.reporting.benchmarks):
             ignored["--time" if self.reporting.time else "--bench"] = "--explain runs nothing"
+        for option, reason in ignored.items():
+            self.note(f"ignoring {option}: {reason}")
+
+    def note(self, text: str) -> None:
         if not self.reporting.quiet:
-            for option, reason in ignored.items():
-                complain(f"ignoring {option}: {reason}")
+            self.progress.hide()
+            complain(text)
 
     @cached_property
     def executor(self) -> Executor:

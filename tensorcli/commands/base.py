@@ -1,18 +1,23 @@
 """The options that commands share, and what the command line and the API ask of every command."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from operator import itemgetter
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 from tensorcli import options
 from tensorcli.arrays import Array, DType
 from tensorcli.commands.declarations import Completion, Data, Flag, Operand, Option, declared
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Decoding, Source
 from tensorcli.inputs.joining import Join
 from tensorcli.inputs.naming import Input
 from tensorcli.run.plan import Plan
+
+if TYPE_CHECKING:
+    from tensorcli.inputs.subset import Subset
 
 # What a command's Python function returns.
 Returned = TypeVar("Returned")
@@ -32,7 +37,12 @@ class Command:
 
     dataset: Annotated[
         str | None,
-        Option("NAME", "The array to read where an input names none.", completion=Completion.DATASETS, only_once=True),
+        Option(
+            "NAMES",
+            "The arrays to read where an input names none: a name, a list or a pattern.",
+            completion=Completion.DATASETS,
+            only_once=True,
+        ),
     ] = None
     raw: Annotated[bool, Flag("Take stored values, without NetCDF decoding.")] = False
     threads: Annotated[int | str | None, Option("N", "Default: TENSORCLI_THREADS, or every usable CPU.")] = None
@@ -69,19 +79,40 @@ class Command:
 class DataCommand(Command):
     """A command whose data can be joined from several inputs, and sliced."""
 
-    slice: Annotated[Any, Option("SPEC", "Read only this part, as in '0, 10:20, ::2'.", only_once=True)] = None
+    sel: Annotated[
+        Any,
+        Option(
+            "NAME=A:B",
+            "Read only these coordinates, as in lat=30:60,time=2001.",
+            repeats=True,
+            takes_assignments=True,
+        ),
+    ] = None
+    slice: Annotated[
+        Any,
+        Option(
+            "SPEC",
+            "Read only these positions, as in '0, 10:20, ::2' or time=0:12.",
+            only_once=True,
+            takes_assignments=True,
+        ),
+    ] = None
     concat: Annotated[
         options.Axis | None,
         Option("AXIS", "Join the inputs along this axis.", completion=Completion.AXES, only_once=True),
     ] = None
     stack: Annotated[bool, Flag("Join the inputs along a new first axis.")] = False
-    as_given: Annotated[bool, Flag("Join in the order given, even if that puts _10 before _2.")] = False
+    as_given: Annotated[bool, Flag("Join in the order given, without looking at names or coordinates.")] = False
 
     def join(self) -> Join | None:
         return Join.of(concat=self.concat, stack=self.stack, as_given=self.as_given)
 
-    def selection(self) -> options.Selection | None:
-        return None if self.slice is None else options.selection(self.slice)
+    def subset(self) -> "Subset | None":
+        if self.slice is None and not self.sel:
+            return None
+        from tensorcli.inputs.subset import Subset
+
+        return Subset.of(self.sel, self.slice)
 
 
 @dataclass(kw_only=True, init=False, eq=False, repr=False)
@@ -99,6 +130,54 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
         `sources` are the data, joined and sliced, and then `given_operands`. `dtype` and `memory` are those options,
         parsed.
         """
+
+    @abstractmethod
+    def describe(self, sources: Sequence[Source], plan: Any) -> Sequence[Metadata]:
+        """The coordinates and attributes of each result of `plan`, which this command made of these sources."""
+
+    def arranged(self, data: Source) -> Source:
+        """The data as the plan is to see it, once it is joined and sliced."""
+        return data
+
+    def reads_data_as_given(self) -> bool:
+        """Whether the plan's first source is the very array that was given."""
+        return self.subset() is None and self.join() is None
+
+    def is_copy(self) -> bool:
+        """Whether the result holds the data's own values."""
+        return False
+
+    def axis_names(self) -> Iterator[tuple[str, bool]]:
+        """Each name of an axis in the options, and whether it may be that of a coordinate instead."""
+        for field in self._axes_fields():
+            yield from ((name, False) for name in options.names_among(getattr(self, field)))
+        yield from ((name, True) for name in options.names_among(self.concat))
+        if subset := self.subset():
+            yield from ((name, name in subset.criteria) for name in subset.names())
+
+    def for_array(self, dims: Collection[str | None]) -> "ArrayCommand[Any]":
+        """For one of several arrays: without the named axes that it lacks, and a plain copy if it lacks them all."""
+        command = self
+        for field in self._axes_fields():
+            given = options.items(getattr(self, field), dims)
+            is_kept = [item in dims or not options.names_among([item]) for item in given]
+            if not all(is_kept):
+                if not any(is_kept) and not self.is_copy():
+                    from tensorcli.commands.convert import Convert
+
+                    return Convert(self.given_data())
+                command = command._narrowed(field, given, is_kept)
+        return command
+
+    def _narrowed(self, field: str, given: Sequence[Any], is_kept: Sequence[bool]) -> Self:
+        """A copy with only some of the axes that `field` gives."""
+        changes: dict[str, Any] = {field: list(compress(given, is_kept))}
+        return replace(self, **changes)
+
+    def _axes_fields(self) -> list[str]:
+        """Those of the command's own fields that hold axes, and were given."""
+        fields = (field.name for field, option in declared(self, Option) if option.completion is Completion.AXES)
+        return [name for name in fields if name != "concat" and getattr(self, name) is not None]
 
     def may_round_integers(self) -> bool:
         """Whether computing in float64 could change a result that the same data as integers gives exactly."""

@@ -1,100 +1,206 @@
-"""From a command whose results are arrays to its jobs: one for each input, or one for all of them joined."""
+"""From a command whose results are arrays to its jobs: one for each array, or one for all of them joined."""
 
 from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli import options
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Operand
+from tensorcli.errors import TensorError, did_you_mean
 from tensorcli.formats import read
-from tensorcli.formats.source import Source
+from tensorcli.formats.read.catalog import listed
+from tensorcli.formats.source import Decoding, Source
 from tensorcli.inputs import naming
-from tensorcli.inputs.joining import Join, open_data
-from tensorcli.inputs.naming import Input
+from tensorcli.inputs.joining import Join, joined, open_parts
+from tensorcli.inputs.naming import Choice, Input
 from tensorcli.inputs.opening import open_input
 from tensorcli.jobs import Job
 from tensorcli.run.plan import Plan
 
+if TYPE_CHECKING:
+    from tensorcli.inputs.choosing import Chosen
+
 # All that a planner sees of a source, but for the names in its messages.
-_metadata = attrgetter("shape", "dtype", "dims", "order", "cuts", "seams", "marks_missing", "forward_only", "in_memory")
+_layout = attrgetter("shape", "dtype", "dims", "order", "cuts", "seams", "marks_missing", "forward_only", "in_memory")
+
+
+class Target(NamedTuple):
+    """What the place where the results go can take."""
+
+    # It shows or stores coordinates.
+    has_labels: bool = False
+    # It stores attributes, and so can hold packed values.
+    has_attributes: bool = False
+    # It takes several arrays by name, so a file with no name given stands for all its data.
+    has_names: bool = False
+    # It can hold the rest of such a file too.
+    has_companions: bool = False
+    # Even a file's only array keeps its name there, so the rest of that file can go with it.
+    keeps_every_name: bool = False
 
 
 class Batch:
-    """Making one expands patterns and parses the shared options. It opens nothing."""
+    """Making one expands patterns and parses the shared options. It lists files' members if it must, but reads none."""
 
-    def __init__(self, command: ArrayCommand[Any]) -> None:
+    def __init__(self, command: ArrayCommand[Any], target: Target | None = None) -> None:
         self._command = command
+        self._target = target or Target()
         self._join = command.join()
-        self._selection = command.selection()
+        self._subset = command.subset()
         self._dtype = options.dtype(command.dtype)
         self._memory = options.memory(command.memory)
         wants_integers = self._dtype is not None and self._dtype.kind != "f"
         self._prefers_exact_integers = wants_integers and command.may_round_integers()
+        # What will be missing from the output, for the user to be told.
+        self.notes: list[str] = []
         items = naming.data_items(command.given_data(), is_joined=self._join is not None)
-        # The data of each job.
-        self.job_inputs: list[list[Input]] = [items] if self._join else [[item] for item in items]
+        groups = [items] if self._join else [[item] for item in items]
+        self.choices = [choice for group in groups for choice in self._choices(group)]
         self.operands = [(operand, _resolved(operand, item)) for operand, item in command.given_operands()]
         self._operand_sources: list[Source] | None = None
-        self._latest: Job | None = None
+        self._latest: tuple[ArrayCommand[Any], Job] | None = None
 
-    def open_operands(self) -> list[Source]:
-        """Opens them once for all jobs."""
-        if self._operand_sources is None:
-            self._operand_sources = self._opened_operands(self._prefers_exact_integers)
-        return self._operand_sources
+    def open_operands(self) -> None:
+        """Opens them once for all jobs, unless `--dataset` has each job take the array of its own name from them."""
+        if not self._pairs_by_name():
+            self._operands(None, self._prefers_exact_integers)
 
     def job(self, number: int) -> Job:
         """Opens the data of the job at this position and plans it, from metadata alone."""
         return self._job(number, self._prefers_exact_integers)
 
+    def _choices(self, items: list[Input]) -> list[Choice]:
+        dataset = self._command.dataset
+        target = self._target
+        may_be_named = any(naming.may_name_several(item, dataset) for item in items)
+        if not items or not (may_be_named or target.has_names):
+            return [Choice(items)]
+        from tensorcli.inputs.choosing import choose_named, choose_whole
+
+        try:
+            chosen = (
+                choose_named(items, dataset, self._join is not None, target.has_attributes) if may_be_named else None
+            )
+            if chosen is None and target.has_names:
+                chosen = choose_whole(items, dataset, target.has_companions, target.keeps_every_name)
+            if chosen is None:
+                return [Choice(items)]
+            self._check_chosen(chosen, read.split_spec(str(items[0]))[0])
+        except TensorError as error:
+            return [Choice(items, error=error)]
+        return chosen.choices
+
+    def _check_chosen(self, chosen: "Chosen", path: str) -> None:
+        """Each array passes over the names that it lacks, so a name that all of them lack would go unnoticed."""
+        if any(choice.name for choice in chosen.choices):
+            axes = list(dict.fromkeys(dim for member in chosen.members for dim in member.dims if dim))
+            variables = {member.name.rpartition("/")[2] for member in chosen.members if member.is_coordinate}
+            for name, may_be_coordinate in self._command.axis_names():
+                if name not in axes and not (may_be_coordinate and name in variables):
+                    known = f"Its axes are {', '.join(axes)}" if axes else "It has no axis names; give axes by number"
+                    raise TensorError(f"{path} has no axis {name!r}.{did_you_mean(name, axes)} {known}")
+        if not chosen.left_out:
+            return
+        names = listed([member.name for member in chosen.left_out])
+        if self._command.is_copy() and self._target.has_companions and len(chosen.choices) > 1:
+            raise TensorError(f"{path} holds what cannot be copied: {names}. To copy the rest, give --dataset '*'")
+        self.notes.append(f"{path}: leaving out what the output cannot hold: {names}")
+
     def _job(self, number: int, exact_integers: bool) -> Job:
-        command = self._command
-        items = self.job_inputs[number]
-        whole_data = open_data(items, self._join, command.dataset, command.decoding(exact_integers))
-        is_usual = exact_integers == self._prefers_exact_integers
-        operands = self.open_operands() if is_usual else self._opened_operands(exact_integers)
-        sources = self._sliced(whole_data, operands)
+        choice = self.choices[number]
+        if choice.error is not None:
+            raise choice.error
+        is_described = self._target.has_labels or choice.is_whole_file
+        is_labelled = is_described or bool(self._subset and self._subset.criteria)
+        decoding = self._command.decoding(exact_integers)._replace(labelled=is_labelled, companions=choice.companions)
+        command, whole_data = self._open(choice, decoding)
+        operands = self._operands(choice.name, exact_integers) if command.given_operands() else []
+        data, *operands = self._cut(whole_data, operands, choice)
+        sources = [command.arranged(data), *operands]
         if any(source.has_missing_marker for source in sources) and not command.skips_missing_markers():
             sources = [read.refusing_markers(source) for source in sources]
-        plan = self._plan(sources)
+        plan = self._plan(command, sources)
         if self._join:
-            self._join.check_order(items, partial(self._order_matters, self._join, whole_data, plan))
-        is_one_file = len(items) == 1 and isinstance(items[0], str)
-        self._latest = Job(
-            number=number,
-            label=items[0] if is_one_file else whole_data.label,
-            plan=plan,
-            sources=tuple(sources),
-            exact_integers=exact_integers,
-            reopen=partial(self._job, number),
+            self._join.check_order(choice.items, whole_data, partial(self._order_matters, self._join, whole_data, plan))
+
+        results = plan.results
+        if is_described:
+            described = zip(results, command.describe(sources, plan), strict=True)
+            results = tuple(result._replace(metadata=metadata) for result, metadata in described)
+        is_one_file = len(choice.items) == 1 and isinstance(choice.items[0], str)
+        label = choice.items[0] if is_one_file else whole_data.label
+        job = Job(number, label, plan, results, tuple(sources), exact_integers, reopen=partial(self._job, number))
+        self._note_lost_companions(choice, job)
+        self._latest = command, job
+        return job
+
+    def _open(self, choice: Choice, decoding: Decoding) -> tuple[ArrayCommand[Any], Source]:
+        """The command as it applies to this array, and the array, joined."""
+        command = self._command
+        # Whether a copy can keep the packing shows only once its parts are open, so decoding waits until then.
+        may_keep_packing = self._target.has_attributes and not decoding.raw
+        parts = open_parts(
+            choice.items, self._join, command.dataset, decoding._replace(raw=decoding.raw or may_keep_packing)
         )
-        return self._latest
+        if choice.name is not None:
+            command = command.for_array(self._dims_after_join(parts[0]))
+        if may_keep_packing and any(part.metadata.attributes or part.metadata.has_default_fill for part in parts):
+            from tensorcli.formats.read.unpacking import stored_alike, unpacked
 
-    def _opened_operands(self, exact_integers: bool) -> list[Source]:
-        decoding = self._command.decoding(exact_integers)
-        dataset = self._command.dataset
-        return [open_input(item, f"the {operand.noun}", dataset, decoding) for operand, item in self.operands]
+            if not (command.is_copy() and command.dtype is None and stored_alike(parts)):
+                parts = [unpacked(part, decoding) for part in parts]
+        return command, joined(parts, self._join, is_lenient=choice.name is not None)
 
-    def _sliced(self, data: Source, operands: list[Source]) -> list[Source]:
-        if self._selection is None:
+    def _dims_after_join(self, part: Source) -> list[str | None]:
+        scalars = [coordinate.leaf for coordinate in part.metadata.coordinates if not coordinate.axes]
+        return [*part.dims, *(name for name in scalars if self._join and name == self._join.concat)]
+
+    def _pairs_by_name(self) -> bool:
+        return self._command.dataset is not None and any(choice.name for choice in self.choices)
+
+    def _operands(self, name: str | None, exact_integers: bool) -> list[Source]:
+        is_shared = exact_integers == self._prefers_exact_integers and not self._pairs_by_name()
+        if is_shared and self._operand_sources is not None:
+            return self._operand_sources
+        decoding = self._command.decoding(exact_integers)._replace(labelled=self._target.has_labels)
+        dataset = name if self._pairs_by_name() else self._command.dataset
+        sources = [open_input(item, f"the {operand.noun}", dataset, decoding) for operand, item in self.operands]
+        if is_shared:
+            self._operand_sources = sources
+        return sources
+
+    def _cut(self, data: Source, operands: list[Source], choice: Choice) -> list[Source]:
+        if self._subset is None:
             return [data, *operands]
-        from tensorcli.inputs.slicing import slice_together
-
         broadcasting = [operand.broadcasts for operand, _ in self.operands]
-        return slice_together(data, list(zip(operands, broadcasting, strict=True)), self._selection)
+        subset = self._subset._replace(is_lenient=choice.name is not None)
+        return subset.applied(data, list(zip(operands, broadcasting, strict=False)))
 
-    def _order_matters(self, join: Join, joined: Source, plan: Plan) -> bool:
+    def _order_matters(self, join: Join, data: Source, plan: Plan) -> bool:
         from tensorcli.inputs.slicing import whole_axis_after
 
-        axis = whole_axis_after(joined, join.axis_in(joined), self._selection or ())
+        if self._subset and self._subset.criteria:
+            return True
+        selection = self._subset._replace(is_lenient=True).positional(data) if self._subset else ()
+        axis = whole_axis_after(data, join.axis_in(data), selection)
         return axis is None or plan.depends_on_order(axis)
 
-    def _plan(self, sources: list[Source]) -> Plan:
-        """Shards mostly share their metadata, and planning takes longer than computing a small one."""
-        if self._latest and list(map(_metadata, sources)) == list(map(_metadata, self._latest.sources)):
-            return self._latest.plan
-        return self._command.plan(sources, self._dtype, self._memory)
+    def _plan(self, command: ArrayCommand[Any], sources: list[Source]) -> Plan:
+        """Shards mostly share their layout, and planning takes longer than computing a small one."""
+        if self._latest is not None:
+            latest_command, latest = self._latest
+            if command is latest_command and list(map(_layout, sources)) == list(map(_layout, latest.sources)):
+                return latest.plan
+        return command.plan(sources, None if command.dtype is None else self._dtype, self._memory)
+
+    def _note_lost_companions(self, choice: Choice, job: Job) -> None:
+        if not choice.companions:
+            return
+        kept = {coordinate.name for coordinate in job.results[0].metadata.coordinates}
+        groups = job.results[0].metadata.group_attributes()
+        if lost := [name for name in choice.companions if name not in kept and name not in groups]:
+            self.notes.append(f"{job.label}: leaving out what cannot follow its axes: {listed(lost)}")
 
 
 def _resolved(operand: Operand, item: Input) -> Input:

@@ -10,6 +10,7 @@ from tensorcli.arrays import Array, DType
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Argument, Data, Flag, Operand, Option, axes_option
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.ops.contrast import plan_contrast
@@ -49,6 +50,12 @@ class Contrast(ArrayCommand[Array]):
         if not broadcasts and prod(factor.shape) != 1:
             raise TensorError(f"{factor.label}: the factor's shape {factor.shape} does not broadcast to {data.shape}")
         return plan_contrast(data, factor, axes, dtype=dtype, memory=memory)
+
+    def describe(self, sources: Sequence[Source], plan: Plan) -> Sequence[Metadata]:
+        from tensorcli.ops import describing
+
+        data = sources[0]
+        return [describing.computed(data.metadata, "contrast", plan.results[0], has_missing=data.marks_missing)]
 
     def _mean_axes(self, data: Source) -> tuple[int, ...]:
         shape = data.shape

@@ -10,9 +10,10 @@ from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Argument, Data, Flag, Operand, Option
 from tensorcli.commands.windows import DILATION, PAD
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
-from tensorcli.ops.conv import plan_conv
+from tensorcli.ops.conv import ConvPlan, plan_conv
 from tensorcli.ops.geometry import Pad, place_windows
 from tensorcli.run.plan import Plan
 
@@ -63,6 +64,14 @@ class Conv(ArrayCommand[Array]):
             dtype=dtype,
             memory=memory,
         )
+
+    def describe(self, sources: Sequence[Source], plan: ConvPlan) -> Sequence[Metadata]:
+        from tensorcli.ops import describing
+
+        data = sources[0]
+        assert plan.channel_axis is not None
+        metadata = describing.windowed(describing.without_axis(data.metadata, plan.channel_axis), plan.windows)
+        return [describing.computed(metadata, "conv", plan.results[0], has_missing=data.marks_missing)]
 
     def _check_shapes(self, data: Source, weights: Source, bias: Source | None, channel_groups: int) -> None:
         layout = "(N, *S, C)" if self.channels_last else "(N, C, *S)"

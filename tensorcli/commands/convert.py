@@ -1,14 +1,17 @@
 """`convert`."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
+from tensorcli import options
 from tensorcli.arrays import Array, DType
 from tensorcli.commands.base import ArrayCommand
-from tensorcli.commands.declarations import Argument, Data
+from tensorcli.commands.declarations import Argument, Data, Flag, axes_option
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import split_spec
+from tensorcli.formats.read.views import transposed
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input, matches
 from tensorcli.ops.elementwise import plan_convert
@@ -19,7 +22,8 @@ from tensorcli.run.plan import Plan
 class Convert(ArrayCommand[Array]):
     """Copy, slice, join or print arrays, in any format.
 
-    An input is FILE, FILE:NAME, or - for a .npy stream.
+    An input is FILE, FILE:NAME, or - for a .npy stream. Into a .nc, .h5 or .npz file, a FILE of several arrays is
+    copied whole.
     """
 
     name = "convert"
@@ -27,13 +31,46 @@ class Convert(ArrayCommand[Array]):
         "scan.h5 --slice '::10, 16:48' --dtype float32 -o part.npy",
         "'shard_*.npy' --concat 0 -o all.h5:images --compress zstd",
         "scan.h5 --slice '0, :4, :4'",
+        "era5.nc --chunks time=-1,lat=8,lon=8 -o series.nc",
     )
 
     data: Annotated[Input, Data(), Argument("INPUT...")]
+    _: KW_ONLY
+    transpose: Annotated[
+        options.Axes | None, axes_option("The result's axes, in order; ... stands for those that are left out.")
+    ] = None
+    saturate: Annotated[bool, Flag("Clamp values to the range of --dtype.")] = False
+
+    def arranged(self, data: Source) -> Source:
+        if self.transpose is None or not options.items(self.transpose):
+            return data
+        return transposed(data, options.permutation(self.transpose, data.dims, data.label))
 
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
         [data] = sources
-        return plan_convert(data, dtype=dtype or data.dtype, memory=memory)
+        # Without C order a transposed .npy file would hold the same bytes, under a header that says Fortran order.
+        in_c_order = self.transpose is not None
+        return plan_convert(
+            data, dtype=dtype or data.dtype, saturates=self.saturate, in_c_order=in_c_order, memory=memory
+        )
+
+    def describe(self, sources: Sequence[Source], plan: Plan) -> Sequence[Metadata]:
+        from tensorcli.ops import describing
+
+        [data] = sources
+        [result] = plan.results
+        changes_type = result.dtype != data.dtype
+        return [describing.copied(data.metadata, result, has_missing=data.marks_missing, changes_type=changes_type)]
+
+    def reads_data_as_given(self) -> bool:
+        return super().reads_data_as_given() and self.transpose is None
+
+    def is_copy(self) -> bool:
+        return True
+
+    def ignored_options(self) -> Iterator[tuple[str, str]]:
+        if self.saturate and self.dtype is None:
+            yield "--saturate", "without --dtype every value fits"
 
     def typing_slip(self, has_output: bool) -> str | None:
         # As a batch, `convert IN OUT` would print all of IN before it found OUT missing.

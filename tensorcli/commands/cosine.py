@@ -9,9 +9,10 @@ from tensorcli.arrays import Array, DType, promoted
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Argument, Data, Operand, Option, axes_option
 from tensorcli.engine.reduction import Reduction
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
-from tensorcli.ops.reduce import broadcast_axes, plan_reduction
+from tensorcli.ops.reduce import ReducePlan, broadcast_axes, plan_reduction
 from tensorcli.ops.reductions import float_type
 from tensorcli.run.plan import Plan
 
@@ -49,3 +50,14 @@ class Cosine(ArrayCommand[Array]):
             eps=options.number(self.eps, "--eps", lowest=0),
         )
         return plan_reduction(sources, [axis], reduction, keepdims=False, memory=memory)
+
+    def describe(self, sources: Sequence[Source], plan: ReducePlan) -> Sequence[Metadata]:
+        from tensorcli.ops import describing
+
+        [result] = plan.results
+        # The coordinates are those of the first input that was not stretched.
+        metadata = next((each.metadata for each in sources if each.shape == plan.shape), Metadata(result.dims))
+        metadata = describing.reduced(metadata, plan.axes, keepdims=False)
+        return [
+            describing.computed(metadata, "cosine", result, has_missing=any(each.marks_missing for each in sources))
+        ]

@@ -41,6 +41,10 @@ class Option(NamedTuple):
     is_list: bool = False
     # A second one would look as if it added to the first, so it is an error. That holds for every list too.
     only_once: bool = False
+    # It may be given several times, and its value is then a tuple.
+    repeats: bool = False
+    # Its value may be several NAME=VALUE, which may be words of their own.
+    takes_assignments: bool = False
 
 
 class Flag(NamedTuple):

@@ -11,6 +11,7 @@ from tensorcli.commands.declarations import Argument, Data, Flag, Operand, Optio
 from tensorcli.commands.windows import window_axes
 from tensorcli.engine.windows import BORDERS
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.ops.conv import plan_filter
@@ -50,3 +51,9 @@ class Filter(ArrayCommand[Array]):
         windows = place_windows(data.label, data.shape, axes, kernel.shape, stride=1, dilation=1, pad=pad)
         border = options.choice(self.border, BORDERS, "--border", {"zeros": "zero"})
         return plan_filter(data, windows, axes, kernel.shape, border=border, flip=self.flip, dtype=dtype, memory=memory)
+
+    def describe(self, sources: Sequence[Source], plan: Plan) -> Sequence[Metadata]:
+        from tensorcli.ops import describing
+
+        data = sources[0]
+        return [describing.computed(data.metadata, "filter", plan.results[0], has_missing=data.marks_missing)]

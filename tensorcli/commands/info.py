@@ -13,6 +13,7 @@ from tensorcli.commands.declarations import Argument, Data, Flag
 from tensorcli.engine.reduction import Reduction
 from tensorcli.formats import read
 from tensorcli.inputs.naming import Input
+from tensorcli.inputs.opening import list_named
 from tensorcli.jobs import Job
 from tensorcli.ops.reduce import plan_reduction
 from tensorcli.ops.reductions import RESULT_TYPES
@@ -22,8 +23,8 @@ from tensorcli.ops.reductions import RESULT_TYPES
 class Info(Command):
     """List the arrays in files.
 
-    Shapes, types, dimension names, chunks, codecs and sizes come from metadata alone. An array that cannot be used is
-    listed with the reason. FILE:NAME lists one array or group.
+    It shows shapes, types, dimension names, units, chunks, codecs and sizes, and reads only coordinates and scalars. An
+    array that cannot be used is listed with the reason. FILE:NAME lists one array or group, or those of a pattern.
     """
 
     name = "info"
@@ -35,7 +36,7 @@ class Info(Command):
     ] = False
 
     def entries(self, spec: str) -> list[read.Entry]:
-        return read.list_arrays(spec, dataset=self.dataset, decoding=self.decoding())
+        return list_named(spec, self.dataset, self.decoding())
 
     def stats_job(self, number: int, spec: str, entry: read.Entry, exact_integers: bool = False) -> Job:
         """Min, max, mean and std with NaNs left out; `nan_count` and `inf_count` too, if there can be any."""
@@ -57,10 +58,12 @@ class Info(Command):
             has_missing_marker=source.has_missing_marker,
         )
         every_axis = range(len(source.shape))
+        plan = plan_reduction([source], every_axis, reduction, keepdims=False, memory=options.memory(self.memory))
         return Job(
             number=number,
             label=source.label,
-            plan=plan_reduction([source], every_axis, reduction, keepdims=False, memory=options.memory(self.memory)),
+            plan=plan,
+            results=plan.results,
             sources=(source,),
             exact_integers=exact_integers,
             reopen=partial(self.stats_job, number, spec, entry),

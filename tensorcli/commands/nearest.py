@@ -9,6 +9,7 @@ from tensorcli.arrays import Array, DType
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Argument, Data, Operand, Option
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.ops.nearest import plan_nearest
@@ -47,6 +48,13 @@ class Nearest(ArrayCommand[Neighbours]):
             )
         top_k = min(options.integer(self.top_k, "--top-k", highest=2**63), corpus.shape[0])
         return plan_nearest(corpus, queries, top_k, dtype=dtype, memory=memory)
+
+    def describe(self, sources: Sequence[Source], plan: Plan) -> Sequence[Metadata]:
+        from tensorcli.ops import describing
+
+        queries = sources[1]
+        metadata = describing.without_axis(queries.metadata, len(queries.shape) - 1)._replace(attributes={})
+        return [metadata._replace(dims=result.dims, has_default_fill=False, is_whole=False) for result in plan.results]
 
     def packager(self) -> Callable[[Sequence[Array]], Neighbours]:
         return Neighbours._make

@@ -1,9 +1,10 @@
 """`pool`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import compress
 from math import prod
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 from tensorcli import options
 from tensorcli.arrays import Array, DType
@@ -12,11 +13,12 @@ from tensorcli.commands.declarations import Argument, Data, Flag, Option, axes_o
 from tensorcli.commands.windows import DILATION, PAD, window_axes
 from tensorcli.engine.reduction import Reduction
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.ops.geometry import Pad, pad_sizes, per_axis, place_windows
-from tensorcli.ops.pool import plan_pool
-from tensorcli.ops.reduce import plan_reduction
+from tensorcli.ops.pool import PoolPlan, plan_pool
+from tensorcli.ops.reduce import ReducePlan, plan_reduction
 from tensorcli.ops.reductions import RESULT_TYPES
 from tensorcli.run.plan import Plan
 
@@ -84,6 +86,29 @@ class Pool(ArrayCommand[Array]):
             return self._plan_whole_axes(data, axes, dtype, memory)
         reduction = self._reduction(data, prod(sizes), dtype)
         return plan_pool(data, windows, axes, reduction, name=self._op(), counts_padding=self.count_pad, memory=memory)
+
+    def describe(self, sources: Sequence[Source], plan: PoolPlan | ReducePlan) -> Sequence[Metadata]:
+        from tensorcli.ops import describing
+
+        [data] = sources
+        if isinstance(plan, ReducePlan):
+            metadata = describing.reduced(data.metadata, plan.axes, keepdims=True)
+            axes = list(plan.axes)
+        else:
+            metadata = describing.windowed(data.metadata, plan.windows)
+            axes = [axis for axis in plan.axes if plan.windows[axis].kernel > 1]
+        op = POOL_OPS[self._op()]
+        names = describing.method_names(data.metadata, axes)
+        return [describing.computed(metadata, op, plan.results[0], has_missing=data.marks_missing, axis_names=names)]
+
+    def _narrowed(self, field: str, given: Sequence[Any], is_kept: Sequence[bool]) -> Self:
+        """A list with a value for each axis loses the same places."""
+        changes: dict[str, Any] = {}
+        for name in "kernel", "stride", "dilation", "pad":
+            values = options.items(getattr(self, name))
+            if len(values) == len(given):
+                changes[name] = list(compress(values, is_kept))
+        return replace(super()._narrowed(field, given, is_kept), **changes)
 
     def _op(self) -> str:
         return options.choice(self.op, POOL_OPS, "op", _ALIASES)

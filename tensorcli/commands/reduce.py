@@ -4,7 +4,7 @@ import os
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Annotated, Any
 
@@ -14,9 +14,10 @@ from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Argument, Data, Flag, Option, axes_option
 from tensorcli.engine.reduction import OPS_THAT_SKIP_MARKERS, Reduction
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
-from tensorcli.ops.reduce import plan_reduction
+from tensorcli.ops.reduce import ReducePlan, plan_reduction
 from tensorcli.ops.reductions import RESULT_TYPES, op_names
 from tensorcli.run.plan import Plan
 
@@ -88,6 +89,19 @@ class Reduce(ArrayCommand[Any]):
             ddof=options.number(self.ddof, "--ddof", lowest=0),
         )
         return plan_reduction([data], axes, reduction, keepdims=self.keepdims, memory=memory)
+
+    def describe(self, sources: Sequence[Source], plan: ReducePlan) -> Sequence[Metadata]:
+        from tensorcli.ops import describing
+
+        [data] = sources
+        metadata = describing.reduced(data.metadata, plan.axes, self.keepdims)
+        computed = partial(
+            describing.computed,
+            has_missing=data.marks_missing or plan.reduction.skip_nan,
+            axis_names=describing.method_names(data.metadata, plan.axes),
+            coeff=plan.reduction.coeff,
+        )
+        return [computed(metadata, result.name, result) for result in plan.results]
 
     def _result_type(self, op: str, data_type: DType) -> DType:
         usual = RESULT_TYPES[op](data_type)

@@ -9,8 +9,8 @@ from tensorcli.engine.reduction import Reduction, as_struct
 from tensorcli.engine.strided import Strided
 
 
-def conversion(to: Strided, values: Strided) -> Call:
-    return Call(lib.TC_CONVERT, [values], [to])
+def conversion(to: Strided, values: Strided, saturates: bool = False) -> Call:
+    return Call(lib.TC_SATURATE if saturates else lib.TC_CONVERT, [values], [to])
 
 
 def copy(to: Strided, values: Strided, threads: int = 1) -> Strided:

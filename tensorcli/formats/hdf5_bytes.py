@@ -4,6 +4,12 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# How netCDF's library starts the NAME of a scale that stands for a dimension with no coordinate variable.
+PLACEHOLDER = "This is a netCDF dimension but not a netCDF variable"
+# Marks a data set that tensorcli wrote only to describe its results.
+COORDINATE_ATTRIBUTE = "tensorcli_coordinate"
+# Lists those attributes of a group that tensorcli copied from an input.
+COPIED_ATTRIBUTE = "tensorcli_copied"
 # The superblock's file consistency flags.
 WRITE_ACCESS = 0x01
 FILE_OK = 0x02

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
 from tensorcli.engine.strided import Strided
+from tensorcli.formats.metadata import Metadata
+
+# The name of the result that holds its input's own values.
+COPY = "data"
 
 
 class Result(NamedTuple):
@@ -13,12 +17,22 @@ class Result(NamedTuple):
     name: str
     shape: Shape
     dtype: DType
-    dims: Dims
+    # A plan gives only the dimensions' names. Its command says what becomes of the coordinates and attributes.
+    metadata: Metadata
     # Where one tile ends and the next begins, on each axis. Each tile arrives once; an empty result has no tiles.
     cuts: Cuts
     # The order in which tiles arrive, as axes from slowest to fastest. A tile's values usually lie in memory in this
     # order too.
     order: tuple[int, ...]
+
+    @property
+    def dims(self) -> Dims:
+        return self.metadata.dims
+
+    @property
+    def heading(self) -> str:
+        """What a table calls it. A copy is still the array that it was."""
+        return self.metadata.name or self.name if self.name == COPY else self.name
 
 
 class Sink(ABC):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 
 
 class Origin(NamedTuple):
@@ -21,7 +22,7 @@ class Origin(NamedTuple):
 
 
 class Decoding(NamedTuple):
-    """How stored values become the values that a job sees."""
+    """How stored values become the values that a job sees, and what is read along with them."""
 
     # Give the stored values as they are, with no scale, offset or missing cells.
     raw: bool = False
@@ -29,6 +30,10 @@ class Decoding(NamedTuple):
     valid_range: bool = True
     # Integers that can have missing cells become 64-bit ones with a marker. By default they become float64, for NaN.
     exact_integers: bool = False
+    # Whether to read all attributes and the coordinates, which a job that only computes has no use for.
+    labelled: bool = False
+    # The names of other variables and groups in the file that are to travel with the array.
+    companions: tuple[str, ...] = ()
 
 
 DEFAULT_DECODING = Decoding()
@@ -56,7 +61,7 @@ class Source(ABC):
         self.shape = shape
         # The type of the values after any decoding: a member of TYPES.
         self.dtype = dtype
-        self.dims: Dims = (None,) * len(shape)
+        self.metadata = Metadata(dims=(None,) * len(shape))
         # The order of the axes in storage, slowest first.
         self.order: tuple[int, ...] = tuple(range(len(shape)))
         # The edges of the stored chunks. If boxes start and end on these, no chunk is decoded twice.
@@ -65,8 +70,6 @@ class Source(ABC):
         # Reading a box that crosses a seam costs an extra copy.
         self.seams: Mapping[int, Sequence[int]] = {}
         self.origins: tuple[Origin, ...] = ()
-        # The attributes that say what the values mean, by name: `units` and `calendar`, where the array has them.
-        self.meaning: Mapping[str, str] = {}
         # Whether NaN stands for a missing cell, which `reduce` skips by default. See also `has_missing_marker`.
         self.marks_missing = False
         # Whether this is a stream. If so, each box must start, in storage order, no earlier than the box before it.
@@ -75,6 +78,10 @@ class Source(ABC):
         self.in_memory = False
         # How the values are stored and reached, in a few words, for `--explain`.
         self.storage = ""
+
+    @property
+    def dims(self) -> Dims:
+        return self.metadata.dims
 
     @property
     def is_pipe(self) -> bool:

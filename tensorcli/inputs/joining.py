@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tensorcli import options
+from tensorcli.arrays import dims_text
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Decoding, Source
@@ -29,26 +30,63 @@ class Join(NamedTuple):
         """The joined axis: in the result of the join or, for `--concat`, in any of its parts."""
         return 0 if self.concat is None else options.axis(self.concat, source.dims, source.label)
 
-    def check_order(self, items: Sequence[Input], order_matters: Callable[[], bool] = lambda: True) -> None:
+    def lacks_axis(self, source: Source) -> bool:
+        return isinstance(self.concat, str) and options.is_name(self.concat) and self.concat not in source.dims
+
+    def check_order(self, items: Sequence[Input], joined: Source, order_matters: Callable[[], bool]) -> None:
         """Refuses names that look sorted the wrong way, if the result depends on their order."""
-        if self.as_given or not all(map(is_file, items)):
+        if self.as_given or self.lacks_axis(joined) or not all(map(is_file, items)):
             return
         doubt = doubt_about_order([os.fspath(item) for item in items])
-        if doubt and order_matters():
+        if doubt and not self._is_ordered_by_coordinate(joined) and order_matters():
             raise TensorError(doubt)
 
+    def _is_ordered_by_coordinate(self, joined: Source) -> bool:
+        if self.concat is None or not joined.metadata.coordinates:
+            return False
+        from tensorcli.inputs.aligning import ordering_coordinate
 
-def open_data(items: Sequence[Input], join: Join | None, dataset: str | None, decoding: Decoding) -> Source:
-    """The one input, or all of them joined."""
+        return ordering_coordinate(joined.metadata, self.axis_in(joined)) is not None
+
+
+def open_parts(items: Sequence[Input], join: Join | None, dataset: str | None, decoding: Decoding) -> list[Source]:
+    """The one input, or all of them with what a join must check."""
     if not items or (len(items) > 1 and join is None):
         raise not_one_input(len(items))
+    if join is not None and not join.as_given:
+        decoding = decoding._replace(labelled=True)
     labels = ["the input"] if len(items) == 1 else [f"input {number}" for number in range(len(items))]
-    sources = [open_input(item, label, dataset, decoding) for item, label in zip(items, labels, strict=True)]
+    return [open_input(item, label, dataset, decoding) for item, label in zip(items, labels, strict=True)]
+
+
+def joined(parts: Sequence[Source], join: Join | None, is_lenient: bool = False) -> Source:
+    """With `is_lenient`, an array that lacks the named axis is taken once."""
     if join is None:
-        return sources[0]
-    if join.concat is None:
-        return read.stacked(sources)
-    return read.concatenated(sources, join.axis_in(sources[0]))
+        return parts[0]
+    if any(part.metadata.coordinates for part in parts) and isinstance(join.concat, str):
+        from tensorcli.inputs.aligning import with_scalar_as_axis
+
+        parts = [with_scalar_as_axis(part, join.concat) for part in parts]
+    if is_lenient and join.lacks_axis(parts[0]):
+        from tensorcli.inputs.aligning import only_one_of
+
+        read.joined_dims(parts, None)
+        return parts[0] if join.as_given else only_one_of(parts, str(join.concat))
+
+    axis = None if join.concat is None else join.axis_in(parts[0])
+    if axis is not None and options.is_name(join.concat):
+        for part in parts:
+            if part.dims[axis : axis + 1] not in ((join.concat,), (None,), ()):
+                raise TensorError(
+                    f"cannot join {parts[0].label} and {part.label} along {join.concat}: the latter has the dimensions "
+                    f"({dims_text(part.dims)}). If only the name differs, give --concat {axis}"
+                )
+    if not join.as_given and any(part.metadata.attributes or part.metadata.coordinates for part in parts):
+        from tensorcli.inputs.aligning import aligned
+
+        read.joined_dims(parts, axis)
+        parts = aligned(parts, axis)
+    return read.stacked(parts) if axis is None else read.concatenated(parts, axis)
 
 
 def not_one_input(count: int) -> TensorError:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import split_spec
@@ -13,8 +13,28 @@ from tensorcli.names import series_order
 Input = Any
 
 
+class Choice(NamedTuple):
+    """The data of one job."""
+
+    # One input, or several to be joined.
+    items: list[Input]
+    # The array's name, if it is one of several that a list, a pattern or a whole file stands for.
+    name: str | None = None
+    # As in `Decoding`.
+    companions: tuple[str, ...] = ()
+    # Whether it was chosen as part of a file or a group, and not by name.
+    is_whole_file: bool = False
+    # Why the arrays could not be chosen. The job fails with it, and the rest of a batch runs.
+    error: TensorError | None = None
+
+
 def is_file(item: Input) -> bool:
     return isinstance(item, str | os.PathLike)
+
+
+def may_name_several(item: Input, dataset: str | None) -> bool:
+    """Whether an input's array is given as a list or a pattern, unless the file has one of that very name."""
+    return is_file(item) and not set(split_spec(os.fspath(item))[1] or dataset or "").isdisjoint(",*?[")
 
 
 def data_items(data: Input, is_joined: bool) -> list[Input]:

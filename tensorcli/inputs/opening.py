@@ -7,7 +7,7 @@ from tensorcli.arrays import FLOAT64
 from tensorcli.engine.strided import Strided
 from tensorcli.formats import read
 from tensorcli.formats.source import Decoding, Source
-from tensorcli.inputs.naming import Input, is_file
+from tensorcli.inputs.naming import Input, is_file, may_name_several
 
 
 def open_input(item: Input, label: str, dataset: str | None, decoding: Decoding) -> Source:
@@ -20,3 +20,13 @@ def open_input(item: Input, label: str, dataset: str | None, decoding: Decoding)
     if isinstance(item, float):
         return read.MemorySource(Strided.over(struct.pack("d", item), (), FLOAT64), label)
     return read.array_source(item, label, decoding)
+
+
+def list_named(spec: str, dataset: str | None, decoding: Decoding) -> list[read.Entry]:
+    """The arrays that an input names, whether as one, as a group, or by a list or a pattern."""
+    specs = [spec]
+    if may_name_several(spec, dataset):
+        from tensorcli.inputs.choosing import expanded
+
+        specs = expanded(specs, dataset)
+    return [entry for each in specs for entry in read.list_arrays(each, dataset=dataset, decoding=decoding)]

@@ -9,7 +9,8 @@ from tensorcli.arrays import Box, DType, Shape
 from tensorcli.engine import elementwise
 from tensorcli.engine.call import Call
 from tensorcli.engine.strided import Strided
-from tensorcli.formats.sink import Result
+from tensorcli.formats.metadata import Metadata
+from tensorcli.formats.sink import COPY, Result
 from tensorcli.formats.source import Source
 from tensorcli.run.grid import BlockLayout, Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
 from tensorcli.run.plan import Plan, Tiling
@@ -25,10 +26,13 @@ class ElementwisePlan(Plan):
         return tuple(broadcast_box(tile, shape) for shape in self.source_shapes)
 
 
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ConvertPlan(ElementwisePlan):
+    saturates: bool
+
     def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         assert out
-        return elementwise.conversion(out[0], inputs[0])
+        return elementwise.conversion(out[0], inputs[0], self.saturates)
 
     def facts(self) -> dict[str, Any]:
         return {"kernel": f"convert to {self.results[0].dtype}"}
@@ -38,13 +42,17 @@ def tile_like(data: Source, layout: BlockLayout, extents: Sequence[int], name: s
     """Tiles of at most `extents`, of a result that is laid out like `data`."""
     tiles = Grid(cut(layout, extents), layout.order)
     return Tiling(
-        results=(Result(name, data.shape, dtype, data.dims, tiles.cuts, tiles.order),),
+        results=(Result(name, data.shape, dtype, Metadata(data.dims), tiles.cuts, tiles.order),),
         tiles=tiles,
         working_bytes=prod(extents) * (layout.element_bytes + dtype.itemsize),
     )
 
 
-def plan_convert(data: Source, *, dtype: DType, memory: int) -> ConvertPlan:
+def plan_convert(data: Source, *, dtype: DType, saturates: bool, in_c_order: bool, memory: int) -> ConvertPlan:
+    """Blocks follow the data's storage. The result does too, unless it is to be `in_c_order`."""
     layout = layout_of([data], data.shape, memory)
     extents = choose_extents(layout, range(len(data.shape)), tile_bytes(memory, [data]) // dtype.itemsize)
-    return ConvertPlan(**tile_like(data, layout, extents, "data", dtype), source_shapes=(data.shape,))
+    if in_c_order:
+        layout = layout._replace(order=tuple(range(len(data.shape))))
+    tiling = tile_like(data, layout, extents, COPY, dtype)
+    return ConvertPlan(**tiling, source_shapes=(data.shape,), saturates=saturates)

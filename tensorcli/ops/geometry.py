@@ -32,6 +32,11 @@ class Window(NamedTuple):
         return self == Window(self.length)
 
     @property
+    def keeps_places(self) -> bool:
+        """Whether there is a result for each position of the input, as in a running mean."""
+        return self.stride == 1 and self.count == self.length
+
+    @property
     def is_whole_axis(self) -> bool:
         return self.kernel == self.length and not self.before and not self.after
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorcli.arrays import Box, Cuts, DType, ceil_div
 from tensorcli.engine.windows import HaloAxis, WindowAxis, fit_windows
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Window
@@ -153,7 +154,7 @@ def tile_windows(
         for window, extent in zip(windows, extents, strict=True)
     )
     return Tiling(
-        results=(Result(name, shape, dtype, source.dims, tiles.cuts, tiles.order),),
+        results=(Result(name, shape, dtype, Metadata(source.dims), tiles.cuts, tiles.order),),
         tiles=tiles,
         working_bytes=block_size * source.dtype.itemsize + prod(tiles.largest) * dtype.itemsize,
     )

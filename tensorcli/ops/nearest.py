@@ -9,6 +9,7 @@ from tensorcli.engine import ranking
 from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.reductions import float_type
@@ -78,7 +79,7 @@ def plan_nearest(corpus: Source, queries: Source, top_k: int, *, dtype: DType | 
     types = {"indices": INT64, "scores": dtype or float_type(common_type)}
     row_bytes = columns * common_type.itemsize
     return NearestPlan(
-        results=tuple(Result(name, shape, types[name], dims, tiles.cuts, tiles.order) for name in types),
+        results=tuple(Result(name, shape, types[name], Metadata(dims), tiles.cuts, tiles.order) for name in types),
         tiles=tiles,
         blocks_per_tile=len(row_cuts) - 1,
         working_bytes=widest_gap(row_cuts) * row_bytes + queries_per_tile * (row_bytes + top_k * _BYTES_PER_HIT),

@@ -11,6 +11,7 @@ from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.run.grid import BlockLayout, Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
@@ -132,7 +133,7 @@ def plan_reduction(
     result_shape = tuple(1 if axis in axes else shape[axis] for axis in result_axes)
     result_dims = tuple(dims[axis] for axis in result_axes)
     results = tuple(
-        Result(name, result_shape, dtype, result_dims, tiles.cuts, tiles.order)
+        Result(name, result_shape, dtype, Metadata(result_dims), tiles.cuts, tiles.order)
         for name, dtype in zip(names or reduction.ops, reduction.result_types, strict=True)
     )
     blocks = Grid(_cuts_within_tile(shape, kept, cuts, reduction.group_size), layout.order)

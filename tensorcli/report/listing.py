@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tensorcli.commands.glance import Glance
 from tensorcli.engine.numbers import as_numbers
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read import Entry, split_spec
@@ -19,6 +20,7 @@ class Listed(NamedTuple):
 
     spec: str
     entry: Entry
+    glance: Glance
     stats: dict[str, Strided] | None = None
 
     def fields(self, with_stats: bool) -> dict[str, Any]:
@@ -39,8 +41,8 @@ class Listed(NamedTuple):
         if with_stats:
             # The statistics of integers lack the counts of NaNs and infinities, which are 0.
             fields |= {name: self.stats.get(name, 0) if self.stats else None for name in _STATS}
-        fields["problem"] = entry.problem
-        return fields
+        glance = self.glance
+        return fields | {"problem": entry.problem, "units": glance.units, "range": glance.range, "value": glance.value}
 
 
 def show_listing(listed: Sequence[Listed], files: Sequence[str], *, with_stats: bool, as_json: bool) -> None:
@@ -51,7 +53,7 @@ def show_listing(listed: Sequence[Listed], files: Sequence[str], *, with_stats: 
         for record in records:
             print_object(record)
     elif sys.stdout.isatty():
-        _show_tables(records, files)
+        _show_tables(records, [item.glance.summary for item in listed], files)
     elif records:
         print_rows([list(records[0])])
         print_rows(list(map(_plain, record.values())) for record in records)
@@ -98,7 +100,7 @@ def _description(record: dict[str, Any]) -> list[str]:
     return [shape, " as ".join(types), size_text(record["nbytes"]), _storage(record)]
 
 
-def _show_tables(records: Sequence[dict[str, Any]], files: Sequence[str]) -> None:
+def _show_tables(records: Sequence[dict[str, Any]], summaries: Sequence[str], files: Sequence[str]) -> None:
     from tensorcli.report import tables
 
     is_only_file = len(files) == 1
@@ -115,15 +117,20 @@ def _show_tables(records: Sequence[dict[str, Any]], files: Sequence[str]) -> Non
     rows = []
     stats_rows = []
     problems = []
-    for record in records:
+    value_rows = []
+    for record, summary in zip(records, summaries, strict=True):
         name = _shown_name(record, is_only_file)
         cells = [name, *_description(record)][: len(headers)]
         rows.append([tables.styled(cell, "dim" if record["problem"] else "") for cell in cells])
         if record["problem"]:
             problems.append(tables.styled(f"Cannot use {name}: {record['problem']}", "yellow"))
+        if summary:
+            value_rows.append([name, summary])
         if record.get("min") is not None:
             stats_rows.append([name, *(_brief(_number(record[stat])) for stat in _STATS)])
     parts = [tables.named_rows(headers, rows, left=(0, 1, 2, 4))]
+    if value_rows:
+        parts.append(tables.named_rows(["array", "values and units"], value_rows, left=(0, 1)))
     if stats_rows:
         parts.append(tables.named_rows(["array", *_STATS.values()], stats_rows))
     tables.show(title, *parts, notes=problems)

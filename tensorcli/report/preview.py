@@ -1,6 +1,7 @@
 """Previews of results, as tables on a terminal. Only the first and last rows and columns are kept and shown."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from math import prod
 
 from rich.table import Table
@@ -9,6 +10,7 @@ from tensorcli.arrays import Box, position_of
 from tensorcli.engine.elementwise import copy
 from tensorcli.engine.numbers import as_numbers
 from tensorcli.engine.strided import Strided
+from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.text import format_numbers
 from tensorcli.report import tables
@@ -65,6 +67,25 @@ def _side_by_side(labels: list[str], columns: list[list[str]]) -> Iterator[Table
     yield _table([labels, *fitting])
 
 
+def _axis_labels(result: Result, axis: int, positions: Sequence[int]) -> list[str]:
+    """The coordinate at these positions, or the positions themselves if there is none that can be read."""
+    coordinate = result.metadata.main_coordinate(axis)
+    if coordinate is not None:
+        with suppress(TensorError):
+            return coordinate.texts(coordinate.values.load()[list(positions)], is_brief=True)
+    return list(map(str, positions))
+
+
+def _scalar_coordinates(result: Result) -> list[str]:
+    """A line that says where the whole result lies, as in "time 2000-01-01 to 2000-12-31; lat 45 degrees_north"."""
+    parts = []
+    for coordinate in result.metadata.coordinates:
+        if coordinate.gives_places and not coordinate.array_axes:
+            with suppress(TensorError):
+                parts.append(f"{coordinate.leaf} {coordinate.extent(of_bounds=True)}")
+    return ["; ".join(parts)] if parts else []
+
+
 def _cell(values: Strided, position: Sequence[int]) -> Strided:
     return values.part(tuple(range(at, at + 1) for at in position)).with_unit_axes(())
 
@@ -109,7 +130,8 @@ class _Corners(Sink):
             tables.show(self._title(label, self.results), notes=["The result is empty."])
             return
         header = ", ".join(dim or "" for dim in first.dims[: len(self._down)]) if all(first.dims) else ""
-        labels = [header, *_with_gap([", ".join(map(str, row)) for row in self._rows], self._row_count)]
+        down = [_axis_labels(first, axis, positions) for axis, positions in enumerate(zip(*self._rows, strict=True))]
+        labels = [header, *_with_gap(list(map(", ".join, zip(*down, strict=True))), self._row_count)]
         elided = len(self._rows) < self._row_count
         if len(first.shape) == 1:
             columns = [[name, *_with_gap(_exact(values), self._row_count)] for name, values in self.values.items()]
@@ -117,15 +139,15 @@ class _Corners(Sink):
         else:
             for result in self.results:
                 elided |= self._show_matrix(self._title(label, [result]), labels, self.values[result.name])
-        if elided:
-            tables.show("", notes=[_ELIDED])
+        tables.show("", notes=[*_scalar_coordinates(first), *([_ELIDED] if elided else [])])
 
     def _show_matrix(self, title: str, labels: list[str], values: Strided) -> bool:
         """Shows as many of the kept columns as fit on the screen, and returns whether any column was left out."""
         cells = _rounded(values)
+        first = self.results[0]
         held = [
-            [str(position), *_with_gap(cells[place :: len(self._columns)], self._row_count)]
-            for place, position in enumerate(self._columns)
+            [header, *_with_gap(cells[place :: len(self._columns)], self._row_count)]
+            for place, header in enumerate(_axis_labels(first, len(first.shape) - 1, self._columns))
         ]
         room = tables.console().width - _width(labels) - 1
         for count in range(len(held), 0, -1):
@@ -141,7 +163,9 @@ class _Corners(Sink):
     def _title(label: str, results: Sequence[Result]) -> str:
         types = ", ".join(dict.fromkeys(result.dtype.name for result in results))
         names = ", ".join(result.name for result in results)
-        return f"{names} of {label}: {array_text(types, results[0].shape, results[0].dims)}"
+        units = ", ".join(dict.fromkeys(filter(None, (result.metadata.units for result in results))))
+        in_units = f" in {units}" if units else ""
+        return f"{names} of {label}: {array_text(types, results[0].shape, results[0].dims)}{in_units}"
 
 
 class Previews(Presenter):
@@ -149,8 +173,8 @@ class Previews(Presenter):
 
     def __init__(self, several_inputs: bool) -> None:
         self._several_inputs = several_inputs
-        self._names: list[str] = []
-        self._scalar_rows: list[list[str]] = []
+        self._results: Sequence[Result] = ()
+        self._scalar_rows: list[tuple[str, dict[str, str]]] = []
         self._scalar_count = 0
 
     def sink(self, label: str, results: Sequence[Result]) -> Sink:
@@ -161,8 +185,13 @@ class Previews(Presenter):
 
     def _keep(self, label: str, corners: _Corners) -> None:
         """Adds a job's scalars to the batch's table, which keeps only its first and last rows."""
-        self._names = list(corners.values)
-        self._scalar_rows.append([label, *(_exact(values)[0] for values in corners.values.values())])
+        self._results = corners.results
+        cells = {}
+        for result in corners.results:
+            units = result.metadata.units
+            [value] = _exact(corners.values[result.name])
+            cells[result.name] = value if units in ("", "1") else f"{value} {units}"
+        self._scalar_rows.append((label, cells))
         self._scalar_count += 1
         if len(self._scalar_rows) > _MAX_INPUTS:
             del self._scalar_rows[_MAX_INPUTS // 2]
@@ -171,11 +200,12 @@ class Previews(Presenter):
         if not self._scalar_rows:
             return
         if not self._several_inputs:
-            label, *values = self._scalar_rows[0]
-            tables.show(label, tables.table(["", ""], zip(self._names, values, strict=True)))
+            label, cells = self._scalar_rows[0]
+            tables.show(label, tables.table(["", ""], cells.items()), notes=_scalar_coordinates(self._results[0]))
             return
-        columns = []
-        for header, *cells in zip(["input", *self._names], *self._scalar_rows, strict=True):
-            columns.append([header, *_with_gap(cells, self._scalar_count)])
+        columns = [["input", *_with_gap([label for label, _ in self._scalar_rows], self._scalar_count)]]
+        for name in dict.fromkeys(name for _, cells in self._scalar_rows for name in cells):
+            column = [cells.get(name, "") for _, cells in self._scalar_rows]
+            columns.append([name, *_with_gap(column, self._scalar_count)])
         notes = [_ELIDED] if self._scalar_count > _MAX_INPUTS else []
         tables.show("", *_side_by_side(columns[0], columns[1:]), notes=notes)

@@ -1,6 +1,7 @@
 """`compare` as a command: from its two inputs to pairs of arrays, and from their figures to records."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from math import prod
@@ -16,7 +17,8 @@ from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Decoding, Source
 from tensorcli.inputs import naming
-from tensorcli.inputs.joining import open_data
+from tensorcli.inputs.choosing import expanded
+from tensorcli.inputs.joining import joined, open_parts
 from tensorcli.inputs.naming import Input
 from tensorcli.jobs import Job
 from tensorcli.ops.compare import Figures, Tolerance, plan_compare
@@ -64,7 +66,7 @@ class Compare(DataCommand):
 
     def _decoding(self) -> Decoding:
         # Two values that both lie outside a valid range may still differ.
-        return self.decoding(exact_integers=True)._replace(valid_range=False)
+        return self.decoding(exact_integers=True)._replace(valid_range=False, labelled=bool(self.sel))
 
     def named_inputs(self) -> tuple[list[Input], Input]:
         """The first inputs and the second, with patterns expanded."""
@@ -75,20 +77,19 @@ class Compare(DataCommand):
         """Pairs up `named_inputs` and plans each pair, from metadata alone."""
         # A mistyped option is an error of the command, and not of each pair.
         self._tolerance()
-        self.selection()
+        self.subset()
         options.memory(self.memory)
         join = self.join()
         if join or len(first) != 1:
-            left = Side(None, partial(open_data, first, join, self.dataset, self._decoding()))
+            left = Side(None, partial(self._open_joined, first))
         else:
             left = side_of(first[0], "the first input", self.dataset, self._decoding())
         right = side_of(second, "the second input", self.dataset, self._decoding())
         if left.members is None or right.members is None:
-            if join:
-                join.check_order(first)
             return [self._pair(0, None, left.open_only, right.open_only)]
         if not left.members and not right.members:
             raise TensorError("neither input holds an array, so there is nothing to compare")
+        self._check_axis_names([*left.members.values(), *right.members.values()])
         paths = paths_in_order(left.members, right.members)
         return [
             self._pair_of_members(number, left.members.get(path), right.members.get(path))
@@ -110,6 +111,27 @@ class Compare(DataCommand):
                 found.append(pair.known)
         return found
 
+    def _open_joined(self, items: Sequence[Input]) -> Source:
+        join = self.join()
+        items = expanded(items, self.dataset)
+        source = joined(open_parts(items, join, self.dataset, self._decoding()), join)
+        if join:
+            join.check_order(items, source, order_matters=lambda: True)
+        return source
+
+    def _check_axis_names(self, members: Sequence[Member]) -> None:
+        """Each array passes over the names that it lacks, so a name that all of them lack would go unnoticed."""
+        subset = self.subset()
+        unseen = subset.names() if subset else []
+        for member in members:
+            if not unseen:
+                return
+            with suppress(TensorError):
+                metadata = member.open().metadata
+                unseen = [name for name in unseen if not metadata.has_axis_or_coordinate(name)]
+        if unseen:
+            raise TensorError(f"no array on either side has an axis or a coordinate {unseen[0]!r}")
+
     def _tolerance(self) -> Tolerance:
         return Tolerance(options.number(self.rtol, "--rtol", lowest=0), options.number(self.atol, "--atol", lowest=0))
 
@@ -125,8 +147,8 @@ class Compare(DataCommand):
             return Pair(_unreadable(a.name, error))
 
     def _pair(self, number: int, name: str | None, open_a: _Opener, open_b: _Opener) -> Pair:
-        a = self._sliced(open_a())
-        b = self._sliced(open_b())
+        a = self._cut(open_a(), is_lenient=name is not None)
+        b = self._cut(open_b(), is_lenient=name is not None)
         name = a.label if name is None else name
         if a.shape != b.shape:
             return Pair(Comparison(name, "shape", f"shapes {a.shape} and {b.shape}"))
@@ -143,17 +165,21 @@ class Compare(DataCommand):
             a = among_markers(a)
             b = among_markers(b)
         plan = plan_compare(a, b, self._tolerance(), options.memory(self.memory))
-        return Pair(known, Job(number, a.label, plan, (a, b), exact_integers=True, reopen=None))
+        return Pair(known, Job(number, a.label, plan, plan.results, (a, b), exact_integers=True, reopen=None))
 
-    def _sliced(self, array: Comparable) -> Comparable:
-        selection = self.selection()
-        if selection is None:
+    def _cut(self, array: Comparable, is_lenient: bool) -> Comparable:
+        """Each side is selected by its own coordinates. Text and the like have none, and are only sliced."""
+        subset = self.subset()
+        if subset is None:
             return array
-        from tensorcli.formats.read.slicing import sliced
+        subset = subset._replace(is_lenient=is_lenient)
+        if isinstance(array, Source):
+            return subset.applied(array)[0]
         from tensorcli.inputs.slicing import refuse_empty
 
+        selection = subset.positional(array)
         refuse_empty(array, selection)
-        return sliced(array, selection) if isinstance(array, Source) else array.sliced(selection)
+        return array.sliced(selection)
 
     def _compare_cells(self, known: Comparison, a: "Cells", b: "Cells") -> Comparison:
         from tensorcli.ops.compare_cells import UnlikeTypesError, compare_cells
@@ -178,13 +204,10 @@ def _unlike_metadata(a: Comparable, b: Comparable) -> str:
     unlike = []
     if any(one and other and one != other for one, other in zip(a.dims, b.dims, strict=True)):
         unlike.append(f"dimensions ({dims_text(a.dims)}) and ({dims_text(b.dims)})")
-    for attribute, one in a.meaning.items():
-        other = b.meaning.get(attribute, one)
-        if one != other:
-            from tensorcli.formats.conventions.units import means_the_same
+    if a.metadata.attributes and b.metadata.attributes:
+        from tensorcli.formats.conventions.units import unlike_meanings
 
-            if not means_the_same(attribute, one, other):
-                unlike.append(f"{attribute} {one!r} and {other!r}")
+        unlike += unlike_meanings(a.metadata.attributes, b.metadata.attributes)
     return "; ".join(unlike)
 
 

@@ -10,7 +10,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Decoding, Source, member_path
 from tensorcli.inputs.naming import Input, is_file
-from tensorcli.inputs.opening import open_input
+from tensorcli.inputs.opening import list_named, open_input
 from tensorcli.names import natural_order
 
 if TYPE_CHECKING:
@@ -46,8 +46,11 @@ def side_of(item: Input, label: str, dataset: str | None, decoding: Decoding) ->
 
     spec = os.fspath(item)
     path, name = read.split_spec(spec)
+    entries = list_named(spec, dataset, decoding)
     group = member_path(name or dataset)
-    entries = read.list_arrays(spec, dataset=dataset, decoding=decoding)
+    # The arrays of a list or a pattern are paired by their full names.
+    if not all(f"{member_path(entry.name)}/".startswith(f"{group}/") for entry in entries):
+        group = ""
     openers = [partial(_open_entry, path, entry) for entry in entries]
     if len(entries) == 1 and member_path(entries[0].name) == (group if entries[0].name else ""):
         return Side(None, openers[0])

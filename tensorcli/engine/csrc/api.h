@@ -129,6 +129,9 @@ enum tc_action {
     TC_COMBINE,
     /* x, which is copied into the result's type and layout. */
     TC_CONVERT,
+    /* The same, but a value beyond the result's range becomes the nearest within it. Infinities stay in a float type,
+     * and a NaN still overflows an integer one. */
+    TC_SATURATE,
     /* x, factors and means, all of x's shape. If the call has a reduction, that computes the means instead. */
     TC_CONTRAST,
     /* x. */

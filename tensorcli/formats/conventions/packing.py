@@ -4,7 +4,7 @@ The rules are those of netCDF4-python, but for the cases in which that library i
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf, isfinite
@@ -14,9 +14,7 @@ import numpy as np
 
 from tensorcli.arrays import Array, NumpyType
 from tensorcli.errors import TensorError
-
-# Gives an attribute's value by name: a number, an array, text, or None if there is none.
-Attributes = Callable[[str], Any]
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Attributes
 
 # The NC_FILL_* constants of netcdf.h.
 DEFAULT_FILLS = {
@@ -75,19 +73,31 @@ class Packing:
     def is_scaled(self) -> bool:
         return self.scale is not None or self.offset is not None
 
+    def unpacked(self, stored: Array) -> Array:
+        """For the few values of a coordinate. Missing ones become NaN if the unpacked type has that."""
+        packed = stored.view(self.packed_type)
+        values = packed.astype(self.unpacked_type)
+        if self.scale is not None:
+            values *= self.scale
+        if self.offset is not None:
+            values += self.offset
+        if values.dtype.kind == "f":
+            values[np.isin(packed, self.fills)] = np.nan
+        return values
+
 
 def packing_of(attributes: Attributes, stored_type: NumpyType, has_default_fill: bool, label: str) -> Packing:
     """Reads the rules from attributes. `has_default_fill` is for NetCDF, whose unwritten cells hold DEFAULT_FILLS."""
-    is_unsigned = stored_type.kind == "i" and _text(attributes("_Unsigned")).strip().lower() == "true"
+    is_unsigned = stored_type.kind == "i" and _text(attributes.get("_Unsigned")).strip().lower() == "true"
     packed_type = np.dtype(f"u{stored_type.itemsize}") if is_unsigned else stored_type
 
-    fills = _fills(numbers(attributes("_FillValue")), stored_type, packed_type)
+    fills = _fills(numbers(attributes.get("_FillValue")), stored_type, packed_type)
     # NetCDF does not treat the default fill of a one-byte type as missing, since such data uses every value.
     if not fills and has_default_fill and stored_type.itemsize > 1 and stored_type.name in DEFAULT_FILLS:
         fills = [stored_type.type(DEFAULT_FILLS[stored_type.name]).view(packed_type)]
-    fills += _fills(numbers(attributes("missing_value")), stored_type, packed_type)
+    fills += _fills(numbers(attributes.get("missing_value")), stored_type, packed_type)
     # xarray stores a time that is not known (NaT) as the lowest int64, and declares no fill for it.
-    if packed_type == np.int64 and " since " in _text(attributes("units")):
+    if packed_type == np.int64 and " since " in _text(attributes.get("units")):
         fills.append(np.int64(np.iinfo(np.int64).min))
 
     given_scale = _factor(attributes, "scale_factor", label)
@@ -98,7 +108,7 @@ def packing_of(attributes: Attributes, stored_type: NumpyType, has_default_fill:
     factor_types = []
     for name, factor in ("scale_factor", given_scale), ("add_offset", given_offset):
         # A factor that is written as text has no type of its own to compare a bound's with.
-        if factor is not None and not _text(attributes(name)):
+        if factor is not None and not _text(attributes.get(name)):
             factor_types.append(factor.dtype)
     is_scaled = scale is not None or offset is not None
     packed_ends: list[Any] = [None, None]
@@ -121,6 +131,18 @@ def packing_of(attributes: Attributes, stored_type: NumpyType, has_default_fill:
         scale=scale,
         offset=offset,
     )
+
+
+def packed_alike(attributes: Sequence[Attributes]) -> bool:
+    """Whether one stored value means the same under each of these."""
+    first, *others = attributes
+    for name in PACKING_ATTRIBUTES:
+        ours = np.ravel(first.get(name, ()))
+        for other in others:
+            theirs = np.ravel(other.get(name, ()))
+            if ours.dtype != theirs.dtype or not np.array_equal(ours, theirs, equal_nan=ours.dtype.kind == "f"):
+                return False
+    return True
 
 
 def _text(value: Any) -> str:
@@ -182,7 +204,7 @@ def _fills(given: list[Any], stored_type: NumpyType, packed_type: NumpyType) -> 
 
 def _factor(attributes: Attributes, name: str, label: str) -> Any:
     """A scale or an offset in its own type, or None if the variable has none."""
-    value = attributes(name)
+    value = attributes.get(name)
     if value is None:
         return None
     given = numbers(value)
@@ -215,9 +237,9 @@ def _applied_factors(scale: Any, offset: Any, packed_type: NumpyType) -> tuple[A
 
 def _bounds(attributes: Attributes) -> list[Any]:
     """The lowest and the highest valid value in their own types, each None if it is not given."""
-    bounds = numbers(attributes("valid_range"))
+    bounds = numbers(attributes.get("valid_range"))
     if len(bounds) != 2:
-        bounds = [next(iter(numbers(attributes(name))), None) for name in ("valid_min", "valid_max")]
+        bounds = [next(iter(numbers(attributes.get(name))), None) for name in ("valid_min", "valid_max")]
     return [None if bound is None or np.isnan(bound) else bound for bound in bounds]
 
 

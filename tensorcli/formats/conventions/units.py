@@ -4,8 +4,12 @@ import re
 from collections import Counter
 from contextlib import suppress
 
-# From the CF conventions.
-_CALENDAR_ALIASES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
+from tensorcli.formats.metadata import Attributes, text_of
+
+# The attributes that say what values mean.
+MEANING = ("units", "calendar")
+# From the CF conventions, and from the IRI Data Library, which leaves out the "_day".
+_CALENDAR_ALIASES = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap", "360": "360_day"}
 # Each symbol with its other spellings, in lower case and in the singular.
 _SPELLINGS = {
     "K": "kelvin degk deg_k degreek degree_k degrees_k",
@@ -42,12 +46,32 @@ _EPOCH = re.compile(
 
 def means_the_same(attribute: str, one: str, other: str) -> bool:
     """For two values of `units` or of `calendar`."""
-    meaning = _calendar if attribute == "calendar" else _units
-    return meaning(one) == meaning(other)
+    meaning = calendar_name if attribute == "calendar" else _units
+    return one == other or meaning(one) == meaning(other)
 
 
-def _calendar(name: str) -> str:
-    return _CALENDAR_ALIASES.get(name.lower(), name.lower())
+def unlike_meanings(one: Attributes, other: Attributes) -> list[str]:
+    """Where both arrays say what their values mean, and differ, as in "units 'K' and 'degC'"."""
+    unlike = []
+    for attribute in MEANING:
+        ours = text_of(one, attribute)
+        theirs = text_of(other, attribute)
+        if ours and theirs and not means_the_same(attribute, ours, theirs):
+            unlike.append(f"{attribute} {ours!r} and {theirs!r}")
+    return unlike
+
+
+def calendar_name(name: str) -> str:
+    """Its name in the CF conventions. An empty one is their default."""
+    return _CALENDAR_ALIASES.get(name.lower(), name.lower() or "standard")
+
+
+def is_longitude_unit(units: str) -> bool:
+    return _SYMBOLS.get(units.lower()) == "degree_east"
+
+
+def is_latitude_unit(units: str) -> bool:
+    return _SYMBOLS.get(units.lower()) == "degree_north"
 
 
 def _units(units: str) -> tuple[object, object]:

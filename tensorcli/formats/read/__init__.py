@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from tensorcli.formats.read.catalog import Entry
 from tensorcli.formats.read.memory import MemorySource
-from tensorcli.formats.read.opening import list_arrays, open_source, split_spec
+from tensorcli.formats.read.opening import list_arrays, list_members, open_source, split_spec
 
 if TYPE_CHECKING:
     from tensorcli.formats.read.arrays import array_source
-    from tensorcli.formats.read.joining import concatenated, stacked
+    from tensorcli.formats.read.joining import concatenated, joined_dims, stacked
     from tensorcli.formats.read.missing import refusing_markers
     from tensorcli.formats.read.slicing import sliced
     from tensorcli.formats.read.stream import spooled
@@ -18,6 +18,7 @@ else:
     _ON_USE = {
         "array_source": "arrays",
         "concatenated": "joining",
+        "joined_dims": "joining",
         "stacked": "joining",
         "refusing_markers": "missing",
         "sliced": "slicing",
@@ -35,7 +36,9 @@ __all__ = [
     "MemorySource",
     "array_source",
     "concatenated",
+    "joined_dims",
     "list_arrays",
+    "list_members",
     "open_source",
     "refusing_markers",
     "sliced",

@@ -1,6 +1,7 @@
 """What a file holds, and the errors for asking it for the wrong thing."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensorcli.arrays import Dims, DType, NumpyType, Shape
@@ -37,6 +38,8 @@ class Entry(NamedTuple):
     source: Source | None = None
     # Set if the only problem is a type that the engine cannot compute with. It opens the array for `compare`.
     open_cells: "Callable[[], Cells] | None" = None
+    # Whether it is a dimension scale, or another array of the listing names it among its `coordinates`.
+    is_coordinate: bool = False
 
     def refused(self, label: str, error: TensorError) -> "Entry":
         """This entry with `error` as its problem. A shortage is not the array's fault, so it is raised instead."""
@@ -51,12 +54,44 @@ class Entry(NamedTuple):
         return self.source
 
 
+class Kind(Enum):
+    """What a member is to a command on its whole file."""
+
+    # An array of real numbers to work on.
+    DATA = auto()
+    # Another name for an earlier one of those.
+    ALIAS = auto()
+    # It describes some of the data, and travels with that.
+    COORDINATE = auto()
+    # Text, or a coordinate that nothing uses. It can only be copied.
+    COMPANION = auto()
+    GROUP = auto()
+    # Its values would mean nothing in another file, or no output takes their type.
+    FOREIGN = auto()
+    # It cannot be read, so it may be data.
+    BROKEN = auto()
+
+
+class Member(NamedTuple):
+    """One thing in a file. Listing these sets up no array for reading, and so is quicker than listing entries."""
+
+    name: str
+    kind: Kind
+    dims: Dims = ()
+    # Why it is broken.
+    problem: str = ""
+
+    @property
+    def is_coordinate(self) -> bool:
+        return self.kind is Kind.COORDINATE
+
+
 def type_name(dtype: "DType | NumpyType") -> str:
     """What a listing calls a stored type, supported or not."""
     return _KIND_NAMES.get(dtype.kind) or dtype.name
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MAX_LISTED} more (`tensorcli info` lists them)" if len(names) > _MAX_LISTED else ""
     return ", ".join(names[:_MAX_LISTED]) + more
 
@@ -65,7 +100,7 @@ def no_such_array(file_label: str, name: str, names: Sequence[str]) -> TensorErr
     """The error for a name that the file lacks, with a guess at what was meant."""
     same_leaf = [each for each in names if each.endswith(f"/{name}")]
     hint = f" Did you mean {same_leaf[0]!r}?" if same_leaf else did_you_mean(name, names)
-    return TensorError(f"{file_label} has no array named {name!r}.{hint} It holds: {_listed(names) or 'nothing'}")
+    return TensorError(f"{file_label} has no array named {name!r}.{hint} It holds: {listed(names) or 'nothing'}")
 
 
 def only_name(label: str, file_label: str, numeric: Sequence[str], others: Sequence[str]) -> str:
@@ -78,7 +113,7 @@ def only_name(label: str, file_label: str, numeric: Sequence[str], others: Seque
         return candidates[0]
     if numeric:
         raise TensorError(
-            f"{label} holds {len(numeric)} numeric arrays: {_listed(numeric)}. "
+            f"{label} holds {len(numeric)} numeric arrays: {listed(numeric)}. "
             f"Name one, as in {file_label}:{numeric[0]}, or use --dataset"
         )
-    raise TensorError(f"{label} holds no numeric array" + (f", only: {_listed(others)}" if others else ""))
+    raise TensorError(f"{label} holds no numeric array" + (f", only: {listed(others)}" if others else ""))

@@ -1,12 +1,12 @@
 """Reading arrays that the engine cannot compute with, such as text, records and complex numbers, for `compare`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 
 import numpy as np
 
 from tensorcli.arrays import Array, Box, Cuts, Dims, NumpyType, Shape, box_shape, index
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.missing import markers_as_nan
 from tensorcli.formats.read.slicing import Selection, bind, rising, spans_under
 from tensorcli.formats.read.stream import spooled
@@ -23,10 +23,13 @@ class Cells(ABC):
         self.label = label
         self.shape = shape
         self.cell_bytes = max(cell_bytes, 1)
-        self.dims: Dims = (None,) * len(shape)
+        self.metadata = Metadata(dims=(None,) * len(shape))
         self.order: tuple[int, ...] = tuple(range(len(shape)))
         self.cuts: Cuts = tuple(range(length + 1) for length in shape)
-        self.meaning: Mapping[str, str] = {}
+
+    @property
+    def dims(self) -> Dims:
+        return self.metadata.dims
 
     @abstractmethod
     def read(self, box: Box) -> Array:
@@ -66,10 +69,9 @@ class SourceCells(Cells):
 
     def __init__(self, source: Source) -> None:
         super().__init__(source.label, source.shape, source.dtype.itemsize)
-        self.dims = source.dims
+        self.metadata = source.metadata
         self.order = source.order
         self.cuts = source.cuts
-        self.meaning = source.meaning
         source = markers_as_nan(source)
         self._source = spooled(source) if source.forward_only else source
 
@@ -105,8 +107,7 @@ class _SlicedCells(Cells):
         self._spans, self._axes = bind(inner, selection)
         shape = tuple(1 if axis is None else len(self._spans[axis]) for axis in self._axes)
         super().__init__(inner.label, shape, inner.cell_bytes)
-        self.dims = tuple(None if axis is None else inner.dims[axis] for axis in self._axes)
-        self.meaning = inner.meaning
+        self.metadata = inner.metadata.indexed(self._spans, self._axes)
 
     def read(self, box: Box) -> Array:
         spans = spans_under(box, self._spans, self._axes)

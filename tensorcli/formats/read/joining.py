@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tensorcli.arrays import Box, Dims, box_shape, dims_text, promoted, whole
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.layout import Scratch, check_shape, overlap
 from tensorcli.formats.read.stream import spooled
@@ -66,12 +67,11 @@ class _Joined(Source):
         self._axis = axis
         self._open = _OpenParts()
         self._block = Scratch()
-        self.dims = dims
+        self.metadata = _joined_metadata(parts, axis, dims)
         self.order = first.order
         self.cuts = tuple(map(self._cuts_on, range(len(shape))))
         self.seams = {**first.seams, axis: sorted(set(self._starts))}
         self.origins = tuple(origin for part in parts for origin in part.origins)
-        self.meaning = _meaning_of_all(parts)
         self.marks_missing = any(part.marks_missing for part in parts)
         if any(part.has_missing_marker for part in parts):
             from tensorcli.formats.read.missing import among_markers, markers_as_nan
@@ -138,7 +138,7 @@ class _Layer(View):
 
     def __init__(self, inner: Source) -> None:
         super().__init__(inner, (1, *inner.shape), inner.dtype)
-        self.dims = (None, *inner.dims)
+        self.metadata = inner.metadata.indexed(whole(inner.shape), [None, *range(len(inner.shape))])
         self.cuts = (range(2), *inner.cuts)
         self.order = (0, *[axis + 1 for axis in inner.order])
         self.seams = {axis + 1: seams for axis, seams in inner.seams.items()}
@@ -154,28 +154,26 @@ def concatenated(sources: Sequence[Source], axis: int) -> Source:
     if not -rank <= axis < rank:
         raise TensorError(f"{first.label}: shape {first.shape} has no axis {axis} to join on; --stack adds a new axis")
     axis %= rank
-    for source in sources:
-        shape = source.shape
-        if len(shape) != rank or shape[:axis] != first.shape[:axis] or shape[axis + 1 :] != first.shape[axis + 1 :]:
-            raise _mismatch(first, source, f"they may differ only on axis {axis}")
-    return _Joined(_reopenable(sources), axis, _common_dims(sources))
+    return _Joined(_reopenable(sources), axis, joined_dims(sources, axis))
 
 
 def stacked(sources: Sequence[Source]) -> Source:
     """The sources along a new first axis, in NumPy's promoted type."""
+    dims = joined_dims(sources, None)
+    return _Joined([_Layer(source) for source in _reopenable(sources)], 0, (None, *dims))
+
+
+def joined_dims(sources: Sequence[Source], axis: int | None) -> Dims:
+    """The names of the sources' axes. Raises unless they can be joined along `axis`, or along a new one for None."""
+    first = sources[0]
     for source in sources:
-        if source.shape != sources[0].shape:
-            raise _mismatch(sources[0], source, "--stack needs equal shapes; --concat lets one axis differ")
-    return _Joined([_Layer(source) for source in _reopenable(sources)], 0, (None, *_common_dims(sources)))
-
-
-def _meaning_of_all(parts: Sequence[Source]) -> dict[str, str]:
-    """Merges the parts' attributes. Values that disagree are joined, as in "K and degC", so they match neither one."""
-    values: dict[str, dict[str, None]] = {}
-    for part in parts:
-        for name, value in part.meaning.items():
-            values.setdefault(name, {})[value] = None
-    return {name: " and ".join(distinct) for name, distinct in values.items()}
+        lengths = enumerate(zip(first.shape, source.shape, strict=False))
+        if len(source.shape) == len(first.shape) and all(a == b or each == axis for each, (a, b) in lengths):
+            continue
+        if axis is None:
+            raise _mismatch(first, source, "--stack needs equal shapes; --concat lets one axis differ")
+        raise _mismatch(first, source, f"they may differ only on axis {axis}")
+    return _common_dims(sources, axis)
 
 
 def _reopenable(sources: Sequence[Source]) -> list[Source]:
@@ -189,8 +187,16 @@ def _mismatch(first: Source, other: Source, rule: str) -> TensorError:
     )
 
 
-def _common_dims(sources: Sequence[Source]) -> Dims:
-    """An axis takes its name from whichever sources name it, and they must agree."""
+def _joined_metadata(parts: Sequence[Source], axis: int, dims: Dims) -> Metadata:
+    if not any(part.metadata.attributes or part.metadata.coordinates for part in parts):
+        return parts[0].metadata._replace(dims=dims, is_whole=False)
+    from tensorcli.formats.read.joined_metadata import joined_metadata
+
+    return joined_metadata(parts, axis)._replace(dims=dims)
+
+
+def _common_dims(sources: Sequence[Source], free_axis: int | None) -> Dims:
+    """An axis takes its name from whichever sources name it, and they must agree on all but `free_axis`."""
     # For each named axis, the first source that names it.
     namers: dict[int, Source] = {}
     for source in sources:
@@ -198,7 +204,7 @@ def _common_dims(sources: Sequence[Source]) -> Dims:
             if name is None:
                 continue
             namer = namers.setdefault(axis, source)
-            if namer.dims[axis] != name:
+            if namer.dims[axis] != name and axis != free_axis:
                 raise TensorError(
                     f"cannot join {namer.label}, with dimensions ({dims_text(namer.dims)}), and {source.label}, "
                     f"with dimensions ({dims_text(source.dims)}): the names must agree"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.arrays import BY_DESCR, UINT8, DType, NumpyType, Shape, stored_type
 from tensorcli.errors import ShortageError, TensorError, present_shortage
-from tensorcli.formats.read.catalog import Entry, type_name
+from tensorcli.formats.read.catalog import Entry, Member, type_name
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
 from tensorcli.formats.read.layout import check_shape
@@ -166,3 +166,6 @@ class NpyFile:
 
     def entries(self, name: str | None) -> list[Entry]:
         return [self._header.entry(None, self._file.label, self._open_stored)]
+
+    def members(self, name: str | None) -> list[Member]:
+        return []

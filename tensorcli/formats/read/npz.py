@@ -11,7 +11,7 @@ from tensorcli.arrays import Box, DType, Shape
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import npy
-from tensorcli.formats.read.catalog import Entry, no_such_array, only_name
+from tensorcli.formats.read.catalog import Entry, Kind, Member, no_such_array, only_name
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated, unreadable
 from tensorcli.formats.read.stream import StreamSource
@@ -185,6 +185,15 @@ class NpzFile:
     def entries(self, name: str | None) -> list[Entry]:
         return [self._entry(each) for each in self._selected(name or "")]
 
+    def members(self, name: str | None) -> list[Member]:
+        return list(map(self._member, self.entries(name)))
+
+    def _member(self, entry: Entry) -> Member:
+        if entry.source:
+            return Member(str(entry.name), Kind.DATA, entry.dims)
+        kind = Kind.BROKEN if self._may_be_numeric(entry) else Kind.FOREIGN
+        return Member(str(entry.name), kind, problem=str(entry.problem))
+
     def _selected(self, name: str) -> list[str]:
         """The member called `name`, or else all those in the folder called `name`.
 
@@ -224,6 +233,7 @@ class NpzFile:
             else:
                 source = _StoredSource(member, head[: header.size], shape, dtype)
             source.origins = (Origin(self._file.path, name),)
+            source.metadata = source.metadata._replace(name=member_path(name))
             return source
 
         entry = header.entry(name, label, open_stored)

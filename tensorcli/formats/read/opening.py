@@ -10,7 +10,7 @@ from typing import Protocol, cast
 
 from tensorcli.errors import TensorError, did_you_mean
 from tensorcli.formats.read import npy, signatures
-from tensorcli.formats.read.catalog import Entry
+from tensorcli.formats.read.catalog import Entry, Member
 from tensorcli.formats.read.files import InputFile, unreadable
 from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
 
@@ -26,6 +26,9 @@ class _Container(Protocol):
 
     def entries(self, name: str | None) -> list[Entry]:
         """Lists the arrays at or under `name`, or all of them if there is no name."""
+
+    def members(self, name: str | None) -> list[Member]:
+        """Sorts everything at or under `name` by kind. It is empty if the input is one array with no name."""
 
 
 class _Pipe:
@@ -43,6 +46,9 @@ class _Pipe:
     def entries(self, name: str | None) -> list[Entry]:
         return [self._entry]
 
+    def members(self, name: str | None) -> list[Member]:
+        return []
+
 
 def open_source(spec: str, *, dataset: str | None = None, decoding: Decoding = DEFAULT_DECODING) -> Source:
     """Opens the array that `spec` names. If it names only a file, opens `dataset` or else the only numeric array."""
@@ -56,6 +62,14 @@ def list_arrays(spec: str, *, dataset: str | None = None, decoding: Decoding = D
     path, name = split_spec(spec)
     with _opened(path, name, decoding) as container:
         return container.entries(name or dataset)
+
+
+def list_members(path: str, group: str | None) -> list[Member]:
+    """What a file, or a group in it, holds. It is empty for a .npy file, and for a stream, which is left unread."""
+    if not os.path.isfile(path) and (path == "-" or os.path.exists(path)):
+        return []
+    with _opened(path, None, DEFAULT_DECODING) as container:
+        return container.members(group)
 
 
 def split_spec(spec: str) -> tuple[str, str | None]:

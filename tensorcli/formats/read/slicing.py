@@ -8,6 +8,7 @@ from typing import Protocol
 from tensorcli.arrays import Box, Dims, Shape, box_shape
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.layout import ByteLayout, check_shape
 from tensorcli.formats.read.views import View
@@ -21,7 +22,10 @@ class Shaped(Protocol):
 
     label: str
     shape: Shape
-    dims: Dims
+    metadata: Metadata
+
+    @property
+    def dims(self) -> Dims: ...
 
 
 class _Sliced(View):
@@ -35,7 +39,7 @@ class _Sliced(View):
         # For each inner axis that the slice keeps, its number in the slice.
         places = {axis: place for place, axis in enumerate(axes) if axis is not None}
         added = [place for place, axis in enumerate(axes) if axis is None]
-        self.dims = tuple(None if axis is None else inner.dims[axis] for axis in axes)
+        self.metadata = inner.metadata.indexed(spans, axes)
         self.order = (*added, *(places[axis] for axis in inner.order if axis in places))
         self.cuts = tuple(range(2) if axis is None else cuts.taken(inner.cuts[axis], spans[axis]) for axis in axes)
         kept_seams = inner.seams.keys() & places.keys()

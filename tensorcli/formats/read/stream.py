@@ -209,8 +209,7 @@ def spooled(source: Source) -> Source:
 def _stream_in_storage_order(source: Source, spread: ByteLayout) -> StreamSource:
     stored = transposed(source, source.order)
     stream = StreamSource(source.label, _SourceFeed(stored, spread), stored.shape, source.dtype, source.storage)
-    stream.dims = stored.dims
+    stream.metadata = stored.metadata
     stream.origins = source.origins
-    stream.meaning = source.meaning
     stream.marks_missing = source.marks_missing
     return stream

@@ -1,12 +1,14 @@
 """A source's stored values, decoded by the rules that its attributes give."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tensorcli.arrays import Array, Box, DType, element_type, index
 from tensorcli.engine.strided import Strided
-from tensorcli.formats.conventions.packing import Packing, ValidRange
+from tensorcli.formats.conventions.packing import Packing, ValidRange, packed_alike, packing_of
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, without
 from tensorcli.formats.read.layout import ByteLayout, Scratch
 from tensorcli.formats.read.missing import copy_marking_missing, type_with_missing
 from tensorcli.formats.read.parallel import run_tasks
@@ -17,11 +19,15 @@ from tensorcli.formats.source import Decoding, Source
 _PORTION_BYTES = 1 << 20
 
 
-def unpacked(stored: Source, packing: Packing, decoding: Decoding) -> Source:
-    """Wraps `stored` to mark its missing cells and apply its scale and offset.
+def unpacked(stored: Source, decoding: Decoding) -> Source:
+    """Wraps `stored` to mark its missing cells and apply its scale and offset, as its attributes say.
 
     Returns it as it is if no rule applies.
     """
+    if decoding.raw or stored.dtype.kind == "b":
+        return stored
+    metadata = stored.metadata
+    packing = packing_of(metadata.attributes, np.dtype(stored.dtype), metadata.has_default_fill, stored.label)
     if not decoding.valid_range:
         packing = replace(packing, packed_range=ValidRange(), unpacked_range=ValidRange())
     dtype = element_type(packing.unpacked_type, stored.label)
@@ -32,10 +38,18 @@ def unpacked(stored: Source, packing: Packing, decoding: Decoding) -> Source:
     return _Unpacked(stored, dtype, packing)
 
 
+def stored_alike(sources: Sequence[Source]) -> bool:
+    """Whether a stored value means the same in all of these, so that they can be joined without being decoded."""
+    forms = {(source.dtype, source.metadata.has_default_fill) for source in sources}
+    return len(forms) == 1 and packed_alike([source.metadata.attributes for source in sources])
+
+
 class _Unpacked(View):
     def __init__(self, inner: Source, dtype: DType, packing: Packing) -> None:
         super().__init__(inner, inner.shape, dtype)
         self.marks_missing = packing.marks_missing
+        attributes = without(inner.metadata.attributes, PACKING_ATTRIBUTES)
+        self.metadata = inner.metadata._replace(attributes=attributes, has_default_fill=False)
         self.storage += ", NetCDF-decoded"
         self._packing = packing
         self._block = Scratch()

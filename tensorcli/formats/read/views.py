@@ -3,6 +3,7 @@
 from tensorcli.arrays import Box, DType, Shape, inverse
 from tensorcli.engine import elementwise
 from tensorcli.engine.strided import Strided
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import IntegerFormError, Source
 
 
@@ -12,13 +13,12 @@ class View(Source):
     def __init__(self, inner: Source, shape: Shape, dtype: DType) -> None:
         super().__init__(inner.label, shape, dtype)
         self.inner = inner
-        self.dims = inner.dims
+        self.metadata = inner.metadata
         self.order = inner.order
         self.cuts = inner.cuts
         self.seams = inner.seams
         self.origins = inner.origins
         self.storage = inner.storage
-        self.meaning = inner.meaning
         self.marks_missing = inner.marks_missing
         self.forward_only = inner.forward_only
         self.in_memory = inner.in_memory
@@ -30,12 +30,24 @@ class View(Source):
         self.inner.close()
 
 
+class _Described(View):
+    def read(self, box: Box, threads: int) -> Strided:
+        return self.inner.read(box, threads)
+
+
+def described(source: Source, metadata: Metadata) -> Source:
+    """The same values with other metadata."""
+    view = _Described(source, source.shape, source.dtype)
+    view.metadata = metadata
+    return view
+
+
 class _Transposed(View):
     def __init__(self, inner: Source, axes: tuple[int, ...]) -> None:
         super().__init__(inner, tuple(inner.shape[axis] for axis in axes), inner.dtype)
         self._axes = axes
         self._places = inverse(axes)
-        self.dims = tuple(inner.dims[axis] for axis in axes)
+        self.metadata = inner.metadata.transposed(axes)
         self.cuts = tuple(inner.cuts[axis] for axis in axes)
         self.order = tuple(self._places[axis] for axis in inner.order)
         self.seams = {self._places[axis]: seams for axis, seams in inner.seams.items()}

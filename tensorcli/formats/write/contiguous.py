@@ -1,39 +1,39 @@
 """Writes tiles into an array that a file holds uncompressed in C order."""
 
-from collections.abc import Callable
 from math import prod
 
-from tensorcli.arrays import Box, whole
+from tensorcli.arrays import Box, Cuts, slab_shape, slabs, whole
 from tensorcli.engine.elementwise import in_c_order
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.files import write_at
-from tensorcli.formats.write.ordering import BATCH_BYTES, InCOrder, first_cell, slabs
+from tensorcli.formats.write.ordering import BATCH_BYTES, first_cell
+from tensorcli.options import DEFAULT_MEMORY
 
 # If the runs of a tile are shorter than this, a write call for each costs more than reordering in a temporary file.
 SHORTEST_RUN_BYTES = 8 << 10
+REGROUPED_RUN_BYTES = 256 << 10
 
 
-def _appender(descriptor: int, offset: int) -> Callable[[Strided], None]:
-    """A function that writes flat arrays one after another, from `offset` on."""
-
-    def append(values: Strided) -> None:
-        nonlocal offset
-        write_at(descriptor, values.bytes(), offset)
-        offset += values.nbytes
-
-    return append
-
-
-def contiguous_writer(result: Result, descriptor: int, offset: int, folder: str) -> Sink:
+def contiguous_writer(result: Result, descriptor: int, offset: int, folder: str, memory: int = DEFAULT_MEMORY) -> Sink:
     """A sink that writes `result` in C order from `offset` on. It may keep a temporary file in `folder`."""
-    cut_axes = [axis for axis, cuts in enumerate(result.cuts) if len(cuts) > 2]
-    if cut_axes:
-        axis = cut_axes[-1]
-        mean_run = prod(result.shape[axis:]) // (len(result.cuts[axis]) - 1)
-        if mean_run * result.dtype.itemsize >= SHORTEST_RUN_BYTES:
-            return _RunWriter(result, axis, descriptor, offset)
-    return InCOrder(result, _appender(descriptor, offset), folder)
+    axis = _last_cut_axis(result.cuts)
+    is_one_tile = all(len(cuts) <= 2 for cuts in result.cuts)
+    if is_one_tile or 0 in result.shape:
+        return _RunWriter(result, axis, descriptor, offset)
+    mean_run = prod(result.shape[axis:]) // (len(result.cuts[axis]) - 1)
+    if mean_run * result.dtype.itemsize >= SHORTEST_RUN_BYTES:
+        return _RunWriter(result, axis, descriptor, offset)
+    from tensorcli.formats.write.regrouping import cell_extents, regrouped, regular_cuts
+
+    run = slab_shape(result.shape, max(REGROUPED_RUN_BYTES // result.dtype.itemsize, 1))
+    extents = cell_extents(result, run, memory)
+    writer = _RunWriter(result, _last_cut_axis(regular_cuts(result.shape, extents)), descriptor, offset)
+    return regrouped(result, extents, writer, folder, memory)
+
+
+def _last_cut_axis(cuts: Cuts) -> int:
+    return max((axis for axis, positions in enumerate(cuts) if len(positions) > 2), default=0)
 
 
 class _RunWriter(Sink):

@@ -1,21 +1,36 @@
 """Turns the -o template into a destination for each result of each job, and checks that no two collide."""
 
 import os
+import posixpath
 import re
 import stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tensorcli.arrays import Dims
 from tensorcli.errors import TensorError, did_you_mean
+from tensorcli.formats.sink import COPY
 from tensorcli.formats.source import Origin, member_path
 from tensorcli.formats.write.files import explaining_failures, status_of
 
 STDOUT = "-"
-COMPRESSIONS = ("gzip", "zstd", "bitshuffle")
-_FORMATS = {".npy": "npy", ".npz": "npz", ".h5": "hdf5", ".hdf5": "hdf5", ".csv": "csv", ".png": "png"}
-_COMPRESSIONS_BY_FORMAT = {"hdf5": COMPRESSIONS, "npz": ("gzip",), "null": COMPRESSIONS}
+_FORMATS = {
+    ".npy": "npy",
+    ".npz": "npz",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".nc": "netcdf",
+    ".nc4": "netcdf",
+    ".csv": "csv",
+    ".png": "png",
+}
+# The formats in which each result has a name. A "table" is a CSV file with `--labels`, whose columns have those.
+_WITH_MEMBERS = ("npz", "hdf5", "netcdf", "table")
+WITH_GROUPS = ("hdf5", "netcdf")
+# NetCDF's library has no bitshuffle filter.
+_CODECS = {"hdf5": ("gzip", "zstd", "bitshuffle"), "netcdf": ("gzip", "zstd"), "npz": ("gzip",)}
 _PLACEHOLDER = r"\{[A-Za-z_]\w*\}"
-_PLACEHOLDERS = ("{stem}", "{op}")
+_PLACEHOLDERS = ("{stem}", "{name}", "{op}")
 
 
 class OutputRequest(NamedTuple):
@@ -27,28 +42,55 @@ class OutputRequest(NamedTuple):
     names: Sequence[str]
     # Everything that the job reads, weights included. In an HDF5 file, a member of None stands for every data set.
     origins: Sequence[Origin]
+    # The name of the array that it works on, if that has one. It fills {name}.
+    array: str | None = None
+    # Whether that is one of several in its file, which then keep their names in any output that has names.
+    is_one_of_several: bool = False
+    # Whether the rest of its file goes along with it.
+    is_whole_file: bool = False
+    dims: Dims = ()
 
 
 class Destination(NamedTuple):
     """Where one result goes."""
 
-    # A value of _FORMATS, "stream" for a .npy that goes to a pipe or device, or "null".
+    # A value of _FORMATS, "table", "stream" for a .npy that goes to a pipe or device, or "null".
     format: str
     # The file as the user would write it.
     file: str
     # The path with symbolic links resolved, if it is or will be an ordinary file.
     real_path: str
-    # The array's name in a .npz or HDF5 file.
+    # The result's name, in a format that has names.
     member: str | None
     # The status of the file that is there now, or None if there is none.
     status: os.stat_result | None
+    # The group that stands for the input's file and takes its attributes, if any does.
+    root: str | None = None
+    # Whether the result lies under that group as the input did in its file.
+    keeps_path: bool = False
+    # The names of the result's axes.
+    dims: Dims = ()
+
+    @property
+    def path(self) -> str:
+        """`member` with no leading slash."""
+        return str(self.member).lstrip("/")
 
     def __str__(self) -> str:
-        return self.file if self.member is None else f"{self.file}:{self.member}"
+        return self.file if self.member is None or self.format == "table" else f"{self.file}:{self.member}"
+
+
+def format_of(template: str) -> str | None:
+    """By the ending alone."""
+    return _FORMATS.get(_ending(_split(template)[0]))
+
+
+def _ending(file: str) -> str:
+    return "." + file.rpartition(".")[2].lower()
 
 
 def plan_destinations(
-    template: str, jobs: Sequence[OutputRequest], compress: str | None
+    template: str, jobs: Sequence[OutputRequest], codec: str | None, has_labels: bool
 ) -> list[dict[str, Destination]]:
     """For each job, the destinations of its results by name."""
     _check_placeholders(template)
@@ -56,15 +98,47 @@ def plan_destinations(
     file, member = _split(template)
     planned = []
     for job in jobs:
-        # In an HDF5 file, NAME is a group if it ends in a slash or if several results have to share it.
-        in_group = member.endswith("/") or (len(job.names) > 1 and "{op}" not in template)
-        member_template = member + "/{op}" if in_group else member
-        planned.append(
-            {name: _locate(_fill(file, job, name), _fill(member_template, job, name), name) for name in job.names}
-        )
-    _check_compression(template, planned, compress)
+        destinations = {}
+        for name in job.names:
+            destination = _locate(_fill(file, job, name))
+            if destination.format == "csv" and has_labels:
+                destination = destination._replace(format="table")
+            if destination.format in _WITH_MEMBERS:
+                destination = _with_member(destination, member, job, name, template)
+            destinations[name] = destination
+        planned.append(destinations)
+    _check_compression(template, planned, codec)
     _check_distinct(template, jobs, planned)
     return planned
+
+
+def _with_member(destination: Destination, member: str, job: OutputRequest, name: str, template: str) -> Destination:
+    """Names the result called `name`. `member` is what follows the colon in `template`."""
+    given = member_path(_fill(member, job, name))
+    array = member_path(job.array)
+    needs_op = len(job.names) > 1 and "{op}" not in template
+    is_group = member.endswith("/") or not given
+    root = None if given else ""
+    keeps_path = job.is_one_of_several and "{name}" not in member
+    if destination.format == "netcdf" and job.is_whole_file and is_group:
+        keeps_path = True
+    if keeps_path:
+        root = given
+        base = posixpath.join(given, array)
+    elif destination.format == "netcdf" and is_group and array:
+        base = posixpath.join(given, posixpath.basename(array))
+    elif destination.format == "table" and name == COPY and array:
+        base = array
+    elif is_group:
+        # The op's name is all the name that it has.
+        base = posixpath.join(given, name)
+        needs_op = False
+    else:
+        base = given
+    separator = "_" if destination.format in ("netcdf", "table") else "/"
+    path = f"{base}{separator}{name}" if needs_op else base
+    slash = "/" if destination.format == "hdf5" else ""
+    return destination._replace(member=slash + path, root=root, keeps_path=keeps_path, dims=job.dims)
 
 
 def _check_placeholders(template: str) -> None:
@@ -74,24 +148,32 @@ def _check_placeholders(template: str) -> None:
     for placeholder in re.findall(_PLACEHOLDER, template):
         if placeholder not in _PLACEHOLDERS:
             hint = did_you_mean(placeholder, _PLACEHOLDERS)
-            raise TensorError(f"-o {template}: unknown placeholder {placeholder}; use {{stem}} or {{op}}.{hint}")
+            raise TensorError(
+                f"-o {template}: unknown placeholder {placeholder}; use {{stem}}, {{name}} or {{op}}.{hint}"
+            )
 
 
 def _split(template: str) -> tuple[str, str]:
-    """Splits `FILE.h5:NAME` into the file and the name. Any other template is all file."""
+    """Splits `FILE.h5:NAME` or `FILE.nc:NAME` into the file and the name. Any other template is all file."""
     if ":" not in template:
         return template, ""
-    match = re.fullmatch(r"(.*?\.(?:h5|hdf5)):(.*)", template, re.IGNORECASE | re.DOTALL)
+    match = re.fullmatch(r"(.*?\.(?:h5|hdf5|nc|nc4)):(.*)", template, re.IGNORECASE | re.DOTALL)
     return (match[1], match[2]) if match else (template, "")
 
 
 def _fill(template: str, job: OutputRequest, name: str) -> str:
-    """Fills in the placeholders. A stem that itself contains "{op}" is left as it is."""
-    return job.stem.join(part.replace("{op}", name) for part in template.split("{stem}"))
+    """Fills in the placeholders. A name that itself contains one is left as it is."""
+    if "{" not in template:
+        return template
+    array = member_path(job.array) or job.stem
+    if "{name}" in template and ".." in array.split("/"):
+        raise TensorError(f"-o {template}: the array's name {array!r} would lead out of the folder; name the output")
+    values = {"{stem}": job.stem, "{name}": array, "{op}": name}
+    return re.sub(_PLACEHOLDER, lambda placeholder: values[placeholder[0]], template)
 
 
-def _locate(file: str, member: str, name: str) -> Destination:
-    """The destination of the result called `name`, given the filled-in template."""
+def _locate(file: str) -> Destination:
+    """Given the filled-in template. It has no member yet."""
     if file in (STDOUT, "/dev/stdout"):
         return Destination("stream", file, real_path=STDOUT, member=None, status=None)
     with explaining_failures(file):
@@ -105,30 +187,23 @@ def _locate(file: str, member: str, name: str) -> Destination:
         real_path = file if special else os.path.realpath(file)
         # A path such as missing/../x.npy leads to a file only once it is resolved.
         status = status or status_of(real_path)
-    extension = "." + file.rpartition(".")[2].lower()
+    extension = _ending(file)
     format_name = _FORMATS.get(extension)
     if special and format_name in (None, "npy"):
         return Destination("stream", file, real_path, member=None, status=status)
     if format_name is None:
         raise TensorError(
-            f"{file}: cannot tell the format from the name; end it in .npy, .npz, .h5, .h5:NAME, .csv or .png, "
+            f"{file}: cannot tell the format from the name; end it in .npy, .npz, .h5, .h5:NAME, .nc, .csv or .png, "
             f"or give - for a .npy stream.{did_you_mean(extension, _FORMATS)}"
         )
-    if format_name == "hdf5":
-        return Destination(format_name, file, real_path, "/" + (member_path(member) or name), status)
-    return Destination(format_name, file, real_path, name if format_name == "npz" else None, status)
+    return Destination(format_name, file, real_path, member=None, status=status)
 
 
-def _check_compression(template: str, planned: Sequence[dict[str, Destination]], compress: str | None) -> None:
-    if compress is None:
-        return
-    if compress not in COMPRESSIONS:
-        raise TensorError(f"unknown compression {compress!r}; use gzip, zstd or bitshuffle")
-    for format_name in {destination.format for job in planned for destination in job.values()}:
-        if compress not in _COMPRESSIONS_BY_FORMAT.get(format_name, ()):
-            raise TensorError(
-                f"-o {template}: this format has no {compress} compression; write a .h5 file, or a .npz file with gzip"
-            )
+def _check_compression(template: str, planned: Sequence[dict[str, Destination]], codec: str | None) -> None:
+    formats = {destination.format for job in planned for destination in job.values()} - {"null"}
+    if codec is not None and any(codec not in _CODECS.get(each, ()) for each in formats):
+        endings = [ending for ending in (".h5", ".nc", ".npz") if codec in _CODECS[_FORMATS[ending]]]
+        raise TensorError(f"-o {template}: this format has no {codec} compression; write a {' or '.join(endings)} file")
 
 
 def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Sequence[dict[str, Destination]]) -> None:
@@ -141,18 +216,17 @@ def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Seque
             if destination.format == "null":
                 continue
             path = destination.real_path
-            member = str(destination.member) if destination.format == "hdf5" else ""
-            parents = [(path, member[:at]) for at, letter in enumerate(member) if letter == "/"]
+            member = destination.member or ""
+            group_ends = [at for at, letter in enumerate(member) if letter == "/" and destination.format in WITH_GROUPS]
+            parents = [(path, member[:at]) for at in group_ends]
             clashes = [groups.get((path, member)), owners.get((path, member)), *map(owners.get, parents)]
             for other_number, other_name in filter(None, clashes):
                 if other_number != number:
                     raise _jobs_collide(template, destination, jobs[other_number], jobs[number])
-                # One job's results can share a .npz file.
-                if destination.format != "npz":
-                    raise TensorError(
-                        f"{destination}: {other_name} and {name} would both go here; "
-                        "put {op} in the name, or write a .npz or .h5 file"
-                    )
+                raise TensorError(
+                    f"{destination}: {other_name} and {name} would both go here; "
+                    "put {op} in the name, or write a .npz, .h5 or .nc file"
+                )
             owners[path, member] = number, name
             groups.update(dict.fromkeys(parents, (number, name)))
 
@@ -160,6 +234,8 @@ def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Seque
 def _jobs_collide(template: str, destination: Destination, first: OutputRequest, second: OutputRequest) -> TensorError:
     if destination.format == "stream":
         fix = "a stream holds one array, so join the inputs with --stack or --concat"
+    elif first.stem == second.stem and first.array != second.array:
+        fix = "put {name} in the name, or write a .npz, .h5 or .nc file"
     elif "{stem}" in template:
         fix = "run them apart, with different outputs"
     else:
@@ -170,4 +246,5 @@ def _jobs_collide(template: str, destination: Destination, first: OutputRequest,
 
 
 def _describe(job: OutputRequest) -> str:
-    return job.origins[0].path if job.origins else job.stem
+    file = job.origins[0].path if job.origins else job.stem
+    return f"{file}:{job.array}" if job.is_one_of_several else file

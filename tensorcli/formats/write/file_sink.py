@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from math import prod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensorcli.arrays import Box
 from tensorcli.engine.strided import Strided
@@ -12,15 +12,25 @@ from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.draft import Draft
 
+if TYPE_CHECKING:
+    from tensorcli.formats.write.storage import Chunking, Compression
+
 
 class Settings(NamedTuple):
     """The options that apply to all of a command's outputs."""
 
-    compress: str | None
+    compression: "Compression | None"
+    chunking: "Chunking | None"
     force: bool
     threads: int
+    memory: int
     # The command line, for formats that record it.
     command: str
+    # What the formats could not hold, for the user to be told.
+    notes: list[str]
+
+    def note_attribute(self, owner: str, name: str) -> None:
+        self.notes.append(f"leaving out the attribute {name!r} of {owner or 'the file'}, which the output cannot hold")
 
 
 class Delivery(NamedTuple):
@@ -47,7 +57,7 @@ class FileSink(Sink):
         self.label = deliveries[0].destination.file
         self.path = deliveries[0].destination.real_path
         self.resources = ExitStack()
-        self._writers: dict[str, Sink] = {}
+        self.writers: dict[str, Sink] = {}
 
     @abstractmethod
     def open(self) -> None:
@@ -55,10 +65,10 @@ class FileSink(Sink):
 
     def route(self, result: Result, writer: Sink) -> None:
         """Sends the tiles of `result` to `writer`, which is closed along with this sink."""
-        self._writers[result.name] = self.resources.enter_context(closing(writer))
+        self.writers[result.name] = self.resources.enter_context(closing(writer))
 
     def write(self, name: str, box: Box, values: Strided) -> None:
-        self._writers[name].write(name, box, values)
+        self.writers[name].write(name, box, values)
 
     def finish(self) -> None:
         """Completes the content. A job publishes none of its files until all of them have got this far."""

@@ -54,11 +54,11 @@ class NpyValues(Sink):
         self._writer.close()
 
 
-def start_npy_file(result: Result, descriptor: int, folder: str) -> Sink:
+def start_npy_file(result: Result, descriptor: int, folder: str, memory: int) -> Sink:
     """Writes the header to an empty file, and returns the sink for the values."""
     header = npy_header(result)
     write_at(descriptor, header, 0)
-    return NpyValues(result, lambda stored: contiguous_writer(stored, descriptor, len(header), folder))
+    return NpyValues(result, lambda stored: contiguous_writer(stored, descriptor, len(header), folder, memory))
 
 
 class NpySink(DraftSink):
@@ -66,7 +66,7 @@ class NpySink(DraftSink):
         super().open()
         result = self.deliveries[0].result
         self.draft.reserve(len(npy_header(result)) + stored_bytes(result))
-        self.route(result, start_npy_file(result, self.draft.descriptor, self.draft.folder))
+        self.route(result, start_npy_file(result, self.draft.descriptor, self.draft.folder, self.settings.memory))
 
 
 class NpyStreamSink(FileSink):

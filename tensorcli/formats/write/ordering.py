@@ -1,15 +1,15 @@
 """Puts a result's values in C order, whatever order its tiles arrive in.
 
-A slab is a box that is contiguous in C order. A band is a slab of whole tiles that all arrive before any later one.
+A band is a slab of whole tiles that all arrive before any later one.
 """
 
 import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, product
 from math import prod
 
-from tensorcli.arrays import Box, Shape, box_shape, box_size, ceil_div, number_of, whole
+from tensorcli.arrays import Box, Shape, box_shape, box_size, number_of, slabs, whole
 from tensorcli.engine.elementwise import copy, in_c_order
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
@@ -17,27 +17,6 @@ from tensorcli.formats.write.files import explaining_failures, open_scratch, req
 
 # The most that is reordered in memory at a time.
 BATCH_BYTES = 16 << 20
-
-
-def slab_shape(shape: Shape, limit: int) -> Shape:
-    """The shape of slabs that have at most `limit` cells and split `shape` about evenly."""
-    lengths = []
-    for length in reversed(shape):
-        parts = ceil_div(length, limit)
-        lengths.append(ceil_div(length, parts))
-        # Once an axis is split, a slab is contiguous only if it has one position on each earlier axis.
-        limit = limit // length if parts == 1 else 1
-    return tuple(reversed(lengths))
-
-
-def slabs(box: Box, limit: int) -> Iterator[Box]:
-    """Splits `box`, which must not be empty, into slabs of at most `limit` cells, in C order."""
-    steps = slab_shape(box_shape(box), limit)
-    return product(*map(_split_span, box, steps))
-
-
-def _split_span(span: range, step: int) -> list[range]:
-    return [span[start : start + step] for start in range(0, len(span), step)]
 
 
 def relative(box: Box, frame: Box) -> Box:
@@ -50,10 +29,25 @@ def first_cell(box: Box, shape: Shape) -> int:
     return number_of([span.start for span in box], shape)
 
 
-def _tiles_crossed(cuts: Sequence[int], span: range) -> list[range]:
-    """The extent on one axis of each tile that `span` touches."""
+def shared(one: Box, other: Box) -> Box:
+    """What two boxes that overlap have in common."""
+    return tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(one, other, strict=True))
+
+
+def cells_crossed(cuts: Sequence[int], span: range) -> list[range]:
+    """The extent on one axis of each cell of a grid that `span` touches."""
     ends = cuts[bisect_right(cuts, span.start) - 1 : bisect_left(cuts, span.stop) + 1]
     return [range(start, stop) for start, stop in pairwise(ends)]
+
+
+def cells_before(part: Box, frame: Box) -> int:
+    """If a grid cuts `frame` into parts, and they are stored whole in C order, how many values come before this one."""
+    frame_shape = box_shape(frame)
+    part_shape = box_shape(part)
+    return sum(
+        prod(part_shape[:axis]) * span.start * prod(frame_shape[axis + 1 :])
+        for axis, span in enumerate(relative(part, frame))
+    )
 
 
 def _band_axes(result: Result) -> set[int]:
@@ -123,14 +117,9 @@ class InCOrder(Sink):
 
     def _offset(self, band: Box, tile: Box, part: Box) -> int:
         """The byte offset of `part` of `tile` in the temporary file, which holds the band's tiles in C order."""
-        band_shape = box_shape(band)
-        tile_shape = box_shape(tile)
-        # The number of values in the tiles that come before this one.
-        before = sum(
-            prod(tile_shape[:axis]) * span.start * prod(band_shape[axis + 1 :])
-            for axis, span in enumerate(relative(tile, band))
-        )
-        return (before + first_cell(relative(part, tile), tile_shape)) * self._result.dtype.itemsize
+        return (
+            cells_before(tile, band) + first_cell(relative(part, tile), box_shape(tile))
+        ) * self._result.dtype.itemsize
 
     def _store(self, band: Box, tile: Box, values: Strided) -> int:
         """Writes a tile to the temporary file, and returns that file's descriptor."""
@@ -146,9 +135,9 @@ class InCOrder(Sink):
     def _load(self, scratch: int, band: Box, slab: Box) -> Strided:
         """Assembles a slab of a complete band from the tiles in the temporary file."""
         values = Strided.empty(box_shape(slab), self._result.dtype)
-        for tile in product(*map(_tiles_crossed, self._result.cuts, slab)):
+        for tile in product(*map(cells_crossed, self._result.cuts, slab)):
             # What a slab shares with a tile is contiguous in the tile.
-            part = tuple(range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(slab, tile, strict=True))
+            part = shared(slab, tile)
             stored = os.pread(scratch, box_size(part) * values.dtype.itemsize, self._offset(band, tile, part))
             copy(values.part(relative(part, slab)), Strided.over(stored, box_shape(part), values.dtype))
         return values

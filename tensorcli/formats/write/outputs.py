@@ -1,6 +1,6 @@
 """Everything that one command writes through -o."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
@@ -13,9 +13,12 @@ from tensorcli.formats.write.file_sink import Delivery, FileSink, Settings
 from tensorcli.formats.write.files import explaining_failures
 from tensorcli.formats.write.npy import NpySink, NpyStreamSink
 from tensorcli.formats.write.overwriting import InputIndex, check_writable, replaces_input
+from tensorcli.options import DEFAULT_MEMORY
 
 if TYPE_CHECKING:
     from tensorcli.formats.write.hdf5.output import Hdf5Output
+    from tensorcli.formats.write.storage import Chunking
+    from tensorcli.formats.write.whole_file import WholeFile
 
 
 class Outputs:
@@ -31,13 +34,24 @@ class Outputs:
         jobs: Sequence[OutputRequest],
         *,
         compress: str | None = None,
+        chunking: "Chunking | None" = None,
+        has_labels: bool = False,
         force: bool = False,
         threads: int = 1,
+        memory: int = DEFAULT_MEMORY,
         command: str = "",
     ) -> None:
-        self._settings = Settings(compress, force, threads, command)
-        self._destinations = plan_destinations(template, jobs, compress)
+        compression = None
+        if compress is not None:
+            from tensorcli.formats.write.storage import Compression
+
+            compression = Compression.of(compress)
+        # What the formats could not hold, for the user to be told.
+        self.notes: list[str] = []
+        self._settings = Settings(compression, chunking, force, threads, memory, command, self.notes)
+        self._destinations = plan_destinations(template, jobs, compression.codec if compression else None, has_labels)
         self._hdf5_outputs: dict[str, Hdf5Output] = {}
+        self._whole_files: dict[str, WholeFile] = {}
         by_file: dict[str, list[Destination]] = {}
         for destinations in self._destinations:
             for destination in destinations.values():
@@ -56,10 +70,22 @@ class Outputs:
                     self._hdf5_outputs[path] = output.Hdf5Output(sharing, inputs, self._settings)
             elif inputs and not force:
                 raise replaces_input(first)
+            elif kind := _whole_file_kind(first.format):
+                self._whole_files[path] = kind(sharing, self._settings)
 
     def labels(self, job: int) -> dict[str, str]:
         """Where each result of a job goes, by the result's name, as `FILE` or `FILE:NAME`."""
         return {name: str(destination) for name, destination in self._destinations[job].items()}
+
+    def would_be_in_vain(self, failed_jobs: Collection[int]) -> set[int]:
+        """The jobs whose results all go to files that cannot be whole without those of the failed ones."""
+        paths = [{destination.real_path for destination in job.values()} for job in self._destinations]
+        doomed = {path for job in failed_jobs for path in paths[job] if path in self._whole_files}
+        return {job for job, own in enumerate(paths) if own <= doomed}
+
+    def unwritten(self) -> set[str]:
+        """The labels of the results that went, or were to go, to a file that a failed job has kept from appearing."""
+        return {str(each) for file in self._whole_files.values() if file.awaited for each in file.destinations}
 
     def open_sink(self, job: int, results: Sequence[Result]) -> Sink:
         """Opens the sink for job number `job`. The names of `results` must be those of its `OutputRequest`."""
@@ -85,6 +111,8 @@ class Outputs:
     def close(self) -> None:
         for output in self._hdf5_outputs.values():
             output.close()
+        for file in self._whole_files.values():
+            file.close()
 
     def _file_sink(self, deliveries: Sequence[Delivery]) -> FileSink:
         # Each format's libraries load only when it is used.
@@ -94,10 +122,10 @@ class Outputs:
                 return NpySink(deliveries, self._settings)
             case "stream":
                 return NpyStreamSink(deliveries, self._settings)
-            case "npz":
-                from tensorcli.formats.write.npz import NpzSink
+            case _ if destination.real_path in self._whole_files:
+                from tensorcli.formats.write.whole_file import WholeFileSink
 
-                return NpzSink(deliveries, self._settings)
+                return WholeFileSink(deliveries, self._settings, self._whole_files[destination.real_path])
             case "csv":
                 from tensorcli.formats.write.csv import CsvSink
 
@@ -110,6 +138,23 @@ class Outputs:
                 from tensorcli.formats.write.hdf5.output import Hdf5Sink
 
                 return Hdf5Sink(deliveries, self._settings, self._hdf5_outputs[destination.real_path])
+
+
+def _whole_file_kind(format_name: str) -> "type[WholeFile] | None":
+    match format_name:
+        case "npz":
+            from tensorcli.formats.write.npz import NpzFile
+
+            return NpzFile
+        case "netcdf":
+            from tensorcli.formats.write.netcdf import NetcdfFile
+
+            return NetcdfFile
+        case "table":
+            from tensorcli.formats.write.labelled_table import LabelledCsv
+
+            return LabelledCsv
+    return None
 
 
 class _JobSink(Sink):

@@ -20,18 +20,25 @@ class TableFile:
         if not template.lower().endswith(".csv"):
             raise TensorError(f"-o {template}: this result is a table; name a .csv file, or use --json")
         request = OutputRequest(stem="compare", names=["compare"], origins=origins)
-        (destinations,) = plan_destinations(template, [request], compress=None)
+        (destinations,) = plan_destinations(template, [request], codec=None, has_labels=False)
         self._destination = destinations["compare"]
         check_writable(self._destination)
         if InputIndex(origins).members_in(self._destination) and not force:
             raise replaces_input(self._destination)
 
     def write(self, rows: Iterable[Sequence[str]]) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+        text = "".join(",".join(map(csv_field, row)) + "\n" for row in rows)
         with explaining_failures(self._destination.file), closing(Draft(self._destination.real_path)) as draft:
-            write_at(draft.descriptor, text.getvalue().encode(), 0)
+            write_at(draft.descriptor, text.encode(), 0)
             draft.publish()
+
+
+def csv_field(text: str) -> str:
+    """Quoted if it must be, and never a formula."""
+    line = io.StringIO()
+    # A row's only field would be quoted for being empty.
+    csv.writer(line, lineterminator="\r\n").writerow([_inert(text), ""])
+    return line.getvalue().removesuffix(",\r\n")
 
 
 def _inert(cell: str) -> str:

@@ -189,7 +189,7 @@ def test_listing(path):
         dataset.dims[1].attach_scale(file["column"])
         stored = dataset.id.get_storage_size()
     (entry,) = list_arrays(f"{path}:g")
-    assert entry[:-2] == ("g/x", (40, 60), "float64", ("row", "column"), (20, 60), "shuffle+gzip", 19200, stored, None)
+    assert entry[:9] == ("g/x", (40, 60), "float64", ("row", "column"), (20, 60), "shuffle+gzip", 19200, stored, None)
     assert [entry.name for entry in list_arrays(f"{path}:/g/x")] == ["g/x"]
     assert load(path).shape == (40, 60)
 

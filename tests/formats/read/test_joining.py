@@ -5,6 +5,7 @@ import pytest
 from formats.read.reading import assert_reads_as, assert_same, numbered, open_descriptors, save_hdf5, save_npy, values
 
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import array_source, concatenated, open_source, sliced, spooled, stacked
 from tensorcli.formats.source import Decoding
 
@@ -63,9 +64,9 @@ def test_mismatches_show_both_sides():
             join(parts)
     with pytest.raises(TensorError, match="no axis 2"):
         concatenated(parts, 2)
-    parts[0].dims, parts[1].dims = ("y", None), (None, "x")
+    parts[0].metadata, parts[1].metadata = Metadata(("y", None)), Metadata((None, "x"))
     assert concatenated(parts, 1).dims == ("y", "x")
-    parts[1].dims = ("x", "y")
+    parts[1].metadata = Metadata(("x", "y"))
     with pytest.raises(TensorError, match=r"\(y, -\).*\(x, y\)"):
         concatenated(parts, 1)
 
@@ -90,7 +91,7 @@ def test_units_survive_a_join_that_is_read_as_a_stream(tmp_path):
     joined = concatenated([open_source(path) for path in paths], 0)
     assert joined.forward_only
     for source in sliced(joined, (slice(1, 6),)), sliced(joined, (slice(None, None, -1),)), spooled(joined):
-        assert source.meaning == {"units": "K"}
+        assert source.metadata.units == "K"
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint64"])

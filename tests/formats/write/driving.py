@@ -13,6 +13,7 @@ import numpy as np
 
 from tensorcli.arrays import Array, Box, Cuts, Dims, element_type, index
 from tensorcli.engine.strided import Strided
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Origin
 from tensorcli.formats.write import OutputRequest, Outputs
@@ -26,7 +27,7 @@ def describe(
         name,
         array.shape,
         element_type(array.dtype, name),
-        dims or (None,) * array.ndim,
+        Metadata(dims or (None,) * array.ndim),
         cuts,
         tuple(order or range(array.ndim)),
     )

@@ -20,8 +20,8 @@ from PIL import Image
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.text import format_numbers
-from tensorcli.formats.write import COMPRESSIONS, InCOrder, OutputRequest, Outputs, contiguous, ordering
-from tensorcli.formats.write.hdf5 import compression
+from tensorcli.formats.write import InCOrder, OutputRequest, Outputs, contiguous, ordering, storage
+from tensorcli.formats.write.storage import COMPRESSIONS
 
 
 @settings(quick, max_examples=300)
@@ -77,7 +77,7 @@ def test_npz(tiled: Any, compress: str | None) -> None:
 def test_hdf5(tiled: Any, compress: str | None, chunk_bytes: int, exists: bool) -> None:
     array, layout = tiled
     arrays = {"mean": array, "std": array.astype("f4")}
-    with TemporaryDirectory() as folder, mock.patch.object(compression, "_CHUNK_BYTES", chunk_bytes):
+    with TemporaryDirectory() as folder, mock.patch.object(storage, "DEFAULT_CHUNK_BYTES", chunk_bytes):
         if exists:
             with h5py.File(f"{folder}/x.h5", "w", userblock_size=512) as file:
                 file["kept"] = 7

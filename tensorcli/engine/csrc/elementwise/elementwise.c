@@ -2,6 +2,8 @@
  * along the order in which the result is stored. Each cell's inputs are made dense, computed, and written out. */
 #include "elementwise.h"
 
+#include <float.h>
+
 #include "arrays/copy.h"
 #include "kernels/kernels.h"
 #include "reduce/reduce.h"
@@ -87,6 +89,81 @@ static void convert_cell(struct worker *worker, const struct elementwise *job, c
 
 int convert_array(const struct tc_array *to, const struct tc_array *from, int threads) {
     struct elementwise job = {.array = {[TO] = to, [FROM] = from}, .compute = convert_cell};
+    return run_elementwise(&job, threads);
+}
+
+/* ---- Conversion that clamps ---- */
+
+/* The range of a type, as far as 64-bit integers reach. */
+static uint64_t highest_integer_of(enum tc_type type) {
+    enum { HIGHEST_F16 = 65504 };
+    if (IS_FLOAT(type)) return type == TC_F16 ? HIGHEST_F16 : UINT64_MAX;
+    if (type == TC_BOOL) return 1;
+    return UINT64_MAX >> (64 - 8 * SIZE_OF(type) + (IS_SIGNED(type) ? 1 : 0));
+}
+
+static int64_t lowest_integer_of(enum tc_type type) {
+    if (IS_FLOAT(type)) return type == TC_F16 ? -(int64_t)highest_integer_of(type) : INT64_MIN;
+    return IS_SIGNED(type) ? -(int64_t)highest_integer_of(type) - 1 : 0;
+}
+
+static void clamp_64_bits(uint64_t *to, const char *from, int64_t count, bool is_signed, enum tc_type range) {
+    const uint64_t highest = highest_integer_of(range);
+    const int64_t lowest = lowest_integer_of(range);
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, from + i * sizeof bits, sizeof bits);
+        bool is_negative = is_signed && (int64_t)bits < 0;
+        if (is_negative) to[i] = (int64_t)bits < lowest ? (uint64_t)lowest : bits;
+        else to[i] = bits > highest ? highest : bits;
+    }
+}
+
+static void clamp_finite(double *to, const char *from, int64_t count, double highest) {
+    for (int64_t i = 0; i < count; i++) {
+        double value;
+        memcpy(&value, from + i * sizeof value, sizeof value);
+        bool is_beyond = fabs(value) > highest && fabs(value) < INFINITY;
+        to[i] = is_beyond ? copysign(highest, value) : value;
+    }
+}
+
+static bool has_nan(const char *values, int64_t count) {
+    int64_t nans = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double value;
+        memcpy(&value, values + i * sizeof value, sizeof value);
+        nans += value != value ? 1 : 0;
+    }
+    return nans > 0;
+}
+
+/* The values are clamped as float64, which holds them all, or else as the 64-bit integers that they are. */
+static void saturate_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[CURSORS],
+                          const struct axes *cell) {
+    const struct tc_array *from = job->array[FROM];
+    const struct tc_array *to = job->array[TO];
+    int64_t count = element_count(cell);
+    bool is_wide_integer = !IS_FLOAT(from->type) && SIZE_OF(from->type) == sizeof(int64_t);
+    enum tc_type type = is_wide_integer ? from->type : TC_F64;
+    const char *values = densify(worker, from, offset[FROM], cell, FROM, type);
+    void *clamped = arena_alloc(worker, count * SIZE_OF(type));
+    if (is_wide_integer) {
+        clamp_64_bits(clamped, values, count, IS_SIGNED(type), to->type);
+    } else if (IS_FLOAT(to->type)) {
+        double highest = to->type == TC_F16 ? (double)highest_integer_of(TC_F16) : FLT_MAX;
+        clamp_finite(clamped, values, count, to->type == TC_F64 ? INFINITY : highest);
+    } else {
+        if (IS_FLOAT(from->type) && has_nan(values, count)) fail_task(worker, TC_OVERFLOW);
+        /* This conversion clamps whatever it reports as an overflow. */
+        convert(clamped, to->type, values, TC_F64, count, ALLOW_OVERFLOW);
+        type = to->type;
+    }
+    write_dense(worker, to, offset[TO], cell, TO, clamped, type, REFUSE_OVERFLOW);
+}
+
+int saturate_array(const struct tc_array *to, const struct tc_array *from, int threads) {
+    struct elementwise job = {.array = {[TO] = to, [FROM] = from}, .compute = saturate_cell};
     return run_elementwise(&job, threads);
 }
 

@@ -7,11 +7,14 @@ import numpy as np
 
 from tensorcli.arrays import Array, Box, box_shape, index, whole
 from tensorcli.errors import TensorError
+from tensorcli.formats.conventions.units import MEANING
 from tensorcli.formats.hdf5_bytes import encoded
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.cells import OBJECT_BYTES, Cells
-from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, unlimited
+from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors, open_root
+from tensorcli.formats.read.hdf5.attributes import attributes_of
 from tensorcli.formats.read.hdf5.library import read_box
 from tensorcli.formats.read.hdf5.links import Node, text
 from tensorcli.formats.read.layout import overlap, within
@@ -36,7 +39,6 @@ class Hdf5Cells(Cells):
             super().__init__(label, (), OBJECT_BYTES)
             return
         super().__init__(label, unlimited.padded_shape(item.shape, node), _cell_bytes(item))
-        self.meaning = netcdf.meaning_of(item)
         if item.chunks:
             self.cuts = tuple(map(cuts.every, item.chunks, self.shape))
         if self._matlab_class:
@@ -45,7 +47,7 @@ class Hdf5Cells(Cells):
             self.cuts = self.cuts[::-1]
             self.order = self.order[::-1]
         else:
-            self.dims = dimensions.names(node, len(self.shape))
+            self.metadata = Metadata(dimensions.names(node, len(self.shape)), attributes=attributes_of(item, MEANING))
 
     def read(self, box: Box) -> Array:
         with library_errors(self.label, self._file):

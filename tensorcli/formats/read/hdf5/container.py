@@ -1,21 +1,26 @@
 """The arrays in an HDF5 file: listing them, and choosing one."""
 
-import posixpath
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from math import prod
 from typing import TYPE_CHECKING
 
 import h5py
 
+from tensorcli.arrays import Shape
 from tensorcli.errors import ShortageError, TensorError
-from tensorcli.formats.read.catalog import Entry, no_such_array, only_name, type_name
+from tensorcli.formats.conventions.units import MEANING
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata
+from tensorcli.formats.read.catalog import Entry, Member, no_such_array, only_name, type_name
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors
-from tensorcli.formats.read.hdf5.datasets import check_numeric, shown_type, stored_source
+from tensorcli.formats.read.hdf5.attributes import attributes_of
+from tensorcli.formats.read.hdf5.census import Census, members_of
+from tensorcli.formats.read.hdf5.datasets import holds_real_numbers, shown_type, stored_source
 from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays
+from tensorcli.formats.read.unpacking import unpacked
 from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
 if TYPE_CHECKING:
@@ -42,7 +47,21 @@ class Hdf5File:
     def entries(self, name: str | None) -> list[Entry]:
         name = member_path(name)
         with closing(self._navigator), library_errors(self._label(name), self._file):
-            return [self._entry(*member) for member in self._members(self._find(name), name)]
+            census = Census(self._file)
+            entries = []
+            for each, node in self._arrays(self._find(name), name):
+                entries.append(self._entry(each, node))
+                if isinstance(node, Node):
+                    # The entry has already said what is wrong with it.
+                    with suppress(TensorError):
+                        census.add(each, node)
+        coordinates = census.coordinates()
+        return [entry._replace(is_coordinate=entry.name in coordinates) for entry in entries]
+
+    def members(self, name: str | None) -> list[Member]:
+        name = member_path(name)
+        with closing(self._navigator), library_errors(self._label(name), self._file):
+            return members_of(self._walk(self._find(name), name), self._file)
 
     def _label(self, name: str) -> str:
         return f"{self._file.label}:{name}" if name else self._file.label
@@ -50,17 +69,13 @@ class Hdf5File:
     def _find(self, name: str) -> Node:
         top = self._navigator.open(self._file).top
         label = self._label(name)
-        node = self._navigator.find(top, name, label)
-        if node is not None and dimensions.is_placeholder(node.item):
-            # The name is that of a NetCDF dimension. A variable of the same name would be stored under a prefix.
-            folder, leaf = posixpath.split(name)
-            node = self._navigator.find(top, posixpath.join(folder, dimensions.NAME_CLASH_PREFIX + leaf), label)
+        node = dimensions.find_variable(self._navigator, top, name, label)
         if node is None or isinstance(node.item, h5py.Datatype):
-            raise no_such_array(self._file.label, name, [each for each, _ in self._members(top, "")])
+            raise no_such_array(self._file.label, name, [each for each, _ in self._arrays(top, "")])
         return node
 
-    def _members(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
-        """Each array under `top` by the name that users know it by, or the error that kept it from being opened."""
+    def _walk(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
+        """Each array and group by the name that users know it by, or the error that kept it from being opened."""
         for name, node in self._navigator.walk(top, prefix, self._file.label):
             try:
                 with library_errors(self._label(name), self._file):
@@ -70,25 +85,22 @@ class Hdf5File:
                 node = error
             yield name.replace(dimensions.NAME_CLASH_PREFIX, ""), node
 
+    def _arrays(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
+        for name, node in self._walk(top, prefix):
+            if isinstance(node, TensorError) or not holds_arrays(node.item):
+                yield name, node
+
     def _only_array(self, group: Node, group_name: str) -> str:
-        """The name of a group's only numeric array. Coordinate variables count only if there is nothing else."""
-        names: list[str] = []
-        numeric: dict[object, str] = {}
-        coordinates: set[str] = set()
-        for name, node in self._members(group, group_name):
+        """The name of a group's only numeric array. Coordinates count only if there is nothing else."""
+        census = Census(self._file)
+        for name, node in self._arrays(group, group_name):
             if isinstance(node, ShortageError):
                 raise node
             if isinstance(node, TensorError):
                 # The unreadable member may be an array too, as in a half-copied scan, so do not choose another.
                 raise TensorError(f"{node}. To read another array in {self._label(group_name)}, name it")
-            names.append(name)
-            with library_errors(self._label(name), self._file):
-                if _holds_real_numbers(node, self._label(name)):
-                    # One array under several names counts once.
-                    numeric.setdefault(node.identity, name)
-                    coordinates.update(dimensions.coordinate_names(node.item, name))
-        data = [name for name in numeric.values() if name not in coordinates]
-        return only_name(self._label(group_name), self._file.label, data or list(numeric.values()), names)
+            census.add(name, node)
+        return only_name(self._label(group_name), self._file.label, census.data(), census.names())
 
     def _source(self, name: str, node: Node) -> Source:
         label = self._label(name)
@@ -97,11 +109,36 @@ class Hdf5File:
             source = stored_source(node, label, self._navigator)
             source.origins = tuple(dict.fromkeys((Origin(self._file.path, f"/{name}"), *source.origins)))
             if matlab_class:
-                return matlab.as_shown(source, node.item, matlab_class)
+                source = matlab.as_shown(source, node.item, matlab_class)
+                source.metadata = source.metadata._replace(name=name)
+                return source
             source = unlimited.padded(source, node)
-            source.dims = dimensions.names(node, len(source.shape))
-            source.meaning = netcdf.meaning_of(node.item)
-            return netcdf.decoded(source, node, self._decoding)
+            source.metadata = self._metadata(name, node, source.shape)
+            return unpacked(source, self._decoding)
+
+    def _metadata(self, name: str, node: Node, shape: Shape) -> Metadata:
+        is_labelled = self._decoding.labelled
+        is_netcdf = netcdf.is_netcdf(node)
+        metadata = Metadata(
+            dims=dimensions.names(node, len(shape)),
+            name=name,
+            attributes=attributes_of(node.item, None if is_labelled else (*PACKING_ATTRIBUTES, *MEANING)),
+            is_netcdf=is_netcdf,
+            has_default_fill=is_netcdf,
+        )
+        if not is_labelled:
+            return metadata
+        from tensorcli.formats.read.hdf5.coordinates import CoordinateFinder, group_attributes
+
+        companions = {each: self._find(each) for each in self._decoding.companions}
+        groups = [name[:end] for end, letter in enumerate(name) if letter == "/"]
+        groups += [each for each, companion in companions.items() if holds_arrays(companion.item)]
+        finder = CoordinateFinder(self._navigator, node, shape, metadata)
+        return metadata._replace(
+            coordinates=finder.coordinates(companion for each, companion in companions.items() if each not in groups),
+            unlimited=finder.unlimited() if metadata.is_netcdf else frozenset(),
+            group_attributes=partial(group_attributes, self._file, ["", *groups]),
+        )
 
     def _cells(self, name: str) -> "Cells":
         from tensorcli.formats.read.hdf5.cells import Hdf5Cells
@@ -120,7 +157,7 @@ class Hdf5File:
                     entry = _described(name, label, node.item)
             source = self._source(name, node)
         except TensorError as error:
-            if not _holds_real_numbers(node, label):
+            if not holds_real_numbers(node, label):
                 entry = entry._replace(open_cells=partial(self._cells, name))
             return entry.refused(label, error)
         nbytes = prod(source.shape) * node.item.dtype.base.itemsize
@@ -131,18 +168,6 @@ class Hdf5File:
             if problem := absent_values(source):
                 return entry.refused(label, TensorError(problem))
         return entry
-
-
-def _holds_real_numbers(node: Node, label: str) -> bool:
-    try:
-        with library_errors(label, node.owner.file):
-            matlab.check_class(node.item, label)
-            check_numeric(node.item, label)
-    except ShortageError:
-        raise
-    except TensorError:
-        return False
-    return True
 
 
 def _described(name: str, label: str, dataset: h5py.Dataset) -> Entry:

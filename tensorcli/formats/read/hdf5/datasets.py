@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable
 from math import prod
+from typing import Any
 
 import h5py
 import numpy as np
 
 from tensorcli.arrays import NumpyType, element_type
-from tensorcli.errors import TensorError
+from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read.contiguous import ContiguousSource
-from tensorcli.formats.read.hdf5 import filters
+from tensorcli.formats.read.hdf5 import filters, matlab
+from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.chunked import ChunkedSource, can_read_directly
 from tensorcli.formats.read.hdf5.library import LibrarySource
 from tensorcli.formats.read.hdf5.links import Navigator, Node
@@ -35,6 +37,28 @@ def check_numeric(dataset: h5py.Dataset, label: str) -> None:
     element_type(shown_type(dataset, label), label)
     if dataset.shape is None:
         raise TensorError(f"{label}: it has no shape and no values (a null dataspace)")
+
+
+def holds_real_numbers(node: Node, label: str) -> bool:
+    try:
+        with library_errors(label, node.owner.file):
+            matlab.check_class(node.item, label)
+            check_numeric(node.item, label)
+    except ShortageError:
+        raise
+    except TensorError:
+        return False
+    return True
+
+
+def is_copyable(item: Any) -> bool:
+    """Whether a data set's values would mean the same in another file, as text does and references do not."""
+    try:
+        dtype = item.dtype
+    except (AttributeError, TypeError, ValueError):
+        return False
+    is_plain = not dtype.hasobject and not dtype.shape and not matlab.class_of(item)
+    return item.shape is not None and (is_plain or h5py.check_string_dtype(dtype) is not None)
 
 
 def stored_source(node: Node, label: str, navigator: Navigator) -> Source:

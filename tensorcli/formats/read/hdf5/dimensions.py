@@ -1,4 +1,4 @@
-"""Named axes and coordinate variables, from dimension scales and the CF conventions."""
+"""Named axes, from dimension labels and scales."""
 
 import posixpath
 from collections.abc import Iterator
@@ -8,14 +8,12 @@ import h5py
 import numpy as np
 
 from tensorcli.arrays import Dims
-from tensorcli.formats.read.hdf5.links import Node, address, text
+from tensorcli.formats.hdf5_bytes import PLACEHOLDER
+from tensorcli.formats.read.hdf5.links import Navigator, Node, OpenFile, address, text
 from tensorcli.formats.read.hdf5.watchdog import time_limit
 
 # NetCDF's prefix for a variable that has a dimension's name without being its coordinate.
 NAME_CLASH_PREFIX = "_nc4_non_coord_"
-_PLACEHOLDER = "This is a netCDF dimension but not a netCDF variable"
-# CF attributes that name the variables which describe this one.
-_DESCRIBED_BY = ("coordinates", "bounds", "climatology", "grid_mapping")
 
 
 def attribute(item: Any, name: str) -> Any:
@@ -28,35 +26,47 @@ def attribute(item: Any, name: str) -> Any:
         return item.attrs[name]
 
 
-def _is_scale(item: Any) -> bool:
+def is_scale(item: Any) -> bool:
     return text(attribute(item, "CLASS")) == "DIMENSION_SCALE"
 
 
 def is_placeholder(item: Any) -> bool:
     """Whether this is the empty data set that stands for a NetCDF dimension that has no variable."""
-    return text(attribute(item, "NAME")).startswith(_PLACEHOLDER)
+    return text(attribute(item, "NAME")).startswith(PLACEHOLDER)
 
 
-def coordinate_names(dataset: h5py.Dataset, name: str) -> Iterator[str]:
-    """The names of coordinate arrays: this data set's if it is a scale, and those that its CF attributes refer to."""
-    if _is_scale(dataset):
-        yield name
-    for key in _DESCRIBED_BY:
-        for other in text(attribute(dataset, key)).split():
-            yield posixpath.normpath(posixpath.join(posixpath.dirname(name), other)).lstrip("/")
+def find_variable(navigator: Navigator, top: Node, path: str, label: str) -> Node | None:
+    """The item that users know by this path, if there is one."""
+    node = navigator.find(top, path, label)
+    if node is not None and is_placeholder(node.item):
+        # The name is that of a NetCDF dimension. A variable of the same name would be stored under a prefix.
+        folder, leaf = posixpath.split(path)
+        return navigator.find(top, posixpath.join(folder, NAME_CLASH_PREFIX + leaf), label)
+    return node
+
+
+def scale_path(owner: OpenFile, scale: Any) -> str:
+    key = address(scale)
+    if key not in owner.scale_paths:
+        owner.scale_paths[key] = text(scale.name)
+    return owner.scale_paths[key]
 
 
 def scales(node: Node) -> dict[int, Any]:
     """The first dimension scale of each axis that has one. A scale counts as the scale of its own first axis."""
-    if _is_scale(node.item):
+    if is_scale(node.item):
         return _scales_of_coordinate(node.item)
-    attached = attribute(node.item, "DIMENSION_LIST")
+    return attached_scales(node.owner.root, node.item)
+
+
+def attached_scales(root: h5py.File, dataset: Any) -> dict[int, Any]:
+    attached = attribute(dataset, "DIMENSION_LIST")
     if not isinstance(attached, np.ndarray) or attached.ndim != 1:
         return {}
     found = {}
     for axis, references in enumerate(attached):
         try:
-            found[axis] = node.owner.root[references[0]]
+            found[axis] = root[references[0]]
         except (LookupError, ValueError, TypeError, OSError):
             # Copying a data set to another file leaves these dangling; the values are still good.
             continue
@@ -73,7 +83,7 @@ def scales_in(group: h5py.Group) -> Iterator[Any]:
         if h5py.h5a.exists(group.id, b"CLASS", obj_name=name):
             with time_limit():
                 item = group[name]
-            if _is_scale(item):
+            if is_scale(item):
                 yield item
 
 
@@ -96,13 +106,7 @@ def _scales_of_coordinate(scale: Any) -> dict[int, Any]:
 
 def names(node: Node, rank: int) -> Dims:
     """The name of each axis: its label, or else the name of its scale."""
-    found = {}
-    known = node.owner.scale_names
-    for axis, scale in scales(node).items():
-        key = address(scale)
-        if key not in known:
-            known[key] = posixpath.basename(text(scale.name))
-        found[axis] = known[key]
+    found = {axis: posixpath.basename(scale_path(node.owner, scale)) for axis, scale in scales(node).items()}
     labels = attribute(node.item, "DIMENSION_LABELS")
     if labels is not None:
         for axis, label in enumerate(map(text, np.ravel(labels))):

@@ -79,8 +79,8 @@ class OpenFile:
         # Virtual data sets are opened through a second handle, which sees these patches and so sees no mappings.
         self._patches: dict[int, bytes] = {}
         self._patched_root: h5py.File | None = None
-        # Names of dimension scales by address: libhdf5 searches the whole file for each.
-        self.scale_names: dict[Any, str] = {}
+        # Paths of dimension scales by address: libhdf5 searches the whole file for each.
+        self.scale_paths: dict[Any, str] = {}
         # Lengths of unlimited dimensions by address: finding one opens all its variables.
         self.dimension_lengths: dict[Any, int] = {}
 
@@ -195,7 +195,7 @@ class Navigator:
         return self.open(file).top
 
     def walk(self, top: Node, prefix: str, file_label: str) -> Iterator[tuple[str, Node | TensorError]]:
-        """Everything under a group, by name, depth first and in the order of `member_names`.
+        """A group and everything under it, by name, depth first and in the order of `member_names`.
 
         Each group is entered once, through hard links if they reach it.
         """
@@ -223,6 +223,7 @@ class Navigator:
                             continue
                         starts = (*starts, node)
                     entered.add(node.identity)
+                    yield name, node
                     for child in reversed(member_names(node.item)):
                         if child not in _MATLAB_INTERNALS:
                             pending.append((f"{name}/{child}".lstrip("/"), node, child, starts))

@@ -1,36 +1,18 @@
-"""NetCDF-4 inside HDF5: telling its variables from other data sets, and decoding their values."""
+"""NetCDF-4 inside HDF5: telling its variables from other data sets."""
 
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import h5py
-import numpy as np
 
 from tensorcli.arrays import NumpyType
-from tensorcli.formats.conventions.packing import DEFAULT_FILLS, numbers, packing_of
+from tensorcli.formats.conventions.packing import DEFAULT_FILLS, numbers
+from tensorcli.formats.hdf5_bytes import COORDINATE_ATTRIBUTE
 from tensorcli.formats.read.hdf5.dimensions import attribute, is_placeholder, scales, scales_in
-from tensorcli.formats.read.hdf5.links import Node, OpenFile, text
-from tensorcli.formats.read.unpacking import unpacked
-from tensorcli.formats.source import Decoding, Source
+from tensorcli.formats.read.hdf5.links import Node, OpenFile
 
-# The attributes that say what the values mean.
-_MEANING = ("units", "calendar")
 # Whether a file's root group has NetCDF dimensions. Finding out means looking at every member, so it is cached.
 _has_netcdf_dimensions: WeakKeyDictionary[OpenFile, bool] = WeakKeyDictionary()
-
-
-def decoded(stored: Source, node: Node, decoding: Decoding) -> Source:
-    """Applies the fill, range and packing attributes in any HDF5 file, and the default fill only in NetCDF files."""
-    if decoding.raw or stored.dtype.kind == "b":
-        return stored
-    packing = packing_of(partial(attribute, node.item), np.dtype(stored.dtype), is_netcdf(node), stored.label)
-    return unpacked(stored, packing, decoding)
-
-
-def meaning_of(dataset: h5py.Dataset) -> dict[str, str]:
-    found = {name: text(attribute(dataset, name)).strip("\0 ") for name in _MEANING}
-    return {name: value for name, value in found.items() if value}
 
 
 def fill_value(dataset: h5py.Dataset, stored_type: NumpyType) -> Any:
@@ -54,7 +36,10 @@ def is_netcdf(node: Node) -> bool:
 
 
 def _is_netcdf_dimension(scale: Any) -> bool:
-    return attribute(scale, "_Netcdf4Dimid") is not None or is_placeholder(scale)
+    if attribute(scale, "_Netcdf4Dimid") is not None:
+        return True
+    # Our own HDF5 results have placeholders too, and no default fill.
+    return is_placeholder(scale) and attribute(scale, COORDINATE_ATTRIBUTE) is None
 
 
 def _has_netcdf_fill(dataset: h5py.Dataset) -> bool:

@@ -2,59 +2,62 @@
 
 import struct
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, Shape, box_size, whole
+from tensorcli.arrays import Array, Box, Shape, box_shape, ceil_div, index, slabs, whole
+from tensorcli.engine.elementwise import copy
 from tensorcli.engine.storage import shuffle
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.formats.write.ordering import InCOrder, slab_shape, slabs
+from tensorcli.formats.write.file_sink import Settings
+from tensorcli.formats.write.ordering import shared
+from tensorcli.formats.write.storage import Compression
 
-_CHUNK_BYTES = 1 << 20
-# Chunks queued or being encoded, at most: enough to keep the threads busy while the next tile is computed.
-_MAX_PENDING = 32
-_GZIP_LEVEL = 4
-_ZSTD_LEVEL = 3
+# Chunks that are smaller than this are encoded several to a task.
+TASK_BYTES = 1 << 20
+# Queued or being encoded, at most: enough to keep the threads busy while the next tile is computed.
+_MAX_PENDING_BYTES = 32 << 20
+_DEFAULT_LEVELS = {"gzip": 4, "zstd": 3}
 _BITSHUFFLE_BLOCK_BYTES = 32 << 10
 
-
-def _chunk_limit(result: Result) -> int:
-    return _CHUNK_BYTES // result.dtype.itemsize
-
-
-def chunk_boxes(result: Result) -> Iterator[Box]:
-    """The result's chunks, in order. Each is a slab, so values in C order fill one chunk after another."""
-    return slabs(whole(result.shape), _chunk_limit(result))
+# The first position of a chunk, and its bytes as they are stored.
+StoredChunk = tuple[Shape, Any]
 
 
-def dataset_options(result: Result, codec: str) -> dict[str, Any]:
+def filter_options(compression: Compression, itemsize: int) -> dict[str, Any]:
     """The arguments of `create_dataset` that declare what `ChunkWriter` stores."""
-    chunks = slab_shape(result.shape, _chunk_limit(result))
-    if codec == "gzip":
-        return {"chunks": chunks, "shuffle": True, "compression": "gzip", "compression_opts": _GZIP_LEVEL}
+    if compression.codec == "gzip":
+        return {"shuffle": True, "compression": "gzip", "compression_opts": _level(compression)}
     import hdf5plugin
 
-    if codec == "zstd":
-        return {"chunks": chunks, "shuffle": True, **hdf5plugin.Zstd(_ZSTD_LEVEL)}
-    return {"chunks": chunks, **hdf5plugin.Bitshuffle(_BITSHUFFLE_BLOCK_BYTES // result.dtype.itemsize, "lz4")}
+    if compression.codec == "zstd":
+        return {"shuffle": True, **hdf5plugin.Zstd(_level(compression))}
+    return dict(hdf5plugin.Bitshuffle(_BITSHUFFLE_BLOCK_BYTES // itemsize, "lz4"))
 
 
-def _encode(codec: str, chunk: Array) -> bytes:
+def _level(compression: Compression) -> int:
+    return compression.level or _DEFAULT_LEVELS[compression.codec]
+
+
+def _encode(compression: Compression | None, chunk: Array) -> Any:
+    if compression is None:
+        return chunk.data.cast("B")
     import imagecodecs
 
-    if codec == "bitshuffle":
+    if compression.codec == "bitshuffle":
         return _bitshuffle_lz4(chunk)
     shuffled = bytearray(chunk.nbytes)
     shuffle(shuffled, chunk, chunk.itemsize)
-    if codec == "gzip":
-        return bytes(imagecodecs.deflate_encode(shuffled, level=_GZIP_LEVEL))
-    return bytes(imagecodecs.zstd_encode(shuffled, level=_ZSTD_LEVEL))
+    if compression.codec == "gzip":
+        return imagecodecs.deflate_encode(shuffled, level=_level(compression))
+    return imagecodecs.zstd_encode(shuffled, level=_level(compression))
 
 
 def _bitshuffle_lz4(chunk: Array) -> bytes:
@@ -76,59 +79,75 @@ def _bitshuffle_lz4(chunk: Array) -> bytes:
 
 
 class ChunkWriter(Sink):
-    """Collects tiles into chunks, and compresses those on a pool of threads.
+    """Takes boxes of whole chunks, in any order, and encodes the chunks on a pool of threads.
 
-    `store` gets the first position and the bytes of each chunk. It is called in order, on the caller's thread.
+    `store` is called in the order of the boxes, on the caller's thread.
     """
 
     def __init__(
-        self, result: Result, codec: str, threads: int, folder: str, store: Callable[[Shape, bytes], None]
+        self, result: Result, chunk_shape: Shape, settings: Settings, store: Callable[[Sequence[StoredChunk]], None]
     ) -> None:
-        self._codec = codec
+        self._dtype = result.dtype
+        self._chunk_shape = chunk_shape
+        self._compression = settings.compression
         self._store = store
-        self._tiles = InCOrder(result, self._take, folder)
-        self._pool = ThreadPoolExecutor(threads)
-        self._pending: deque[tuple[Shape, Future[bytes]]] = deque()
-        self._boxes = chunk_boxes(result)
-        # The chunk that is being filled, or None after the last.
-        self._box: Box | None = next(self._boxes)
-        # A chunk at an edge is stored whole, with zeros after its values.
-        self._chunk = np.zeros(prod(slab_shape(result.shape, _chunk_limit(result))), result.dtype)
-        self._filled = 0
+        self._values_left = prod(result.shape)
+        self._pool = ThreadPoolExecutor(settings.threads)
+        self._pending: deque[Future[list[StoredChunk]]] = deque()
+        chunk_bytes = prod(chunk_shape) * result.dtype.itemsize
+        self._chunks_per_task = max(TASK_BYTES // chunk_bytes, 1)
+        task_bytes = self._chunks_per_task * chunk_bytes
+        # A task holds its values, and for a while a shuffled and an encoded copy.
+        affordable = max(settings.memory // (4 * task_bytes), 1)
+        self._max_pending = min(max(_MAX_PENDING_BYTES // task_bytes, 2 * settings.threads), affordable)
 
     def write(self, name: str, box: Box, values: Strided) -> None:
-        self._tiles.write(name, box, values)
+        counts = tuple(map(ceil_div, values.shape, self._chunk_shape))
+        for chunks in slabs(whole(counts), self._chunks_per_task):
+            padded = tuple(
+                range(span.start * length, span.stop * length)
+                for span, length in zip(chunks, self._chunk_shape, strict=True)
+            )
+            part = shared(padded, whole(values.shape))
+            # A chunk at an edge is stored whole, with zeros after its values.
+            block = (np.empty if part == padded else np.zeros)(box_shape(padded), self._dtype)
+            copy(Strided.of(block).part(whole(box_shape(part))), values.part(part))
+            self._encode_later(tuple(span.start + at.start for span, at in zip(box, part, strict=True)), block)
+        self._values_left -= values.size
+        if not self._values_left:
+            self._store_all_but(0)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
-        self._tiles.close()
 
-    def _start_encoding(self) -> Future[bytes]:
+    def _encode_later(self, start: Shape, block: Array) -> None:
+        if self._compression is None:
+            self._store(self._encoded(start, block))
+            return
         try:
-            return self._pool.submit(_encode, self._codec, self._chunk)
+            self._pending.append(self._pool.submit(self._encoded, start, block))
         except RuntimeError as error:
             raise TensorError(
                 "cannot start a thread to compress the output; "
                 "lower --threads, or raise the limits on processes and memory (ulimit -u, ulimit -v)"
             ) from error
+        self._store_all_but(self._max_pending)
 
-    def _take(self, flat: Strided) -> None:
-        values = flat.numpy()
-        while values.size and self._box is not None:
-            count = min(values.size, box_size(self._box) - self._filled)
-            self._chunk[self._filled : self._filled + count] = values[:count]
-            self._filled += count
-            values = values[count:]
-            if self._filled == box_size(self._box):
-                self._finish_chunk(self._box)
+    def _store_all_but(self, count: int) -> None:
+        while len(self._pending) > count:
+            self._store(self._pending.popleft().result())
 
-    def _finish_chunk(self, box: Box) -> None:
-        """Queues the full chunk for encoding, and starts the next. After the last, it waits until all are stored."""
-        self._pending.append((tuple(span.start for span in box), self._start_encoding()))
-        self._box = next(self._boxes, None)
-        self._chunk = np.zeros(self._chunk.size, self._chunk.dtype)
-        self._filled = 0
-        may_stay_pending = 0 if self._box is None else _MAX_PENDING
-        while len(self._pending) > may_stay_pending:
-            start, encoded = self._pending.popleft()
-            self._store(start, encoded.result())
+    def _encoded(self, start: Shape, block: Array) -> list[StoredChunk]:
+        """The chunks of a block whose first position is `start`."""
+        stored = []
+        for chunk in chunk_boxes(block.shape, self._chunk_shape):
+            position = tuple(first + span.start for first, span in zip(start, chunk, strict=True))
+            stored.append((position, _encode(self._compression, np.ascontiguousarray(block[index(chunk)]).ravel())))
+        return stored
+
+
+def chunk_boxes(shape: Shape, chunk_shape: Shape) -> Iterator[Box]:
+    """In C order. Those at an edge reach past it."""
+    starts = (range(0, length, step) for length, step in zip(shape, chunk_shape, strict=True))
+    for position in product(*starts):
+        yield tuple(range(start, start + step) for start, step in zip(position, chunk_shape, strict=True))

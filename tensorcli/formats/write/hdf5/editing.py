@@ -87,10 +87,10 @@ class Editor:
         self._storage = _UnfailingFile(draft.descriptor)
         self._root: h5py.File | None = None
 
-    def create(self) -> None:
+    def create(self, **options: Any) -> None:
+        """`options` are those of `h5py.File`."""
         with self._guarded():
-            # Unless the file records its free space, what a replaced data set gives back is lost to later runs.
-            self._root = h5py.File(self._storage, "w", fs_strategy="fsm", fs_persist=True)
+            self._root = h5py.File(self._storage, "w", **options)
 
     def open(self) -> None:
         """Opens what the draft holds, unless it is open already."""

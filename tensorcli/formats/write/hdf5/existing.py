@@ -7,7 +7,11 @@ from typing import Any
 import h5py
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.hdf5_bytes import encoded
+from tensorcli.formats.conventions import references
+from tensorcli.formats.hdf5_bytes import COORDINATE_ATTRIBUTE, COPIED_ATTRIBUTE, encoded
+from tensorcli.formats.read.hdf5 import dimensions
+from tensorcli.formats.read.hdf5.attributes import attributes_of
+from tensorcli.formats.read.hdf5.links import text
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.hdf5.datasets import VERSION_ATTRIBUTE
 from tensorcli.formats.write.hdf5.editing import library_errors
@@ -58,19 +62,76 @@ def check_members(
 
 
 def holds_only(root: h5py.File, members: Collection[str]) -> bool:
-    """Whether the file holds nothing besides `members`: no other data set, attribute, link or user block."""
+    """Whether the file holds nothing besides `members` and what we wrote to describe them."""
     replaced = set(map(encoded, members))
-    parents = {member[:at] for member in replaced for at, byte in enumerate(member) if byte == ord("/")}
+    parents = _groups_above(replaced)
     for path in parents:
         group = root.get(path or b"/")
-        if group is None or group.attrs:
+        if group is None or _has_own_attributes(group):
             return False
         for name in group.id:
             child = path + b"/" + name
-            is_plain_group = child in parents and group.id.links.get_info(name).type == h5py.h5l.TYPE_HARD
-            if not is_plain_group and child not in replaced:
+            is_hard_link = group.id.links.get_info(name).type == h5py.h5l.TYPE_HARD
+            if child not in replaced and not (is_hard_link and (child in parents or _is_our_coordinate(group, name))):
                 return False
     return bool(replaced) and root.userblock_size == 0
+
+
+def groups_among(root: h5py.File, paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if encoded(f"/{path}") in root]
+
+
+def _groups_above(members: Iterable[bytes]) -> set[bytes]:
+    return {member[:at] for member in members for at, byte in enumerate(member) if byte == ord("/")}
+
+
+def _has_own_attributes(group: h5py.Group) -> bool:
+    """Whether it has any but those that we copied from an input."""
+    copied = map(text, group.attrs.get(COPIED_ATTRIBUTE, ()))
+    return not {COPIED_ATTRIBUTE, *copied}.issuperset(map(text, group.attrs))
+
+
+def _is_our_coordinate(group: h5py.Group, name: bytes) -> bool:
+    return h5py.h5a.exists(group.id, COORDINATE_ATTRIBUTE.encode(), obj_name=name)
+
+
+def remove_unused_coordinates(root: h5py.File, replaced: Collection[str]) -> None:
+    """Removes the coordinates that we wrote for `replaced`, which are gone, unless another data set uses them."""
+    paths = [path for path in _groups_above(map(encoded, replaced)) if (path or b"/") in root]
+    ours = set()
+    for path in paths:
+        group = root[path or b"/"]
+        for name in group.id:
+            if group.id.links.get_info(name).type == h5py.h5l.TYPE_HARD and _is_our_coordinate(group, name):
+                ours.add(text(path + b"/" + name).lstrip("/"))
+    if not ours:
+        return
+    # What each data set uses, by path.
+    uses: dict[str, set[str]] = {}
+
+    def visit(name: bytes) -> None:
+        item = root[name]
+        if isinstance(item, h5py.Dataset):
+            uses[text(name)] = _used_by(root, item, text(name))
+
+    h5py.h5o.visit(root.id, visit)
+    pending = [path for path in uses if path not in ours]
+    while pending:
+        used = uses.get(pending.pop(), set()) & ours
+        ours -= used
+        pending += used
+    # Scales go last, as the others are attached to them.
+    for unused in sorted(ours, key=lambda each: dimensions.is_scale(root[encoded(each)])):
+        remove(root, unused)
+
+
+def _used_by(root: h5py.File, dataset: h5py.Dataset, path: str) -> set[str]:
+    attributes = attributes_of(dataset, (*references.DESCRIBING, *references.ACCOMPANYING))
+    names = [name for attribute in attributes for name in references.names_in(attributes, attribute)]
+    scales = dimensions.attached_scales(root, dataset).values()
+    return {each for name in names for each in references.paths_for(name, path)} | {
+        text(scale.name).lstrip("/") for scale in scales
+    }
 
 
 def remove(root: h5py.File, member: str) -> None:

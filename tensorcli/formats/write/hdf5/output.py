@@ -14,8 +14,10 @@ from tensorcli.formats.write.hdf5 import existing
 from tensorcli.formats.write.hdf5.datasets import StoredResult
 from tensorcli.formats.write.hdf5.editing import Editor
 from tensorcli.formats.write.hdf5.original import Original
+from tensorcli.formats.write.hdf5.scales import Labeller
 from tensorcli.formats.write.hdf5.turns import taking_turns
 from tensorcli.formats.write.overwriting import replaces_input
+from tensorcli.formats.write.placing import groups_of
 
 # A program that keeps editing the file in place would keep a run copying it for ever.
 _MAX_EDITS_BY_OTHERS = 5
@@ -33,11 +35,13 @@ class Hdf5Output:
         """Checks `destinations`, all in one file, against what is there. `inputs` are read from that same file."""
         self.label = destinations[0].file
         self._path = destinations[0].real_path
+        self._destinations = destinations
         self._inputs = inputs
         self._settings = settings
         self._awaited = {destination.member for destination in destinations}
         self._staged: dict[Destination, StoredResult] = {}
         self._stage: Editor | None = None
+        self._is_stage_labelled = False
         self._resources = ExitStack()
         # This early check only saves work that would be refused in the end. Publishing checks again, so a change to the
         # file can be ignored here.
@@ -52,7 +56,8 @@ class Hdf5Output:
         """The file that collects the results. It is created on first use."""
         if self._stage is None:
             editor = _new_editor(self._path, self._resources)
-            editor.create()
+            # Unless the file records its free space, what a replaced data set gives back is lost to later runs.
+            editor.create(fs_strategy="fsm", fs_persist=True)
             self._stage = editor
         return self._stage
 
@@ -105,6 +110,7 @@ class Hdf5Output:
     def _try_to_publish(self) -> None:
         with Original(self._path, self.label) as original, ExitStack() as resources:
             editor = self.stage()
+            keeps_nothing = True
             if original.is_hdf5:
                 # The file may have changed since it was first checked.
                 with existing.reading(self._path) as root:
@@ -116,6 +122,9 @@ class Hdf5Output:
                     # A copy of a file that was changing may be torn, and libhdf5 must not see that.
                     original.check_unchanged()
                     self._merge_into(editor, replaced)
+            if keeps_nothing and not self._is_stage_labelled:
+                self._label(editor, old_groups=None)
+                self._is_stage_labelled = True
             editor.finish()
             editor.draft.publish(original.check_unchanged)
 
@@ -128,8 +137,22 @@ class Hdf5Output:
         for member in replaced:
             with editor.step() as root:
                 existing.remove(root, member)
+        with editor.step() as root:
+            existing.remove_unused_coordinates(root, replaced)
+            old_groups = existing.groups_among(root, self._groups_with_attributes())
         for destination, stored in self._staged.items():
             stored.copy_to(editor, str(destination.member))
+        self._label(editor, old_groups)
+
+    def _groups_with_attributes(self) -> set[str]:
+        return {path for destination, stored in self._staged.items() for path in groups_of(destination, stored.result)}
+
+    def _label(self, editor: Editor, old_groups: Collection[str] | None) -> None:
+        """Adds the results' attributes and coordinates. `old_groups` is None if the file holds nothing else."""
+        editor.open()
+        labeller = Labeller(editor, self._destinations, self._settings, old_groups)
+        for destination, stored in self._staged.items():
+            labeller.label(destination, stored.result)
 
 
 def _new_editor(path: str, resources: ExitStack) -> Editor:

@@ -1,0 +1,96 @@
+"""The metadata of results: what each kind of op makes of its input's coordinates and attributes."""
+
+from collections.abc import Collection, Sequence
+from math import nan
+from typing import TYPE_CHECKING
+
+from tensorcli.formats.conventions.derived import after_op
+from tensorcli.formats.conventions.units import MEANING
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata, without
+from tensorcli.formats.sink import Result
+
+if TYPE_CHECKING:
+    from tensorcli.ops.geometry import Window
+
+
+def computed(
+    metadata: Metadata,
+    op: str,
+    result: Result,
+    *,
+    has_missing: bool,
+    axis_names: Sequence[str] = (),
+    coeff: float = 1,
+) -> Metadata:
+    """For the `result` of `op`. `metadata` has the result's axes and coordinates, and still the input's attributes."""
+    attributes = after_op(metadata.attributes, op, axis_names, is_scaled=coeff != 1)
+    if has_missing and op in ("argmax", "argmin"):
+        attributes["_FillValue"] = -coeff
+    elif has_missing and result.dtype.kind == "f":
+        attributes["_FillValue"] = nan
+    return metadata._replace(dims=result.dims, attributes=attributes, has_default_fill=False, is_whole=False)
+
+
+def copied(metadata: Metadata, result: Result, *, has_missing: bool, changes_type: bool) -> Metadata:
+    """For `convert`. Values that are still packed stay so, unless they change their type."""
+    attributes = dict(metadata.attributes)
+    if changes_type:
+        is_scaled = not attributes.keys().isdisjoint(("scale_factor", "add_offset"))
+        attributes = without(
+            attributes, (*PACKING_ATTRIBUTES, "actual_range", "dtype", *(MEANING if is_scaled else ()))
+        )
+    if has_missing and result.dtype.kind == "f":
+        attributes["_FillValue"] = nan
+    return metadata._replace(attributes=attributes, has_default_fill=metadata.has_default_fill and not changes_type)
+
+
+def method_names(metadata: Metadata, axes: Collection[int]) -> list[str]:
+    """What `cell_methods` can call these axes: only a coordinate's name, "time" or "area" means anything there."""
+    names = []
+    for axis in sorted(axes):
+        along = [each for each in metadata.coordinates if each.gives_places and axis in each.axes and each.units]
+        if single := [each for each in along if each.axes == (axis,)]:
+            names.append(metadata.dims[axis] or single[0].leaf if single[0].is_dimension else single[0].leaf)
+        elif any(each.is_longitude and set(each.array_axes) <= set(axes) for each in along):
+            names.append("area")
+        elif metadata.dims[axis] == "time":
+            names.append("time")
+    return list(dict.fromkeys(names))
+
+
+def reduced(metadata: Metadata, axes: Collection[int], keepdims: bool) -> Metadata:
+    """With the coordinates that a reduction over `axes` leaves."""
+    if not metadata.coordinates:
+        return metadata
+    from tensorcli.ops.coordinates import reduced_coordinate
+
+    kept = [axis for axis in range(len(metadata.dims)) if keepdims or axis not in axes]
+    places = {axis: place for place, axis in enumerate(kept)}
+    coordinates = filter(None, (reduced_coordinate(each, axes) for each in metadata.coordinates))
+    metadata = _without_measures(metadata, axes)
+    return metadata._replace(coordinates=tuple(coordinate.renumbered(places) for coordinate in coordinates))
+
+
+def windowed(metadata: Metadata, windows: "Sequence[Window]") -> Metadata:
+    """With a coordinate for each window. `windows` has one item for each axis."""
+    if not metadata.coordinates:
+        return metadata
+    from tensorcli.ops.coordinates import windowed_coordinate
+
+    coordinates = tuple(filter(None, (windowed_coordinate(each, windows) for each in metadata.coordinates)))
+    if not any(coordinate.is_cell_measure for coordinate in coordinates):
+        metadata = _without_measures(metadata, [axis for axis, each in enumerate(windows) if not each.keeps_places])
+    return metadata._replace(coordinates=coordinates)
+
+
+def without_axis(metadata: Metadata, axis: int) -> Metadata:
+    """Without the coordinates along an axis whose positions no longer mean what they did."""
+    return metadata._replace(coordinates=tuple(each for each in metadata.coordinates if axis not in each.axes))
+
+
+def _without_measures(metadata: Metadata, changed_axes: Collection[int]) -> Metadata:
+    """The areas that `cell_measures` names, which may be in another file, hold only while no axis but time changes."""
+    times = {axis for each in metadata.coordinates if each.time_base for axis in each.array_axes}
+    if times.issuperset(changed_axes):
+        return metadata
+    return metadata._replace(attributes=without(metadata.attributes, ["cell_measures"]))
