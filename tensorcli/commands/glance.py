@@ -47,7 +47,9 @@ def _of_numbers(source: Source) -> Glance:
     if not source.shape and " since " not in units:
         with closing(source):
             [value] = format_numbers(source.read((), 1))
-        return Glance(units or None, value=value, summary=f"{value} {units}".strip())
+        # A grid mapping is a scalar that was never written.
+        is_missing = source.marks_missing and value == "nan"
+        return Glance(units or None, value=value, summary=units if is_missing else f"{value} {units}".strip())
     import numpy as np
 
     from tensorcli.formats.coordinates import Coordinate, Role
