@@ -24,16 +24,16 @@ def ordering_coordinate(metadata: Metadata, axis: int) -> Coordinate | None:
     return coordinate if coordinate is not None and coordinate.is_numeric and coordinate.units else None
 
 
-def aligned(sources: Sequence[Source], axis: int | None) -> list[Source]:
+def aligned(sources: Sequence[Source], axis: int | None) -> Sequence[Source]:
     """For a join along `axis`, or along a new axis if that is None. Their shapes must fit such a join."""
     with_meaning = next((source for source in sources if source.metadata.units), sources[0])
     for source in sources:
         if unlike := unlike_meanings(with_meaning.metadata.attributes, source.metadata.attributes):
             raise _refusal(with_meaning, source, f"they have the {unlike[0]}")
-    if axis is not None:
-        sources = _in_order(sources, axis)
+    # The grid is that of the first file as typed, so that it is the same for arrays that lack the joined axis.
     first = next((source for source in sources if source.metadata.coordinates), sources[0])
-    return [source if source is first else on_grid_of(first, source, axis) for source in sources]
+    sources = [source if source is first else on_grid_of(first, source, axis) for source in sources]
+    return sources if axis is None else _in_order(sources, axis)
 
 
 def with_scalar_as_axis(source: Source, name: str) -> Source:

@@ -25,8 +25,11 @@ def period_of(text: str, base: TimeBase) -> tuple[Fraction | None, Fraction | No
     first, colon, last = match.groups()
     if not colon:
         return _period(first, base, is_range_end=False)
-    ends = [_period(each, base, is_range_end=True) for each in (first, last) if each]
-    return min(ends)[0] if first else None, max(end for _, end in ends) if last else None
+    start = _period(first, base, is_range_end=True) if first else None
+    end = _period(last, base, is_range_end=True) if last else None
+    if start and end and start[0] >= end[1]:
+        start, end = end, start
+    return start[0] if start else None, end[1] if end else None
 
 
 def _period(text: str, base: TimeBase, is_range_end: bool) -> tuple[Fraction, Fraction]:

@@ -49,8 +49,11 @@ def method_names(metadata: Metadata, axes: Collection[int]) -> list[str]:
     names = []
     for axis in sorted(axes):
         along = [each for each in metadata.coordinates if each.gives_places and axis in each.axes and each.units]
-        if single := [each for each in along if each.axes == (axis,)]:
-            names.append(metadata.dims[axis] or single[0].leaf if single[0].is_dimension else single[0].leaf)
+        single = next((each for each in along if each.axes == (axis,)), None)
+        if single is not None and single.is_dimension:
+            names.append(metadata.dims[axis] or single.leaf)
+        elif single is not None:
+            names.append("time" if single.time_base else single.leaf)
         elif any(each.is_longitude and set(each.array_axes) <= set(axes) for each in along):
             names.append("area")
         elif metadata.dims[axis] == "time":

@@ -64,6 +64,29 @@ def test_edge_values(source, instruction_set):
                     tensorcli.convert(values, dtype=target)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("source", TYPES, ids=str)
+def test_saturation(source, instruction_set):
+    values = values_of(source)
+    for target in TYPES:
+        if target.kind == "f":
+            highest = np.finfo(target).max
+            rounded = values.astype(target)
+            want = np.where(np.isfinite(values), np.clip(rounded, -highest, highest), rounded)
+            given = values
+        else:
+            low, high = integer_range(target)
+            given = values[values == values]
+            want = np.array([round(min(max(value, low), high)) for value in given.tolist()], target)
+        got = tensorcli.convert(np.tile(given, 3)[::-1], dtype=target, saturate=True)
+        np.testing.assert_array_equal(got, np.tile(want, 3)[::-1], strict=True)
+
+
+def test_nan_saturates_to_no_integer():
+    with pytest.raises(tensorcli.TensorError, match="does not fit uint8"):
+        tensorcli.convert(np.float32([1, np.nan]), dtype="uint8", saturate=True)
+
+
 def test_every_float16_and_the_ties_between_them(instruction_set):
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     for dtype in ("f4", "f8"):

@@ -73,7 +73,7 @@ def agree(one: Coordinate, other: Coordinate) -> bool:
         b = theirs.read(box)
         if np.array_equal(a, b):
             continue
-        if not one.is_numeric:
+        if "f" not in (a.dtype.kind, b.dtype.kind):
             return False
         allowed = tolerance(a)
         if base is not None:

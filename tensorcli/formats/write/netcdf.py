@@ -49,8 +49,8 @@ class NetcdfFile(WholeFile):
         # NetCDF's library lists variables and attributes in the order in which they were made.
         self._editor.create(track_order=True)
         with self._editor.step() as root:
-            # Closing h5netcdf's view of a new file marks that as NetCDF. A view of an old one writes nothing on closing,
-            # so it can be dropped at any time, as after a failure.
+            # Closing h5netcdf's view of a new file marks that as NetCDF. A view of an old one writes nothing on
+            # closing, so it can be dropped at any time, as after a failure.
             h5netcdf.File(root, "w").close()
             self._file = h5netcdf.File(root, "r+")
 

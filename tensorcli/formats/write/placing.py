@@ -8,13 +8,11 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tensorcli.formats.conventions import references
-from tensorcli.formats.conventions.packing import packed_alike
 from tensorcli.formats.conventions.units import MEANING
 from tensorcli.formats.coordinates import Coordinate, Role
 from tensorcli.formats.metadata import Attributes, text_of
+from tensorcli.formats.read.agreement import agree
 from tensorcli.formats.sink import Result
 from tensorcli.formats.write.destinations import Destination
 
@@ -130,12 +128,15 @@ class _Placer:
         """Its old group if the result has kept its own and can see that one, and else the result's."""
         if coordinate is not None and self._root is not None:
             folder = posixpath.join(self._root, posixpath.dirname(coordinate.name)).strip("/")
-            if not folder or f"{self._folder}/".startswith(f"{folder}/"):
+            # A companion that uses none of the result's dimensions need not be in sight of it.
+            is_free = coordinate.role is Role.COMPANION and not coordinate.array_axes
+            if is_free or not folder or f"{self._folder}/".startswith(f"{folder}/"):
                 return posixpath.join(folder, name)
         return posixpath.join(self._folder, name)
 
-    def _dimension(self, name: str, length: int, coordinate: Coordinate | None, takes_any: bool = False) -> str:
-        """With `takes_any`, an axis without a coordinate may share a dimension that has one."""
+    def _dimension(self, name: str, length: int, coordinate: Coordinate | None, owner: str | None = None) -> str:
+        """`owner` is the path of the variable whose own dimension this is. It shares any of its name and length."""
+        takes_any = owner is not None
 
         def serves(occupant: Occupant) -> bool:
             return occupant.length == length and (takes_any or _is_same(occupant.coordinate, coordinate))
@@ -144,11 +145,13 @@ class _Placer:
         name = name.replace("/", "_")
         if coordinate is None:
             nearest = next(
-                (path for path in references.paths_for(name, self._path) if self._namespace.occupant(path)), None
+                (path for path in references.paths_for(name, owner or self._path) if self._namespace.occupant(path)),
+                None,
             )
             if nearest is not None and serves(self._namespace.occupant(nearest) or Occupant()):
                 return nearest
-        for path in _numbered(self._home(coordinate, name)):
+        home = self._home(coordinate, name) if owner is None else posixpath.join(posixpath.dirname(owner), name)
+        for path in _numbered(home):
             occupant = self._namespace.occupant(path)
             if occupant is None:
                 self._claim_dimension(path, length, coordinate, name)
@@ -166,16 +169,17 @@ class _Placer:
                 self._add(path, (path,), coordinate)
         return path
 
-    def _variable(self, coordinate: Coordinate, leading_dims: tuple[str, ...] = ()) -> str:
-        """Bounds are given the dimensions of their coordinate as `leading_dims`."""
+    def _variable(self, coordinate: Coordinate, leading_dims: tuple[str, ...] = (), home: str | None = None) -> str:
+        """Bounds are given the dimensions of their coordinate as `leading_dims`, and a `home` beside it."""
         shape = coordinate.stored.shape
         if coordinate.axes == (coordinate.leaf,):
             return self._dimension(coordinate.leaf, shape[0], coordinate)
+        home = home or self._home(coordinate, coordinate.leaf)
         dims = leading_dims + tuple(
-            self._dims[axis] if isinstance(axis, int) else self._dimension(axis, length, None, takes_any=True)
+            self._dims[axis] if isinstance(axis, int) else self._dimension(axis, length, None, owner=home)
             for axis, length in list(zip(coordinate.axes, shape, strict=True))[len(leading_dims) :]
         )
-        for path in _numbered(self._home(coordinate, coordinate.leaf)):
+        for path in _numbered(home):
             occupant = self._namespace.occupant(path)
             # Another result's axis has the better right to a name than a scalar that is left of this one's.
             if occupant is None and posixpath.basename(path) not in self._namespace.axis_names:
@@ -190,7 +194,8 @@ class _Placer:
     def _add(self, path: str, dims: tuple[str, ...], coordinate: Coordinate) -> None:
         self._new.append((path, dims, coordinate))
         if coordinate.bounds is not None:
-            self._bounds_names[path] = posixpath.basename(self._variable(coordinate.bounds, dims))
+            beside = posixpath.join(posixpath.dirname(path), coordinate.bounds.leaf)
+            self._bounds_names[path] = posixpath.basename(self._variable(coordinate.bounds, dims, beside))
 
 
 def groups_of(destination: Destination, result: Result) -> dict[str, Attributes]:
@@ -211,16 +216,22 @@ def _numbered(path: str) -> Iterator[str]:
 def _is_same(one: Coordinate | None, other: Coordinate | None) -> bool:
     if one is None or other is None:
         return one is other
-    ours = one.stored
-    theirs = other.stored
     means_the_same = all(text_of(one.attributes, name) == text_of(other.attributes, name) for name in MEANING)
-    is_stored_alike = ours.shape == theirs.shape and packed_alike([one.attributes, other.attributes])
-    if not (means_the_same and is_stored_alike and ours.dtype.kind == theirs.dtype.kind):
-        return False
-    has_nan = ours.dtype.kind == "f"
-    if not all(np.array_equal(ours.read(box), theirs.read(box), equal_nan=has_nan) for box in ours.portions()):
+    if not means_the_same or one.stored.shape != other.stored.shape or not agree(one._replace(axes=other.axes), other):
         return False
     # The corners of a 2-D grid follow from its centres, and take four times as long to read.
     return (one.bounds is None) == (other.bounds is None) and (
         len(ours.shape) > 1 or _is_same(one.bounds, other.bounds)
     )
+
+
+def _has_same_edges(one: Coordinate, other: Coordinate) -> bool:
+    """Bounds take their meaning from their coordinate, which decides how far apart two dates may be."""
+    if one.bounds is None or other.bounds is None:
+        return True
+    meaning = {name: value for name, value in other.attributes.items() if name in MEANING}
+    ours, theirs = (
+        each._replace(axes=other.bounds.axes, attributes={**each.attributes, **meaning})
+        for each in (one.bounds, other.bounds)
+    )
+    return ours.stored.shape == theirs.stored.shape and agree(ours, theirs)

@@ -74,7 +74,7 @@ class CoordinateFinder:
         for node in nodes:
             name = _name(node)
             if name not in self._found and node.path != self._node.path:
-                coordinate = self._with_bounds(node, role, self._axes_of(node))
+                coordinate = self._with_bounds(node, role, self._axes_of(node, role))
                 # CF allows a coordinate no dimension of its own, but for the one that runs along a string.
                 if (
                     role is Role.AUXILIARY
@@ -92,14 +92,19 @@ class CoordinateFinder:
                     yield node
                     break
 
-    def _axes_of(self, node: Node) -> tuple[int | str, ...]:
-        """Its axes are matched with the array's by name. Without names they are matched by length, from the end."""
+    def _axes_of(self, node: Node, role: Role) -> tuple[int | str, ...]:
+        """Its axes are matched with the array's by name.
+
+        Without names they are matched by length, from the end, unless nothing says that the two belong together.
+        """
         shape = unlimited.padded_shape(node.item.shape, node)
         names = dimensions.names(node, len(shape))
         free = dict(enumerate(zip(self._metadata.dims, self._shape, strict=True)))
         axes: list[int | str] = []
         for own, (name, length) in reversed(list(enumerate(zip(names, shape, strict=True)))):
             matches = [axis for axis, dimension in free.items() if dimension == (name, length)]
+            if name is None and role is Role.COMPANION:
+                matches = []
             if matches:
                 del free[matches[-1]]
             axes.insert(0, matches[-1] if matches else name or f"{posixpath.basename(_name(node))}_dim_{own}")

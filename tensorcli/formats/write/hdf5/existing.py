@@ -77,6 +77,26 @@ def holds_only(root: h5py.File, members: Collection[str]) -> bool:
     return bool(replaced) and root.userblock_size == 0
 
 
+def hard_linked(root: h5py.File, path: str) -> Any:
+    """The item at a path of hard links alone; False for anything else that is there, and None for nothing."""
+    item = root
+    for name in encoded(path).split(b"/"):
+        if not isinstance(item, h5py.Group) or not item.id.links.exists(name):
+            return None
+        if item.id.links.get_info(name).type != h5py.h5l.TYPE_HARD:
+            return False
+        item = item[name]
+    return item
+
+
+def ours_among(root: h5py.File, members: Iterable[str]) -> list[str]:
+    """Those that are data sets which tensorcli wrote."""
+    items = {member: hard_linked(root, member.lstrip("/")) for member in members}
+    return [
+        member for member, item in items.items() if isinstance(item, h5py.Dataset) and VERSION_ATTRIBUTE in item.attrs
+    ]
+
+
 def groups_among(root: h5py.File, paths: Iterable[str]) -> list[str]:
     return [path for path in paths if encoded(f"/{path}") in root]
 

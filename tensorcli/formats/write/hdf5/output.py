@@ -1,11 +1,13 @@
 """An HDF5 output file, which all the jobs of a batch that write to it share."""
 
+import posixpath
 import random
 import time
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing, suppress
 
 from tensorcli.errors import TensorError
+from tensorcli.formats.coordinates import Role
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.draft import Draft
 from tensorcli.formats.write.file_sink import Delivery, FileSink, Settings
@@ -115,6 +117,7 @@ class Hdf5Output:
                 # The file may have changed since it was first checked.
                 with existing.reading(self._path) as root:
                     replaced = existing.check_members(root, self._staged, self._inputs, self._settings.force)
+                    replaced += existing.ours_among(root, self._companions())
                     keeps_nothing = existing.holds_only(root, replaced)
                 if not keeps_nothing:
                     editor = _new_editor(self._path, resources)
@@ -143,6 +146,15 @@ class Hdf5Output:
         for destination, stored in self._staged.items():
             stored.copy_to(editor, str(destination.member))
         self._label(editor, old_groups)
+
+    def _companions(self) -> list[str]:
+        """The members that the text and the like of whole files will be."""
+        return [
+            posixpath.join("/", destination.root or "", coordinate.name)
+            for destination, stored in self._staged.items()
+            for coordinate in stored.result.metadata.coordinates
+            if coordinate.role is Role.COMPANION
+        ]
 
     def _groups_with_attributes(self) -> set[str]:
         return {path for destination, stored in self._staged.items() for path in groups_of(destination, stored.result)}

@@ -24,7 +24,8 @@ from tensorcli.formats.write.file_sink import Settings
 from tensorcli.formats.write.hdf5.attributes import fill_of, storable
 from tensorcli.formats.write.hdf5.datasets import VERSION_ATTRIBUTE, coordinate_options, write_coordinate
 from tensorcli.formats.write.hdf5.editing import Editor
-from tensorcli.formats.write.placing import Dimension, Namespace, Occupant, Variable, groups_of
+from tensorcli.formats.write.hdf5.existing import hard_linked
+from tensorcli.formats.write.placing import Namespace, Occupant, Variable, groups_of
 from tensorcli.version import __version__
 
 
@@ -51,12 +52,15 @@ class Labeller:
         """For a result that has just been given its name."""
         metadata = result.metadata
         attributes = dict(metadata.attributes)
-        dims: tuple[str, ...] = ()
         # Scales are further members of the file, which a result that has only names for its axes does without.
-        if metadata.coordinates or (metadata.is_netcdf and any(metadata.dims)):
+        is_on_grid = any(each.array_axes and each.role is not Role.COMPANION for each in metadata.coordinates)
+        has_scales = is_on_grid or metadata.is_netcdf
+        dims: tuple[str, ...] = ()
+        if has_scales or metadata.coordinates:
             placement = self._namespace.place(destination, result)
-            self._add(placement.new_dimensions, placement.new_variables)
-            dims = placement.dims
+            for variable in placement.new_variables:
+                self._add(variable, has_scales)
+            dims = placement.dims if has_scales else ()
             attributes = placement.attributes
         else:
             attributes = references.renamed(attributes, {})
@@ -67,32 +71,21 @@ class Labeller:
         for path, group_attributes in groups_of(destination, result).items():
             self._describe_group(path, group_attributes)
 
-    def _add(self, new_dimensions: list[Dimension], variables: list[Variable]) -> None:
-        with_values = {variable.path for variable in variables}
-        for path, length, _ in new_dimensions:
-            if path not in with_values:
-                # NetCDF's library refuses a data set that has scales on only some of its axes.
-                with self._editor.step() as root:
-                    placeholder = root.create_dataset(encoded(path), (length,), "f4")
-                    placeholder.make_scale(f"{PLACEHOLDER}.{length:10}")
-                    placeholder.attrs[COORDINATE_ATTRIBUTE] = __version__
-        for variable in variables:
-            stored = variable.coordinate.stored
-            dtype = h5py.string_dtype() if stored.dtype.hasobject else stored.dtype
-            options = coordinate_options(stored, self._settings)
-            with self._editor.step() as root:
-                dataset = root.create_dataset(encoded(variable.path), stored.shape, dtype, **options)
-                # What was only carried along is data like any result, and outlasts the result that it came with.
-                dataset.attrs[
-                    VERSION_ATTRIBUTE if variable.coordinate.role is Role.COMPANION else COORDINATE_ATTRIBUTE
-                ] = __version__
-                if variable.is_dimension:
-                    dataset.make_scale(encoded(posixpath.basename(variable.path)))
-                self._describe(
-                    root, variable.path, variable.attributes, dtype, () if variable.is_dimension else variable.dims
-                )
-                dataset.id.close()
-            write_coordinate(self._editor, variable.path, stored)
+    def _add(self, variable: Variable, has_scales: bool) -> None:
+        stored = variable.coordinate.stored
+        dtype = h5py.string_dtype() if stored.dtype.hasobject else stored.dtype
+        options = coordinate_options(stored, self._settings)
+        # What was only carried along is data like any result, and outlasts the result that it came with.
+        mark = VERSION_ATTRIBUTE if variable.coordinate.role is Role.COMPANION else COORDINATE_ATTRIBUTE
+        with self._editor.step() as root:
+            dataset = root.create_dataset(encoded(variable.path), stored.shape, dtype, **options)
+            dataset.attrs[mark] = __version__
+            if variable.is_dimension:
+                dataset.make_scale(encoded(posixpath.basename(variable.path)))
+            dims = variable.dims if has_scales and not variable.is_dimension else ()
+            self._describe(root, variable.path, variable.attributes, dtype, dims)
+            dataset.id.close()
+        write_coordinate(self._editor, variable.path, stored)
 
     def _describe(
         self, root: h5py.File, path: str, attributes: Attributes, dtype: NumpyType, dims: tuple[str, ...]
@@ -102,6 +95,11 @@ class Labeller:
             attributes = {**attributes, "_FillValue": fill}
         self._set_attributes(dataset, path, attributes)
         for axis, scale in enumerate(dims):
+            if encoded(scale) not in root:
+                # NetCDF's library refuses a data set that has scales on only some of its axes.
+                placeholder = root.create_dataset(encoded(scale), (dataset.shape[axis],), "f4")
+                placeholder.make_scale(f"{PLACEHOLDER}.{dataset.shape[axis]:10}")
+                placeholder.attrs[COORDINATE_ATTRIBUTE] = __version__
             dataset.dims[axis].attach_scale(root[encoded(scale)])
 
     def _set_attributes(self, item: Any, path: str, attributes: Attributes) -> list[str]:
@@ -126,21 +124,9 @@ class Labeller:
             return _occupant(root, path)
 
 
-def _member(root: h5py.File, path: str) -> Any:
-    """The item at a path of hard links alone; False for anything else that is there, and None for nothing."""
-    item = root
-    for name in encoded(path).split(b"/"):
-        if not isinstance(item, h5py.Group) or not item.id.links.exists(name):
-            return None
-        if item.id.links.get_info(name).type != h5py.h5l.TYPE_HARD:
-            return False
-        item = item[name]
-    return item
-
-
 def _occupant(root: h5py.File, path: str) -> Occupant | None:
     """A scale of any program's can be shared, but any other coordinate only if we wrote it."""
-    item = _member(root, path)
+    item = hard_linked(root, path)
     if item is None:
         return None
     if not isinstance(item, h5py.Dataset) or item.shape is None or item.is_virtual or item.external:
@@ -165,6 +151,6 @@ def _coordinate(root: h5py.File, path: str, has_bounds: bool = True) -> Coordina
     bounds = None
     for attribute in references.BOUNDS if has_bounds else ():
         bounds_path = posixpath.join(posixpath.dirname(path), text_of(attributes, attribute))
-        if attribute in attributes and isinstance(_member(root, bounds_path), h5py.Dataset):
+        if attribute in attributes and isinstance(hard_linked(root, bounds_path), h5py.Dataset):
             bounds = _coordinate(root, bounds_path, has_bounds=False)
     return Coordinate(path, Role.ACCESSORY, (), stored, attributes, bounds)
