@@ -36,7 +36,7 @@ class Command:
     examples: ClassVar[tuple[str, ...]]
 
     dataset: Annotated[
-        str | None,
+        str | Sequence[str] | None,
         Option(
             "NAMES",
             "The arrays to read where an input names none: a name, a list or a pattern.",
@@ -48,6 +48,10 @@ class Command:
     threads: Annotated[int | str | None, Option("N", "Default: TENSORCLI_THREADS, or every usable CPU.")] = None
     memory: Annotated[int | str | None, Option("SIZE", "Working memory, such as 2G. Default: 256M.")] = None
     scheduler: Annotated[str | None, Option("ADDRESS", "Run on a Dask cluster; 'local' starts one.")] = None
+
+    def array_names(self) -> str | None:
+        """`dataset` as the command line gives it."""
+        return self.dataset if self.dataset is None or isinstance(self.dataset, str) else ",".join(self.dataset) + ","
 
     def decoding(self, exact_integers: bool = False) -> Decoding:
         return Decoding(raw=self.raw, exact_integers=exact_integers)
@@ -155,16 +159,21 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
         if subset := self.subset():
             yield from ((name, name in subset.criteria) for name in subset.names())
 
-    def for_array(self, dims: Collection[str | None]) -> "ArrayCommand[Any]":
-        """For one of several arrays: without the named axes that it lacks, and a plain copy if it lacks them all."""
+    def for_array(self, stored: Source, dims: Collection[str | None], is_whole_file: bool) -> "ArrayCommand[Any]":
+        """For one of several arrays: without the named axes that it lacks, and a plain copy if it lacks them all.
+
+        `stored` is the array before any decoding, and `dims` are the names of its axes once it is joined.
+        """
+        from tensorcli.commands.convert import Convert
+
+        if is_whole_file and not dims and not self.stack:
+            return Convert(self.given_data())
         command = self
         for field in self._axes_fields():
             given = options.items(getattr(self, field), dims)
             is_kept = [item in dims or not options.names_among([item]) for item in given]
             if not all(is_kept):
                 if not any(is_kept) and not self.is_copy():
-                    from tensorcli.commands.convert import Convert
-
                     return Convert(self.given_data())
                 command = command._narrowed(field, given, is_kept)
         return command

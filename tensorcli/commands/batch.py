@@ -46,6 +46,7 @@ class Batch:
     def __init__(self, command: ArrayCommand[Any], target: Target | None = None) -> None:
         self._command = command
         self._target = target or Target()
+        self._dataset = command.array_names()
         self._join = command.join()
         self._subset = command.subset()
         self._dtype = options.dtype(command.dtype)
@@ -71,7 +72,7 @@ class Batch:
         return self._job(number, self._prefers_exact_integers)
 
     def _choices(self, items: list[Input]) -> list[Choice]:
-        dataset = self._command.dataset
+        dataset = self._dataset
         target = self._target
         may_be_named = any(naming.may_name_several(item, dataset) for item in items)
         if not items or not (may_be_named or target.has_names):
@@ -104,7 +105,9 @@ class Batch:
             return
         names = listed([member.name for member in chosen.left_out])
         if self._command.is_copy() and self._target.has_companions and len(chosen.choices) > 1:
-            raise TensorError(f"{path} holds what cannot be copied: {names}. To copy the rest, give --dataset '*'")
+            raise TensorError(
+                f"{path} holds what cannot be copied: {names}. For its numeric arrays alone, give --dataset '*'"
+            )
         self.notes.append(f"{path}: leaving out what the output cannot hold: {names}")
 
     def _job(self, number: int, exact_integers: bool) -> Job:
@@ -114,6 +117,8 @@ class Batch:
         is_described = self._target.has_labels or choice.is_whole_file
         is_labelled = is_described or bool(self._subset and self._subset.criteria)
         decoding = self._command.decoding(exact_integers)._replace(labelled=is_labelled, companions=choice.companions)
+        if self._join or self._subset:
+            decoding = decoding._replace(neighbours=choice.neighbours)
         command, whole_data = self._open(choice, decoding)
         operands = self._operands(choice.name, exact_integers) if command.given_operands() else []
         data, *operands = self._cut(whole_data, operands, choice)
@@ -138,17 +143,18 @@ class Batch:
     def _open(self, choice: Choice, decoding: Decoding) -> tuple[ArrayCommand[Any], Source]:
         """The command as it applies to this array, and the array, joined."""
         command = self._command
-        # Whether a copy can keep the packing shows only once its parts are open, so decoding waits until then.
-        may_keep_packing = self._target.has_attributes and not decoding.raw
+        # What is to be done with an array shows only once its parts are open, so decoding may have to wait until then.
+        decodes_later = (self._target.has_attributes or choice.name is not None) and not decoding.raw
         parts = open_parts(
-            choice.items, self._join, command.dataset, decoding._replace(raw=decoding.raw or may_keep_packing)
+            choice.items, self._join, self._dataset, decoding._replace(raw=decoding.raw or decodes_later)
         )
         if choice.name is not None:
-            command = command.for_array(self._dims_after_join(parts[0]))
-        if may_keep_packing and any(part.metadata.attributes or part.metadata.has_default_fill for part in parts):
+            command = command.for_array(parts[0], self._dims_after_join(parts[0]), choice.is_whole_file)
+        if decodes_later and any(part.metadata.attributes or part.metadata.has_default_fill for part in parts):
             from tensorcli.formats.read.unpacking import stored_alike, unpacked
 
-            if not (command.is_copy() and command.dtype is None and stored_alike(parts)):
+            may_stay_packed = self._target.has_attributes and command.is_copy() and command.dtype is None
+            if not (may_stay_packed and stored_alike(parts)):
                 parts = [unpacked(part, decoding) for part in parts]
         return command, joined(parts, self._join, is_lenient=choice.name is not None)
 
@@ -157,14 +163,14 @@ class Batch:
         return [*part.dims, *(name for name in scalars if self._join and name == self._join.concat)]
 
     def _pairs_by_name(self) -> bool:
-        return self._command.dataset is not None and any(choice.name for choice in self.choices)
+        return self._dataset is not None and any(choice.name for choice in self.choices)
 
     def _operands(self, name: str | None, exact_integers: bool) -> list[Source]:
         is_shared = exact_integers == self._prefers_exact_integers and not self._pairs_by_name()
         if is_shared and self._operand_sources is not None:
             return self._operand_sources
         decoding = self._command.decoding(exact_integers)._replace(labelled=self._target.has_labels)
-        dataset = name if self._pairs_by_name() else self._command.dataset
+        dataset = name if self._pairs_by_name() else self._dataset
         sources = [open_input(item, f"the {operand.noun}", dataset, decoding) for operand, item in self.operands]
         if is_shared:
             self._operand_sources = sources
@@ -195,11 +201,11 @@ class Batch:
         return command.plan(sources, None if command.dtype is None else self._dtype, self._memory)
 
     def _note_lost_companions(self, choice: Choice, job: Job) -> None:
-        if not choice.companions:
-            return
-        kept = {coordinate.name for coordinate in job.results[0].metadata.coordinates}
-        groups = job.results[0].metadata.group_attributes()
-        if lost := [name for name in choice.companions if name not in kept and name not in groups]:
+        metadata = job.results[0].metadata
+        kept = {coordinate.name for coordinate in metadata.coordinates}
+        lost = [name for name in choice.companions if name not in kept]
+        groups = metadata.group_attributes() if lost else {}
+        if lost := [name for name in lost if name not in groups]:
             self.notes.append(f"{job.label}: leaving out what cannot follow its axes: {listed(lost)}")
 
 

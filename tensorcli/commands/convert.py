@@ -1,9 +1,9 @@
 """`convert`."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Annotated
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated, Any
 
 from tensorcli import options
 from tensorcli.arrays import Array, DType
@@ -64,6 +64,14 @@ class Convert(ArrayCommand[Array]):
 
     def reads_data_as_given(self) -> bool:
         return super().reads_data_as_given() and self.transpose is None
+
+    def for_array(self, stored: Source, dims: Collection[str | None], is_whole_file: bool) -> ArrayCommand[Any]:
+        """A float type for a whole file is meant for its measurements, and would round dates and identifiers."""
+        command = super().for_array(stored, dims, is_whole_file)
+        dtype = options.dtype(command.dtype)
+        is_scaled = not stored.metadata.attributes.keys().isdisjoint(("scale_factor", "add_offset"))
+        is_exact = (stored.dtype.kind != "f" and not is_scaled) or " since " in stored.metadata.units
+        return replace(command, dtype=None) if is_whole_file and dtype and dtype.kind == "f" and is_exact else command
 
     def is_copy(self) -> bool:
         return True

@@ -36,7 +36,7 @@ class Info(Command):
     ] = False
 
     def entries(self, spec: str) -> list[read.Entry]:
-        return list_named(spec, self.dataset, self.decoding())
+        return list_named(spec, self.array_names(), self.decoding())
 
     def stats_job(self, number: int, spec: str, entry: read.Entry, exact_integers: bool = False) -> Job:
         """Min, max, mean and std with NaNs left out; `nan_count` and `inf_count` too, if there can be any."""

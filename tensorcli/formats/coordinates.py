@@ -23,6 +23,8 @@ class Role(Enum):
     AUXILIARY = auto()
     GRID_MAPPING = auto()
     CELL_MEASURE = auto()
+    # An auxiliary coordinate that another array of its file names for an axis that this one has too.
+    NEIGHBOUR = auto()
     # Anything else that an attribute names: bounds, quality flags, or a formula's terms.
     ACCESSORY = auto()
     # A variable that nothing names, and that travels with the array because their whole file does.
@@ -59,7 +61,7 @@ class Coordinate(NamedTuple):
 
     @property
     def gives_places(self) -> bool:
-        return self.role in (Role.DIMENSION, Role.AUXILIARY)
+        return self.role in (Role.DIMENSION, Role.AUXILIARY, Role.NEIGHBOUR)
 
     @property
     def is_numeric(self) -> bool:

@@ -57,6 +57,8 @@ class Metadata(NamedTuple):
     has_default_fill: bool = False
     # Whether it is all of one stored array, so that what the file says of its extent still holds.
     is_whole: bool = True
+    # Whether it was read with `Decoding.follows_along`, and so lacks most attributes.
+    is_abridged: bool = False
 
     @property
     def units(self) -> str:
@@ -86,7 +88,8 @@ class Metadata(NamedTuple):
     def main_coordinate(self, axis: int) -> "Coordinate | None":
         """The one that best says where each position is.
 
-        That is the axis's own, unless it is a bare counter with dates beside it, as ocean models write.
+        That is the axis's own, unless it is a bare counter with dates beside it, as ocean models write. An axis with
+        neither may have names, as stations do.
         """
         own = self.dimension_coordinate(axis)
         if own is not None and own.units:
@@ -94,7 +97,8 @@ class Metadata(NamedTuple):
         along = [each for each in self.coordinates if each.gives_places and each.array_axes == [axis]]
         # A forecast's reference time is a date too, but need not rise.
         dates = [each for each in along if each.time_base and each.attributes.get("standard_name", "time") == "time"]
-        return dates[0] if dates else own
+        names = [each for each in along if not each.is_numeric]
+        return next(iter(dates), own or next(iter(names), None))
 
     def indexed(self, spans: Sequence[range], axes: Sequence[int | None]) -> "Metadata":
         """For a slice. `spans` are the positions that it takes of each axis, and `axes` those that it shows.

@@ -34,6 +34,11 @@ class Decoding(NamedTuple):
     labelled: bool = False
     # The names of other variables and groups in the file that are to travel with the array.
     companions: tuple[str, ...] = ()
+    # The names of the coordinates of its file's other arrays. Those along its own axes select and order it too.
+    neighbours: tuple[str, ...] = ()
+    # Set for a later part of a join, with the axes on which it adds to the first. Of everything else that describes it,
+    # only as much is read as it takes to check it.
+    follows_along: tuple[int, ...] | None = None
 
 
 DEFAULT_DECODING = Decoding()

@@ -11,7 +11,7 @@ from tensorcli.formats.conventions.units import unlike_meanings
 from tensorcli.formats.coordinates import Coordinate, Role
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Metadata
-from tensorcli.formats.read.agreement import agree, counterpart, on_base_of, tolerance, unlike_units
+from tensorcli.formats.read.agreement import agree, counterpart, on_base_of, tolerance, unlike_parameters, unlike_units
 from tensorcli.formats.read.views import described
 from tensorcli.formats.source import Source
 
@@ -48,7 +48,7 @@ def with_scalar_as_axis(source: Source, name: str) -> Source:
     return described(source, source.metadata._replace(dims=(name, *source.dims[1:]), coordinates=coordinates))
 
 
-def only_one_of(sources: Sequence[Source], axis_name: str) -> Source:
+def only_one_of(sources: Sequence[Source], axis: int | str | None) -> Source:
     """For an array that lacks the joined axis, such as the height of the ground, which each file repeats."""
     first = sources[0]
     ours = _values(first)
@@ -56,7 +56,7 @@ def only_one_of(sources: Sequence[Source], axis_name: str) -> Source:
         theirs = _values(source)
         if not all(np.array_equal(ours.read(box), theirs.read(box), equal_nan=True) for box in ours.portions()):
             raise TensorError(
-                f"{first.label} and {source.label} differ, and have no axis {axis_name!r} to be joined along. "
+                f"{first.label} and {source.label} differ, and have no axis {axis!r} to be joined along. "
                 "Name the other arrays with --dataset, or give --as-given to take the first"
             )
         source.close()
@@ -73,6 +73,10 @@ def on_grid_of(first: Source, source: Source, joined_axis: int | None) -> Source
     # The axes' own coordinates come first, so any turning is done before the others are compared.
     for coordinate in first.metadata.coordinates:
         other = counterpart(coordinate, source.metadata.coordinates)
+        if other is not None and coordinate.role is Role.GRID_MAPPING and not agree(coordinate, other):
+            raise _refusal(
+                first, source, f"their grid mappings differ in {', '.join(unlike_parameters(coordinate, other))}"
+            )
         if other is None or not coordinate.gives_places:
             continue
         if unlike := unlike_units(coordinate, other):

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.read import list_members, split_spec
+from tensorcli.formats.read import list_members, list_names, split_spec
 from tensorcli.formats.read.catalog import Kind, Member, listed
 from tensorcli.formats.source import member_path
 from tensorcli.inputs.naming import Choice, Input, is_file, may_name_several
@@ -82,7 +82,8 @@ def choose_named(items: list[Input], dataset: str | None, is_joined: bool, carri
     coordinates = {member.name for member in members if member.is_coordinate}
     if carries_coordinates and not coordinates.issuperset(names):
         names = [name for name in names if name not in coordinates]
-    return Chosen([Choice([_spec(item, name) for item in items], name) for name in names], members)
+    neighbours = _neighbours(members)
+    return Chosen([Choice([_spec(item, name) for item in items], name, (), neighbours) for name in names], members)
 
 
 def choose_whole(items: list[Input], dataset: str | None, with_companions: bool, even_one: bool) -> Chosen | None:
@@ -103,19 +104,57 @@ def choose_whole(items: list[Input], dataset: str | None, with_companions: bool,
         if member.kind is Kind.BROKEN:
             raise TensorError(f"{path}:{member.name}: {member.problem}. To read the other arrays, name them")
 
+    _check_later_files(items, dataset, members)
+
     data = [member for member in members if member.kind in (_DATA_KINDS if count > 1 else (Kind.DATA,))]
     companions: dict[str, list[str]] = {member.name: [] for member in data}
     left_out = []
     for member in members:
-        if with_companions and member.kind in (Kind.COMPANION, Kind.GROUP):
+        if with_companions and member.name and member.kind in (Kind.COMPANION, Kind.GROUP):
             companions[_best_carrier(member, data)].append(member.name)
         elif member.kind in (Kind.COMPANION, Kind.FOREIGN):
             left_out.append(member)
     choices = [
-        Choice([_spec(item, each) for item in items], each if count > 1 else None, tuple(carried), is_whole_file=True)
+        Choice(
+            [_spec(item, each) for item in items],
+            each if count > 1 else None,
+            tuple(carried),
+            _neighbours(members),
+            is_whole_file=True,
+        )
         for each, carried in companions.items()
     ]
     return Chosen(choices, members, left_out)
+
+
+def _neighbours(members: Sequence[Member]) -> tuple[str, ...]:
+    """The coordinates that may label one axis without being its own, as dates or stations' names do."""
+    return tuple(
+        member.name
+        for member in members
+        if member.is_auxiliary and len(member.dims) in (1, 2) and member.dims[0] is not None
+    )
+
+
+def _check_later_files(items: Sequence[Input], dataset: str | None, first_members: Sequence[Member]) -> None:
+    """The arrays of a join are those of its first file, so one that only a later file has would be lost."""
+    if len(items) < 2:
+        return
+    first_path = split_spec(os.fspath(items[0]))[0]
+    seen = list_names(first_path)
+    for item in items[1:]:
+        path, name = split_spec(os.fspath(item))
+        names = list_names(path)
+        if names <= seen:
+            continue
+        seen |= names
+        known = {member.name for member in first_members}
+        for member in list_members(path, name or dataset):
+            if member.kind is Kind.DATA and member.name not in known:
+                raise TensorError(
+                    f"cannot join {first_path} and {path}: only the latter has {member.name}. "
+                    "Name the arrays that all the files have with --dataset"
+                )
 
 
 def _best_carrier(companion: Member, data: Sequence[Member]) -> str:

@@ -31,7 +31,9 @@ class Join(NamedTuple):
         return 0 if self.concat is None else options.axis(self.concat, source.dims, source.label)
 
     def lacks_axis(self, source: Source) -> bool:
-        return isinstance(self.concat, str) and options.is_name(self.concat) and self.concat not in source.dims
+        if self.concat is None:
+            return False
+        return not source.shape or (options.is_name(self.concat) and self.concat not in source.dims)
 
     def check_order(self, items: Sequence[Input], joined: Source, order_matters: Callable[[], bool]) -> None:
         """Refuses names that look sorted the wrong way, if the result depends on their order."""
@@ -53,10 +55,17 @@ def open_parts(items: Sequence[Input], join: Join | None, dataset: str | None, d
     """The one input, or all of them with what a join must check."""
     if not items or (len(items) > 1 and join is None):
         raise not_one_input(len(items))
-    if join is not None and not join.as_given:
-        decoding = decoding._replace(labelled=True)
-    labels = ["the input"] if len(items) == 1 else [f"input {number}" for number in range(len(items))]
-    return [open_input(item, label, dataset, decoding) for item, label in zip(items, labels, strict=True)]
+    if join is None:
+        return [open_input(items[0], "the input", dataset, decoding)]
+    decoding = decoding._replace(labelled=decoding.labelled or not join.as_given)
+    first = open_input(items[0], "input 0" if len(items) > 1 else "the input", dataset, decoding)
+    if first.metadata.attributes or first.metadata.coordinates:
+        is_existing_axis = join.concat is not None and not join.lacks_axis(first)
+        decoding = decoding._replace(follows_along=(join.axis_in(first),) if is_existing_axis else ())
+    return [
+        first,
+        *(open_input(item, f"input {number}", dataset, decoding) for number, item in enumerate(items[1:], 1)),
+    ]
 
 
 def joined(parts: Sequence[Source], join: Join | None, is_lenient: bool = False) -> Source:
@@ -71,7 +80,7 @@ def joined(parts: Sequence[Source], join: Join | None, is_lenient: bool = False)
         from tensorcli.inputs.aligning import only_one_of
 
         read.joined_dims(parts, None)
-        return parts[0] if join.as_given else only_one_of(parts, str(join.concat))
+        return parts[0] if join.as_given else only_one_of(parts, join.concat)
 
     axis = None if join.concat is None else join.axis_in(parts[0])
     if axis is not None and options.is_name(join.concat):

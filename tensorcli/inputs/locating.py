@@ -17,10 +17,12 @@ from tensorcli.formats.read.agreement import tolerance
 from tensorcli.inputs.periods import period_of
 
 FULL_CIRCLE = 360
+# A range that starts further out is a slip, and does not wrap.
+_MAX_LONGITUDE = 720
 
 
 class Run(NamedTuple):
-    """Neighbouring positions, and the degrees to add to their longitudes."""
+    """Neighbouring positions, and the degrees to add to their longitudes once those are `unwrapped`."""
 
     positions: range
     shift: int = 0
@@ -80,6 +82,8 @@ def _pick(coordinate: Coordinate, text: str) -> Pick:
     values = coordinate.values.load().ravel()
     if not coordinate.is_numeric:
         return _one(coordinate, np.flatnonzero(values == text))
+    if coordinate.is_longitude:
+        values = unwrapped(values)
     if base := coordinate.time_base:
         pick = Pick(coordinate, [Run(_during(values, text, base))])
     elif ":" not in text:
@@ -97,6 +101,18 @@ def _pick(coordinate: Coordinate, text: str) -> Pick:
     return pick
 
 
+def unwrapped(longitudes: Array) -> Array:
+    """A regional grid may run from 170 over 180 to -170. This numbers it 170 to 190, if that makes it sorted."""
+    if _is_sorted(longitudes) or not np.isfinite(longitudes).all():
+        return longitudes
+    continuous = np.unwrap(longitudes, period=FULL_CIRCLE)
+    return continuous if _is_sorted(continuous) else longitudes
+
+
+def _is_sorted(values: Array) -> bool:
+    return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
+
+
 def _number(text: str) -> float:
     number = options.as_number(text)
     if number is None or isnan(number):
@@ -106,7 +122,7 @@ def _number(text: str) -> float:
 
 
 def _require_sorted(values: Array) -> None:
-    if not ((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all()):
+    if not _is_sorted(values):
         raise ValueError("the coordinate is not sorted, so only --slice can cut it")
 
 
@@ -167,7 +183,7 @@ def _around_circle(values: Array, start: float, end: float) -> list[Run]:
             end += FULL_CIRCLE
     is_within_grid = west <= start and end <= east
     covers_grid = start <= west and east <= end
-    if is_within_grid or covers_grid or end - start > FULL_CIRCLE:
+    if is_within_grid or covers_grid or end - start > FULL_CIRCLE or abs(start) > _MAX_LONGITUDE:
         return [Run(_between(values, start, end))]
 
     runs: list[Run] = []

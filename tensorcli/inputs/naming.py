@@ -20,8 +20,9 @@ class Choice(NamedTuple):
     items: list[Input]
     # The array's name, if it is one of several that a list, a pattern or a whole file stands for.
     name: str | None = None
-    # As in `Decoding`.
+    # These two are as in `Decoding`.
     companions: tuple[str, ...] = ()
+    neighbours: tuple[str, ...] = ()
     # Whether it was chosen as part of a file or a group, and not by name.
     is_whole_file: bool = False
     # Why the arrays could not be chosen. The job fails with it, and the rest of a batch runs.

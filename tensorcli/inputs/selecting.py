@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorcli.arrays import can_broadcast, whole
+from tensorcli.arrays import Array, can_broadcast, whole
 from tensorcli.formats import read
 from tensorcli.formats.coordinates import Coordinate
 from tensorcli.formats.lazy_array import concatenated
@@ -12,7 +12,7 @@ from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.views import described
 from tensorcli.formats.read.wrapping import Wrapped
 from tensorcli.formats.source import Source
-from tensorcli.inputs.locating import Pick, Run
+from tensorcli.inputs.locating import FULL_CIRCLE, Pick, unwrapped
 
 
 def select_together(data: Source, operands: Sequence[tuple[Source, bool]], picks: dict[int, Pick]) -> list[Source]:
@@ -29,7 +29,7 @@ def select_together(data: Source, operands: Sequence[tuple[Source, bool]], picks
 
 def _picked(source: Source, axis: int, pick: Pick) -> Source:
     first, *later = pick.runs
-    metadata = _on_runs(source, axis, pick.runs, pick.coordinate.leaf)
+    metadata = _on_runs(source, axis, pick)
     if not later:
         selection = (*[slice(None)] * axis, slice(first.positions.start, first.positions.stop))
         return described(read.sliced(source, selection), metadata)
@@ -37,24 +37,39 @@ def _picked(source: Source, axis: int, pick: Pick) -> Source:
     return described(Wrapped(source, axis, first.positions, later[0].positions), metadata)
 
 
-def _on_runs(source: Source, axis: int, runs: Sequence[Run], shifted_name: str) -> Metadata:
+def _on_runs(source: Source, axis: int, pick: Pick) -> Metadata:
     """The coordinates along the axis are put together from the runs, and the one that was named takes their shifts."""
     spans = whole(source.shape)
+    runs = pick.runs
+    shifts = _shifts(pick)
     parts = [
         source.metadata.indexed((*spans[:axis], run.positions, *spans[axis + 1 :]), range(len(spans))) for run in runs
     ]
     coordinates = []
     for pieces in zip(*(part.coordinates for part in parts), strict=True):
-        if pieces[0].leaf == shifted_name and any(run.shift for run in runs):
-            pieces = tuple(_shifted(piece, run.shift) for piece, run in zip(pieces, runs, strict=True))
+        if pieces[0].leaf == pick.coordinate.leaf and any(each.any() for each in shifts):
+            pieces = tuple(map(_shifted, pieces, shifts))
         coordinates.append(_end_to_end(pieces, axis) if axis in pieces[0].axes else pieces[0])
     return parts[0]._replace(coordinates=tuple(coordinates))
 
 
-def _shifted(longitudes: Coordinate, shift: int) -> Coordinate:
+def _shifts(pick: Pick) -> list[Array]:
+    """For each run, what to add to the coordinate of each of its cells. Only longitudes move, by whole circles."""
+    if not pick.coordinate.is_longitude or pick.drops_axis:
+        return []
+    values = pick.coordinate.values.load()
+    turns = np.rint(np.nan_to_num(unwrapped(values) - values) / FULL_CIRCLE)
+    # In the narrowest type, so that float32 longitudes stay float32.
+    return [
+        (turns[run.positions.start : run.positions.stop] * FULL_CIRCLE + run.shift).astype(np.int16)
+        for run in pick.runs
+    ]
+
+
+def _shifted(longitudes: Coordinate, shifts: Array) -> Coordinate:
     def shift_values(variable: Coordinate) -> Coordinate:
         values = variable.values.load()
-        return variable.with_array(values.astype(np.result_type(values, np.int16)) + shift)
+        return variable.with_array((values.T + shifts).T)
 
     return longitudes.changed(shift_values)
 

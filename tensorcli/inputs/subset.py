@@ -15,7 +15,7 @@ class Subset(NamedTuple):
 
     criteria: Mapping[str, str]
     selection: Selection | NamedSelection
-    # Whether to pass over the names that an array lacks, as one of several in a file may.
+    # Whether to pass over the axes that an array lacks, as one of several in a file may.
     is_lenient: bool = False
 
     @classmethod
@@ -28,7 +28,7 @@ class Subset(NamedTuple):
     def positional(self, array: Shaped) -> Selection:
         """`--slice` with its items in the order of the array's axes."""
         if not isinstance(self.selection, dict):
-            return self.selection
+            return () if self.is_lenient and not array.shape else self.selection
         names = [name for name in self.selection if name in array.dims or not self.is_lenient]
         axes = options.axes(names, array.dims, array.label)
         by_axis = {axis: self.selection[name] for axis, name in zip(axes, names, strict=True)}

@@ -1,13 +1,16 @@
 """The coordinates of cells that stand for several of the input's: a whole axis, or a window."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tensorcli.arrays import Array, Box, box_shape, index, slabs, whole
+from tensorcli.errors import TensorError
 from tensorcli.formats.coordinates import Coordinate, Role
 from tensorcli.formats.lazy_array import LazyArray
+from tensorcli.formats.read.agreement import agree
 from tensorcli.ops.geometry import Window
 
 _FLOAT64 = np.dtype(np.float64)
@@ -16,11 +19,16 @@ _PORTION_SIZE = 1 << 21
 
 
 def reduced_coordinate(coordinate: Coordinate, axes: Collection[int]) -> Coordinate | None:
-    """Along a reduced axis, one cell whose bounds span the axis. Only a 1-D coordinate with units has such a cell."""
+    """Along a reduced axis, one cell whose bounds span the axis. Only a coordinate with units has such a cell."""
     if not any(axis in axes for axis in coordinate.array_axes):
         return coordinate
     is_measured = coordinate.gives_places and coordinate.is_numeric and coordinate.units
-    if len(coordinate.axes) > 1 or not is_measured or not coordinate.stored.size:
+    if not is_measured or not coordinate.stored.size:
+        return None
+    if len(coordinate.axes) > 1:
+        return _if_constant(coordinate, axes)
+    # The longitudes of stations have no order, and so neither a span nor a middle.
+    if coordinate.is_longitude and not coordinate.is_dimension:
         return None
 
     def span() -> Array:
@@ -29,6 +37,20 @@ def reduced_coordinate(coordinate: Coordinate, axes: Collection[int]) -> Coordin
 
     middle = coordinate.with_values(LazyArray.computed((1,), _FLOAT64, lambda: span().mean()))
     return _with_bounds(middle, LazyArray.computed((1, 2), _FLOAT64, span))
+
+
+def _if_constant(coordinate: Coordinate, axes: Collection[int]) -> Coordinate | None:
+    """WRF repeats its latitudes for each time. Those of a nest that moves differ between the first, middle and last."""
+    lengths = dict(zip(coordinate.axes, coordinate.stored.shape, strict=True))
+    reduced = [axis for axis in coordinate.array_axes if axis in axes]
+    if len(reduced) != 1:
+        return None
+    [axis] = reduced
+    first, *later = (coordinate.taken({axis: range(at, at + 1)}) for at in (0, lengths[axis] // 2, lengths[axis] - 1))
+    with suppress(TensorError):
+        if all(agree(first, each) for each in later):
+            return first
+    return None
 
 
 def _with_bounds(coordinate: Coordinate, edges: LazyArray) -> Coordinate:

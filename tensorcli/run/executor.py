@@ -98,6 +98,8 @@ class Executor:
             cause = f"a value of {result.name} does not fit {result.dtype}"
             if sources[0].has_missing_marker:
                 cause += ", or all its cells are missing"
+            elif sources[0].marks_missing and result.dtype.kind != "f":
+                cause += ", or is missing, which no integer can show"
             raise TensorError(f"{sources[0].label}: {cause}; use --dtype float64") from None
         finally:
             for source in sources:

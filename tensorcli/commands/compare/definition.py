@@ -83,8 +83,8 @@ class Compare(DataCommand):
         if join or len(first) != 1:
             left = Side(None, partial(self._open_joined, first))
         else:
-            left = side_of(first[0], "the first input", self.dataset, self._decoding())
-        right = side_of(second, "the second input", self.dataset, self._decoding())
+            left = side_of(first[0], "the first input", self.array_names(), self._decoding())
+        right = side_of(second, "the second input", self.array_names(), self._decoding())
         if left.members is None or right.members is None:
             return [self._pair(0, None, left.open_only, right.open_only)]
         if not left.members and not right.members:
@@ -113,8 +113,8 @@ class Compare(DataCommand):
 
     def _open_joined(self, items: Sequence[Input]) -> Source:
         join = self.join()
-        items = expanded(items, self.dataset)
-        source = joined(open_parts(items, join, self.dataset, self._decoding()), join)
+        items = expanded(items, self.array_names())
+        source = joined(open_parts(items, join, self.array_names(), self._decoding()), join)
         if join:
             join.check_order(items, source, order_matters=lambda: True)
         return source

@@ -14,6 +14,10 @@ DESCRIBING = ("coordinates", "grid_mapping", "cell_measures", *BOUNDS)
 ACCOMPANYING = ("ancillary_variables", "formula_terms")
 
 
+class Reference(str):
+    """The value of such an attribute, once it is known to name a variable. Any other is plain text, and is copied."""
+
+
 def _is_name(attribute: str, word: str) -> bool:
     """A word that ends in a colon is a keyword, as in "area: cell_area". Only a grid mapping's is a name."""
     return attribute == "grid_mapping" or not word.endswith(":")
@@ -39,11 +43,15 @@ def paths_for(name: str, referrer: str) -> Iterator[str]:
 def renamed(attributes: Attributes, new_names: Mapping[str, str]) -> dict[str, Any]:
     """The attributes for a file in which the variables have `new_names`, which lists them by their old leaf names.
 
-    An attribute that names a variable that is not in the file is left out. Cell measures may be in another file, so
-    they stay. The caller sets `coordinates` and the bounds anew.
+    A `Reference` to a variable that is not in the file is left out. Cell measures may be in another file, so they
+    stay. The caller sets `coordinates` and the bounds anew.
     """
-    mended = {name: value for name, value in attributes.items() if name not in ("coordinates", *BOUNDS)}
-    for attribute in mended.keys() & {"grid_mapping", "cell_measures", *ACCOMPANYING}:
+    mended = {
+        name: value
+        for name, value in attributes.items()
+        if not isinstance(value, Reference) or name not in ("coordinates", *BOUNDS)
+    }
+    for attribute in [name for name, value in mended.items() if isinstance(value, Reference)]:
         words = _words(attributes, attribute)
         for place, word in enumerate(words):
             old = word.removesuffix(":")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tensorcli.formats.read.catalog import Entry
 from tensorcli.formats.read.memory import MemorySource
-from tensorcli.formats.read.opening import list_arrays, list_members, open_source, split_spec
+from tensorcli.formats.read.opening import list_arrays, list_members, list_names, open_source, split_spec
 
 if TYPE_CHECKING:
     from tensorcli.formats.read.arrays import array_source
@@ -39,6 +39,7 @@ __all__ = [
     "joined_dims",
     "list_arrays",
     "list_members",
+    "list_names",
     "open_source",
     "refusing_markers",
     "sliced",

@@ -4,7 +4,7 @@ import numpy as np
 
 from tensorcli.arrays import Array
 from tensorcli.formats.conventions.units import unlike_meanings
-from tensorcli.formats.coordinates import Coordinate
+from tensorcli.formats.coordinates import Coordinate, Role
 
 # One file may hold in float32, or print with seven digits, what another holds in float64.
 _ROUNDING = 1e-6
@@ -45,6 +45,21 @@ def unlike_units(one: Coordinate, other: Coordinate) -> str:
     return f"calendars {ours.calendar!r} and {theirs.calendar!r}"
 
 
+def unlike_parameters(one: Coordinate, other: Coordinate) -> list[str]:
+    """The attributes in which two grid mappings differ. Programs word the texts among them in their own ways."""
+    unlike = []
+    for name in one.attributes.keys() & other.attributes.keys():
+        ours = np.ravel(one.attributes[name])
+        theirs = np.ravel(other.attributes[name])
+        if ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf":
+            is_alike = ours.shape == theirs.shape and np.allclose(ours, theirs, _ROUNDING, 0, equal_nan=True)
+        else:
+            is_alike = name != "grid_mapping_name" or np.array_equal(ours, theirs)
+        if not is_alike:
+            unlike.append(name)
+    return sorted(unlike)
+
+
 def on_base_of(first: Coordinate, coordinate: Coordinate) -> Coordinate:
     """`coordinate` with its dates counted as those of `first` are. Their units must not be unlike."""
     target = first.time_base
@@ -61,13 +76,14 @@ def on_base_of(first: Coordinate, coordinate: Coordinate) -> Coordinate:
 
 def agree(one: Coordinate, other: Coordinate) -> bool:
     """To within rounding. It reads large ones in portions."""
+    if one.role is Role.GRID_MAPPING:
+        return not unlike_parameters(one, other)
     if unlike_units(one, other) or one.array_axes != other.array_axes or one.is_numeric != other.is_numeric:
         return False
     ours = one.values
     theirs = on_base_of(one, other).values
     if ours.shape != theirs.shape:
         return False
-    base = one.time_base
     for box in ours.portions():
         a = ours.read(box)
         b = theirs.read(box)
@@ -76,7 +92,7 @@ def agree(one: Coordinate, other: Coordinate) -> bool:
         if "f" not in (a.dtype.kind, b.dtype.kind):
             return False
         allowed = tolerance(a)
-        if base is not None:
+        if base := one.time_base:
             allowed = min(allowed, float(base.second))
         if not np.allclose(a, b, rtol=0, atol=allowed, equal_nan=True):
             return False

@@ -80,6 +80,8 @@ class Member(NamedTuple):
     dims: Dims = ()
     # Why it is broken.
     problem: str = ""
+    # Whether some data names it among its `coordinates`.
+    is_auxiliary: bool = False
 
     @property
     def is_coordinate(self) -> bool:

@@ -12,43 +12,61 @@ from tensorcli.formats.source import Source
 
 
 def joined_metadata(parts: Sequence[Source], axis: int) -> Metadata:
-    """Names and other attributes are those of the first part that has any."""
-    all_attributes = [part.metadata.attributes for part in parts]
-    attributes = without(next(filter(None, all_attributes), {}), ["actual_range"])
-    if not packed_alike(all_attributes):
+    """Attributes come from the first part that has them all."""
+    every = [part.metadata for part in parts]
+    complete = [each for each in every if not each.is_abridged]
+    model = next((each for each in complete if each.attributes or each.coordinates), every[0])
+    attributes = without(model.attributes, ["actual_range"])
+    if not packed_alike([each.attributes for each in every]):
         attributes = without(attributes, PACKING_ATTRIBUTES)
-    if any(unlike_meanings(attributes, other) for other in all_attributes):
+    if any(unlike_meanings(attributes, each.attributes) for each in every):
         attributes = without(attributes, MEANING)
 
-    first = parts[0].metadata
     lengths = [part.shape[axis] for part in parts]
     coordinates = []
-    for coordinate in first.coordinates:
-        found = [counterpart(coordinate, part.metadata.coordinates) for part in parts]
-        coordinates.append(_joined_coordinate([each for each in found if each is not None], lengths, axis))
-    return first._replace(attributes=attributes, coordinates=tuple(filter(None, coordinates)), is_whole=False)
+    for coordinate in model.coordinates:
+        found = [counterpart(coordinate, each.coordinates) for each in every]
+        coordinates.append(_joined_coordinate(coordinate, [each for each in found if each is not None], lengths, axis))
+    return every[0]._replace(
+        attributes=attributes,
+        coordinates=tuple(filter(None, coordinates)),
+        is_whole=False,
+        is_abridged=False,
+    )
 
 
-def _joined_coordinate(found: list[Coordinate], lengths: Sequence[int], axis: int) -> Coordinate | None:
-    """`found` holds it for each part that has it. None if no one coordinate can describe all the parts."""
-    first = found[0]
+def _joined_coordinate(
+    model: Coordinate, found: list[Coordinate], lengths: Sequence[int], axis: int
+) -> Coordinate | None:
+    """`found` holds `model`'s counterpart for each part that has one. None if none can describe all the parts."""
     is_in_all = len(found) == len(lengths)
-    if axis not in first.axes:
+    if axis not in model.axes:
         # Comparing a grid's areas in a thousand files would take as long as the job, and they follow from the grid.
-        if first.role in (Role.GRID_MAPPING, Role.CELL_MEASURE) or all(agree(first, other) for other in found[1:]):
-            return first
-        if not is_in_all or any(each.array_axes for each in found):
+        if model.is_cell_measure or all(other is model or agree(model, other) for other in found):
+            return model
+        if not is_in_all or model.role is Role.GRID_MAPPING or any(each.array_axes for each in found):
             return None
         found = [_spread_along(each, axis, length) for each, length in zip(found, lengths, strict=True)]
-        first = found[0]
 
+    first = found[0]
     if not is_in_all or not all(_can_follow(first, other, axis) for other in found):
         return None
     found = [on_base_of(first, each) for each in found]
+    joined = _described_as(model, _end_to_end(found, axis))
     bounds = [
         each.bounds for each in found if each.bounds and first.bounds and _can_follow(first.bounds, each.bounds, axis)
     ]
-    return _end_to_end(found, axis)._replace(bounds=_end_to_end(bounds, axis) if len(bounds) == len(found) else None)
+    if model.bounds is None or len(bounds) < len(found):
+        return joined._replace(bounds=None)
+    return joined._replace(bounds=_described_as(model.bounds, _end_to_end(bounds, axis)))
+
+
+def _described_as(model: Coordinate, joined: Coordinate) -> Coordinate:
+    """With the attributes of `model`, but for those that say what the joined values mean."""
+    of_values = (*PACKING_ATTRIBUTES, *MEANING, "actual_range")
+    own = {name: value for name, value in joined.attributes.items() if name in of_values}
+    kept = {name: value for name, value in model.attributes.items() if name in own or name not in of_values}
+    return joined._replace(attributes=kept | own)
 
 
 def _spread_along(scalar: Coordinate, axis: int, length: int) -> Coordinate:

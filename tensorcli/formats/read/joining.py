@@ -188,11 +188,13 @@ def _mismatch(first: Source, other: Source, rule: str) -> TensorError:
 
 
 def _joined_metadata(parts: Sequence[Source], axis: int, dims: Dims) -> Metadata:
-    if not any(part.metadata.attributes or part.metadata.coordinates for part in parts):
-        return parts[0].metadata._replace(dims=dims, is_whole=False)
-    from tensorcli.formats.read.joined_metadata import joined_metadata
+    metadata = parts[0].metadata
+    if any(part.metadata.attributes or part.metadata.coordinates for part in parts):
+        from tensorcli.formats.read.joined_metadata import joined_metadata
 
-    return joined_metadata(parts, axis)._replace(dims=dims)
+        metadata = joined_metadata(parts, axis)
+    has_one_name = len({part.metadata.leaf for part in parts}) == 1
+    return metadata._replace(dims=dims, name=metadata.name if has_one_name else None, is_whole=False)
 
 
 def _common_dims(sources: Sequence[Source], free_axis: int | None) -> Dims:

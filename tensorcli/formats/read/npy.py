@@ -167,5 +167,8 @@ class NpyFile:
     def entries(self, name: str | None) -> list[Entry]:
         return [self._header.entry(None, self._file.label, self._open_stored)]
 
+    def names(self) -> set[str]:
+        return set()
+
     def members(self, name: str | None) -> list[Member]:
         return []

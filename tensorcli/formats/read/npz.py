@@ -188,6 +188,9 @@ class NpzFile:
     def members(self, name: str | None) -> list[Member]:
         return list(map(self._member, self.entries(name)))
 
+    def names(self) -> set[str]:
+        return set(self._members)
+
     def _member(self, entry: Entry) -> Member:
         if entry.source:
             return Member(str(entry.name), Kind.DATA, entry.dims)

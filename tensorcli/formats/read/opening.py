@@ -30,6 +30,9 @@ class _Container(Protocol):
     def members(self, name: str | None) -> list[Member]:
         """Sorts everything at or under `name` by kind. It is empty if the input is one array with no name."""
 
+    def names(self) -> set[str]:
+        """Of everything in the file, as it stores them. Nothing is opened, so this is quick."""
+
 
 class _Pipe:
     """A .npy stream as a container of one array. If the pipe is `owned`, closing the source closes it."""
@@ -49,6 +52,9 @@ class _Pipe:
     def members(self, name: str | None) -> list[Member]:
         return []
 
+    def names(self) -> set[str]:
+        return set()
+
 
 def open_source(spec: str, *, dataset: str | None = None, decoding: Decoding = DEFAULT_DECODING) -> Source:
     """Opens the array that `spec` names. If it names only a file, opens `dataset` or else the only numeric array."""
@@ -66,10 +72,21 @@ def list_arrays(spec: str, *, dataset: str | None = None, decoding: Decoding = D
 
 def list_members(path: str, group: str | None) -> list[Member]:
     """What a file, or a group in it, holds. It is empty for a .npy file, and for a stream, which is left unread."""
-    if not os.path.isfile(path) and (path == "-" or os.path.exists(path)):
+    if _is_stream(path):
         return []
     with _opened(path, None, DEFAULT_DECODING) as container:
         return container.members(group)
+
+
+def list_names(path: str) -> set[str]:
+    if _is_stream(path):
+        return set()
+    with _opened(path, None, DEFAULT_DECODING) as container:
+        return container.names()
+
+
+def _is_stream(path: str) -> bool:
+    return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def split_spec(spec: str) -> tuple[str, str | None]:

@@ -68,7 +68,8 @@ class Destination(NamedTuple):
     root: str | None = None
     # Whether the result lies under that group as the input did in its file.
     keeps_path: bool = False
-    # The names of the result's axes.
+    # The result's own name, and those of its axes.
+    op: str = ""
     dims: Dims = ()
 
     @property
@@ -138,7 +139,7 @@ def _with_member(destination: Destination, member: str, job: OutputRequest, name
     separator = "_" if destination.format in ("netcdf", "table") else "/"
     path = f"{base}{separator}{name}" if needs_op else base
     slash = "/" if destination.format == "hdf5" else ""
-    return destination._replace(member=slash + path, root=root, keeps_path=keeps_path, dims=job.dims)
+    return destination._replace(member=slash + path, root=root, keeps_path=keeps_path, op=name, dims=job.dims)
 
 
 def _check_placeholders(template: str) -> None:

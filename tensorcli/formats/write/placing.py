@@ -13,8 +13,11 @@ from tensorcli.formats.conventions.units import MEANING
 from tensorcli.formats.coordinates import Coordinate, Role
 from tensorcli.formats.metadata import Attributes, text_of
 from tensorcli.formats.read.agreement import agree
-from tensorcli.formats.sink import Result
+from tensorcli.formats.sink import COPY, Result
 from tensorcli.formats.write.destinations import Destination
+
+# An axis's coordinate is written with its dimension, and a neighbour by the array that names it.
+_UNWRITTEN = (Role.DIMENSION, Role.NEIGHBOUR)
 
 
 class Occupant(NamedTuple):
@@ -68,7 +71,8 @@ class Namespace:
         self._existing = existing
         groups = {path[:end] for path in results for end, letter in enumerate(path) if letter == "/"}
         self._taken = self.results | groups
-        self.result_leaves = {posixpath.basename(path) for path in results}
+        # The results that can stand in for their arrays where another variable names those, as a formula's term.
+        self.stand_ins = {each.path for each in destinations if each.op in (COPY, "mean", "avg")}
 
     def occupant(self, path: str) -> Occupant | None:
         if path in self.occupants:
@@ -92,7 +96,7 @@ class _Placer:
         self._new: list[tuple[str, tuple[str, ...], Coordinate]] = []
         self._bounds_names: dict[str, str] = {}
         # By the names that they had in the input.
-        self._names = {leaf: leaf for leaf in namespace.result_leaves}
+        self._names = {leaf: leaf for leaf in map(posixpath.basename, namespace.stand_ins)}
 
     def placement(self, may_be_dimension: bool) -> Placement:
         metadata = self._result.metadata
@@ -101,7 +105,7 @@ class _Placer:
                 self._dims.append(self._claim_dimension(self._path, length, None))
             else:
                 self._dims.append(self._dimension(name or f"dim_{axis}", length, metadata.dimension_coordinate(axis)))
-        others = [coordinate for coordinate in metadata.coordinates if not coordinate.is_dimension]
+        others = [coordinate for coordinate in metadata.coordinates if coordinate.role not in _UNWRITTEN]
         # A companion that is a dimension's coordinate must have its name before others ask for that dimension.
         others.sort(key=lambda coordinate: coordinate.axes != (coordinate.leaf,))
         auxiliary = []
@@ -220,9 +224,7 @@ def _is_same(one: Coordinate | None, other: Coordinate | None) -> bool:
     if not means_the_same or one.stored.shape != other.stored.shape or not agree(one._replace(axes=other.axes), other):
         return False
     # The corners of a 2-D grid follow from its centres, and take four times as long to read.
-    return (one.bounds is None) == (other.bounds is None) and (
-        len(ours.shape) > 1 or _is_same(one.bounds, other.bounds)
-    )
+    return (one.bounds is None) == (other.bounds is None) and (len(other.axes) > 1 or _has_same_edges(one, other))
 
 
 def _has_same_edges(one: Coordinate, other: Coordinate) -> bool:

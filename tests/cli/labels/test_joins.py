@@ -102,6 +102,46 @@ def test_our_own_means_join_along_their_time():
     np.testing.assert_allclose(got.tas, data.tas.groupby("time.year").mean(), rtol=1e-6)
 
 
+def test_every_array_of_a_file_goes_by_the_dates_that_any_names():
+    for name, day in ("a", 2.0), ("b", 0.0):
+        dates = ("t", [day, day + 1], {"units": "days since 2000-01-01"})
+        variables = {
+            "when": dates,
+            "u": ("t", [day, day + 1], {"coordinates": "when"}),
+            "step": ("t", [day, day + 1], {}),
+        }
+        write(f"{name}.nc", {"t": 2}, variables)
+    got = result_of("convert a.nc b.nc --concat t")
+    assert got.u.values.tolist() == got.step.values.tolist() == [0, 1, 2, 3]
+    for name in "t", "when":
+        got = result_of(f"convert a.nc --sel {name}=2000-01-04")
+        assert (got.step.dims, got.step.values.tolist(), got.step.encoding.get("coordinates")) == (("t",), [3], None)
+
+
+def test_unlike_projections():
+    for name, meridian in ("a", 3.0), ("b", 9.0):
+        variables = {"crs": ("", 0, {"meridian": meridian}), "v": ("x", [1.0], {"grid_mapping": "crs"})}
+        write(f"{name}.nc", {"x": 1}, variables)
+    assert "grid mappings differ in meridian" in refusal("convert a.nc b.nc --stack")
+    assert "grid_mapping" not in result_of("convert a.nc b.nc --stack --as-given").v.attrs
+
+
+def test_an_array_that_only_a_later_file_has():
+    whole = field()
+    saved(whole.isel(time=slice(3)).drop_vars("sst"), "a.nc")
+    saved(whole.isel(time=slice(3, None)), "b.nc")
+    assert "only the latter has sst" in refusal("convert a.nc b.nc --concat time -o out.nc")
+
+
+def test_attributes_are_whole_whichever_file_is_the_earliest():
+    whole = field()
+    whole.time.attrs["axis"] = "T"
+    saved(whole.isel(time=slice(3)), "a.nc")
+    saved(whole.isel(time=slice(3, None)), "b.nc")
+    got = result_of("convert b.nc a.nc --concat time")
+    assert (got.tas.long_name, got.time.axis, got.title) == ("air", "T", "trial")
+
+
 def test_a_fixed_field_must_be_the_same_in_every_file():
     whole = field()
     saved(whole.isel(time=slice(3)), "a.nc")

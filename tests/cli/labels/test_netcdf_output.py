@@ -226,3 +226,33 @@ def test_a_transposed_array_is_stored_so():
     succeeds("convert a.npy --transpose 2,1,0 -o t.npy")
     for got in np.load("t.npy"), *(tensorcli.convert(values, transpose=(2, 1, 0)) for _ in range(2)):
         assert got.flags.c_contiguous and np.array_equal(got, values.T)
+
+
+def test_groups_share_the_bounds_that_a_reduction_makes():
+    write("in.nc", {"time": 2}, {"time": ("time", [0.0, 1], {"units": "days since 2000-01-01"})})
+    with netCDF4.Dataset("in.nc", "a") as file:
+        for name in "ab":
+            file.createGroup(name).createVariable("v", "f4", ("time",))[:] = [1, 3]
+    assert result_of("reduce mean in.nc --axes time", decode_times=False).time_bnds.values.tolist() == [0, 1]
+    assert load("out.nc", group="b").v == 2
+
+
+def test_a_formula_names_only_terms_that_still_mean_the_same():
+    model_run("in.nc")
+    assert "ps: ps" in result_of("reduce mean in.nc --axes time").lev.formula_terms
+    assert "formula_terms" not in result_of("reduce var in.nc --axes time").lev.attrs
+    assert "time" not in result_of("reduce mean,std in.nc --axes time").dims
+
+
+def test_attributes_that_only_look_like_references_are_copied():
+    attributes = {"coordinates": "cartesian", "bounds": [0, 1], "grid_mapping": "none"}
+    write("in.nc", {"x": 1}, {"v": ("x", [1.0], attributes)})
+    succeeds("convert in.nc -o out.nc")
+    assert contents("out.nc") == contents("in.nc")
+
+
+def test_a_float_type_for_a_whole_file_spares_dates_and_identifiers():
+    dates = ("x", [2.0**30 + 1], {"units": "seconds since 1970-01-01"})
+    write("in.nc", {"x": 1}, {"v": ("x", [0.1], {}), "day": ("x", [20_010_631], {}), "seen": dates})
+    got = result_of("convert in.nc --dtype float32", decode_times=False)
+    assert (got.v.dtype, got.day.item(), got.seen.item()) == ("f4", 20_010_631, 2**30 + 1)

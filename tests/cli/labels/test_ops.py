@@ -149,3 +149,10 @@ def test_a_second_command_skips_the_missing_cells_of_the_first(middle):
     np.save("bare.npy", data.sst.values)
     succeeds(f"reduce mean bare.npy --axes 0 --skip-nan -o 2{middle}")
     assert float(succeeds(f"reduce mean 2{middle}").out) == pytest.approx(float(data.sst.mean()))
+
+
+@pytest.mark.parametrize(("last", "is_kept"), [(50.0, True), (51.0, False)])
+def test_latitudes_that_repeat_for_each_time(last, is_kept):
+    lat = ("t x", [[50.0, 60], [last, 60]], {"units": "degrees_north"})
+    write("in.nc", {"t": 2, "x": 2}, {"lat": lat, "v": ("t x", np.ones((2, 2)), {"coordinates": "lat"})})
+    assert ("lat" in result_of("reduce mean in.nc --axes t").coords) == is_kept

@@ -56,6 +56,8 @@ def test_longitudes_wrap(origin, falls, west, width, chunks, memory):
         (range(0, 361, 90), "-90:90", [-90, 0, 90]),
         (range(0, 361, 90), "0:360", [0, 90, 180, 270, 360]),
         (range(0, 50, 10), "30:10", [10, 20, 30]),
+        ([160, 170, -180, -170, -160], "170:-170", [170, 180, 190]),
+        ([160, 170, -180, -170, -160], "-190:-165", [-190, -180, -170]),
         (range(200, 300, 20), "-140:-100", [-140, -120, -100]),
     ],
 )
@@ -123,6 +125,7 @@ def test_text_and_dates_beside_a_counter():
         },
     )
     assert succeeds("convert in.nc --sel step=2000-02 town=Rom").out == "4.0\n"
+    assert succeeds("convert in.nc --sel station=Oslo").out == "1.0\n3.0\n"
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,10 @@ def test_python_gives_a_dictionary():
         "entry/data_1": (2, 1),
         "entry/data_10": (20, 10),
     }
+    assert list(tensorcli.convert("scan.h5", dataset=["entry/data_2"])) == ["entry/data_2"]
+
+
+def test_a_scalar_of_a_whole_file_is_copied():
+    np.savez("in.npz", frames=np.ones((2, 3)), exposure=0.5)
+    succeeds("reduce sum in.npz in.npz --concat 0 --slice 1: --axes 0 -o out.npz")
+    assert {name: each.tolist() for name, each in np.load("out.npz").items()} == {"frames": [3, 3, 3], "exposure": 0.5}

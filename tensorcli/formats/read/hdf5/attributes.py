@@ -21,12 +21,20 @@ def attributes_of(item: Any, wanted: Iterable[str] | None = None) -> dict[str, A
     with time_limit():
         stored = item.attrs
         if wanted is not None:
-            return {name: _plain(stored[name]) for name in wanted if h5py.h5a.exists(item.id, name.encode())}
+            present = _names(item)
+            return {name: _plain(stored[name]) for name in wanted if name in present}
         found = {name: _value(stored, name) for name in map(text, stored) if not _is_structural(name)}
     if found.get("CLASS") is not None and text(found["CLASS"]) == "DIMENSION_SCALE":
         del found["CLASS"]
         found.pop("NAME", None)
     return found
+
+
+def _names(item: Any) -> set[str]:
+    """Listing them all is quicker than asking for a dozen."""
+    names: list[bytes] = []
+    h5py.h5a.iterate(item.id, names.append)
+    return set(map(text, names))
 
 
 def _is_structural(name: str) -> bool:

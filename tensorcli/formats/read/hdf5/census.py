@@ -90,7 +90,10 @@ def members_of(walk: Iterable[tuple[str, Node | TensorError]], file: InputFile) 
     kinds = dict.fromkeys(census.describing(), Kind.COMPANION)
     kinds |= dict.fromkeys(used, Kind.COORDINATE)
     kinds |= dict.fromkeys(data, Kind.DATA)
+    auxiliary = census.named_by(data, ["coordinates"])
     return [
-        member if member.kind is Kind.FOREIGN else member._replace(kind=kinds.get(member.name, member.kind))
+        member
+        if member.kind is Kind.FOREIGN
+        else member._replace(kind=kinds.get(member.name, member.kind), is_auxiliary=member.name in auxiliary)
         for member in members
     ]

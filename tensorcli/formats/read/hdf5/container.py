@@ -1,6 +1,6 @@
 """The arrays in an HDF5 file: listing them, and choosing one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from math import prod
@@ -19,7 +19,7 @@ from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.attributes import attributes_of
 from tensorcli.formats.read.hdf5.census import Census, members_of
 from tensorcli.formats.read.hdf5.datasets import holds_real_numbers, shown_type, stored_source
-from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays
+from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays, text
 from tensorcli.formats.read.unpacking import unpacked
 from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
@@ -62,6 +62,12 @@ class Hdf5File:
         name = member_path(name)
         with closing(self._navigator), library_errors(self._label(name), self._file):
             return members_of(self._walk(self._find(name), name), self._file)
+
+    def names(self) -> set[str]:
+        found: list[bytes] = []
+        with closing(self._navigator), library_errors(self._file.label, self._file):
+            self._navigator.open(self._file).root.id.links.visit(found.append)
+        return set(map(text, found))
 
     def _label(self, name: str) -> str:
         return f"{self._file.label}:{name}" if name else self._file.label
@@ -117,28 +123,33 @@ class Hdf5File:
             return unpacked(source, self._decoding)
 
     def _metadata(self, name: str, node: Node, shape: Shape) -> Metadata:
-        is_labelled = self._decoding.labelled
+        decoding = self._decoding
         is_netcdf = netcdf.is_netcdf(node)
-        metadata = Metadata(
-            dims=dimensions.names(node, len(shape)),
-            name=name,
-            attributes=attributes_of(node.item, None if is_labelled else (*PACKING_ATTRIBUTES, *MEANING)),
-            is_netcdf=is_netcdf,
-            has_default_fill=is_netcdf,
-        )
-        if not is_labelled:
-            return metadata
-        from tensorcli.formats.read.hdf5.coordinates import CoordinateFinder, group_attributes
+        metadata = Metadata(dimensions.names(node, len(shape)), name, is_netcdf=is_netcdf, has_default_fill=is_netcdf)
+        if not decoding.labelled:
+            return metadata._replace(attributes=attributes_of(node.item, (*PACKING_ATTRIBUTES, *MEANING)))
+        from tensorcli.formats.read.hdf5.coordinates import ESSENTIAL_ATTRIBUTES, CoordinateFinder, group_attributes
 
-        companions = {each: self._find(each) for each in self._decoding.companions}
+        is_abridged = decoding.follows_along is not None
+        companions = self._find_all(decoding.companions)
         groups = [name[:end] for end, letter in enumerate(name) if letter == "/"]
         groups += [each for each, companion in companions.items() if holds_arrays(companion.item)]
-        finder = CoordinateFinder(self._navigator, node, shape, metadata)
-        return metadata._replace(
-            coordinates=finder.coordinates(companion for each, companion in companions.items() if each not in groups),
-            unlimited=finder.unlimited() if metadata.is_netcdf else frozenset(),
+        metadata = metadata._replace(
+            attributes=attributes_of(node.item, ESSENTIAL_ATTRIBUTES if is_abridged else None),
             group_attributes=partial(group_attributes, self._file, ["", *groups]),
+            is_abridged=is_abridged,
         )
+        finder = CoordinateFinder(self._navigator, node, shape, metadata, decoding.follows_along)
+        variables = [companion for each, companion in companions.items() if each not in groups]
+        return finder.described(variables, self._find_all(decoding.neighbours).values())
+
+    def _find_all(self, names: Sequence[str]) -> dict[str, Node]:
+        """Those that the file has. The names may come from another file of a join."""
+        if not names:
+            return {}
+        top = self._navigator.open(self._file).top
+        found = {name: dimensions.find_variable(self._navigator, top, name, self._label(name)) for name in names}
+        return {name: node for name, node in found.items() if node is not None}
 
     def _cells(self, name: str) -> "Cells":
         from tensorcli.formats.read.hdf5.cells import Hdf5Cells
@@ -159,6 +170,9 @@ class Hdf5File:
         except TensorError as error:
             if not holds_real_numbers(node, label):
                 entry = entry._replace(open_cells=partial(self._cells, name))
+                if entry.shape and not matlab.class_of(node.item):
+                    with suppress(TensorError), library_errors(label, node.owner.file):
+                        entry = entry._replace(dims=dimensions.names(node, len(entry.shape)))
             return entry.refused(label, error)
         nbytes = prod(source.shape) * node.item.dtype.base.itemsize
         entry = entry._replace(shape=source.shape, dims=source.dims, nbytes=nbytes, source=source)

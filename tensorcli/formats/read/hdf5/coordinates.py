@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from math import prod
+from typing import Any
 
 import h5py
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from tensorcli.arrays import Array, Box, NumpyType, Shape
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.conventions import references
+from tensorcli.formats.conventions.units import MEANING
 from tensorcli.formats.coordinates import Coordinate, Role
 from tensorcli.formats.lazy_array import LazyArray
-from tensorcli.formats.metadata import Attributes, Metadata
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Attributes, Metadata
 from tensorcli.formats.read.cells import Cells, SourceCells
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import dimensions, filters, unlimited
@@ -30,38 +32,64 @@ _ROLES = {
     "cell_measures": Role.CELL_MEASURE,
     "ancillary_variables": Role.ACCESSORY,
 }
+# What selecting, checking and joining look at.
+ESSENTIAL_ATTRIBUTES = (
+    *MEANING,
+    *PACKING_ATTRIBUTES,
+    *references.DESCRIBING,
+    *references.ACCOMPANYING,
+    "standard_name",
+)
 
 
 class CoordinateFinder:
-    """For the data set at `node`, which has this shape and metadata."""
+    """For the data set at `node`, which has this shape and metadata. `follows_along` is as in `Decoding`."""
 
-    def __init__(self, navigator: Navigator, node: Node, shape: Shape, metadata: Metadata) -> None:
+    def __init__(
+        self, navigator: Navigator, node: Node, shape: Shape, metadata: Metadata, follows_along: tuple[int, ...] | None
+    ) -> None:
         self._navigator = navigator
         self._node = node
         self._shape = shape
         self._metadata = metadata
-        self._scales = dimensions.scales(node)
+        self._follows_along = follows_along
         self._found: dict[str, Coordinate] = {}
 
-    def coordinates(self, companions: Iterable[Node]) -> tuple[Coordinate, ...]:
-        """A name that leads nowhere is passed over, as other readers do."""
-        found = [self._dimension_coordinate(axis, scale) for axis, scale in self._scales.items()]
+    def described(self, companions: Iterable[Node], neighbours: Iterable[Node]) -> Metadata:
+        """The metadata with its coordinates. A name that leads nowhere is passed over, as other readers do."""
+        found = [self._dimension_coordinate(axis, scale) for axis, scale in dimensions.scales(self._node).items()]
         self._found = {coordinate.name: coordinate for coordinate in found if coordinate}
+        attributes = dict(self._metadata.attributes)
         for attribute, role in _ROLES.items():
-            self._add(self._named_by(self._node, self._metadata.attributes, attribute), role)
+            self._add(self._named_by(self._node, attributes, attribute), role)
         for coordinate in list(self._found.values()):
             for variable in filter(None, (coordinate, coordinate.bounds)):
-                referrer = self._node._replace(path=f"/{variable.name}")
-                self._add(self._named_by(referrer, variable.attributes, "formula_terms"), Role.ACCESSORY)
+                self._add_formula_terms(variable)
         self._add(companions, Role.COMPANION)
+        self._add([node for node in neighbours if self._labels_one_axis(node)], Role.NEIGHBOUR)
         # One scale can serve two axes, as in a covariance matrix.
-        return tuple(filter(None, found)) + tuple(each for each in self._found.values() if not each.is_dimension)
+        coordinates = (*filter(None, found), *(each for each in self._found.values() if not each.is_dimension))
+        return self._metadata._replace(attributes=attributes, coordinates=coordinates, unlimited=self._unlimited())
 
-    def unlimited(self) -> frozenset[str]:
-        limits = self._node.item.maxshape
+    def _unlimited(self) -> frozenset[str]:
+        limits = self._node.item.maxshape if self._metadata.is_netcdf else ()
         return frozenset(
             name for name, limit in zip(self._metadata.dims, limits, strict=False) if name and limit is None
         )
+
+    def _add_formula_terms(self, coordinate: Coordinate) -> None:
+        """A term with axes of its own, as the surface pressure has for a profile of coefficients, is not ours."""
+        assert isinstance(coordinate.attributes, dict)
+        referrer = self._node._replace(path=f"/{coordinate.name}")
+        for term in self._named_by(referrer, coordinate.attributes, "formula_terms"):
+            own_axes = {axis for axis in self._axes_of(term, Role.ACCESSORY) if isinstance(axis, str)}
+            if own_axes.issubset(coordinate.axes):
+                self._add([term], Role.ACCESSORY)
+
+    def _labels_one_axis(self, node: Node) -> bool:
+        axes = self._axes_of(node, Role.COMPANION)
+        is_characters = node.item.dtype == "S1"
+        return len(axes) == 1 + is_characters and isinstance(axes[0], int)
 
     def _dimension_coordinate(self, axis: int, scale: h5py.Dataset) -> Coordinate | None:
         if dimensions.is_placeholder(scale) or len(scale.shape or ()) != 1:
@@ -84,11 +112,15 @@ class CoordinateFinder:
                     coordinate = coordinate._replace(role=Role.ACCESSORY)
                 self._found[name] = coordinate
 
-    def _named_by(self, referrer: Node, attributes: Attributes, attribute: str) -> Iterator[Node]:
+    def _named_by(self, referrer: Node, attributes: dict[str, Any], attribute: str) -> Iterator[Node]:
+        """Marks the attribute as a `Reference` if it leads to any variable."""
+        if attribute not in attributes:
+            return
         for name in references.names_in(attributes, attribute):
             for path in references.paths_for(name, referrer.path.lstrip("/")):
                 node = dimensions.find_variable(self._navigator, referrer.owner.top, path, name)
                 if node is not None and isinstance(node.item, h5py.Dataset) and node.item.shape is not None:
+                    attributes[attribute] = references.Reference(attributes[attribute])
                     yield node
                     break
 
@@ -112,6 +144,10 @@ class CoordinateFinder:
 
     def _with_bounds(self, node: Node, role: Role, axes: tuple[int | str, ...]) -> Coordinate:
         coordinate = self._variable(node, role, axes)
+        assert isinstance(coordinate.attributes, dict)
+        is_as_in_first_part = self._follows_along is not None and not set(self._follows_along) & set(axes)
+        if is_as_in_first_part and coordinate.array_axes:
+            return coordinate
         for attribute in references.BOUNDS:
             for edges in self._named_by(node, coordinate.attributes, attribute):
                 rank = len(edges.item.shape)
@@ -128,7 +164,8 @@ class CoordinateFinder:
         attributes: Attributes = {}
         try:
             with library_errors(label, node.owner.file):
-                attributes = attributes_of(node.item)
+                is_abridged = self._follows_along is not None and role is not Role.GRID_MAPPING
+                attributes = attributes_of(node.item, ESSENTIAL_ATTRIBUTES if is_abridged else None)
                 stored = self._stored(node, shape, label)
         except ShortageError:
             raise

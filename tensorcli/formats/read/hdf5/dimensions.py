@@ -14,6 +14,7 @@ from tensorcli.formats.read.hdf5.watchdog import time_limit
 
 # NetCDF's prefix for a variable that has a dimension's name without being its coordinate.
 NAME_CLASH_PREFIX = "_nc4_non_coord_"
+_MAX_RECENT = 16
 
 
 def attribute(item: Any, name: str) -> Any:
@@ -54,9 +55,13 @@ def scale_path(owner: OpenFile, scale: Any) -> str:
 
 def scales(node: Node) -> dict[int, Any]:
     """The first dimension scale of each axis that has one. A scale counts as the scale of its own first axis."""
-    if is_scale(node.item):
-        return _scales_of_coordinate(node.item)
-    return attached_scales(node.owner.root, node.item)
+    recent = node.owner.recent_scales
+    if node.path not in recent:
+        if len(recent) >= _MAX_RECENT:
+            recent.clear()
+        is_own = is_scale(node.item)
+        recent[node.path] = _scales_of_coordinate(node.item) if is_own else attached_scales(node.owner.root, node.item)
+    return recent[node.path]
 
 
 def attached_scales(root: h5py.File, dataset: Any) -> dict[int, Any]:

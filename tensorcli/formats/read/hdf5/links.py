@@ -81,6 +81,8 @@ class OpenFile:
         self._patched_root: h5py.File | None = None
         # Paths of dimension scales by address: libhdf5 searches the whole file for each.
         self.scale_paths: dict[Any, str] = {}
+        # The scales of the data sets that were asked about last, by their paths: opening an array asks several times.
+        self.recent_scales: dict[str, dict[int, Any]] = {}
         # Lengths of unlimited dimensions by address: finding one opens all its variables.
         self.dimension_lengths: dict[Any, int] = {}
 

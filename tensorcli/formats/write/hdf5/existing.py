@@ -55,6 +55,8 @@ def check_members(
             raise TensorError(f"{destination}: this is a group, which is never replaced; name a data set in it")
         if not force and item is not None and (None in inputs or item in read):
             raise replaces_input(destination)
+        if not force and item is not None and COORDINATE_ATTRIBUTE in item.attrs:
+            raise TensorError(f"{destination}: this describes another result; choose another name, or add --force")
         if not force and not (is_hard_link and item is not None and VERSION_ATTRIBUTE in item.attrs):
             raise TensorError(f"{destination}: tensorcli did not write this; choose another name, or add --force")
         existing.append(str(destination.member))
