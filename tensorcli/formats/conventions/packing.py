@@ -136,7 +136,7 @@ def packing_of(attributes: Attributes, stored_type: NumpyType, has_default_fill:
 def packed_alike(attributes: Sequence[Attributes]) -> bool:
     """Whether one stored value means the same under each of these."""
     first, *others = attributes
-    for name in PACKING_ATTRIBUTES:
+    for name in {name for each in attributes for name in PACKING_ATTRIBUTES if name in each}:
         ours = np.ravel(first.get(name, ()))
         for other in others:
             theirs = np.ravel(other.get(name, ()))

@@ -15,35 +15,50 @@ _STRUCTURAL = {"DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST", "_NCPrope
 _STRUCTURAL_PREFIXES = ("_Netcdf4", "MATLAB_", "tensorcli_")
 
 
+def attribute(item: Any, name: str) -> Any:
+    """An attribute's value as h5py gives it, or None if there is no such attribute."""
+    key = encoded(name)
+    # Asking first is several times faster than h5py's `get`, which raises inside.
+    return _read(item, key) if h5py.h5a.exists(item.id, key) else None
+
+
 def attributes_of(item: Any, wanted: Iterable[str] | None = None) -> dict[str, Any]:
-    """Those of the `wanted` attributes that the item has, or else all of them."""
-    # libhdf5 loops forever over a damaged heap of variable-length values.
-    with time_limit():
-        stored = item.attrs
-        if wanted is not None:
-            present = _names(item)
-            return {name: _plain(stored[name]) for name in wanted if name in present}
-        found = {name: _value(stored, name) for name in map(text, stored) if not _is_structural(name)}
-    if found.get("CLASS") is not None and text(found["CLASS"]) == "DIMENSION_SCALE":
+    """Those of the `wanted` attributes that the item has, or else all of them, in the order of their creation."""
+    if wanted is not None:
+        # Listing them all is quicker than asking for a dozen.
+        present: list[bytes] = []
+        h5py.h5a.iterate(item.id, present.append)
+        return {name: _plain(_read(item, name.encode())) for name in wanted if name.encode() in present}
+    found = {name: _value(item, name) for name in map(text, item.attrs) if not _is_structural(name)}
+    if text(found.get("CLASS")) == "DIMENSION_SCALE":
         del found["CLASS"]
         found.pop("NAME", None)
     return found
 
 
-def _names(item: Any) -> set[str]:
-    """Listing them all is quicker than asking for a dozen."""
-    names: list[bytes] = []
-    h5py.h5a.iterate(item.id, names.append)
-    return set(map(text, names))
+def _read(item: Any, name: bytes) -> Any:
+    """Most attributes are one string of a fixed length, which h5py's general route takes three times as long over."""
+    stored = h5py.h5a.open(item.id, name)
+    stored_type = stored.get_type()
+    is_fixed_string = isinstance(stored_type, h5py.h5t.TypeStringID) and not stored_type.is_variable_str()
+    if is_fixed_string and stored_type.get_strpad() != h5py.h5t.STR_SPACEPAD:
+        size = stored_type.get_size()
+        if stored.get_space().get_simple_extent_npoints() == 1:
+            word = np.empty((), f"S{size}")
+            stored.read(word, stored_type)
+            return word.item().partition(b"\0")[0] if stored_type.get_strpad() == h5py.h5t.STR_NULLTERM else word.item()
+    # libhdf5 loops forever over a damaged heap of variable-length values.
+    with time_limit():
+        return item.attrs[name]
 
 
 def _is_structural(name: str) -> bool:
     return name in _STRUCTURAL or name.startswith(_STRUCTURAL_PREFIXES)
 
 
-def _value(stored: h5py.AttributeManager, name: str) -> Any:
+def _value(item: Any, name: str) -> Any:
     try:
-        return _plain(stored[encoded(name)])
+        return _plain(_read(item, encoded(name)))
     except (TypeError, OSError):
         # NumPy has no match for its type.
         return None

@@ -14,7 +14,7 @@ from tensorcli.formats.read import cuts
 from tensorcli.formats.read.cells import OBJECT_BYTES, Cells
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors, open_root
-from tensorcli.formats.read.hdf5.attributes import attributes_of
+from tensorcli.formats.read.hdf5.attributes import attribute, attributes_of
 from tensorcli.formats.read.hdf5.library import read_box
 from tensorcli.formats.read.hdf5.links import Node, text
 from tensorcli.formats.read.layout import overlap, within
@@ -76,7 +76,7 @@ class Hdf5Cells(Cells):
             return self._values(dataset, box, depth=0)
         stored = self._values(dataset, within(box, written), depth=0)
         values = np.zeros(box_shape(box) + stored.shape[len(box) :], stored.dtype)
-        fill = dimensions.attribute(dataset, "_FillValue")
+        fill = attribute(dataset, "_FillValue")
         if fill is not None:
             values.fill(np.ravel(fill)[0])
         elif values.dtype == object:
@@ -92,7 +92,7 @@ class Hdf5Cells(Cells):
         if isinstance(item, h5py.Group):
             members = {name: self._content(member, depth + 1) for name, member in item.items()}
             # For a sparse matrix, this attribute is the number of rows.
-            return {"": dimensions.attribute(item, "MATLAB_sparse"), **members}
+            return {"": attribute(item, "MATLAB_sparse"), **members}
         if item.shape is None:
             return None
         return self._values(item, whole(item.shape), depth)
@@ -137,7 +137,7 @@ class Hdf5Cells(Cells):
 
 
 def _check_readable(item: Any, label: str) -> None:
-    if dimensions.attribute(item, "MATLAB_object_decode") is not None:
+    if attribute(item, "MATLAB_object_decode") is not None:
         raise TensorError(f"{label}: a MATLAB {matlab.class_of(item)} object can be read only by MATLAB")
     if not isinstance(item, h5py.Dataset):
         return

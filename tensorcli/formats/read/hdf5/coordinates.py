@@ -50,6 +50,7 @@ class CoordinateFinder:
     ) -> None:
         self._navigator = navigator
         self._node = node
+        self._label = f"{node.owner.file.label}:{metadata.name}"
         self._shape = shape
         self._metadata = metadata
         self._follows_along = follows_along
@@ -163,15 +164,22 @@ class CoordinateFinder:
         shape = unlimited.padded_shape(node.item.shape, node)
         attributes: Attributes = {}
         try:
-            with library_errors(label, node.owner.file):
-                is_abridged = self._follows_along is not None and role is not Role.GRID_MAPPING
-                attributes = attributes_of(node.item, ESSENTIAL_ATTRIBUTES if is_abridged else None)
+            with library_errors(self._label, node.owner.file):
+                attributes = attributes_of(node.item, self._wanted_attributes(role, axes))
                 stored = self._stored(node, shape, label)
         except ShortageError:
             raise
         except TensorError as error:
             stored = LazyArray.unreadable(shape, error)
         return Coordinate(_name(node), role, axes, stored, attributes)
+
+    def _wanted_attributes(self, role: Role, axes: tuple[int | str, ...]) -> Sequence[str] | None:
+        """None for all."""
+        if self._follows_along is None or role is Role.GRID_MAPPING:
+            return None
+        if role is Role.DIMENSION and axes[0] not in self._follows_along:
+            return (*MEANING, *PACKING_ATTRIBUTES, "formula_terms")
+        return ESSENTIAL_ATTRIBUTES
 
     def _stored(self, node: Node, shape: Shape, label: str) -> LazyArray:
         dataset = node.item

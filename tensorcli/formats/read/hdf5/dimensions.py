@@ -9,22 +9,13 @@ import numpy as np
 
 from tensorcli.arrays import Dims
 from tensorcli.formats.hdf5_bytes import PLACEHOLDER
-from tensorcli.formats.read.hdf5.links import Navigator, Node, OpenFile, address, text
+from tensorcli.formats.read.hdf5.attributes import attribute
+from tensorcli.formats.read.hdf5.links import Navigator, Node, OpenFile, address, dereferenced, text
 from tensorcli.formats.read.hdf5.watchdog import time_limit
 
 # NetCDF's prefix for a variable that has a dimension's name without being its coordinate.
 NAME_CLASH_PREFIX = "_nc4_non_coord_"
 _MAX_RECENT = 16
-
-
-def attribute(item: Any, name: str) -> Any:
-    """An attribute's value, or None if there is no such attribute."""
-    # Asking first is several times faster than h5py's `get`, which raises inside.
-    if not h5py.h5a.exists(item.id, name.encode()):
-        return None
-    # libhdf5 loops forever over a damaged heap of variable-length values.
-    with time_limit():
-        return item.attrs[name]
 
 
 def is_scale(item: Any) -> bool:
@@ -71,7 +62,7 @@ def attached_scales(root: h5py.File, dataset: Any) -> dict[int, Any]:
     found = {}
     for axis, references in enumerate(attached):
         try:
-            found[axis] = root[references[0]]
+            found[axis] = dereferenced(root, references[0])
         except (LookupError, ValueError, TypeError, OSError):
             # Copying a data set to another file leaves these dangling; the values are still good.
             continue

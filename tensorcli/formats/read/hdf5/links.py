@@ -44,6 +44,20 @@ def address(item: Any) -> Any:
     return h5py.h5g.get_objinfo(item.id).objno
 
 
+def wrapped(opened: Any) -> Any:
+    """An object's identifier as h5py's object. Indexing a group does the same, but asks the file for its mode first."""
+    if isinstance(opened, h5py.h5d.DatasetID):
+        return h5py.Dataset(opened, readonly=True)
+    return h5py.Group(opened) if isinstance(opened, h5py.h5g.GroupID) else h5py.Datatype(opened)
+
+
+def dereferenced(root: h5py.File, reference: Any) -> Any:
+    opened = h5py.h5r.dereference(reference, root.id)
+    if opened is None:
+        raise ValueError("the reference is empty")
+    return wrapped(opened)
+
+
 def linked_file(origin: InputFile, name: str, variable: str) -> InputFile | None:
     """The regular file that `origin` means by `name`, looked for where libhdf5 looks and in the same order."""
     home = os.path.dirname(origin.path)
@@ -105,7 +119,7 @@ class OpenFile:
         # A header too damaged to be recognised above could still lead libhdf5 into a damaged layout.
         with time_limit():
             if not concealment:
-                return Node(self, path, group.item[encoded(name)])
+                return Node(self, path, wrapped(h5py.h5o.open(group.item.id, encoded(name))))
             # A data set reads its layout only when it is opened, so earlier patches are no longer needed.
             self._patches.clear()
             self._patches.update(concealment)

@@ -7,7 +7,7 @@ import numpy as np
 from tensorcli.arrays import BOOL, BY_NAME, MAX_RANK, Box, whole
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
-from tensorcli.formats.read.hdf5.dimensions import attribute
+from tensorcli.formats.read.hdf5.attributes import attribute
 from tensorcli.formats.read.hdf5.links import text
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.read.memory import MemorySource

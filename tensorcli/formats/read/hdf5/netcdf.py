@@ -8,7 +8,8 @@ import h5py
 from tensorcli.arrays import NumpyType
 from tensorcli.formats.conventions.packing import DEFAULT_FILLS, numbers
 from tensorcli.formats.hdf5_bytes import COORDINATE_ATTRIBUTE
-from tensorcli.formats.read.hdf5.dimensions import attribute, is_placeholder, scales, scales_in
+from tensorcli.formats.read.hdf5.attributes import attribute
+from tensorcli.formats.read.hdf5.dimensions import is_placeholder, scales, scales_in
 from tensorcli.formats.read.hdf5.links import Node, OpenFile
 
 # Whether a file's root group has NetCDF dimensions. Finding out means looking at every member, so it is cached.
