@@ -11,7 +11,7 @@ import time
 
 def main(timeout_s: float, command: list[str]) -> int:
     start = time.perf_counter()
-    child = os.posix_spawn(command[0], command, os.environ)
+    child = os.posix_spawnp(command[0], command, os.environ)
 
     def stop(*_: object) -> None:
         print(f"stopped after {timeout_s:.2f} s", file=sys.stderr)

@@ -23,7 +23,7 @@ _MAX_RECORDED_INPUTS = 20
 
 def perform(command: ArrayCommand[Any], session: Session) -> int:
     reporting = session.reporting
-    batch = Batch(command, _target(session))
+    batch = Batch(command, _target(session), processes=session.threads)
     is_batch = len(batch.choices) > 1
     _check_streams(batch, reporting.benchmarks)
     # Every input is opened first, so that no output can land on one that a later job reads.

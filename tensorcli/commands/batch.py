@@ -43,7 +43,9 @@ class Target(NamedTuple):
 class Batch:
     """Making one expands patterns and parses the shared options. It lists files' members if it must, but reads none."""
 
-    def __init__(self, command: ArrayCommand[Any], target: Target | None = None) -> None:
+    def __init__(self, command: ArrayCommand[Any], target: Target | None = None, processes: int = 1) -> None:
+        """`processes` may share the opening of joined files. A host program may not be safe to fork."""
+        self._processes = processes
         self._command = command
         self._target = target or Target()
         self._dataset = command.array_names()
@@ -84,7 +86,7 @@ class Batch:
                 choose_named(items, dataset, self._join is not None, target.has_attributes) if may_be_named else None
             )
             if chosen is None and target.has_names:
-                chosen = choose_whole(items, dataset, target.has_companions, target.keeps_every_name)
+                chosen = choose_whole(items, dataset, target.has_companions, target.keeps_every_name, self._processes)
             if chosen is None:
                 return [Choice(items)]
             self._check_chosen(chosen, read.split_spec(str(items[0]))[0])
@@ -145,9 +147,8 @@ class Batch:
         command = self._command
         # What is to be done with an array shows only once its parts are open, so decoding may have to wait until then.
         decodes_later = (self._target.has_attributes or choice.name is not None) and not decoding.raw
-        parts = open_parts(
-            choice.items, self._join, self._dataset, decoding._replace(raw=decoding.raw or decodes_later)
-        )
+        opening = decoding._replace(raw=True) if decodes_later else decoding
+        parts = open_parts(choice.items, self._join, self._dataset, opening, self._processes)
         if choice.name is not None:
             command = command.for_array(parts[0], self._dims_after_join(parts[0]), choice.is_whole_file)
         if decodes_later and any(part.metadata.attributes or part.metadata.has_default_fill for part in parts):

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from math import prod
 from typing import NamedTuple
@@ -23,7 +24,8 @@ class LazyArray(NamedTuple):
 
     @classmethod
     def of(cls, array: Array) -> "LazyArray":
-        return cls(array.shape, array.dtype, lambda box: array[index(box)])
+        """Unlike the others, this kind can be pickled."""
+        return cls(array.shape, array.dtype, partial(_part, array))
 
     @classmethod
     def unreadable(cls, shape: Shape, error: TensorError) -> "LazyArray":
@@ -80,6 +82,10 @@ class LazyArray(NamedTuple):
         return LazyArray(
             (length, *self.shape), self.dtype, lambda box: np.broadcast_to(self.read(box[1:]), box_shape(box))
         )
+
+
+def _part(array: Array, box: Box) -> Array:
+    return array[index(box)]
 
 
 def concatenated(parts: Sequence[LazyArray], axis: int) -> LazyArray:

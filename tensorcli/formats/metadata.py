@@ -1,7 +1,6 @@
 """What is known about an array besides its values. Sources, views and results share this one description."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.arrays import Dims, inverse
@@ -45,7 +44,7 @@ class Metadata(NamedTuple):
     dims: Dims
     # The array's path in its file, with no leading slash. None if the file is one array.
     name: str | None = None
-    attributes: Attributes = MappingProxyType({})
+    attributes: Attributes = {}  # noqa: RUF012
     coordinates: "tuple[Coordinate, ...]" = ()
     # The names of the dimensions that NetCDF tools may append to.
     unlimited: frozenset[str] = frozenset()
@@ -119,7 +118,3 @@ class Metadata(NamedTuple):
             dims=tuple(self.dims[axis] for axis in axes),
             coordinates=tuple(coordinate.renumbered(places) for coordinate in self.coordinates),
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A cluster's workers only compute, and coordinates can be large."""
-        return Metadata, (self.dims, self.name)

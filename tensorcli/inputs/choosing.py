@@ -86,7 +86,9 @@ def choose_named(items: list[Input], dataset: str | None, is_joined: bool, carri
     return Chosen([Choice([_spec(item, name) for item in items], name, (), neighbours) for name in names], members)
 
 
-def choose_whole(items: list[Input], dataset: str | None, with_companions: bool, even_one: bool) -> Chosen | None:
+def choose_whole(
+    items: list[Input], dataset: str | None, with_companions: bool, even_one: bool, processes: int
+) -> Chosen | None:
     """A job for each array of data in the first input, which is a file or a group.
 
     None if that is an array, or if it has only one and `even_one` is not set.
@@ -104,7 +106,7 @@ def choose_whole(items: list[Input], dataset: str | None, with_companions: bool,
         if member.kind is Kind.BROKEN:
             raise TensorError(f"{path}:{member.name}: {member.problem}. To read the other arrays, name them")
 
-    _check_later_files(items, dataset, members)
+    _check_later_files(items, dataset, members, processes)
 
     data = [member for member in members if member.kind in (_DATA_KINDS if count > 1 else (Kind.DATA,))]
     companions: dict[str, list[str]] = {member.name: [] for member in data}
@@ -136,15 +138,18 @@ def _neighbours(members: Sequence[Member]) -> tuple[str, ...]:
     )
 
 
-def _check_later_files(items: Sequence[Input], dataset: str | None, first_members: Sequence[Member]) -> None:
+def _check_later_files(
+    items: Sequence[Input], dataset: str | None, first_members: Sequence[Member], processes: int
+) -> None:
     """The arrays of a join are those of its first file, so one that only a later file has would be lost."""
     if len(items) < 2:
         return
-    first_path = split_spec(os.fspath(items[0]))[0]
-    seen = list_names(first_path)
-    for item in items[1:]:
-        path, name = split_spec(os.fspath(item))
-        names = list_names(path)
+    from tensorcli.inputs.forking import map_in_processes
+
+    specs = [split_spec(os.fspath(item)) for item in items]
+    first_path = specs[0][0]
+    seen, *later = map_in_processes(list_names, [path for path, _ in specs], processes)
+    for (path, name), names in zip(specs[1:], later, strict=True):
         if names <= seen:
             continue
         seen |= names

@@ -9,7 +9,7 @@ from tensorcli.arrays import dims_text
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Decoding, Source
-from tensorcli.inputs.naming import Input, is_file
+from tensorcli.inputs.naming import Input, is_file, is_regular_file
 from tensorcli.inputs.opening import open_input
 from tensorcli.inputs.ordering import doubt_about_order
 
@@ -51,8 +51,10 @@ class Join(NamedTuple):
         return ordering_coordinate(joined.metadata, self.axis_in(joined)) is not None
 
 
-def open_parts(items: Sequence[Input], join: Join | None, dataset: str | None, decoding: Decoding) -> list[Source]:
-    """The one input, or all of them with what a join must check."""
+def open_parts(
+    items: Sequence[Input], join: Join | None, dataset: str | None, decoding: Decoding, processes: int = 1
+) -> list[Source]:
+    """The one input, or all of them with what a join must check. Up to `processes` share the opening of files."""
     if not items or (len(items) > 1 and join is None):
         raise not_one_input(len(items))
     if join is None:
@@ -62,10 +64,16 @@ def open_parts(items: Sequence[Input], join: Join | None, dataset: str | None, d
     if first.metadata.attributes or first.metadata.coordinates:
         is_existing_axis = join.concat is not None and not join.lacks_axis(first)
         decoding = decoding._replace(follows_along=(join.axis_in(first),) if is_existing_axis else ())
-    return [
-        first,
-        *(open_input(item, f"input {number}", dataset, decoding) for number, item in enumerate(items[1:], 1)),
-    ]
+
+    def open_part(number: int) -> Source:
+        return open_input(items[number], f"input {number}", dataset, decoding)
+
+    # A .npy file, whose array has no name, opens in less time than its source would take to be sent back.
+    if processes == 1 or first.metadata.name is None or not all(map(is_regular_file, items)):
+        return [first, *map(open_part, range(1, len(items)))]
+    from tensorcli.inputs.forking import map_in_processes
+
+    return [first, *map_in_processes(open_part, range(1, len(items)), processes)]
 
 
 def joined(parts: Sequence[Source], join: Join | None, is_lenient: bool = False) -> Source:

@@ -33,6 +33,10 @@ def is_file(item: Input) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
+def is_regular_file(item: Input) -> bool:
+    return is_file(item) and os.path.isfile(split_spec(os.fspath(item))[0])
+
+
 def may_name_several(item: Input, dataset: str | None) -> bool:
     """Whether an input's array is given as a list or a pattern, unless the file has one of that very name."""
     return is_file(item) and not set(split_spec(os.fspath(item))[1] or dataset or "").isdisjoint(",*?[")

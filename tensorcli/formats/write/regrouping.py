@@ -11,9 +11,10 @@ from itertools import pairwise, product
 from math import isqrt, prod
 
 from tensorcli.arrays import Box, Cuts, Shape, box_shape, box_size, ceil_div
-from tensorcli.engine.elementwise import copy, in_c_order
+from tensorcli.engine.elementwise import copy
 from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.strided import Strided
+from tensorcli.formats.read.layout import Scratch
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.files import explaining_failures, open_scratch, write_at
 from tensorcli.formats.write.ordering import cells_before, cells_crossed, relative, shared
@@ -44,7 +45,7 @@ def cell_extents(result: Result, unit: Shape, memory: int) -> Shape:
     return tuple(map(min, extents, result.shape))
 
 
-def regrouped(result: Result, extents: Shape, receiver: Sink, folder: str, memory: int) -> Sink:
+def regrouped(result: Result, extents: Shape, receiver: Sink, folder: str, memory: int, threads: int = 1) -> Sink:
     """A sink for the tiles of `result`, which must not be empty. `receiver` gets cells of `extents`, and is closed."""
     tile = _tile_extents(result)
     piece_size = prod(map(min, tile, extents))
@@ -53,9 +54,9 @@ def regrouped(result: Result, extents: Shape, receiver: Sink, folder: str, memor
         between = tuple(isqrt(one * other) for one, other in zip(tile, extents, strict=True))
         if between not in (tile, extents):
             halfway = result._replace(cuts=regular_cuts(result.shape, between))
-            second = regrouped(halfway, extents, receiver, folder, memory // 2)
-            return regrouped(result, between, second, folder, memory // 2)
-    return _Regrouper(result, regular_cuts(result.shape, extents), receiver, folder, memory)
+            second = regrouped(halfway, extents, receiver, folder, memory // 2, threads)
+            return regrouped(result, between, second, folder, memory // 2, threads)
+    return _Regrouper(result, regular_cuts(result.shape, extents), receiver, folder, memory, threads)
 
 
 def _tile_extents(result: Result) -> Shape:
@@ -72,11 +73,12 @@ class _OpenCell:
 
 
 class _Regrouper(Sink):
-    def __init__(self, result: Result, cuts: Cuts, receiver: Sink, folder: str, memory: int) -> None:
+    def __init__(self, result: Result, cuts: Cuts, receiver: Sink, folder: str, memory: int, threads: int) -> None:
         self._result = result
         self._cuts = cuts
         self._receiver = receiver
         self._folder = folder
+        self._threads = threads
         self._cell_bytes = prod(positions[1] for positions in cuts) * result.dtype.itemsize
         self._buffers_left = max(memory // 4, LEAST_BYTES) // self._cell_bytes
         self._free_buffers: list[memoryview] = []
@@ -84,8 +86,9 @@ class _Regrouper(Sink):
         self._scratch: int | None = None
         self._slot_count = 0
         self._free_slots: list[int] = []
-        # For reading a cell back: its pieces as they are stored, and the cell put together.
-        self._loading: tuple[memoryview, memoryview] | None = None
+        # Pieces on their way to or from the file, and a cell that is put together from those.
+        self._stored = Scratch()
+        self._assembled = Scratch()
 
     def write(self, name: str, box: Box, values: Strided) -> None:
         for cell in product(*map(cells_crossed, self._cuts, box)):
@@ -110,9 +113,9 @@ class _Regrouper(Sink):
             self._open[cell] = self._opened(cell)
         state = self._open[cell]
         if state.values is not None:
-            copy(state.values.part(relative(piece, cell)), values)
+            copy(state.values.part(relative(piece, cell)), values, self._threads)
         else:
-            stored = in_c_order(values, self._result.dtype)
+            stored = copy(self._stored.values(values.shape, self._result.dtype), values, self._threads)
             write_at(self._file(), stored.bytes(), state.slot * self._cell_bytes + self._offset(cell, piece))
         state.missing -= values.size
         if state.missing:
@@ -150,10 +153,8 @@ class _Regrouper(Sink):
 
     def _load(self, cell: Box, slot: int) -> Strided:
         dtype = self._result.dtype
-        if self._loading is None:
-            self._loading = new_bytes(self._cell_bytes), new_bytes(self._cell_bytes)
-        stored, assembled = self._loading
-        rest = stored[: box_size(cell) * dtype.itemsize]
+        stored = self._stored.bytes(box_size(cell) * dtype.itemsize)
+        rest = stored
         offset = slot * self._cell_bytes
         while rest:
             count = os.preadv(self._file(), [rest], offset)
@@ -161,10 +162,8 @@ class _Regrouper(Sink):
                 raise OSError("it has lost some of what was written to it")
             rest = rest[count:]
             offset += count
-        values = Strided.over(assembled, box_shape(cell), dtype)
+        values = self._assembled.values(box_shape(cell), dtype)
         for piece in self._pieces(cell):
-            copy(
-                values.part(relative(piece, cell)),
-                Strided.over(stored[self._offset(cell, piece) :], box_shape(piece), dtype),
-            )
+            source = Strided.over(stored[self._offset(cell, piece) :], box_shape(piece), dtype)
+            copy(values.part(relative(piece, cell)), source, self._threads)
         return values

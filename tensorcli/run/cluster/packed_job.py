@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorcli.errors import TensorError
+from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.run.executor import BlockRunner
 from tensorcli.run.monitor import Monitor
@@ -21,7 +22,7 @@ MAX_ARRAY_BYTES = 128 << 20
 
 
 class _SourcePickler(pickle.Pickler):
-    """Refuses large arrays before it copies them."""
+    """Refuses large arrays before it copies them, and leaves out coordinates, since workers only compute."""
 
     def __init__(self, file: io.BytesIO, label: str) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
@@ -29,6 +30,8 @@ class _SourcePickler(pickle.Pickler):
         self._array_bytes = 0
 
     def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, Metadata):
+            return Metadata, (item.dims, item.name)
         if isinstance(item, np.ndarray):
             self._array_bytes += item.nbytes
             if self._array_bytes > MAX_ARRAY_BYTES:

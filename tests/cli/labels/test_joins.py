@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cli.labels.fields import CALENDARS, assert_alike, field, load, result_of, saved, write
-from cli.running import refusal, succeeds
+from cli.running import finish, refusal, start, succeeds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -164,3 +164,15 @@ def test_packing_survives_a_join_only_if_it_is_the_same(scale, stored_type):
     got = result_of("convert a.nc b.nc --concat x").v
     assert got.encoding["dtype"] == stored_type
     np.testing.assert_array_equal(got, [1, np.nan, 100 * scale, np.nan])
+
+
+def test_many_files_are_opened_in_several_processes():
+    for day in range(60):
+        time = ("time", [0.0], {"units": f"days since 2000-{1 + day // 20}-{1 + day % 20}"})
+        write(f"d{59 - day:02}.nc", {"time": 1}, {"time": time, "v": ("time", [float(day)], {})})
+    line = "convert 'd*.nc' --concat time --threads 2"
+    assert finish(start(f"{line} -o out.nc -q")) == (0, "", "")
+    assert load("out.nc").v.values.tolist() == list(range(60))
+    write("d58.nc", {"time": 1}, {"w": ("time", [0.0], {})})
+    status, _, message = finish(start(f"{line} --dataset v"))
+    assert (status, message.count("d58.nc has no array named 'v'")) == (2, 1)

@@ -91,6 +91,8 @@ class ChunkWriter(Sink):
         self._chunk_shape = chunk_shape
         self._compression = settings.compression
         self._store = store
+        # While chunks are being compressed, the pool has the cores.
+        self._threads = 1 if settings.compression else settings.threads
         self._values_left = prod(result.shape)
         self._pool = ThreadPoolExecutor(settings.threads)
         self._pending: deque[Future[list[StoredChunk]]] = deque()
@@ -111,7 +113,7 @@ class ChunkWriter(Sink):
             part = shared(padded, whole(values.shape))
             # A chunk at an edge is stored whole, with zeros after its values.
             block = (np.empty if part == padded else np.zeros)(box_shape(padded), self._dtype)
-            copy(Strided.of(block).part(whole(box_shape(part))), values.part(part))
+            copy(Strided.of(block).part(whole(box_shape(part))), values.part(part), self._threads)
             self._encode_later(tuple(span.start + at.start for span, at in zip(box, part, strict=True)), block)
         self._values_left -= values.size
         if not self._values_left:

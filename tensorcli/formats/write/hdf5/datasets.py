@@ -69,7 +69,8 @@ class Storage:
         memory = self._settings.memory
         if self.chunk_shape is not None and self.size:
             chunks = ChunkWriter(result, self.chunk_shape, self._settings, partial(store_chunks, editor, dataset))
-            return regrouped(result, cell_extents(result, self.chunk_shape, memory), chunks, draft.folder, memory)
+            extents = cell_extents(result, self.chunk_shape, memory)
+            return regrouped(result, extents, chunks, draft.folder, memory, self._settings.threads)
         with editor.step():
             offset = self.offset(dataset)
         draft.reserve(offset + self.size)
