@@ -15,7 +15,7 @@ from tensorcli.formats.metadata import Attributes
 # An attribute must fit in one message of an object's header, unless its values have variable lengths.
 _MAX_BYTES = 63 << 10
 # From the NetCDF User's Guide.
-_NETCDF_NAME = re.compile(r"[\w\u0080-\ud7ff\ue000-\U0010ffff][^/\x00-\x1f\x7f\ud800-\udfff]*(?<!\s)")
+_NETCDF_NAME = re.compile(r"(?=\w|[^\x00-\x7f])[^/\x00-\x1f\x7f\ud800-\udfff]+(?<!\s)")
 _MAX_NETCDF_NAME_BYTES = 256
 _RESERVED_IN_NETCDF = ("CLASS", "NAME")
 
