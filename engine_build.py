@@ -107,7 +107,8 @@ def jobs(sources: Path, target: Target) -> list[Job]:
         for name in type_names(sources):
             typed_flags = [*flags, f"-DTYPE={name}"]
             long_jobs.append(Job(kernels / "typed/folds.c", f"{isa}-{name}", typed_flags + fold_flags))
-            short_jobs.append(Job(kernels / "typed/elementwise.c", f"{isa}-{name}", typed_flags))
+            for source in "typed/elementwise.c", "typed/operations.c":
+                short_jobs.append(Job(kernels / source, f"{isa}-{name}", typed_flags))
         short_jobs += [Job(source, isa, flags) for source in sorted(kernels.glob("*.c"))]
     flags = [*common, *(f"-DHAS_{isa.upper()}" for isa in sets)]
     short_jobs += [

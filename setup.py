@@ -19,7 +19,11 @@ import engine_build
 SOURCES = Path("tensorcli/engine/csrc")
 MODULE = "tensorcli.engine._native"
 # cffi cannot read the tables' macros. With "...", it leaves the rest of each enum to the compiler.
-TABLE_ENUMS = "enum tc_type { TC_TYPES, ... }; enum tc_op { TC_OPS, ... };\n"
+TABLE_ENUMS = """
+enum tc_type { TC_TYPES, ... };
+enum tc_op { TC_OPS, ... };
+enum tc_operation { TC_OPERATIONS, ... };
+"""
 
 
 def is_stale(target: Path, command: str) -> bool:

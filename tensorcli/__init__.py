@@ -8,6 +8,7 @@ from tensorcli.version import __version__
 __all__ = [
     "TensorError",
     "__version__",
+    "calc",
     "compare",
     "contrast",
     "conv",
@@ -20,7 +21,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from tensorcli.api import compare, contrast, conv, convert, cosine, filter, nearest, pool, reduce
+    from tensorcli.api import calc, compare, contrast, conv, convert, cosine, filter, nearest, pool, reduce
 else:
     # The functions load NumPy, which most commands do without.
     def __getattr__(name: str) -> object:

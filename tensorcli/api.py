@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 from tensorcli.arrays import Array
 from tensorcli.commands.base import ArrayCommand, Command
 from tensorcli.commands.batch import Batch
+from tensorcli.commands.calc import Calc
 from tensorcli.commands.compare.definition import Compare
 from tensorcli.commands.compare.records import Comparisons
 from tensorcli.commands.contrast import Contrast
@@ -106,4 +107,5 @@ contrast = _array_function(Contrast)
 cosine = _array_function(Cosine)
 nearest = _array_function(Nearest)
 convert = _array_function(Convert)
+calc = _array_function(Calc)
 compare = _compare_function(Compare)

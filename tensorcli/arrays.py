@@ -78,6 +78,7 @@ _SWAPPED_TYPES = tuple(DType(dtype.kind, dtype.itemsize, is_swapped=True) for dt
 BY_DESCR = {dtype.descr: dtype for dtype in (*_SWAPPED_TYPES, *TYPES)}
 BOOL = BY_NAME["bool"]
 UINT8 = BY_NAME["uint8"]
+INT32 = BY_NAME["int32"]
 INT64 = BY_NAME["int64"]
 UINT64 = BY_NAME["uint64"]
 FLOAT32 = BY_NAME["float32"]
@@ -117,6 +118,29 @@ def promoted(*types: DType) -> DType:
     import numpy as np
 
     return BY_NAME[np.result_type(*set(types)).name]
+
+
+def value_range(dtype: DType) -> tuple[int, int]:
+    """The lowest and the highest value of a bool or an integer type."""
+    if dtype.kind == "b":
+        return 0, 1
+    count = 1 << 8 * dtype.itemsize
+    return (0, count - 1) if dtype.kind == "u" else (-count // 2, count // 2 - 1)
+
+
+def holds_all(wide: DType, narrow: DType) -> bool:
+    """Whether every value of `narrow` is exactly one of `wide`."""
+    if wide.kind == "f":
+        return narrow.itemsize * (1 if narrow.kind == "f" else 2) <= wide.itemsize
+    if narrow.kind == "f":
+        return False
+    lowest, highest = value_range(wide)
+    return all(lowest <= end <= highest for end in value_range(narrow))
+
+
+def float_holding(dtype: DType) -> DType:
+    """Float32 if that holds every value of the type, and otherwise float64."""
+    return FLOAT32 if holds_all(FLOAT32, dtype) else FLOAT64
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
@@ -184,6 +208,16 @@ def number_of(position: Iterable[int], shape: Iterable[int]) -> int:
 def can_broadcast(one: Shape, other: Shape) -> bool:
     """Whether NumPy could stretch both shapes to a common one."""
     return all(a == b or 1 in (a, b) for a, b in zip(reversed(one), reversed(other), strict=False))
+
+
+def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
+    """For shapes of one rank that broadcast."""
+    return tuple(next((length for length in lengths if length != 1), 1) for lengths in zip(*shapes, strict=True))
+
+
+def broadcast_box(box: Box, shape: Shape) -> Box:
+    """What an array of `shape` supplies to `box` of the shape that it is broadcast to."""
+    return tuple(range(1) if length == 1 else box[axis] for axis, length in enumerate(shape, -len(shape)))
 
 
 def dims_text(dims: Dims) -> str:

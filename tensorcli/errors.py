@@ -9,6 +9,10 @@ class TensorError(ValueError):
     """Bad input, or a job that cannot be done. The message names the cause and, where there is one, the fix."""
 
 
+class IntegerFormError(TensorError):
+    """A value needs the other setting of `exact_integers`: float64 would round it, or it is a marker out of place."""
+
+
 class ShortageError(TensorError):
     """The process ran out of descriptors, threads or memory, so nothing is known to be wrong with any input."""
 

@@ -6,9 +6,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 from tensorcli.engine.strided import Strided
-from tensorcli.errors import TensorError
+from tensorcli.errors import IntegerFormError, TensorError
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.formats.source import IntegerFormError, Source
+from tensorcli.formats.source import Source
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import ArraySink, Executor
 from tensorcli.run.monitor import Monitor

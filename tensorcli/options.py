@@ -84,6 +84,34 @@ def as_number(value: Any) -> float | None:
         return None
 
 
+def exact_number(value: Any) -> int | float | None:
+    """An integer stays one, however large. None if the value is no number."""
+    whole = None if isinstance(value, float) else _as_integer(value)
+    return as_number(value) if whole is None else whole
+
+
+def stored_values(value: Any, option: str) -> tuple[float, ...]:
+    """Numbers as a file may hold them. Hexadecimal suits a detector's, as in 0xffffffff."""
+    found = []
+    words = re.split(r"[\s,]+", _unbracketed(value).removesuffix(",")) if isinstance(value, str) else items(value)
+    for word in words:
+        is_hexadecimal = isinstance(word, str) and re.fullmatch(r"0[xX][\da-fA-F]+", word)
+        parsed = int(word, 16) if is_hexadecimal else exact_number(word)
+        if parsed is None:
+            raise TensorError(f"{option} takes numbers, such as -999 or 65534,65535, not {word!r}")
+        found.append(parsed)
+    return tuple(found)
+
+
+def share(value: Any, option: str) -> float:
+    """From 0 to 1, or as a percentage with its sign. None is 0."""
+    is_percentage = isinstance(value, str) and value.strip().endswith("%")
+    parsed = 0.0 if value is None else as_number(value.strip()[:-1] if is_percentage else value)
+    if parsed is None or not 0 <= parsed <= (100 if is_percentage else 1):
+        raise TensorError(f"{option} takes a share from 0 to 1, such as 0.5, not {value!r}")
+    return parsed / 100 if is_percentage else parsed
+
+
 def number(value: Any, option: str, lowest: float = -math.inf) -> float:
     parsed = as_number(value)
     if parsed is None or not math.isfinite(parsed) or parsed < lowest:

@@ -76,7 +76,8 @@ def _target(session: Session) -> Target:
 
 
 def _check_streams(batch: Batch, is_repeated: bool) -> None:
-    operands = [item for _, item in batch.operands if isinstance(item, str)]
+    lets = batch.derivation.lets.values() if batch.derivation else ()
+    operands = [item for item in (*(item for _, item in batch.operands), *lets) if isinstance(item, str)]
     data = [spec for choice in batch.choices for spec in choice.items]
     naming.check_streams([*data, *operands], is_repeated)
     if len(batch.choices) > 1:

@@ -33,6 +33,7 @@ def click_command(
         callback=partial(_invoke, definition, perform),
         help=_help_text(definition),
         epilog="\n".join(f"{definition.name} {example}" for example in definition.examples),
+        starts_with_expression=any(argument.is_expression for _, argument in declared(definition, Argument)),
         other_commands_flags={f"--{name.replace('_', '-')}" for name in _COMMON},
     )
 
@@ -58,7 +59,7 @@ def _help_text(definition: type[Command]) -> str:
 
 
 def _arguments(definition: type[Command]) -> list[click.Argument]:
-    """An op comes before the inputs, where Python has it after them."""
+    """An op or an expression comes before the inputs, though Python has an op after them."""
     data = {field.name for field, _ in declared(definition, Data)}
     ops = []
     inputs = []
@@ -67,6 +68,8 @@ def _arguments(definition: type[Command]) -> list[click.Argument]:
         if argument.choices:
             complete = _completer(Completion.NOTHING, argument.choices, argument.is_list)
             ops.append(make(callback=_refuse_file_as_op, shell_complete=complete))
+        elif argument.is_expression:
+            ops.append(make())
         else:
             inputs.append(make(nargs=-1 if field.name in data else 1, shell_complete=_completer(Completion.INPUTS)))
     return ops + inputs

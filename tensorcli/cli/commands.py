@@ -85,6 +85,12 @@ def _convert() -> click.Command:
     return _with_arrays(Convert)
 
 
+def _calc() -> click.Command:
+    from tensorcli.commands.calc import Calc
+
+    return _with_arrays(Calc)
+
+
 # In the order of `tensorcli --help`.
 COMMANDS: dict[str, Callable[[], click.Command]] = {
     "info": _info,
@@ -95,6 +101,7 @@ COMMANDS: dict[str, Callable[[], click.Command]] = {
     "contrast": _contrast,
     "cosine": _cosine,
     "nearest": _nearest,
+    "calc": _calc,
     "compare": _compare,
     "convert": _convert,
 }

@@ -38,8 +38,11 @@ class ClickOption(click.Option):
 class ClickCommand(click.Command):
     """Its epilog holds examples, one to a line."""
 
-    def __init__(self, name: str, *, other_commands_flags: Collection[str], **rest: Any) -> None:
+    def __init__(
+        self, name: str, *, starts_with_expression: bool, other_commands_flags: Collection[str], **rest: Any
+    ) -> None:
         super().__init__(name, **rest)
+        self._starts_with_expression = starts_with_expression
         self._other_commands_flags = other_commands_flags
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -70,6 +73,10 @@ class ClickCommand(click.Command):
             word = _respelled(rest.pop(), flags)
             flag, equals, value = word.partition("=")
             option = taking_values.get(flag)
+            is_first_argument = arguments_missing == len(self.params) - len(options)
+            if self._starts_with_expression and is_first_argument and re.match(r"-[^-]", word) and flag not in flags:
+                # A space keeps click from taking an expression such as -x for an option.
+                word = f" {word}"
             if option is None or not (equals or rest):
                 if word == "-" or not word.startswith("-"):
                     arguments_missing -= 1

@@ -17,6 +17,8 @@ from tensorcli.inputs.naming import Input
 from tensorcli.run.plan import Plan
 
 if TYPE_CHECKING:
+    from tensorcli.inputs.derivation import Derivation
+    from tensorcli.inputs.scope import Scope
     from tensorcli.inputs.subset import Subset
 
 # What a command's Python function returns.
@@ -44,7 +46,7 @@ class Command:
             only_once=True,
         ),
     ] = None
-    raw: Annotated[bool, Flag("Take stored values, without NetCDF decoding.")] = False
+    raw: Annotated[bool, Flag("Take stored values, without NetCDF decoding or NeXus masks.")] = False
     threads: Annotated[int | str | None, Option("N", "Default: TENSORCLI_THREADS, or every usable CPU.")] = None
     memory: Annotated[int | str | None, Option("SIZE", "Working memory, such as 2G. Default: 256M.")] = None
     scheduler: Annotated[str | None, Option("ADDRESS", "Run on a Dask cluster; 'local' starts one.")] = None
@@ -54,7 +56,7 @@ class Command:
         return self.dataset if self.dataset is None or isinstance(self.dataset, str) else ",".join(self.dataset) + ","
 
     def decoding(self, exact_integers: bool = False) -> Decoding:
-        return Decoding(raw=self.raw, exact_integers=exact_integers)
+        return Decoding(raw=self.raw, finds_masks=not self.raw, exact_integers=exact_integers)
 
     def given_data(self) -> Input:
         """The value of the field that is marked as `Data`."""
@@ -81,7 +83,7 @@ class Command:
 
 @dataclass(kw_only=True, init=False, eq=False, repr=False)
 class DataCommand(Command):
-    """A command whose data can be joined from several inputs, and sliced."""
+    """A command whose data can be joined from several inputs, sliced, masked and computed."""
 
     sel: Annotated[
         Any,
@@ -107,6 +109,74 @@ class DataCommand(Command):
     ] = None
     stack: Annotated[bool, Flag("Join the inputs along a new first axis.")] = False
     as_given: Annotated[bool, Flag("Join in the order given, without looking at names or coordinates.")] = False
+    expr: Annotated[
+        str | None, Option("E", "Work on this expression of the input x, as in 'x / 255'.", only_once=True)
+    ] = None
+    let: Annotated[
+        Any,
+        Option(
+            "NAME=INPUT", "Another array, or a number, for expressions.", repeats=True, completion=Completion.INPUTS
+        ),
+    ] = None
+    where: Annotated[
+        Any,
+        Option(
+            "C",
+            "Cells are missing where this expression or file is false.",
+            completion=Completion.INPUTS,
+            only_once=True,
+        ),
+    ] = None
+    missing: Annotated[Any, Option("V[,V...]", "Stored values that mean missing.", is_list=True)] = None
+    skip_nan: Annotated[
+        bool | None, Flag("Take NaNs as missing, or let missing cells spread.", ("--skip-nan/--no-skip-nan",))
+    ] = None
+
+    def decoding(self, exact_integers: bool = False) -> Decoding:
+        missing = () if self.missing is None else options.stored_values(self.missing, "--missing")
+        return super().decoding(exact_integers)._replace(missing=missing)
+
+    def given_weights(self) -> Any:
+        """The value of `--weights`, if the command has that."""
+        return None
+
+    def derivation(self) -> "Derivation | None":
+        weights = self.given_weights()
+        if self.expr is None and self.where is None and weights is None and not self.let:
+            return None
+        from tensorcli.inputs.derivation import Derivation
+
+        return Derivation.of(self.expr, self.where, weights, self.let)
+
+    def scope(
+        self, derivation: "Derivation", data: Source, items: Sequence[Input], dataset: str | None, decoding: Decoding
+    ) -> "Scope":
+        """What the derivation's names stand for, in the job whose data was opened from `items`."""
+        from tensorcli.inputs.scope import Scope
+
+        return Scope(
+            data,
+            items,
+            lets=derivation.lets,
+            join=self.join(),
+            dataset=dataset,
+            decoding=decoding,
+            skip_nan=bool(self.skip_nan),
+            as_given=self.as_given,
+        )
+
+    def changes_values(self) -> bool:
+        """Whether the options make other values, or other missing cells, of the stored ones."""
+        return not (self.expr is None and self.where is None and self.missing is None)
+
+    def skips_missing(self, *sources: Source) -> bool:
+        """Whether the plan has missing cells to leave out."""
+        return self.skip_nan is not False and any(source.marks_missing for source in sources)
+
+    def ignored_options(self) -> Iterator[tuple[str, str]]:
+        derivation = self.derivation()
+        for name in derivation.unused_lets() if derivation else ():
+            yield f"--let {name}", "no expression uses it"
 
     def join(self) -> Join | None:
         return Join.of(concat=self.concat, stack=self.stack, as_given=self.as_given)
@@ -131,13 +201,17 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
         """Checks the options against the inputs' metadata, and cuts up the work. It reads no values.
 
-        `sources` are the data, joined and sliced, and then `given_operands`. `dtype` and `memory` are those options,
-        parsed.
+        `sources` are the data, joined and sliced, then `given_operands`, and then any weights. `dtype` and `memory` are
+        those options, parsed.
         """
 
     @abstractmethod
     def describe(self, sources: Sequence[Source], plan: Any) -> Sequence[Metadata]:
         """The coordinates and attributes of each result of `plan`, which this command made of these sources."""
+
+    def advice(self, sources: Sequence[Source], plan: Any) -> Iterator[str]:
+        """What the command line should say about a job that is valid, but may not be what was meant."""
+        return iter(())
 
     def arranged(self, data: Source) -> Source:
         """The data as the plan is to see it, once it is joined and sliced."""
@@ -145,7 +219,7 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
 
     def reads_data_as_given(self) -> bool:
         """Whether the plan's first source is the very array that was given."""
-        return self.subset() is None and self.join() is None
+        return self.subset() is None and self.join() is None and self.missing is None and self.derivation() is None
 
     def is_copy(self) -> bool:
         """Whether the result holds the data's own values."""

@@ -10,6 +10,7 @@ from tensorcli.commands.declarations import Operand
 from tensorcli.errors import TensorError, did_you_mean
 from tensorcli.formats import read
 from tensorcli.formats.read.catalog import listed
+from tensorcli.formats.read.views import nan_as_missing
 from tensorcli.formats.source import Decoding, Source
 from tensorcli.inputs import naming
 from tensorcli.inputs.joining import Join, joined, open_parts
@@ -22,7 +23,13 @@ if TYPE_CHECKING:
     from tensorcli.inputs.choosing import Chosen
 
 # All that a planner sees of a source, but for the names in its messages.
-_layout = attrgetter("shape", "dtype", "dims", "order", "cuts", "seams", "marks_missing", "forward_only", "in_memory")
+_layout = attrgetter(
+    "shape", "dtype", "value_type", "dims", "order", "cuts", "seams", "marks_missing", "forward_only", "in_memory"
+)
+
+
+def _plan_key(source: Source) -> tuple[Any, ...]:
+    return _layout(source), source.cell_bytes(), source.cell_bytes(is_deferred=True)
 
 
 class Target(NamedTuple):
@@ -51,6 +58,7 @@ class Batch:
         self._dataset = command.array_names()
         self._join = command.join()
         self._subset = command.subset()
+        self.derivation = command.derivation()
         self._dtype = options.dtype(command.dtype)
         self._memory = options.memory(command.memory)
         wants_integers = self._dtype is not None and self._dtype.kind != "f"
@@ -76,6 +84,12 @@ class Batch:
     def _choices(self, items: list[Input]) -> list[Choice]:
         dataset = self._dataset
         target = self._target
+        names = self.derivation.names_in_place_of_input() if self.derivation else None
+        if names is not None and items and dataset is None:
+            from tensorcli.inputs.scope import standing_in
+
+            if (instead := standing_in(items, names)) is not None:
+                return [Choice(instead)]
         may_be_named = any(naming.may_name_several(item, dataset) for item in items)
         if not items or not (may_be_named or target.has_names):
             return [Choice(items)]
@@ -86,13 +100,23 @@ class Batch:
                 choose_named(items, dataset, self._join is not None, target.has_attributes) if may_be_named else None
             )
             if chosen is None and target.has_names:
-                chosen = choose_whole(items, dataset, target.has_companions, target.keeps_every_name, self._processes)
+                chosen = choose_whole(
+                    items,
+                    dataset,
+                    target.has_companions,
+                    target.keeps_every_name,
+                    self._is_plain_copy(),
+                    self._processes,
+                )
             if chosen is None:
                 return [Choice(items)]
             self._check_chosen(chosen, read.split_spec(str(items[0]))[0])
         except TensorError as error:
             return [Choice(items, error=error)]
         return chosen.choices
+
+    def _is_plain_copy(self) -> bool:
+        return self._command.is_copy() and not self._command.changes_values()
 
     def _check_chosen(self, chosen: "Chosen", path: str) -> None:
         """Each array passes over the names that it lacks, so a name that all of them lack would go unnoticed."""
@@ -118,19 +142,23 @@ class Batch:
             raise choice.error
         is_described = self._target.has_labels or choice.is_whole_file
         is_labelled = is_described or bool(self._subset and self._subset.criteria)
+        is_labelled |= self.derivation is not None and self.derivation.needs_coordinates
         decoding = self._command.decoding(exact_integers)._replace(labelled=is_labelled, companions=choice.companions)
         if self._join or self._subset:
             decoding = decoding._replace(neighbours=choice.neighbours)
         command, whole_data = self._open(choice, decoding)
         operands = self._operands(choice.name, exact_integers) if command.given_operands() else []
-        data, *operands = self._cut(whole_data, operands, choice)
+        data, *operands = self._derive_and_cut(command, whole_data, operands, choice, decoding)
         sources = [command.arranged(data), *operands]
+        if command.skip_nan:
+            sources = list(map(nan_as_missing, sources))
         if any(source.has_missing_marker for source in sources) and not command.skips_missing_markers():
             sources = [read.refusing_markers(source) for source in sources]
         plan = self._plan(command, sources)
         if self._join:
             self._join.check_order(choice.items, whole_data, partial(self._order_matters, self._join, whole_data, plan))
 
+        self.notes += command.advice(sources, plan)
         results = plan.results
         if is_described:
             described = zip(results, command.describe(sources, plan), strict=True)
@@ -147,14 +175,19 @@ class Batch:
         command = self._command
         # What is to be done with an array shows only once its parts are open, so decoding may have to wait until then.
         decodes_later = (self._target.has_attributes or choice.name is not None) and not decoding.raw
-        opening = decoding._replace(raw=True) if decodes_later else decoding
+        decodes_later |= bool(decoding.missing)
+        opening = decoding._replace(raw=True, missing=()) if decodes_later else decoding
         parts = open_parts(choice.items, self._join, self._dataset, opening, self._processes)
         if choice.name is not None:
             command = command.for_array(parts[0], self._dims_after_join(parts[0]), choice.is_whole_file)
-        if decodes_later and any(part.metadata.attributes or part.metadata.has_default_fill for part in parts):
+            decoding = decoding._replace(missing=command.decoding().missing, missing_must_fit=False)
+        if decodes_later and (decoding.missing or any(map(_has_rules, parts))):
             from tensorcli.formats.read.unpacking import stored_alike, unpacked
 
-            may_stay_packed = self._target.has_attributes and command.is_copy() and command.dtype is None
+            # A whole file's masks are copied beside their frames. One array would lose them.
+            loses_masks = not choice.is_whole_file and any(part.pixel_masks for part in parts)
+            keeps_values = command.is_copy() and command.dtype is None and not command.changes_values()
+            may_stay_packed = self._target.has_attributes and keeps_values and not loses_masks
             if not (may_stay_packed and stored_alike(parts)):
                 parts = [unpacked(part, decoding) for part in parts]
         return command, joined(parts, self._join, is_lenient=choice.name is not None)
@@ -172,17 +205,30 @@ class Batch:
             return self._operand_sources
         decoding = self._command.decoding(exact_integers)._replace(labelled=self._target.has_labels)
         dataset = name if self._pairs_by_name() else self._dataset
-        sources = [open_input(item, f"the {operand.noun}", dataset, decoding) for operand, item in self.operands]
+        # A kernel or a factor is no measurement, and may well hold the value that marks a gap in one.
+        plain = decoding._replace(missing=())
+        sources = [
+            open_input(item, f"the {operand.noun}", dataset, decoding if operand.is_measured else plain)
+            for operand, item in self.operands
+        ]
         if is_shared:
             self._operand_sources = sources
         return sources
 
-    def _cut(self, data: Source, operands: list[Source], choice: Choice) -> list[Source]:
-        if self._subset is None:
-            return [data, *operands]
-        broadcasting = [operand.broadcasts for operand, _ in self.operands]
-        subset = self._subset._replace(is_lenient=choice.name is not None)
-        return subset.applied(data, list(zip(operands, broadcasting, strict=False)))
+    def _derive_and_cut(
+        self, command: ArrayCommand[Any], data: Source, operands: list[Source], choice: Choice, decoding: Decoding
+    ) -> list[Source]:
+        """The plan's sources: the data, the operands and any weights."""
+        subset = self._subset and self._subset._replace(is_lenient=choice.name is not None)
+        others = list(zip(operands, [operand.broadcasts for operand, _ in self.operands], strict=False))
+        derivation = self.derivation if command.changes_values() or command.given_weights() is not None else None
+        if derivation is None:
+            return subset.applied(data, others) if subset else [data, *operands]
+        from tensorcli.inputs.deriving import derived_and_cut
+
+        dataset = choice.name if self._pairs_by_name() else self._dataset
+        scope = command.scope(derivation, data, choice.items, dataset, decoding)
+        return derived_and_cut(derivation, scope, subset, others)
 
     def _order_matters(self, join: Join, data: Source, plan: Plan) -> bool:
         from tensorcli.inputs.slicing import whole_axis_after
@@ -197,7 +243,7 @@ class Batch:
         """Shards mostly share their layout, and planning takes longer than computing a small one."""
         if self._latest is not None:
             latest_command, latest = self._latest
-            if command is latest_command and list(map(_layout, sources)) == list(map(_layout, latest.sources)):
+            if command is latest_command and list(map(_plan_key, sources)) == list(map(_plan_key, latest.sources)):
                 return latest.plan
         return command.plan(sources, None if command.dtype is None else self._dtype, self._memory)
 
@@ -208,6 +254,11 @@ class Batch:
         groups = metadata.group_attributes() if lost else {}
         if lost := [name for name in lost if name not in groups]:
             self.notes.append(f"{job.label}: leaving out what cannot follow its axes: {listed(lost)}")
+
+
+def _has_rules(stored: Source) -> bool:
+    """Whether decoding may change its values."""
+    return bool(stored.metadata.attributes or stored.metadata.has_default_fill or stored.pixel_masks)
 
 
 def _resolved(operand: Operand, item: Input) -> Input:

@@ -49,7 +49,7 @@ class Contrast(ArrayCommand[Array]):
         broadcasts = len(factor.shape) <= len(data.shape) and all(own in (1, other) for own, other in lengths)
         if not broadcasts and prod(factor.shape) != 1:
             raise TensorError(f"{factor.label}: the factor's shape {factor.shape} does not broadcast to {data.shape}")
-        return plan_contrast(data, factor, axes, dtype=dtype, memory=memory)
+        return plan_contrast(data, factor, axes, skip_nan=self.skips_missing(data), dtype=dtype, memory=memory)
 
     def describe(self, sources: Sequence[Source], plan: Plan) -> Sequence[Metadata]:
         from tensorcli.ops import describing

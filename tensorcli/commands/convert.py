@@ -77,6 +77,7 @@ class Convert(ArrayCommand[Array]):
         return True
 
     def ignored_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().ignored_options()
         if self.saturate and self.dtype is None:
             yield "--saturate", "without --dtype every value fits"
 

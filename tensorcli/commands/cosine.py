@@ -7,7 +7,7 @@ from typing import Annotated
 from tensorcli import options
 from tensorcli.arrays import Array, DType, promoted
 from tensorcli.commands.base import ArrayCommand
-from tensorcli.commands.declarations import Argument, Data, Operand, Option, axes_option
+from tensorcli.commands.declarations import MIN_VALID, Argument, Data, Operand, Option, axes_option
 from tensorcli.engine.reduction import Reduction
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
@@ -28,12 +28,13 @@ class Cosine(ArrayCommand[Array]):
     examples = ("a.npy b.npy --axis 1 -o similarity.npy", "embeddings.npy query.npy --axis -1")
 
     a: Annotated[Input, Data(), Argument("A...")]
-    b: Annotated[Input, Operand("second input", broadcasts=True), Argument("B")]
+    b: Annotated[Input, Operand("second input", broadcasts=True, is_measured=True), Argument("B")]
     axis: Annotated[
         options.Axis | None, axes_option("The axis that holds the vectors. Default: 1, or 0 at rank 1.", metavar="AXIS")
     ] = None
     _: KW_ONLY
     eps: Annotated[options.Number, Option("E", "Add E to the product of the squared norms.")] = 0
+    min_valid: Annotated[options.Number | None, MIN_VALID] = None
 
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
         a, b = sources
@@ -41,15 +42,25 @@ class Cosine(ArrayCommand[Array]):
         default_axis = 1 if len(shape) > 1 else 0
         axis = options.axis(default_axis if self.axis is None else self.axis, dims, a.label)
         common_type = promoted(a.dtype, b.dtype)
+        preparation = None
+        if self.skips_missing(a, b):
+            from tensorcli.ops.pairing import missing_together
+
+            preparation = missing_together(a, b)
         reduction = Reduction(
             ops=("cosine",),
-            dtype=common_type,
+            dtype=preparation.types[0] if preparation else common_type,
+            skip_nan=preparation is not None,
+            min_valid=options.share(self.min_valid, "--min-valid"),
             result_types=(dtype or float_type(common_type),),
             group_size=shape[axis],
             refuse_overflow=False,
             eps=options.number(self.eps, "--eps", lowest=0),
         )
-        return plan_reduction(sources, [axis], reduction, keepdims=False, memory=memory)
+        return plan_reduction(sources, [axis], reduction, keepdims=False, memory=memory, preparation=preparation)
+
+    def reads_data_as_given(self) -> bool:
+        return super().reads_data_as_given() and not self.skip_nan
 
     def describe(self, sources: Sequence[Source], plan: ReducePlan) -> Sequence[Metadata]:
         from tensorcli.ops import describing

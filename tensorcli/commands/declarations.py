@@ -28,6 +28,8 @@ class Argument(NamedTuple):
     choices: Collection[str] = ()
     # It takes several choices, with commas between them.
     is_list: bool = False
+    # It comes before the inputs, and may start with a minus.
+    is_expression: bool = False
 
 
 class Option(NamedTuple):
@@ -52,6 +54,9 @@ class Flag(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
+MIN_VALID = Option("F", "A result from less than this share of its cells is missing.")
+
+
 def axes_option(help: str, flags: tuple[str, ...] = (), metavar: str = "AXES") -> Option:
     return Option(metavar, help, flags, completion=Completion.AXES, is_list=True)
 
@@ -67,6 +72,8 @@ class Operand(NamedTuple):
     noun: str
     # Its axes line up with the data's as in NumPy's broadcasting, so it is sliced with the data.
     broadcasts: bool = False
+    # It is of the data's own kind, so that `--missing` applies to it too.
+    is_measured: bool = False
     # Text that reads as a number is that number, and not the name of a file.
     may_be_number: bool = False
 

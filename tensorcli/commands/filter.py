@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Annotated
 
 from tensorcli import options
 from tensorcli.arrays import Array, DType
 from tensorcli.commands.base import ArrayCommand
-from tensorcli.commands.declarations import Argument, Data, Flag, Operand, Option, axes_option
+from tensorcli.commands.declarations import MIN_VALID, Argument, Data, Flag, Operand, Option, axes_option
 from tensorcli.commands.windows import window_axes
 from tensorcli.engine.windows import BORDERS
 from tensorcli.errors import TensorError
@@ -40,6 +41,7 @@ class Filter(ArrayCommand[Array]):
         "reflect"
     )
     flip: Annotated[bool, Flag("Convolve, instead of correlating.")] = False
+    min_valid: Annotated[options.Number | None, MIN_VALID] = None
 
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
         data, kernel = sources
@@ -50,7 +52,16 @@ class Filter(ArrayCommand[Array]):
         pad = "same" if self.flip else "same-lower"
         windows = place_windows(data.label, data.shape, axes, kernel.shape, stride=1, dilation=1, pad=pad)
         border = options.choice(self.border, BORDERS, "--border", {"zeros": "zero"})
-        return plan_filter(data, windows, axes, kernel.shape, border=border, flip=self.flip, dtype=dtype, memory=memory)
+        min_valid = options.share(self.min_valid, "--min-valid")
+        plan = partial(plan_filter, data, windows, axes, kernel.shape, border=border, flip=self.flip, dtype=dtype)
+        if not self.skips_missing(data):
+            return plan(memory=memory)
+        from tensorcli.ops.renormalizing import MEMORY_FACTOR, RenormalizingPlan
+
+        return plan(memory=memory // MEMORY_FACTOR, make=partial(RenormalizingPlan, min_valid=min_valid))
+
+    def reads_data_as_given(self) -> bool:
+        return super().reads_data_as_given() and not self.skip_nan
 
     def describe(self, sources: Sequence[Source], plan: Plan) -> Sequence[Metadata]:
         from tensorcli.ops import describing

@@ -31,7 +31,7 @@ class Nearest(ArrayCommand[Neighbours]):
     name = "nearest"
     examples = ("queries.npy corpus.npy --top-k 5 -o hits.npz", "queries.npy 'shard_*.npy' --concat 0 --json")
 
-    queries: Annotated[Input, Operand("queries"), Argument("QUERIES")]
+    queries: Annotated[Input, Operand("queries", is_measured=True), Argument("QUERIES")]
     corpus: Annotated[Input, Data(), Argument("CORPUS...")]
     top_k: Annotated[int | str, Option("K", "Matches for each query.", ("-k", "--top-k"))] = 10
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from tensorcli import options
 from tensorcli.arrays import Array, DType
 from tensorcli.commands.base import ArrayCommand
-from tensorcli.commands.declarations import Argument, Data, Flag, Option, axes_option
+from tensorcli.commands.declarations import MIN_VALID, Argument, Data, Flag, Option, axes_option
 from tensorcli.commands.windows import DILATION, PAD, window_axes
 from tensorcli.engine.reduction import Reduction
 from tensorcli.errors import TensorError
@@ -60,6 +60,7 @@ class Pool(ArrayCommand[Array]):
     global_pool: Annotated[bool, Flag("One window over --axes, or all axes after the first two.", ("--global",))] = (
         False
     )
+    min_valid: Annotated[options.Number | None, MIN_VALID] = None
 
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
         [data] = sources
@@ -85,7 +86,8 @@ class Pool(ArrayCommand[Array]):
         if all(windows[axis].is_whole_axis for axis in axes):
             return self._plan_whole_axes(data, axes, dtype, memory)
         reduction = self._reduction(data, prod(sizes), dtype)
-        return plan_pool(data, windows, axes, reduction, name=self._op(), counts_padding=self.count_pad, memory=memory)
+        counts_padding = self.count_pad and self._op() == "avg"
+        return plan_pool(data, windows, axes, reduction, name=self._op(), counts_padding=counts_padding, memory=memory)
 
     def describe(self, sources: Sequence[Source], plan: PoolPlan | ReducePlan) -> Sequence[Metadata]:
         from tensorcli.ops import describing
@@ -121,6 +123,8 @@ class Pool(ArrayCommand[Array]):
             result_types=(dtype or RESULT_TYPES[op](data.dtype),),
             group_size=window_size,
             refuse_overflow=dtype is not None,
+            skip_nan=self.skips_missing(data),
+            min_valid=options.share(self.min_valid, "--min-valid"),
         )
 
     def _plan_whole_axes(self, data: Source, axes: Sequence[int], dtype: DType | None, memory: int) -> Plan:
@@ -140,6 +144,7 @@ class Pool(ArrayCommand[Array]):
                 raise TensorError(f"--global pools whole axes, so it takes no {option}")
 
     def ignored_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().ignored_options()
         if self.count_pad and self._op() != "avg":
             yield "--count-pad", "only avg uses it"
 

@@ -11,15 +11,17 @@ from typing import Annotated, Any
 from tensorcli import options
 from tensorcli.arrays import FLOAT64, Array, DType
 from tensorcli.commands.base import ArrayCommand
-from tensorcli.commands.declarations import Argument, Data, Flag, Option, axes_option
+from tensorcli.commands.declarations import MIN_VALID, Argument, Completion, Data, Flag, Option, axes_option
 from tensorcli.engine.reduction import OPS_THAT_SKIP_MARKERS, Reduction
 from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.ops.reduce import ReducePlan, plan_reduction
-from tensorcli.ops.reductions import RESULT_TYPES, op_names
+from tensorcli.ops.reductions import RESULT_TYPES, narrowest_type, op_names
 from tensorcli.run.plan import Plan
+
+_WEIGHTED_OPS = ("sum", "mean", "var", "std")
 
 
 @dataclass(eq=False, repr=False)
@@ -54,9 +56,16 @@ class Reduce(ArrayCommand[Any]):
     to_end: Annotated[bool, Flag("Reduce from the one axis in --axes through the last.")] = False
     coeff: Annotated[options.Number | None, Option("C", "Multiply the result by C.")] = None
     ddof: Annotated[options.Number, Option("N", "var and std divide by the count less N.")] = 0
-    skip_nan: Annotated[
-        bool | None, Flag("Leave NaNs out. Default: only for NetCDF missing values.", ("--skip-nan/--no-skip-nan",))
+    weights: Annotated[
+        Any,
+        Option(
+            "W",
+            "For sum, mean, var and std: a file, an expression, area, time or area,time.",
+            completion=Completion.INPUTS,
+            only_once=True,
+        ),
     ] = None
+    min_valid: Annotated[options.Number | None, MIN_VALID] = None
 
     def __post_init__(self) -> None:
         if self.axis is not None and self.axes is not None:
@@ -66,10 +75,20 @@ class Reduce(ArrayCommand[Any]):
                 f'reduce() takes the data and then names, as in reduce(x, "sum"), not {type(self.op).__name__}'
             )
         # A wrong name is reported once, before any input is opened.
-        op_names(self.op)
+        ops = op_names(self.op)
+        if self.weights is not None:
+            if unweighted := [op for op in ops if op not in (*_WEIGHTED_OPS, "count")]:
+                raise TensorError(
+                    f"--weights is for sum, mean, var and std, not {unweighted[0]}; --where leaves cells out"
+                )
+            if options.number(self.ddof, "--ddof"):
+                raise TensorError("--ddof has no one meaning for weights of any scale; leave out --ddof or --weights")
+
+    def given_weights(self) -> Any:
+        return self.weights
 
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
-        [data] = sources
+        data, *weights = sources
         ops = op_names(self.op)
         axes = self._reduced_axes(data)
         group_size = prod(data.shape[axis] for axis in axes)
@@ -78,22 +97,42 @@ class Reduce(ArrayCommand[Any]):
                 raise TensorError(f"{data.label}: {op} has no answer over an empty axis (shape {data.shape})")
         reduction = Reduction(
             ops=ops,
-            dtype=data.dtype,
-            result_types=tuple(dtype or self._result_type(op, data.dtype) for op in ops),
+            dtype=narrowest_type(data, ops) if group_size else data.dtype,
+            result_types=tuple(self._result_type(op, data) for op in ops),
             group_size=group_size,
             refuse_overflow=dtype is not None,
-            skip_nan=bool(data.marks_missing if self.skip_nan is None else self.skip_nan),
+            skip_nan=bool(self.skip_nan) or self.skips_missing(*sources),
             has_missing_marker=data.has_missing_marker,
+            min_valid=options.share(self.min_valid, "--min-valid"),
             # Adding zero drops the sign of -0.0, which caches cannot tell from 0.0.
             coeff=1.0 if self.coeff is None else options.number(self.coeff, "--coeff") + 0.0,
             ddof=options.number(self.ddof, "--ddof", lowest=0),
         )
-        return plan_reduction([data], axes, reduction, keepdims=self.keepdims, memory=memory)
+        preparation = None
+        if weights:
+            from tensorcli.ops.pairing import weighted
+
+            reduction, preparation = weighted(reduction, data, weights[0])
+        if dtype is not None:
+            reduction = reduction._replace(result_types=(dtype,) * len(ops))
+        return plan_reduction(
+            sources, axes, reduction, keepdims=self.keepdims, memory=memory, names=ops, preparation=preparation
+        )
+
+    def advice(self, sources: Sequence[Source], plan: ReducePlan) -> Iterator[str]:
+        data = sources[0]
+        if self.weights is not None or "mean" not in op_names(self.op):
+            return
+        latitudes = [each.array_axes for each in data.metadata.coordinates if each.is_latitude and each.is_dimension]
+        for axis in plan.axes:
+            name = data.dims[axis] or ""
+            if data.shape[axis] > 1 and (name.lower() in ("lat", "latitude") or [axis] in latitudes):
+                yield f"the mean over {name} counts every cell alike; for a mean by area, add --weights area"
 
     def describe(self, sources: Sequence[Source], plan: ReducePlan) -> Sequence[Metadata]:
         from tensorcli.ops import describing
 
-        [data] = sources
+        data, *weights = sources
         metadata = describing.reduced(data.metadata, plan.axes, self.keepdims)
         computed = partial(
             describing.computed,
@@ -101,10 +140,17 @@ class Reduce(ArrayCommand[Any]):
             axis_names=describing.method_names(data.metadata, plan.axes),
             coeff=plan.reduction.coeff,
         )
-        return [computed(metadata, result.name, result) for result in plan.results]
+        described = [computed(metadata, result.name, result) for result in plan.results]
+        for place, result in enumerate(plan.results):
+            if weights and result.name == "sum":
+                described[place] = describing.weighted_sum(described[place], weights[0].metadata)
+        return described
 
-    def _result_type(self, op: str, data_type: DType) -> DType:
-        usual = RESULT_TYPES[op](data_type)
+    def _result_type(self, op: str, data: Source) -> DType:
+        usual = RESULT_TYPES[op](data.dtype)
+        # A bool cannot show that it is missing.
+        if usual.kind == "b" and self.min_valid is not None and self.skips_missing(data):
+            return FLOAT64
         return usual if usual.kind == "f" or self.coeff is None else FLOAT64
 
     def _reduced_axes(self, data: Source) -> Sequence[int]:
@@ -129,13 +175,14 @@ class Reduce(ArrayCommand[Any]):
 
     def skips_missing_markers(self) -> bool:
         skips = self.skip_nan is None or self.skip_nan
-        return skips and all(op in OPS_THAT_SKIP_MARKERS for op in op_names(self.op))
+        return skips and self.weights is None and all(op in OPS_THAT_SKIP_MARKERS for op in op_names(self.op))
 
     def packager(self) -> Callable[[Sequence[Array]], Any]:
         ops = op_names(self.op)
         return super().packager() if len(ops) == 1 else _named_tuple(ops)._make
 
     def ignored_options(self) -> Iterator[tuple[str, str]]:
+        yield from super().ignored_options()
         if self.ddof != Reduce.ddof and not {"var", "std"} & set(op_names(self.op)):
             yield "--ddof", "only var and std use it"
 

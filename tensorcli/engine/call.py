@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from tensorcli.arrays import UINT8, Array
 from tensorcli.engine._native import ffi, lib
@@ -19,8 +19,27 @@ Accumulator = Strided
 Pointer = Any
 
 
+class Work(Protocol):
+    """What a plan makes of one block."""
+
+    def run(self, threads: int, earlier: Accumulator | None = None) -> Accumulator | None: ...
+
+
+class Steps:
+    """Work that fills its results by several calls. The function takes the number of threads."""
+
+    def __init__(self, function: Callable[[int], None]) -> None:
+        self._function = function
+
+    def run(self, threads: int, earlier: Accumulator | None = None) -> None:
+        self._function(threads)
+
+
 class Call:
-    """`fields` are those of `struct tc_call`. Without `results`, the call ends in an accumulator."""
+    """`fields` are those of `struct tc_call`. Without `results`, the call ends in an accumulator.
+
+    `faults` has the message and the type of the error for each check in a program, which `keeps_alive` owns.
+    """
 
     def __init__(
         self,
@@ -30,6 +49,8 @@ class Call:
         *,
         accumulator_bytes: int = 0,
         if_unusable: str = "",
+        faults: Sequence[tuple[str, type[Exception]]] = (),
+        keeps_alive: object = None,
         **fields: Any,
     ) -> None:
         views = [*inputs, *(results or ())]
@@ -37,7 +58,8 @@ class Call:
         fields.update(action=action, input_count=len(inputs), result_count=len(views) - len(inputs), arrays=arrays)
         self._struct = ffi.new(_CALL, fields)
         # The struct holds bare pointers, which keep nothing alive.
-        self._pointed_to = views, fields
+        self._pointed_to = views, fields, keeps_alive
+        self._faults = faults
         self._accumulator_bytes = None if results else accumulator_bytes
         self._if_unusable = if_unusable
 
@@ -47,7 +69,11 @@ class Call:
         if self._accumulator_bytes is not None:
             accumulator = earlier or Strided.empty((self._accumulator_bytes,), UINT8)
         pointers = (each.pointer if each else ffi.NULL for each in (earlier, accumulator))
-        check(lib.tc_run(self._struct, *pointers, threads), self._if_unusable)
+        status = lib.tc_run(self._struct, *pointers, threads)
+        if status >= lib.TC_FAULT:
+            message, kind = self._faults[status - lib.TC_FAULT]
+            raise kind(message)
+        check(status, self._if_unusable)
         return accumulator
 
     def relocatable(self) -> Callable[[Sequence[Pointer], int], int]:

@@ -35,6 +35,7 @@ class Reduction(NamedTuple):
     # In 64-bit integers, `missing_marker` stands for NaN.
     has_missing_marker: bool = False
     # The commands' options of these names.
+    min_valid: float = 0.0
     coeff: float = 1.0
     ddof: float = 0.0
     eps: float = 0.0
@@ -53,14 +54,16 @@ class Reduction(NamedTuple):
         reduced_axes: int,
         first_index: int,
         index_steps: Sequence[int],
+        **program: Any,
     ) -> Call:
         """The call that takes one block of `groups` groups, whose axes come slowest first.
 
         `reduced_axes` has a bit for each axis. For argmax, `first_index` is the index of the block's first element,
-        and `index_steps` says what a step along each axis adds to it.
+        and `index_steps` says what a step along each axis adds to it. With `Deferred.call_fields` as `program`, the
+        operands are those of its formula.
         """
         fields = {"reduced_axes": reduced_axes, "first_index": first_index, "index_steps": index_steps}
-        return self._call(lib.TC_REDUCE, operands, groups, results, fields)
+        return self._call(lib.TC_REDUCE, operands, groups, results, fields | program)
 
     def combine(self, accumulators: Sequence[Accumulator], groups: int, results: Sequence[Strided] | None) -> Call:
         return self._call(lib.TC_COMBINE, accumulators, groups, results, {})

@@ -9,7 +9,7 @@ import numpy as np
 from tensorcli.arrays import Array
 from tensorcli.formats.conventions.packing import packing_of
 from tensorcli.formats.conventions.times import TimeBase, time_base
-from tensorcli.formats.conventions.units import is_longitude_unit
+from tensorcli.formats.conventions.units import is_latitude_unit, is_longitude_unit
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Attributes, text_of, without
 
@@ -69,10 +69,17 @@ class Coordinate(NamedTuple):
 
     @property
     def is_longitude(self) -> bool:
-        is_named_so = text_of(self.attributes, "standard_name") in ("longitude", "grid_longitude")
-        has_usual_name = self.leaf.lower() in ("lon", "longitude")
+        return self.is_numeric and (is_longitude_unit(self.units) or self._is_angle_named("longitude"))
+
+    @property
+    def is_latitude(self) -> bool:
+        return self.is_numeric and (is_latitude_unit(self.units) or self._is_angle_named("latitude"))
+
+    def _is_angle_named(self, name: str) -> bool:
+        is_named_so = text_of(self.attributes, "standard_name") in (name, f"grid_{name}")
+        has_usual_name = self.leaf.lower() in (name[:3], name)
         in_degrees = not self.units or self.units.lower().startswith("deg")
-        return self.is_numeric and (is_longitude_unit(self.units) or ((is_named_so or has_usual_name) and in_degrees))
+        return (is_named_so or has_usual_name) and in_degrees
 
     @property
     def time_base(self) -> TimeBase | None:

@@ -1,13 +1,15 @@
 """Sources: the interface through which the executor reads inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
 from tensorcli.engine.strided import Strided
-from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
+
+if TYPE_CHECKING:
+    from tensorcli.engine.program import Values
 
 
 class Origin(NamedTuple):
@@ -26,6 +28,12 @@ class Decoding(NamedTuple):
 
     # Give the stored values as they are, with no scale, offset or missing cells.
     raw: bool = False
+    # Stored values that mean missing, beside any that the file names. They apply even to raw values.
+    missing: tuple[float, ...] = ()
+    # Whether it is an error that the stored type cannot hold one of those.
+    missing_must_fit: bool = True
+    # Whether to look for the masks of the detector that recorded the array. Unless `raw`, their cells are missing.
+    finds_masks: bool = True
     # Whether cells outside a valid range are missing.
     valid_range: bool = True
     # Integers that can have missing cells become 64-bit ones with a marker. By default they become float64, for NaN.
@@ -42,10 +50,6 @@ class Decoding(NamedTuple):
 
 
 DEFAULT_DECODING = Decoding()
-
-
-class IntegerFormError(TensorError):
-    """A value needs the other setting of `exact_integers`: float64 would round it, or it is a marker out of place."""
 
 
 def member_path(name: str | None) -> str:
@@ -66,6 +70,9 @@ class Source(ABC):
         self.shape = shape
         # The type of the values after any decoding: a member of TYPES.
         self.dtype = dtype
+        # A type that holds every value that is not missing. It is narrower than `dtype` for integers that were widened,
+        # to make room for missing cells or by an expression.
+        self.value_type = dtype
         self.metadata = Metadata(dims=(None,) * len(shape))
         # The order of the axes in storage, slowest first.
         self.order: tuple[int, ...] = tuple(range(len(shape)))
@@ -75,8 +82,10 @@ class Source(ABC):
         # Reading a box that crosses a seam costs an extra copy.
         self.seams: Mapping[int, Sequence[int]] = {}
         self.origins: tuple[Origin, ...] = ()
-        # Whether NaN stands for a missing cell, which `reduce` skips by default. See also `has_missing_marker`.
+        # Whether NaN stands for a missing cell, which commands leave out by default. See also `has_missing_marker`.
         self.marks_missing = False
+        # On stored values, the masks of the detector that recorded them, with their rank. Decoding applies these.
+        self.pixel_masks: tuple[Source, ...] = ()
         # Whether this is a stream. If so, each box must start, in storage order, no earlier than the box before it.
         self.forward_only = False
         # Whether the values are already in the caller's memory, so that a read needs neither time nor a buffer.
@@ -105,6 +114,18 @@ class Source(ABC):
         The executor budgets memory on this promise: a read holds about the box's own size, mapped pages included, and
         at most twice that plus one chunk for each thread.
         """
+
+    def defer(self, box: Box, threads: int) -> "Values":
+        """Like `read`, but values that are computed may come as their formula and its operands."""
+        return self.read(box, threads)
+
+    def cell_bytes(self, is_deferred: bool = False) -> int:
+        """The memory that `read`, or `defer`, holds for each cell of its box."""
+        return 0 if self.in_memory else self.dtype.itemsize
+
+    def steps(self) -> Iterator[str]:
+        """What is computed as the values are read, for `--explain`."""
+        return iter(())
 
     def verify(self) -> None:  # noqa: B027
         """Raises if the input changed while it was being read.

@@ -1,6 +1,6 @@
 """Puts the parts of a join in the order of their coordinates, and checks that they belong together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -32,7 +32,7 @@ def aligned(sources: Sequence[Source], axis: int | None) -> Sequence[Source]:
             raise _refusal(with_meaning, source, f"they have the {unlike[0]}")
     # The grid is that of the first file as typed, so that it is the same for arrays that lack the joined axis.
     first = next((source for source in sources if source.metadata.coordinates), sources[0])
-    sources = [source if source is first else on_grid_of(first, source, axis) for source in sources]
+    sources = [source if source is first else on_grid_of(first, source, axis, _refusal) for source in sources]
     return sources if axis is None else _in_order(sources, axis)
 
 
@@ -68,19 +68,24 @@ def _values(source: Source) -> LazyArray:
     return LazyArray(source.shape, np.dtype(source.dtype), lambda box: source.read(box, 1).numpy())
 
 
-def on_grid_of(first: Source, source: Source, joined_axis: int | None) -> Source:
+def on_grid_of(
+    first: Source,
+    source: Source,
+    joined_axis: int | None,
+    refusal: Callable[[Source, Source, str], TensorError],
+) -> Source:
     """`source`, with any axis turned round that runs against that of `first`. Raises if the coordinates differ."""
     # The axes' own coordinates come first, so any turning is done before the others are compared.
     for coordinate in first.metadata.coordinates:
         other = counterpart(coordinate, source.metadata.coordinates)
         if other is not None and coordinate.role is Role.GRID_MAPPING and not agree(coordinate, other):
-            raise _refusal(
+            raise refusal(
                 first, source, f"their grid mappings differ in {', '.join(unlike_parameters(coordinate, other))}"
             )
         if other is None or not coordinate.gives_places:
             continue
         if unlike := unlike_units(coordinate, other):
-            raise _refusal(first, source, f"their {coordinate.leaf} has the {unlike}")
+            raise refusal(first, source, f"their {coordinate.leaf} has the {unlike}")
         # Scalars are what tells the layers of a stack apart, and a file's date may be one in any join.
         may_differ = not coordinate.array_axes and (joined_axis is None or coordinate.time_base is not None)
         if joined_axis in coordinate.axes or may_differ or agree(coordinate, other):
@@ -92,7 +97,7 @@ def on_grid_of(first: Source, source: Source, joined_axis: int | None) -> Source
             if turned_coordinate is not None and agree(coordinate, turned_coordinate):
                 source = turned
                 continue
-        raise _refusal(first, source, f"their {coordinate.leaf} differs: {coordinate.extent()}, and {other.extent()}")
+        raise refusal(first, source, f"their {coordinate.leaf} differs: {coordinate.extent()}, and {other.extent()}")
     return source
 
 

@@ -87,11 +87,12 @@ def choose_named(items: list[Input], dataset: str | None, is_joined: bool, carri
 
 
 def choose_whole(
-    items: list[Input], dataset: str | None, with_companions: bool, even_one: bool, processes: int
+    items: list[Input], dataset: str | None, with_companions: bool, even_one: bool, is_copy: bool, processes: int
 ) -> Chosen | None:
     """A job for each array of data in the first input, which is a file or a group.
 
-    None if that is an array, or if it has only one and `even_one` is not set.
+    None if that is an array, or if it has only one and `even_one` is not set. A NeXus signal stands for its
+    file, except in a copy.
     """
     if not all(map(is_file, items)):
         return None
@@ -100,7 +101,8 @@ def choose_whole(
     members = list_members(path, group)
     count = sum(member.kind is Kind.DATA for member in members)
     is_array = len(members) == 1 and member_path(members[0].name) == member_path(group)
-    if is_array or count < (1 if even_one else 2):
+    has_signal = not is_copy and any(member.is_signal for member in members)
+    if is_array or has_signal or count < (1 if even_one else 2):
         return None
     for member in members:
         if member.kind is Kind.BROKEN:

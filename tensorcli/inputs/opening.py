@@ -14,12 +14,27 @@ def open_input(item: Input, label: str, dataset: str | None, decoding: Decoding)
     """`label` is what messages call an input that has no file name."""
     if isinstance(item, Source):
         return item
+    if decoding.missing:
+        return with_missing(open_input(item, label, dataset, before_missing(decoding)), decoding)
     if is_file(item):
         return read.open_source(os.fspath(item), dataset=dataset, decoding=decoding)
     # A number from the command line must not cost the import of NumPy.
     if isinstance(item, float):
         return read.MemorySource(Strided.over(struct.pack("d", item), (), FLOAT64), label)
     return read.array_source(item, label, decoding)
+
+
+def before_missing(decoding: Decoding) -> Decoding:
+    """How to open an array for `with_missing`. `--missing` names stored values, in any format."""
+    return decoding._replace(raw=True, missing=()) if decoding.missing else decoding
+
+
+def with_missing(source: Source, decoding: Decoding) -> Source:
+    if not decoding.missing:
+        return source
+    from tensorcli.formats.read.unpacking import unpacked
+
+    return unpacked(source, decoding)
 
 
 def list_named(spec: str, dataset: str | None, decoding: Decoding) -> list[read.Entry]:

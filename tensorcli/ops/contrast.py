@@ -40,7 +40,7 @@ class ContrastPlan(ElementwisePlan):
 
 
 def plan_contrast(
-    data: Source, factor: Source, axes: tuple[int, ...], *, dtype: DType | None, memory: int
+    data: Source, factor: Source, axes: tuple[int, ...], *, skip_nan: bool, dtype: DType | None, memory: int
 ) -> ContrastPlan:
     """A group, which has one mean, spans `axes`."""
     shape = data.shape
@@ -51,7 +51,7 @@ def plan_contrast(
         result_types=(FLOAT64,),
         group_size=prod(shape[axis] for axis in axes),
         refuse_overflow=False,
-        skip_nan=data.marks_missing,
+        skip_nan=skip_nan,
     )
     sources = [data] if prod(factor.shape) == 1 else [data, factor]
     layout = layout_of(sources, shape, memory)

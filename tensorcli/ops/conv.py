@@ -1,13 +1,13 @@
 """The plan of `conv` and `filter`: weighted sums over each window."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from tensorcli.arrays import FLOAT32, FLOAT64, Box, DType, Shape, whole
+from tensorcli.arrays import FLOAT64, Box, DType, Shape, float_holding, whole
 from tensorcli.engine import windows as engine
-from tensorcli.engine.call import Call
+from tensorcli.engine.call import Call, Work
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Window
@@ -50,13 +50,17 @@ class ConvPlan(HaloPlan):
         weights = (channels, *whole(self.weights_shape[1:]))
         return (data, weights, (channels,)) if self.has_bias else (data, weights)
 
-    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Work:
         assert out
+        return self.convolution(self.engine_axes(self._in_windows(tile)), tile, inputs, out[0])
+
+    def convolution(
+        self, axes: tuple[engine.WindowAxis, ...], tile: Box, inputs: Sequence[Strided], to: Strided
+    ) -> Call:
         order = self.tiles.order
         windows = self._in_windows(tile)
-        results = out[0].transpose(order)
+        results = to.transpose(order)
         values = inputs[0].transpose(order)
-        axes = self.engine_axes(windows)
         weights, *bias = inputs[1:]
         if self.flip:
             weights = weights.part(tuple(span[::-1] for span in whole(weights.shape)))
@@ -88,8 +92,7 @@ class ConvPlan(HaloPlan):
 
 def arithmetic_type(data: DType, result: DType | None) -> DType:
     """Float32 holds data up to 16-bit integers exactly. Asking for a float64 result asks for its digits too."""
-    fits_float32 = data.itemsize <= (4 if data.kind == "f" else 2)
-    return FLOAT32 if fits_float32 and result != FLOAT64 else FLOAT64
+    return FLOAT64 if result == FLOAT64 else float_holding(data)
 
 
 def plan_conv(
@@ -144,10 +147,12 @@ def plan_filter(
     flip: bool,
     dtype: DType | None,
     memory: int,
+    make: Callable[..., ConvPlan] = ConvPlan,
 ) -> ConvPlan:
+    """`make` takes the plan's fields."""
     flops = 2 * prod(data.shape) * prod(kernel_shape)
     arithmetic = arithmetic_type(data.dtype, dtype)
-    return ConvPlan(
+    return make(
         **tile_windows(data, windows, "filter", dtype or arithmetic, memory, flops=flops),
         flops=flops,
         windows=windows,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from math import nan
 from typing import TYPE_CHECKING
 
-from tensorcli.formats.conventions.derived import after_op
+from tensorcli.formats.conventions.derived import after_op, times_weights
 from tensorcli.formats.conventions.units import MEANING
 from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata, without
 from tensorcli.formats.sink import Result
@@ -29,6 +29,11 @@ def computed(
     elif has_missing and result.dtype.kind == "f":
         attributes["_FillValue"] = nan
     return metadata._replace(dims=result.dims, attributes=attributes, has_default_fill=False, is_whole=False)
+
+
+def weighted_sum(metadata: Metadata, weights: Metadata) -> Metadata:
+    """`metadata` is that of the plain sum."""
+    return metadata._replace(attributes=times_weights(metadata.attributes, weights.units))
 
 
 def copied(metadata: Metadata, result: Result, *, has_missing: bool, changes_type: bool) -> Metadata:

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tensorcli.arrays import Box, DType, Shape
+from tensorcli.arrays import Box, DType, Shape, broadcast_box
 from tensorcli.engine import elementwise
 from tensorcli.engine.call import Call
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import COPY, Result
 from tensorcli.formats.source import Source
-from tensorcli.run.grid import BlockLayout, Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.grid import BlockLayout, Grid, choose_extents, cut, layout_of, tile_bytes
 from tensorcli.run.plan import Plan, Tiling
+
+if TYPE_CHECKING:
+    from tensorcli.engine.program import Values
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -30,8 +33,14 @@ class ElementwisePlan(Plan):
 class ConvertPlan(ElementwisePlan):
     saturates: bool
 
-    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
+    @property
+    def takes_deferred(self) -> bool:
+        return not self.saturates
+
+    def call(self, tile: Box, block: int, inputs: "Sequence[Values]", out: Sequence[Strided] | None) -> Call:
         assert out
+        if not isinstance(inputs[0], Strided):
+            return inputs[0].writing(out[0])
         return elementwise.conversion(out[0], inputs[0], self.saturates)
 
     def facts(self) -> dict[str, Any]:
@@ -50,8 +59,9 @@ def tile_like(data: Source, layout: BlockLayout, extents: Sequence[int], name: s
 
 def plan_convert(data: Source, *, dtype: DType, saturates: bool, in_c_order: bool, memory: int) -> ConvertPlan:
     """Blocks follow the data's storage. The result does too, unless it is to be `in_c_order`."""
-    layout = layout_of([data], data.shape, memory)
-    extents = choose_extents(layout, range(len(data.shape)), tile_bytes(memory, [data]) // dtype.itemsize)
+    layout = layout_of([data], data.shape, memory, is_deferred=not saturates)
+    max_size = tile_bytes(memory, [data], is_deferred=not saturates) // dtype.itemsize
+    extents = choose_extents(layout, range(len(data.shape)), max_size)
     if in_c_order:
         layout = layout._replace(order=tuple(range(len(data.shape))))
     tiling = tile_like(data, layout, extents, COPY, dtype)

@@ -124,12 +124,13 @@ def tile_windows(
 
     A window gives one result, except along a convolution's `channel_axis`, where it gives `channels_per_window`.
     """
+    cell_bytes = source.cell_bytes() or source.dtype.itemsize
     counts = tuple(window.count for window in windows)
     inputs_per_window = prod(min(window.stride, max(window.length, 1)) for window in windows)
     result_bytes_per_input = channels_per_window * dtype.itemsize / inputs_per_window
     flops_per_input = max(flops, 1) / (max(prod(counts), 1) * inputs_per_window)
     max_inputs = min(
-        block_bytes(memory, [source]) / source.dtype.itemsize,
+        block_bytes(memory, [source]) / cell_bytes,
         tile_bytes(memory, [source]) / max(result_bytes_per_input, 1e-18),
         MAX_BLOCK_FLOPS / flops_per_input,
     )
@@ -156,5 +157,5 @@ def tile_windows(
     return Tiling(
         results=(Result(name, shape, dtype, Metadata(source.dims), tiles.cuts, tiles.order),),
         tiles=tiles,
-        working_bytes=block_size * source.dtype.itemsize + prod(tiles.largest) * dtype.itemsize,
+        working_bytes=block_size * cell_bytes + prod(tiles.largest) * dtype.itemsize,
     )

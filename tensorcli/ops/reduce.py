@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tensorcli.arrays import Box, Cuts, Dims, Shape, box_shape, box_size, can_broadcast
+from tensorcli.arrays import Box, Cuts, Dims, Shape, box_shape, box_size, broadcast_box, can_broadcast
 from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
@@ -14,8 +14,12 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
-from tensorcli.run.grid import BlockLayout, Grid, broadcast_box, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.grid import BlockLayout, Grid, choose_extents, cut, hold_no_memory, layout_of, tile_bytes
 from tensorcli.run.plan import CombiningPlan
+
+if TYPE_CHECKING:
+    from tensorcli.engine.formula import Formula
+    from tensorcli.engine.program import Deferred, Values
 
 # Each block loads and stores its tile's accumulator, so it should hold at least this many elements of each group.
 _WANTED_DEPTH = 8
@@ -40,6 +44,12 @@ class ReducePlan(CombiningPlan):
     # says how much a step along each axis adds to the index that argmax reports.
     reduced_bits: int
     index_steps: tuple[int, ...]
+    # What to make of the sources' values before they are reduced, if not just the reduction's type.
+    preparation: "Formula | None"
+
+    @property
+    def takes_deferred(self) -> bool:
+        return True
 
     def _box(self, tile: Box, block: int) -> Box:
         box = list(self.blocks.cell(block))
@@ -51,7 +61,7 @@ class ReducePlan(CombiningPlan):
         box = self._box(tile, block)
         return tuple(box if shape == self.shape else broadcast_box(box, shape) for shape in self.source_shapes)
 
-    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
+    def call(self, tile: Box, block: int, inputs: "Sequence[Values]", out: Sequence[Strided] | None) -> Call:
         order = self.blocks.order
         if len(inputs) > 1:
             shape = box_shape(self._box(tile, block))
@@ -60,7 +70,13 @@ class ReducePlan(CombiningPlan):
         if block > 0:
             box = self.blocks.cell(block)
             first_index = sum(box[axis].start * step for axis, step in zip(order, self.index_steps, strict=True))
-        operands = [values.transpose(order) for values in inputs]
+        inputs = [values.transpose(order) for values in inputs]
+        operands: Sequence[Strided] = [values for values in inputs if isinstance(values, Strided)]
+        program = {}
+        if self.preparation or len(operands) < len(inputs):
+            deferred = self._prepared(inputs)
+            operands = deferred.operands
+            program = deferred.call_fields()
         return self.reduction.accumulate(
             operands,
             out,
@@ -68,7 +84,16 @@ class ReducePlan(CombiningPlan):
             reduced_axes=self.reduced_bits,
             first_index=first_index,
             index_steps=self.index_steps,
+            **program,
         )
+
+    def _prepared(self, inputs: "Sequence[Values]") -> "Deferred":
+        from tensorcli.engine.program import applied, casting
+
+        given = tuple(values.dtype.native for values in inputs)
+        # A comparison converts its operands itself, so as to keep the low bits of large integers.
+        wanted = given if "mismatches" in self.reduction.ops else (self.reduction.dtype,) * len(given)
+        return applied(self.preparation or casting(given, wanted), inputs)
 
     def combine(self, tile: Box, accumulators: Sequence[Accumulator], out: Sequence[Strided] | None) -> Call:
         return self.reduction.combine(accumulators, box_size(tile), out)
@@ -81,6 +106,7 @@ class ReducePlan(CombiningPlan):
             "axes": list(self.axes),
             "group_size": self.reduction.group_size,
             "skip_nan": self.reduction.skip_nan,
+            "preparation": self.preparation and list(self.preparation.listing(["first", "second"])),
         }
 
     def depends_on_order(self, axis: int) -> bool:
@@ -116,10 +142,11 @@ def plan_reduction(
     keepdims: bool,
     memory: int,
     names: Sequence[str] | None = None,
+    preparation: "Formula | None" = None,
 ) -> ReducePlan:
     """Reduces `axes` of the shape that the sources broadcast to. By default the results take their ops' names."""
     shape, dims = broadcast_axes(sources)
-    layout = layout_of(sources, shape, memory)
+    layout = layout_of(sources, shape, memory, is_deferred=True)
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     bytes_per_group = reduction.accumulator_bytes(1) + sum(dtype.itemsize for dtype in reduction.result_types)
     extents = _block_extents(sources, layout, kept, reduction.group_size, bytes_per_group, memory)
@@ -151,6 +178,7 @@ def plan_reduction(
         kept=tuple((axis, result_axes.index(axis)) for axis in kept),
         reduced_bits=axis_bits(axes, layout.order),
         index_steps=tuple(_index_step(shape, axes, axis) for axis in layout.order),
+        preparation=preparation,
     )
 
 
@@ -163,7 +191,7 @@ def _block_extents(
     memory: int,
 ) -> list[int]:
     """A block's length along each axis. The lengths along the kept axes are the tile's too."""
-    max_groups = tile_bytes(memory, sources) // bytes_per_group
+    max_groups = tile_bytes(memory, sources, is_deferred=True) // bytes_per_group
     # A stream must be read in storage order, however few elements of each group that puts in a block.
     if not any(source.forward_only for source in sources):
         depth = max(1, min(_WANTED_DEPTH, group_size))
@@ -173,7 +201,7 @@ def _block_extents(
     # Arrays in memory get tiles larger than the budget, because a tile of one block goes straight into the result.
     # A tile of several blocks needs an accumulator between them, and that must fit.
     has_several_blocks = any(extents[axis] < length for axis, length in enumerate(layout.shape) if axis not in kept)
-    if has_several_blocks and all(source.in_memory for source in sources):
+    if has_several_blocks and hold_no_memory(sources, is_deferred=True):
         extents = choose_extents(layout, kept, min(max_groups, memory // bytes_per_group))
     return extents
 

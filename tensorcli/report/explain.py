@@ -24,12 +24,15 @@ def plan_facts(
 ) -> dict[str, Any]:
     """What `--explain` reports, in the form that `--json` prints. `outputs` has each result's destination by name."""
     plan = job.plan
+    plan_own = plan.facts()
+    program = [step for source in job.sources for step in source.steps()] + (plan_own.pop("preparation", None) or [])
     facts = {
         "inputs": [{"name": each.label, **_array_facts(each), "storage": each.storage} for each in job.sources],
         "results": [
             {"name": each.name, **_array_facts(each), "output": outputs.get(each.name)} for each in plan.results
         ],
-        **plan.facts(),
+        **plan_own,
+        "program": program or None,
         "passes": 2 if plan.first_pass else 1,
         "blocks": block_count(plan),
         "block_shape": box_shape(plan.reads(plan.tiles.cell(0), 0)[0]) if plan.tiles.count else None,
@@ -58,6 +61,8 @@ def _rows(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
                 yield name.removesuffix("s"), f"{array['name']}: {described}, {size_text(array['nbytes'])}{destination}"
                 if array.get("storage"):
                     yield "storage", array["storage"]
+        elif name == "program":
+            yield from ((name, step) for step in value or ())
         elif name.endswith("_bytes"):
             yield f"memory, {name.removesuffix('_bytes')}", size_text(value)
         elif value is not None and name not in ("input", "command"):

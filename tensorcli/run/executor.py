@@ -39,7 +39,7 @@ class BlockRunner:
         self._threads = threads
         self._monitor = monitor
         # The latest box and values of each source, by its position.
-        self._latest: dict[int, tuple[Box, Strided]] = {}
+        self._latest: dict[int, tuple[Box, Any]] = {}
 
     def run(self, tile: Box, blocks: range, out: Sequence[Strided] | None) -> Accumulator | None:
         """Takes a run of the tile's blocks into an accumulator, or, if they are all its blocks, into `out`."""
@@ -63,7 +63,9 @@ class BlockRunner:
                 continue
             # The old values go first, so that two blocks are never in memory together.
             self._latest.pop(position, None)
-            self._latest[position] = box, self._sources[position].read(box, self._threads)
+            source = self._sources[position]
+            fetch = source.defer if self._plan.takes_deferred else source.read
+            self._latest[position] = box, fetch(box, self._threads)
 
     def _compute(
         self, tile: Box, block: int, earlier: Accumulator | None, out: Sequence[Strided] | None

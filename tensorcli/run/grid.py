@@ -57,16 +57,20 @@ class BlockLayout(NamedTuple):
     block_bytes: int
 
 
-def block_bytes(memory: int, sources: Sequence[Source]) -> int:
+def hold_no_memory(sources: Sequence[Source], is_deferred: bool) -> bool:
+    return not any(source.cell_bytes(is_deferred) for source in sources)
+
+
+def block_bytes(memory: int, sources: Sequence[Source], is_deferred: bool = False) -> int:
     """A quarter of the budget: a source may hold twice its block, and a tile and its sink take the other half.
 
     A block of arrays in memory is only a view. Those are cut, much more coarsely, so that Ctrl-C is heard.
     """
-    return memory * 4 if all(source.in_memory for source in sources) else memory // 4
+    return memory * 4 if hold_no_memory(sources, is_deferred) else memory // 4
 
 
-def tile_bytes(memory: int, sources: Sequence[Source]) -> int:
-    return block_bytes(memory, sources) // 2
+def tile_bytes(memory: int, sources: Sequence[Source], is_deferred: bool = False) -> int:
+    return block_bytes(memory, sources, is_deferred) // 2
 
 
 def widest_gap(positions: Sequence[int]) -> int:
@@ -76,14 +80,15 @@ def widest_gap(positions: Sequence[int]) -> int:
     return max((stop - start for start, stop in pairwise(positions)), default=0)
 
 
-def layout_of(sources: Sequence[Source], shape: Shape, memory: int) -> BlockLayout:
-    """For sources that broadcast to `shape`. The largest of them sets the order."""
-    budget = block_bytes(memory, sources)
+def layout_of(sources: Sequence[Source], shape: Shape, memory: int, is_deferred: bool = False) -> BlockLayout:
+    """For sources that broadcast to `shape`. The largest of them sets the order. `is_deferred` is as in a plan."""
+    budget = block_bytes(memory, sources, is_deferred)
     largest = max(sources, key=lambda source: prod(source.shape))
     added_axes = len(shape) - len(largest.shape)
     order = (*range(added_axes), *(axis + added_axes for axis in largest.order))
     # Sources that are broadcast are small beside the others.
-    element_bytes = sum(source.dtype.itemsize for source in sources if source is largest or source.shape == shape)
+    whole = [source for source in sources if source is largest or source.shape == shape]
+    element_bytes = sum(source.cell_bytes(is_deferred) or source.value_type.itemsize for source in whole)
     cuts = _coarsest_cuts(sources, shape)
     # Unlike chunks can make the smallest block that suits every source too large.
     if len(sources) > 1 and prod(map(widest_gap, cuts)) * element_bytes > budget:
@@ -159,8 +164,3 @@ def _cut_axis(allowed: Sequence[int], seams: Sequence[int], extent: int, shortes
                 stop = min(stop, next_seam)
         cuts.append(stop)
     return cuts
-
-
-def broadcast_box(box: Box, shape: Shape) -> Box:
-    """What an array of `shape` supplies to `box` of the shape that it is broadcast to."""
-    return tuple(range(1) if length == 1 else box[axis] for axis, length in enumerate(shape, -len(shape)))

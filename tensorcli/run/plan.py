@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from tensorcli.arrays import Box
-from tensorcli.engine.call import Accumulator, Call
+from tensorcli.engine.call import Accumulator, Call, Work
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result
 from tensorcli.run.grid import Grid
@@ -39,12 +39,17 @@ class Plan(ABC):
     # Runs beforehand on the first source. Its results, which are small, are then appended to the sources.
     first_pass: "Plan | None" = None
 
+    @property
+    def takes_deferred(self) -> bool:
+        """Whether `call` takes what `Source.defer` gives, and so computes such values in its own pass over them."""
+        return False
+
     @abstractmethod
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
         """What the block needs of each source."""
 
     @abstractmethod
-    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
+    def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Work:
         """The engine call that takes a block, whose values are `inputs`, into the tile's accumulator.
 
         The tile's last block comes with `out`, and its call fills that instead: an array for each result, dense in the

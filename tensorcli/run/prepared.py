@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import call
 
 from tensorcli.arrays import Array, dense_strides
-from tensorcli.engine.call import pointer_getter
+from tensorcli.engine.call import Call, pointer_getter
 from tensorcli.engine.strided import Strided
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.plan import Plan
@@ -29,6 +29,7 @@ class PreparedCall:
         ]
         block = [view.part(box) for view, box in zip(input_views, plan.reads(tile, 0), strict=True)]
         self._call = plan.call(tile, 0, block, result_views)
+        assert isinstance(self._call, Call)
         self._run_at = self._call.relocatable()
         self._pointer_getters = [pointer_getter(view) for view in (*input_views, *result_views)]
         self._result_makers = [result_maker(result) for result in plan.results]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -65,8 +65,12 @@ class Compare(DataCommand):
     atol: Annotated[options.Number, Option("T", "Absolute tolerance.")] = 0
 
     def _decoding(self) -> Decoding:
-        # Two values that both lie outside a valid range may still differ.
-        return self.decoding(exact_integers=True)._replace(valid_range=False, labelled=bool(self.sel))
+        derivation = self.derivation()
+        is_labelled = bool(self.sel) or (derivation is not None and derivation.needs_coordinates)
+        # A comparison cannot start again in the other form of integers, and expressions take missing ones as NaN.
+        decoding = self.decoding(exact_integers=derivation is None)
+        # Two values that both lie outside a valid range, or under a mask, may still differ.
+        return decoding._replace(valid_range=False, finds_masks=False, labelled=is_labelled)
 
     def named_inputs(self) -> tuple[list[Input], Input]:
         """The first inputs and the second, with patterns expanded."""
@@ -86,13 +90,13 @@ class Compare(DataCommand):
             left = side_of(first[0], "the first input", self.array_names(), self._decoding())
         right = side_of(second, "the second input", self.array_names(), self._decoding())
         if left.members is None or right.members is None:
-            return [self._pair(0, None, left.open_only, right.open_only)]
+            return [self._pair(0, None, left.open_only, right.open_only, first)]
         if not left.members and not right.members:
             raise TensorError("neither input holds an array, so there is nothing to compare")
         self._check_axis_names([*left.members.values(), *right.members.values()])
         paths = paths_in_order(left.members, right.members)
         return [
-            self._pair_of_members(number, left.members.get(path), right.members.get(path))
+            self._pair_of_members(number, left.members.get(path), right.members.get(path), first)
             for number, path in enumerate(paths)
         ]
 
@@ -135,20 +139,27 @@ class Compare(DataCommand):
     def _tolerance(self) -> Tolerance:
         return Tolerance(options.number(self.rtol, "--rtol", lowest=0), options.number(self.atol, "--atol", lowest=0))
 
-    def _pair_of_members(self, number: int, a: Member | None, b: Member | None) -> Pair:
+    def _pair_of_members(self, number: int, a: Member | None, b: Member | None, items: Sequence[Input]) -> Pair:
         if a is None:
             assert b is not None
             return Pair(Comparison(b.name, "missing", "only in B"))
         if b is None:
             return Pair(Comparison(a.name, "missing", "only in A"))
         try:
-            return self._pair(number, a.name, a.open, b.open)
+            return self._pair(number, a.name, a.open, b.open, items)
         except TensorError as error:
             return Pair(_unreadable(a.name, error))
 
-    def _pair(self, number: int, name: str | None, open_a: _Opener, open_b: _Opener) -> Pair:
-        a = self._cut(open_a(), is_lenient=name is not None)
+    def _pair(self, number: int, name: str | None, open_a: _Opener, open_b: _Opener, items: Sequence[Input]) -> Pair:
+        """`items` are the first inputs."""
+        a = self._derived(open_a(), items, is_lenient=name is not None)
         b = self._cut(open_b(), is_lenient=name is not None)
+        if self.where is not None and isinstance(a, Source) and isinstance(b, Source) and a.shape == b.shape:
+            from tensorcli.inputs.deriving import left_out_too
+
+            pattern = self._derived(open_a(), items, name is not None, expr="0")
+            assert isinstance(pattern, Source)
+            b = left_out_too(b, pattern)
         name = a.label if name is None else name
         if a.shape != b.shape:
             return Pair(Comparison(name, "shape", f"shapes {a.shape} and {b.shape}"))
@@ -166,6 +177,19 @@ class Compare(DataCommand):
             b = among_markers(b)
         plan = plan_compare(a, b, self._tolerance(), options.memory(self.memory))
         return Pair(known, Job(number, a.label, plan, plan.results, (a, b), exact_integers=True, reopen=None))
+
+    def _derived(
+        self, array: Comparable, items: Sequence[Input], is_lenient: bool, expr: str | None = None
+    ) -> Comparable:
+        """The first side, with `expr`, or else `--expr`, and `--where` applied. Text and the like are only cut."""
+        derivation = replace(self, expr=expr or self.expr).derivation()
+        if derivation is None or not isinstance(array, Source):
+            return self._cut(array, is_lenient)
+        from tensorcli.inputs.deriving import derived_and_cut
+
+        subset = self.subset()
+        scope = self.scope(derivation, array, items, self.array_names(), self._decoding())
+        return derived_and_cut(derivation, scope, subset and subset._replace(is_lenient=is_lenient))[0]
 
     def _cut(self, array: Comparable, is_lenient: bool) -> Comparable:
         """Each side is selected by its own coordinates. Text and the like have none, and are only sliced."""

@@ -10,7 +10,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Decoding, Source, member_path
 from tensorcli.inputs.naming import Input, is_file
-from tensorcli.inputs.opening import list_named, open_input
+from tensorcli.inputs.opening import before_missing, list_named, open_input, with_missing
 from tensorcli.names import natural_order
 
 if TYPE_CHECKING:
@@ -46,12 +46,13 @@ def side_of(item: Input, label: str, dataset: str | None, decoding: Decoding) ->
 
     spec = os.fspath(item)
     path, name = read.split_spec(spec)
-    entries = list_named(spec, dataset, decoding)
+    entries = list_named(spec, dataset, before_missing(decoding))
     group = member_path(name or dataset)
     # The arrays of a list or a pattern are paired by their full names.
     if not all(f"{member_path(entry.name)}/".startswith(f"{group}/") for entry in entries):
         group = ""
-    openers = [partial(_open_entry, path, entry) for entry in entries]
+    decoding = decoding._replace(missing_must_fit=len(entries) == 1)
+    openers = [partial(_open_entry, path, entry, decoding) for entry in entries]
     if len(entries) == 1 and member_path(entries[0].name) == (group if entries[0].name else ""):
         return Side(None, openers[0])
     members = [
@@ -103,10 +104,10 @@ def _refuse_mapping() -> Comparable:
     raise TensorError("one side is a mapping of arrays and the other is one array; give two of a kind")
 
 
-def _open_entry(path: str, entry: read.Entry) -> Comparable:
+def _open_entry(path: str, entry: read.Entry, decoding: Decoding) -> Comparable:
     if entry.open_cells:
         return entry.open_cells()
-    return entry.opened(path if entry.name is None else f"{path}:{entry.name}")
+    return with_missing(entry.opened(path if entry.name is None else f"{path}:{entry.name}"), decoding)
 
 
 def _open_value(item: Input, label: str, dataset: str | None, decoding: Decoding) -> Comparable:

@@ -2,15 +2,16 @@
  * a `struct tc_call` and hands it to `tc_run`. No function here leaves by longjmp or keeps a pointer that it was given,
  * except that `tc_guard_mapping` remembers its range.
  *
- * cffi parses this file, so it holds declarations only, with no preprocessor lines. `enum tc_type` and `enum tc_op`
- * come from the tables in tables/. */
+ * cffi parses this file, so it holds declarations only, with no preprocessor lines. The enums of types, ops and
+ * operations come from the tables in tables/. */
 
 /* After any status but TC_OK, the results may be partly written. */
 enum tc_status {
     TC_OK,
     TC_OUT_OF_MEMORY,
-    TC_UNUSABLE, /* the arithmetic cannot take these inputs */
-    TC_OVERFLOW, /* TC_OVERFLOW + n means that a value of result n does not fit that result's type */
+    TC_UNUSABLE,   /* the arithmetic cannot take these inputs */
+    TC_OVERFLOW,   /* TC_OVERFLOW + n means that a value of result n does not fit that result's type */
+    TC_FAULT = 64, /* TC_FAULT + n means that check number n of the call's program failed */
 };
 
 enum {
@@ -50,6 +51,41 @@ struct tc_op_description tc_describe_op(enum tc_op);
 /* The type that the op gives for such data, unless the user asks for another. */
 enum tc_type tc_result_type(enum tc_op, enum tc_type data_type);
 
+const char *tc_operation_name(enum tc_operation);
+
+/* ---- Programs, which compute values from operands of one shape, element by element ---- */
+
+enum {
+    TC_MAX_OPERANDS = 40,
+    TC_MAX_OUTPUTS = 2,
+};
+
+/* Its arguments and its result are slots. Those number the operands, then the outputs, and then the registers. The
+ * result is never one of the arguments. */
+struct tc_step {
+    enum tc_operation operation;
+    enum tc_type type; /* the `element` of the operation's row */
+    enum tc_type result_type;
+    int result;
+    int arguments[3]; /* those that the operation does not take repeat the last that it does */
+};
+
+struct tc_constant {
+    enum tc_type type;
+    uint64_t bits;
+};
+
+struct tc_program {
+    int operand_count; /* they are the call's inputs */
+    int output_count;
+    int register_count;
+    int constant_count; /* they fill the first registers */
+    int step_count;
+    enum tc_type output_types[TC_MAX_OUTPUTS];
+    const struct tc_constant *constants;
+    const struct tc_step *steps;
+};
+
 /* ---- Reductions ---- */
 
 /* What to compute from each group (the elements that reduce to one result). It is the same for all blocks of a job. */
@@ -62,6 +98,8 @@ struct tc_reduction {
     bool has_missing_marker;
     /* A finite value that rounds to infinity in a float result is an overflow. Integer results are always checked. */
     bool refuse_overflow;
+    /* With `skip_nan`, a group that has less than this share of its elements counts as if it had none. */
+    double min_valid;
     double coeff; /* every result is multiplied by this */
     double ddof;  /* var and std divide by the number of elements minus this */
     double eps;   /* keeps a cosine's denominator away from zero */
@@ -123,14 +161,15 @@ void tc_fit_windows(const struct tc_halo_axis *, int rank, double budget, double
 
 /* What a call does. The comments list the inputs that each action takes, in order. */
 enum tc_action {
-    /* x, and y for an op of two arrays. Each op has a dense result, in C order over the axes that are kept. */
+    /* x, and y for an op of two arrays; or the operands of a program whose outputs are those. Each op has a dense
+     * result, in C order over the axes that are kept. */
     TC_REDUCE,
     /* Accumulators of one reduction, which are combined in the order given. */
     TC_COMBINE,
-    /* x, which is copied into the result's type and layout. */
+    /* x, or the operands of a program whose output is x. It is copied into the result's type and layout. */
     TC_CONVERT,
-    /* The same, but a value beyond the result's range becomes the nearest within it. Infinities stay in a float type,
-     * and a NaN still overflows an integer one. */
+    /* x, likewise, but a value beyond the result's range becomes the nearest within it. Infinities stay in a float
+     * type, and a NaN still overflows an integer one. */
     TC_SATURATE,
     /* x, factors and means, all of x's shape. If the call has a reduction, that computes the means instead. */
     TC_CONTRAST,
@@ -147,7 +186,7 @@ enum tc_action {
 
 enum {
     TC_RANKED_ROW_BYTES = 16, /* a ranking's accumulator has an index and a score for each query's `top_k` best rows */
-    TC_MAX_ARRAYS = 28,       /* inputs and results together */
+    TC_MAX_ARRAYS = 60,       /* inputs and results together */
 };
 
 /* Everything about one block's work. The fields that an action does not use are zero. */
@@ -158,6 +197,7 @@ struct tc_call {
     const struct tc_array *arrays; /* the inputs, then the results */
     const struct tc_reduction *reduction;
     const struct tc_windows *windows;
+    const struct tc_program *program;
     bool refuse_overflow; /* for contrast and convolution; it means the same as in a reduction */
 
     /* Reductions */

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tables/operations.h"
 #include "tables/ops.h"
 #include "tables/types.h"
 

@@ -9,7 +9,9 @@ int tc_run(const struct tc_call *call, const void *earlier, void *accumulator, i
     switch (call->action) {
     case TC_REDUCE: return run_reduce(call, earlier, accumulator, threads);
     case TC_COMBINE: return run_combine(call, accumulator, threads);
-    case TC_CONVERT: return convert_array(results_of(call), call->arrays, threads);
+    case TC_CONVERT:
+        if (call->program) return evaluate_array(call, threads);
+        return convert_array(results_of(call), call->arrays, threads);
     case TC_SATURATE: return saturate_array(results_of(call), call->arrays, threads);
     case TC_CONTRAST: return run_contrast(call, threads);
     case TC_POOL: return run_pool(call, threads);

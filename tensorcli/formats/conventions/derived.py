@@ -77,6 +77,22 @@ def after_op(
     return mended
 
 
+def after_expression(attributes: Attributes, text: str) -> dict[str, Any]:
+    """Nothing is known of what an expression gives, so only what describes the grid and the cells stays."""
+    kept = ("coordinates", "grid_mapping", "cell_measures", "cell_methods")
+    return {**{name: attributes[name] for name in kept if name in attributes}, "long_name": text}
+
+
+def times_weights(attributes: Attributes, weight_units: str) -> dict[str, Any]:
+    """For a weighted sum, given the attributes of a plain one."""
+    if weight_units in ("", "1"):
+        return dict(attributes)
+    mended = without(attributes, (*_OF_UNITS, "standard_name"))
+    if units := text_of(attributes, "units"):
+        mended["units"] = weight_units if units == "1" else f"{f'({units})' if '/' in units else units} {weight_units}"
+    return mended
+
+
 def _units_after(change: _Units, units: str) -> str:
     if change is _Units.ONE:
         return "1"

@@ -6,7 +6,7 @@ The rules are those of netCDF4-python, but for the cases in which that library i
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, isfinite
 from typing import Any
 
@@ -38,15 +38,6 @@ class ValidRange:
     lowest: Any = None
     highest: Any = None
 
-    def tests(self, values: Array) -> list[Array]:
-        """For each end that is not open, a mask of the values that lie beyond it."""
-        tests = []
-        if self.lowest is not None:
-            tests.append(values < self.lowest)
-        if self.highest is not None:
-            tests.append(values > self.highest)
-        return tests
-
 
 @dataclass(frozen=True)
 class Packing:
@@ -72,6 +63,9 @@ class Packing:
     @property
     def is_scaled(self) -> bool:
         return self.scale is not None or self.offset is not None
+
+    def without_range(self) -> "Packing":
+        return replace(self, packed_range=ValidRange(), unpacked_range=ValidRange())
 
     def unpacked(self, stored: Array) -> Array:
         """For the few values of a coordinate. Missing ones become NaN if the unpacked type has that."""

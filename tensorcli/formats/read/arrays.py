@@ -5,34 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, DType, box_shape, element_type, index
+from tensorcli.arrays import Array, element_type
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.memory import MemorySource
-from tensorcli.formats.read.missing import copy_marking_missing, type_with_missing
-from tensorcli.formats.read.views import View
+from tensorcli.formats.read.missing import masked
 from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
-
-
-class _Masked(View):
-    """A NumPy masked array, with its masked cells as missing cells.
-
-    `mask` is None if no cell is masked. The type is the same either way, so a result's type never depends on values.
-    """
-
-    def __init__(self, inner: Source, dtype: DType, mask: Array | None) -> None:
-        super().__init__(inner, inner.shape, dtype)
-        self.marks_missing = True
-        self._mask = mask
-        # Each read makes a copy, which the memory budget must allow for.
-        self.in_memory = False
-
-    def read(self, box: Box, threads: int) -> Strided:
-        values = self.inner.read(box, threads)
-        missing = None if self._mask is None else self._mask[index(box)]
-        block = Strided.empty(box_shape(box), self.dtype, self.order)
-        copy_marking_missing(block.numpy(), values.numpy(), missing, self.label, "Fill the masked cells first")
-        return block
 
 
 def as_array(item: Any, label: str) -> Array:
@@ -68,4 +46,5 @@ def array_source(item: Any, label: str, decoding: Decoding = DEFAULT_DECODING) -
     mask = np.ma.getmaskarray(array) if np.ma.is_masked(array) else None
     if mask is None and dtype.kind == "f":
         return source
-    return _Masked(source, type_with_missing(dtype, decoding), mask)
+    # The type is the same whether or not any cell is masked, so that a result's type never depends on values.
+    return masked(source, None if mask is None else MemorySource(Strided.of(mask), f"the mask of {label}"), decoding)

@@ -82,6 +82,8 @@ class Member(NamedTuple):
     problem: str = ""
     # Whether some data names it among its `coordinates`.
     is_auxiliary: bool = False
+    # Whether NeXus attributes name it as the array that the listed file or group stands for.
+    is_signal: bool = False
 
     @property
     def is_coordinate(self) -> bool:

@@ -1,9 +1,9 @@
 """Joining several sources into one, for `--concat` and `--stack`."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.arrays import Box, Dims, box_shape, dims_text, promoted, whole
 from tensorcli.engine.strided import Strided
@@ -12,8 +12,11 @@ from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.layout import Scratch, check_shape, overlap
 from tensorcli.formats.read.stream import spooled
-from tensorcli.formats.read.views import View, copy_exactly
+from tensorcli.formats.read.views import Fetch, Rearranged, copy_exactly
 from tensorcli.formats.source import Source
+
+if TYPE_CHECKING:
+    from tensorcli.engine.program import Values
 
 # This many parts stay open from one read to the next. Reopening one means listing its chunks or inflating it again.
 _MAX_OPEN = 16
@@ -77,6 +80,8 @@ class _Joined(Source):
             from tensorcli.formats.read.missing import among_markers, markers_as_nan
 
             self._parts = list(map(among_markers if self.has_missing_marker else markers_as_nan, parts))
+        if len({part.value_type for part in parts}) == 1:
+            self.value_type = first.value_type
         self.forward_only = any(part.forward_only for part in parts)
         kinds = "; ".join(dict.fromkeys(part.storage for part in parts))
         self.storage = f"{len(parts)} joined on axis {axis}: {kinds}"
@@ -88,7 +93,19 @@ class _Joined(Source):
         # The parts may disagree. The one with the largest chunks has the most to lose from a cut in the wrong place.
         return min(of_parts, key=len)
 
+    def cell_bytes(self, is_deferred: bool = False) -> int:
+        return max(self.dtype.itemsize, self._parts[0].cell_bytes())
+
+    def steps(self) -> Iterator[str]:
+        return self._parts[0].steps()
+
     def read(self, box: Box, threads: int) -> Strided:
+        return self._values(box, threads, is_deferred=False)
+
+    def defer(self, box: Box, threads: int) -> "Values":
+        return self._values(box, threads, is_deferred=True)
+
+    def _values(self, box: Box, threads: int, is_deferred: bool) -> Any:
         shape = box_shape(box)
         if 0 in shape:
             return Strided.empty(shape, self.dtype)
@@ -101,7 +118,8 @@ class _Joined(Source):
         if len(shares) == 1 and first.part.dtype == self.dtype:
             # One part has the whole box in the right type, so no copy is needed.
             self._block.release()
-            return first.part.read((*before, first.in_part, *after), threads)
+            fetch = first.part.defer if is_deferred else first.part.read
+            return fetch((*before, first.in_part, *after), threads)
         block = self._block.values(shape, self.dtype, self.order)
         for part, in_part, in_box in shares:
             values = part.read((*before, in_part, *after), threads)
@@ -133,7 +151,7 @@ class _Joined(Source):
             part.close()
 
 
-class _Layer(View):
+class _Layer(Rearranged):
     """A source with a new first axis of length 1. Stacking joins such layers along that axis."""
 
     def __init__(self, inner: Source) -> None:
@@ -143,8 +161,8 @@ class _Layer(View):
         self.order = (0, *[axis + 1 for axis in inner.order])
         self.seams = {axis + 1: seams for axis, seams in inner.seams.items()}
 
-    def read(self, box: Box, threads: int) -> Strided:
-        return self.inner.read(box[1:], threads).with_unit_axes(box_shape(box))
+    def arranged(self, fetch: Fetch, box: Box, threads: int) -> Any:
+        return fetch(box[1:], threads).with_unit_axes(box_shape(box))
 
 
 def concatenated(sources: Sequence[Source], axis: int) -> Source:

@@ -1,13 +1,14 @@
 """How a missing cell is held: as NaN, or as the engine's marker among integers that must stay exact."""
 
-import numpy as np
+from collections.abc import Sequence
+from math import nan
 
-from tensorcli.arrays import BY_NAME, FLOAT64, INT64, UINT64, Array, Box, DType, box_shape
+from tensorcli.arrays import FLOAT64, INT64, UINT64, DType, float_holding, holds_all
+from tensorcli.engine.formula import TRUTH, Builder, Fault, Term
 from tensorcli.engine.reduction import missing_marker
-from tensorcli.engine.strided import Strided
-from tensorcli.errors import TensorError
-from tensorcli.formats.read.views import View, copy_exactly
-from tensorcli.formats.source import Decoding, IntegerFormError, Source
+from tensorcli.errors import IntegerFormError, TensorError
+from tensorcli.formats.read.computed import Computed
+from tensorcli.formats.source import Decoding, Source
 
 
 def type_with_missing(dtype: DType, decoding: Decoding) -> DType:
@@ -19,79 +20,108 @@ def type_with_missing(dtype: DType, decoding: Decoding) -> DType:
     return UINT64 if dtype.kind == "u" else INT64
 
 
-def copy_marking_missing(target: Array, values: Array, missing: Array | None, label: str, fix: str) -> None:
-    """Copies `values` to `target`, and marks the cells where `missing` is true.
+def marking_missing(
+    builder: Builder,
+    values: Term,
+    dtype: DType,
+    *,
+    fills: Sequence[float] = (),
+    conditions: Sequence[Term] = (),
+    label: str,
+    fix: str,
+) -> Term:
+    """`values` as `dtype`, with the cells marked as missing that equal a fill or meet a condition.
 
-    The type of `target` is what `type_with_missing` gives for that of `values`. `fix` is the advice that ends the error
-    message if a value cannot be held exactly.
+    `dtype` is a float type, or what `type_with_missing` gives. `fix` is the advice that ends the error message if a
+    value cannot be held exactly.
     """
-    if values.dtype.kind == "f" or values.itemsize < 8:
-        np.copyto(target, values)
-    else:
-        # What lies under a missing cell may be any value, so it must not be checked.
-        present = values if missing is None else np.where(missing, 0, values)
-        copy_exactly(Strided.of(target), Strided.of(present), label, fix)
-    marker: float = np.nan
-    if target.dtype.kind != "f":
-        marker = missing_marker(BY_NAME[target.dtype.name])
-        _refuse_marker_value(target, label, fix)
-    if missing is not None:
-        np.copyto(target, marker, where=missing)
+    given = builder.type_of(values)
+    if dtype.kind == "f" and holds_all(FLOAT64, given):
+        # The narrowest float keeps the most lanes in a vector, for a reader that need not widen it.
+        narrow = float_holding(given)
+        is_markable = given.kind != "b" and given.name != "float16"
+        marked = values if fills and is_markable else builder.cast(values, narrow)
+        for fill in fills:
+            marked = builder.apply(f"mark_as_{narrow}", marked, builder.constant(fill, narrow))
+        return builder.cast(builder.replace_where(builder.union(conditions), nan, marked), dtype)
+
+    wide = builder.cast(values, UINT64 if given.kind == "u" else INT64)
+    missing = builder.union([*(builder.against("equal", wide, fill) for fill in fills), *conditions])
+    # What lies under a missing cell may be any value, so it must not be checked.
+    present = builder.replace_where(missing, 0, wide)
+    if dtype.kind == "f":
+        fault = Fault(f"{label}: float64 cannot hold one of its {given} values. {fix}", IntegerFormError)
+        builder.check(builder.apply("rounds_as_float64", present), fault)
+        return builder.cast(builder.replace_where(missing, nan, builder.cast(wide, FLOAT64)), dtype)
+    if given.itemsize == dtype.itemsize:
+        _refuse_marker_value(builder, present, label, fix)
+    return builder.replace_where(missing, missing_marker(dtype), wide)
 
 
-def _refuse_marker_value(values: Array, label: str, fix: str) -> None:
-    marker = missing_marker(BY_NAME[values.dtype.name])
-    if (values == marker).any():
-        raise TensorError(f"{label}: it holds {marker}, which is reserved for missing cells. {fix}")
+def _refuse_marker_value(builder: Builder, values: Term, label: str, fix: str) -> None:
+    marker = missing_marker(builder.type_of(values))
+    fault = Fault(f"{label}: it holds {marker}, which is reserved for missing cells. {fix}", TensorError)
+    builder.check(builder.against("equal", values, marker), fault)
 
 
-class _MarkerFree(View):
-    """Passes 64-bit integers through, and raises on reading one that would be mistaken for a missing cell."""
+def masked(source: Source, mask: Source | None, decoding: Decoding) -> Source:
+    """With the cells missing where `mask`, of bools, is true. The type is the same if there is no mask."""
+    builder = Builder()
+    conditions = [] if mask is None else [builder.cast(builder.operand(1, mask.dtype), TRUTH)]
+    marked = marking_missing(
+        builder,
+        builder.operand(0, source.dtype),
+        type_with_missing(source.dtype, decoding),
+        conditions=conditions,
+        label=source.label,
+        fix="Fill the masked cells first",
+    )
+    return _derived(builder, marked, [source] if mask is None else [source, mask], marks_missing=True)
 
-    def read(self, box: Box, threads: int) -> Strided:
-        values = self.inner.read(box, threads)
-        _refuse_marker_value(values.numpy(), self.label, "Use --raw for the stored integers")
-        return values
 
-
-class _MarkersAsNan(View):
-    def read(self, box: Box, threads: int) -> Strided:
-        values = self.inner.read(box, threads).numpy()
-        block = Strided.empty(box_shape(box), FLOAT64, self.order)
-        missing = values == missing_marker(self.inner.dtype)
-        copy_marking_missing(block.numpy(), values, missing, self.label, "Convert the files to one type first")
-        return block
+def _derived(builder: Builder, values: Term, operands: Sequence[Source], marks_missing: bool) -> Source:
+    """The first operand's values in another form."""
+    source = Computed(builder.finish(values), operands)
+    source.marks_missing = marks_missing
+    source.value_type = operands[0].value_type
+    return source
 
 
 def markers_as_nan(source: Source) -> Source:
     """`source` as float64 if it has a missing marker, for use beside floats. A value that would round is an error."""
-    return _MarkersAsNan(source, source.shape, FLOAT64) if source.has_missing_marker else source
+    if not source.has_missing_marker:
+        return source
+    builder = Builder()
+    floats = marking_missing(
+        builder,
+        builder.operand(0, source.dtype),
+        FLOAT64,
+        fills=[missing_marker(source.dtype)],
+        label=source.label,
+        fix="Convert the files to one type first",
+    )
+    return _derived(builder, floats, [source], marks_missing=True)
 
 
 def among_markers(source: Source) -> Source:
     """Makes `source` safe to join or compare with one that has a missing marker."""
     if source.marks_missing or source.dtype.kind == "f" or source.dtype.itemsize < 8:
         return source
-    return _MarkerFree(source, source.shape, source.dtype)
-
-
-class _Complete(View):
-    """Passes values through, and raises on reading a missing cell."""
-
-    def __init__(self, inner: Source) -> None:
-        super().__init__(inner, inner.shape, inner.dtype)
-        self.marks_missing = False
-
-    def read(self, box: Box, threads: int) -> Strided:
-        values = self.inner.read(box, threads)
-        if (values.numpy() == missing_marker(self.dtype)).any():
-            raise IntegerFormError(
-                f"{self.label}: it has missing cells, which this job cannot hold as integers. "
-                "Slice them away, or use --raw for the stored integers"
-            )
-        return values
+    builder = Builder()
+    values = builder.operand(0, source.dtype)
+    _refuse_marker_value(builder, values, source.label, "Use --raw for the stored integers")
+    return _derived(builder, values, [source], marks_missing=False)
 
 
 def refusing_markers(source: Source) -> Source:
     """Makes it an error to read a missing marker. It is for jobs that would mistake the marker for a number."""
-    return _Complete(source) if source.has_missing_marker else source
+    if not source.has_missing_marker:
+        return source
+    builder = Builder()
+    values = builder.operand(0, source.dtype)
+    message = (
+        f"{source.label}: it has missing cells, which this job cannot hold as integers. "
+        "Slice them away, or use --raw for the stored integers"
+    )
+    builder.check(builder.against("equal", values, missing_marker(source.dtype)), Fault(message, IntegerFormError))
+    return _derived(builder, values, [source], marks_missing=False)

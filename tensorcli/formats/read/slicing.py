@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from operator import index as as_integer
 from types import EllipsisType
-from typing import Protocol
+from typing import Any, Protocol
 
 from tensorcli.arrays import Box, Dims, Shape, box_shape
 from tensorcli.engine.strided import Strided
@@ -11,7 +11,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.layout import ByteLayout, check_shape
-from tensorcli.formats.read.views import View
+from tensorcli.formats.read.views import Fetch, Rearranged
 from tensorcli.formats.source import Source
 
 Selection = tuple[int | slice | EllipsisType | None, ...]
@@ -28,7 +28,7 @@ class Shaped(Protocol):
     def dims(self) -> Dims: ...
 
 
-class _Sliced(View):
+class _Sliced(Rearranged):
     """A slice of `inner`. See `bind` for `spans` and `axes`."""
 
     def __init__(self, inner: Source, spans: list[range], axes: list[int | None]) -> None:
@@ -45,12 +45,12 @@ class _Sliced(View):
         kept_seams = inner.seams.keys() & places.keys()
         self.seams = {places[axis]: cuts.taken(inner.seams[axis], spans[axis]) for axis in kept_seams}
 
-    def read(self, box: Box, threads: int) -> Strided:
+    def arranged(self, fetch: Fetch, box: Box, threads: int) -> Any:
         shape = box_shape(box)
         if 0 in shape:
             return Strided.empty(shape, self.dtype)
         spans = spans_under(box, self._spans, self._axes)
-        values = self.inner.read(tuple(map(rising, spans)), threads)
+        values = fetch(tuple(map(rising, spans)), threads)
         return values.part(flips(spans)).with_unit_axes(shape)
 
 

@@ -211,5 +211,6 @@ def _stream_in_storage_order(source: Source, spread: ByteLayout) -> StreamSource
     stream = StreamSource(source.label, _SourceFeed(stored, spread), stored.shape, source.dtype, source.storage)
     stream.metadata = stored.metadata
     stream.origins = source.origins
+    stream.value_type = source.value_type
     stream.marks_missing = source.marks_missing
     return stream

@@ -1,114 +1,158 @@
-"""A source's stored values, decoded by the rules that its attributes give."""
+"""A source's stored values, decoded by the rules that its attributes, its masks and `--missing` give."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from math import inf, isnan, nan
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tensorcli.arrays import Array, Box, DType, element_type, index
-from tensorcli.engine.strided import Strided
-from tensorcli.formats.conventions.packing import Packing, ValidRange, packed_alike, packing_of
+from tensorcli.arrays import FLOAT64, INT64, UINT64, DType, element_type, float_holding, holds_all, value_range
+from tensorcli.engine.formula import Builder, Term, rounded
+from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import PACKING_ATTRIBUTES, without
-from tensorcli.formats.read.layout import ByteLayout, Scratch
-from tensorcli.formats.read.missing import copy_marking_missing, type_with_missing
-from tensorcli.formats.read.parallel import run_tasks
-from tensorcli.formats.read.views import View
+from tensorcli.formats.read.computed import Computed
+from tensorcli.formats.read.missing import marking_missing, refusing_markers, type_with_missing
 from tensorcli.formats.source import Decoding, Source
 
-# The decoded bytes in one task. Decoding takes several passes, so a portion should fit in the cache.
-_PORTION_BYTES = 1 << 20
+if TYPE_CHECKING:
+    from tensorcli.formats.conventions.packing import Packing, ValidRange
+
+# In NXmx, these bits of a pixel mask say that a pixel is to be left out. The others only tag it.
+_REJECTING_BITS = 0xFFFF
 
 
 def unpacked(stored: Source, decoding: Decoding) -> Source:
-    """Wraps `stored` to mark its missing cells and apply its scale and offset, as its attributes say.
+    """Wraps `stored` to mark its missing cells and apply its scale and offset. With no rule, it is returned."""
+    packing = _packing_of(stored, decoding)
+    masks = () if decoding.raw else stored.pixel_masks
+    if packing is None and not masks and not decoding.missing:
+        return stored
 
-    Returns it as it is if no rule applies.
-    """
-    if decoding.raw or stored.dtype.kind == "b":
+    # A masked array has its missing cells already, and a second marking would take their markers for values.
+    stored = refusing_markers(stored)
+    builder = Builder()
+    packed_type = element_type(packing.packed_type, stored.label) if packing else stored.dtype
+    packed = builder.reinterpret(builder.operand(0, stored.dtype), packed_type)
+    fills = [fill.item() for fill in packing.fills] if packing else []
+    for number in decoding.missing:
+        # Under `_Unsigned`, people give either the unsigned value or the signed one with the same bits.
+        is_signed_form = packed_type != stored.dtype and _as_stored(number, stored.dtype) is not None and number < 0
+        fill = _as_stored(number + (1 << 8 * packed_type.itemsize) if is_signed_form else number, packed_type)
+        if fill is not None:
+            fills.append(fill)
+        elif decoding.missing_must_fit and not isnan(number):
+            raise TensorError(f"{stored.label}: --missing {number} is no {packed_type} value, so it would mark no cell")
+    conditions = [_is_rejected(builder, builder.operand(place, mask.dtype)) for place, mask in enumerate(masks, 1)]
+    if packing:
+        conditions += _beyond(builder, packed, packing.packed_range)
+
+    value_type = element_type(packing.unpacked_type, stored.label) if packing else stored.dtype
+    marks_missing = bool(fills or conditions or (packing and packing.marks_missing))
+    dtype = type_with_missing(value_type, decoding) if marks_missing else value_type
+    fills = [fill for fill in dict.fromkeys(fills) if not isnan(fill)]
+    if packing is None and not marks_missing:
         return stored
-    metadata = stored.metadata
-    packing = packing_of(metadata.attributes, np.dtype(stored.dtype), metadata.has_default_fill, stored.label)
-    if not decoding.valid_range:
-        packing = replace(packing, packed_range=ValidRange(), unpacked_range=ValidRange())
-    dtype = element_type(packing.unpacked_type, stored.label)
-    if packing.marks_missing:
-        dtype = type_with_missing(dtype, decoding)
-    if dtype == stored.dtype and not packing.marks_missing and not packing.is_scaled:
-        return stored
-    return _Unpacked(stored, dtype, packing)
+    if packing and packing.is_scaled:
+        values = _scaled(builder, packed, packing, fills, conditions)
+    elif marks_missing:
+        fix = "Use --raw for the stored integers"
+        values = marking_missing(
+            builder, packed, dtype, fills=fills, conditions=conditions, label=stored.label, fix=fix
+        )
+    else:
+        values = packed
+
+    source = Computed(builder.finish(builder.cast(values, dtype)), [stored, *masks])
+    source.marks_missing = marks_missing or stored.marks_missing
+    source.value_type = stored.value_type if value_type == stored.dtype else value_type
+    if packing:
+        attributes = without(stored.metadata.attributes, PACKING_ATTRIBUTES)
+        source.metadata = stored.metadata._replace(attributes=attributes, has_default_fill=False)
+        source.storage += ", NetCDF-decoded"
+    return source
+
+
+def _as_stored(number: float, dtype: DType) -> float | None:
+    """The value of this type that a number stands for, or None if there is none. Floats are rounded to the type."""
+    if dtype.kind == "f":
+        return rounded(number, dtype)
+    lowest, highest = value_range(dtype)
+    return int(number) if lowest <= number <= highest and number == int(number) else None
 
 
 def stored_alike(sources: Sequence[Source]) -> bool:
     """Whether a stored value means the same in all of these, so that they can be joined without being decoded."""
+    from tensorcli.formats.conventions.packing import packed_alike
+
     forms = {(source.dtype, source.metadata.has_default_fill) for source in sources}
     return len(forms) == 1 and packed_alike([source.metadata.attributes for source in sources])
 
 
-class _Unpacked(View):
-    def __init__(self, inner: Source, dtype: DType, packing: Packing) -> None:
-        super().__init__(inner, inner.shape, dtype)
-        self.marks_missing = packing.marks_missing
-        attributes = without(inner.metadata.attributes, PACKING_ATTRIBUTES)
-        self.metadata = inner.metadata._replace(attributes=attributes, has_default_fill=False)
-        self.storage += ", NetCDF-decoded"
-        self._packing = packing
-        self._block = Scratch()
+def _packing_of(stored: Source, decoding: Decoding) -> "Packing | None":
+    """None if the attributes change no value."""
+    metadata = stored.metadata
+    if decoding.raw or stored.dtype.kind == "b" or not (metadata.attributes or metadata.has_default_fill):
+        return None
+    # Only here is NumPy needed, and a file that has attributes has loaded it.
+    import numpy as np
 
-    def read(self, box: Box, threads: int) -> Strided:
-        packing = self._packing
-        stored = self.inner.read(box, threads).numpy()
-        packed = stored.view(packing.packed_type.newbyteorder(stored.dtype.byteorder))
-        layout = ByteLayout.dense(packed.shape, self.dtype.itemsize)
-        portions = [index(portion) for portion in layout.portions(_PORTION_BYTES)]
-        # Floats that only need their missing cells set to NaN can often do without a copy.
-        if packing.packed_type.kind == "f" and self.dtype == packing.packed_type and not packing.is_scaled:
-            if packed.flags.writeable:
-                # The values are in the inner source's buffer, which each read refills, so they may be changed.
-                run_tasks(lambda at, _: _blank(packed[at], self._missing(packed[at])), portions, threads)
-                return Strided.of(packed)
-            # The values are mapped read-only, so they serve as they are only if no cell is missing.
-            complete: list[bool] = []
-            run_tasks(lambda at, _: complete.append(self._missing(packed[at]) is None), portions, threads)
-            if all(complete):
-                return Strided.of(packed)
-        block = self._block.array(packed.shape, self.dtype)
-        run_tasks(lambda at, _: self._decode(packed[at], block[at]), portions, threads)
-        return Strided.of(block)
+    from tensorcli.formats.conventions.packing import packing_of
 
-    def close(self) -> None:
-        self._block.release()
-        super().close()
-
-    def _missing(self, packed: Array) -> Array | None:
-        """A mask of the missing cells that are not NaN already, or None if there are none."""
-        tests = [packed == fill for fill in self._packing.fills if not np.isnan(fill)]
-        return _union(tests + self._packing.packed_range.tests(packed))
-
-    def _decode(self, packed: Array, target: Array) -> None:
-        packing = self._packing
-        missing = self._missing(packed)
-        if not packing.is_scaled:
-            copy_marking_missing(target, packed, missing, self.label, "Use --raw for the stored integers")
-            return
-        with np.errstate(all="ignore"):
-            if packing.scale is None:
-                np.add(packed, packing.offset, out=target)
-            else:
-                # The product is rounded to its own type before the offset is added, as `x * scale + offset` does.
-                np.multiply(packed, packing.scale, out=target)
-                if packing.offset is not None:
-                    np.add(target, packing.offset, out=target)
-        _blank(target, missing)
-        _blank(target, _union(packing.unpacked_range.tests(target)))
+    packing = packing_of(metadata.attributes, np.dtype(stored.dtype), metadata.has_default_fill, stored.label)
+    if not decoding.valid_range:
+        packing = packing.without_range()
+    is_plain = packing.unpacked_type == stored.dtype and not packing.marks_missing and not packing.is_scaled
+    return None if is_plain else packing
 
 
-def _union(masks: list[Array]) -> Array | None:
-    """The cells that are set in any mask, or None if there are none. It overwrites the first mask."""
-    for mask in masks[1:]:
-        masks[0] |= mask
-    return masks[0] if masks and masks[0].any() else None
+def _is_rejected(builder: Builder, mask: Term) -> Term:
+    bits = builder.cast(mask, UINT64 if builder.type_of(mask) == UINT64 else INT64)
+    return builder.against("not_equal", builder.against("and", bits, _REJECTING_BITS), 0)
 
 
-def _blank(values: Array, mask: Array | None) -> None:
-    if mask is not None:
-        np.copyto(values, np.nan, where=mask)
+def _beyond(builder: Builder, values: Term, valid: "ValidRange") -> list[Term]:
+    """For each end of the range that is not open, whether a value lies beyond it."""
+
+    def compared(bound: Any) -> tuple[Term, Term]:
+        dtype = builder.type_of(values)
+        number = bound.item()
+        if holds_all(FLOAT64, dtype):
+            dtype = float_holding(dtype)
+        is_exact = isinstance(number, int) if dtype.kind != "f" else rounded(number, dtype) == number
+        dtype = dtype if is_exact else FLOAT64
+        return builder.cast(values, dtype), builder.constant(number, dtype)
+
+    tests = []
+    if valid.lowest is not None and valid.lowest != -inf:
+        tests.append(builder.apply("less", *compared(valid.lowest)))
+    if valid.highest is not None and valid.highest != inf:
+        tests.append(builder.apply("less", *reversed(compared(valid.highest))))
+    return tests
+
+
+def _scaled(builder: Builder, packed: Term, packing: "Packing", fills: Sequence[float], conditions: list[Term]) -> Term:
+    """`packed * scale + offset`, rounded after each step as NumPy would. Missing cells become NaN beforehand."""
+    import numpy as np
+
+    packed_type = builder.type_of(packed)
+    dtype = element_type(packing.unpacked_type, "")
+    product_type = dtype if packing.scale is None else element_type(np.result_type(packed_type, packing.scale), "")
+    if holds_all(FLOAT64, packed_type):
+        values = marking_missing(builder, packed, product_type, fills=fills, conditions=conditions, label="", fix="")
+    else:
+        # Scaled values are floats by nature, so a 64-bit integer may round.
+        missing = builder.union([*(builder.against("equal", packed, fill) for fill in fills), *conditions])
+        values = builder.replace_where(missing, nan, builder.cast(packed, FLOAT64))
+
+    def combined(operation: str, result_type: DType, *factors: Any) -> Term:
+        arithmetic = float_holding(result_type)
+        constants = [builder.constant(factor.item(), arithmetic) for factor in factors]
+        return builder.cast(builder.apply(operation, builder.cast(values, arithmetic), *constants), result_type)
+
+    if packing.scale is not None and packing.offset is not None and product_type == float_holding(dtype):
+        values = combined("scale_and_offset", dtype, packing.scale, packing.offset)
+    else:
+        if packing.scale is not None:
+            values = combined("multiply", product_type, packing.scale)
+        if packing.offset is not None:
+            values = combined("add", dtype, packing.offset)
+    outside = builder.union(_beyond(builder, values, packing.unpacked_range))
+    return builder.replace_where(outside, nan, builder.cast(values, float_holding(dtype)))

@@ -1,10 +1,20 @@
 """Sources that show another source's values differently."""
 
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
 from tensorcli.arrays import Box, DType, Shape, inverse
 from tensorcli.engine import elementwise
 from tensorcli.engine.strided import Strided
+from tensorcli.errors import IntegerFormError
 from tensorcli.formats.metadata import Metadata
-from tensorcli.formats.source import IntegerFormError, Source
+from tensorcli.formats.source import Source
+
+if TYPE_CHECKING:
+    from tensorcli.engine.program import Values
+
+# `Source.read` or `Source.defer`. What it gives can be viewed in the ways that a `Strided` can.
+Fetch = Callable[[Box, int], Any]
 
 
 class View(Source):
@@ -13,6 +23,7 @@ class View(Source):
     def __init__(self, inner: Source, shape: Shape, dtype: DType) -> None:
         super().__init__(inner.label, shape, dtype)
         self.inner = inner
+        self.value_type = inner.value_type if dtype == inner.dtype else dtype
         self.metadata = inner.metadata
         self.order = inner.order
         self.cuts = inner.cuts
@@ -23,6 +34,16 @@ class View(Source):
         self.forward_only = inner.forward_only
         self.in_memory = inner.in_memory
 
+    @property
+    def is_pipe(self) -> bool:
+        return self.forward_only and self.inner.is_pipe
+
+    def cell_bytes(self, is_deferred: bool = False) -> int:
+        return max(super().cell_bytes(), self.inner.cell_bytes())
+
+    def steps(self) -> Iterator[str]:
+        return self.inner.steps()
+
     def verify(self) -> None:
         self.inner.verify()
 
@@ -30,19 +51,40 @@ class View(Source):
         self.inner.close()
 
 
-class _Described(View):
+class Rearranged(View):
+    """A view that copies no values, and so can leave them deferred. By itself it shows them as they are."""
+
+    def arranged(self, fetch: Fetch, box: Box, threads: int) -> Any:
+        """The values in `box`, from those that `fetch` gives of `inner`."""
+        return fetch(box, threads)
+
     def read(self, box: Box, threads: int) -> Strided:
-        return self.inner.read(box, threads)
+        return self.arranged(self.inner.read, box, threads)
+
+    def defer(self, box: Box, threads: int) -> "Values":
+        return self.arranged(self.inner.defer, box, threads)
+
+    def cell_bytes(self, is_deferred: bool = False) -> int:
+        return self.inner.cell_bytes(is_deferred)
 
 
 def described(source: Source, metadata: Metadata) -> Source:
     """The same values with other metadata."""
-    view = _Described(source, source.shape, source.dtype)
+    view = Rearranged(source, source.shape, source.dtype)
     view.metadata = metadata
     return view
 
 
-class _Transposed(View):
+def nan_as_missing(source: Source) -> Source:
+    """For `--skip-nan`."""
+    if source.marks_missing or source.dtype.kind != "f":
+        return source
+    view = Rearranged(source, source.shape, source.dtype)
+    view.marks_missing = True
+    return view
+
+
+class _Transposed(Rearranged):
     def __init__(self, inner: Source, axes: tuple[int, ...]) -> None:
         super().__init__(inner, tuple(inner.shape[axis] for axis in axes), inner.dtype)
         self._axes = axes
@@ -52,8 +94,8 @@ class _Transposed(View):
         self.order = tuple(self._places[axis] for axis in inner.order)
         self.seams = {self._places[axis]: seams for axis, seams in inner.seams.items()}
 
-    def read(self, box: Box, threads: int) -> Strided:
-        return self.inner.read(tuple(box[place] for place in self._places), threads).transpose(self._axes)
+    def arranged(self, fetch: Fetch, box: Box, threads: int) -> Any:
+        return fetch(tuple(box[place] for place in self._places), threads).transpose(self._axes)
 
 
 def transposed(source: Source, axes: tuple[int, ...]) -> Source:

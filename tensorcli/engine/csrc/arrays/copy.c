@@ -83,11 +83,12 @@ bool convert(void *to, enum tc_type to_type, const void *from, enum tc_type from
     size_t size = SIZE_OF(from_type);
     bool is_narrow_integer = !IS_FLOAT(from_type) && size < sizeof(int64_t);
     bool widens_to_64_bits = is_narrow_integer && (to_type == TC_I64 || (to_type == TC_U64 && !IS_SIGNED(from_type)));
-    /* The first five cases cannot overflow. */
+    /* The first six cases cannot overflow. */
     if (to_type == from_type && to_type != TC_BOOL) memcpy(to, from, count * size);
     else if (from_type == TC_BOOL && SIZE_OF(to_type) == 1) normalize_bools(to, from, count);
     else if (to_type == TC_F64) source->to_f64(to, from, count);
-    else if (to_type == TC_F32 && size < sizeof(float)) source->to_f32(to, from, count);
+    else if (to_type == TC_F32 && source->to_f32) source->to_f32(to, from, count);
+    else if (to_type == TC_I32 && source->to_i32) source->to_i32(to, from, count);
     else if (widens_to_64_bits) source->to_i64(to, from, count);
     else if (from_type == TC_F32 && target->from_f32) return target->from_f32(to, from, count, refuse_overflow);
     else if (from_type == TC_F64) return target->from_f64(to, from, count, refuse_overflow);

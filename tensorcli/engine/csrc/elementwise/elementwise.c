@@ -6,20 +6,25 @@
 
 #include "arrays/copy.h"
 #include "kernels/kernels.h"
+#include "program/evaluate.h"
 #include "reduce/reduce.h"
 
 /* The cursors are TO for the result, FROM for x, and these two for contrast. */
 enum { MEAN = FROM + 1, FACTOR };
+/* With a program, FROM is for its leader, and this for its numbering. */
+enum { NUMBER = FROM + 1 };
 
 enum {
     CELL_ELEMENTS = 16384,
     CELLS_PER_TASK = 4,
+    REPEATS_PER_CELL = 8,
     TRANSPOSED_SIDE = 64, /* a cell's length along x's fastest axis, if that is not the result's */
 };
 
 struct elementwise {
     const struct tc_array *array[CURSORS]; /* by cursor; those not in use are NULL */
     bool refuse_overflow;                  /* for contrast */
+    const struct evaluator *evaluator;     /* for a program */
     /* Computes and writes one cell, which starts at `offset` in each array. */
     void (*compute)(struct worker *, const struct elementwise *, const int64_t offset[CURSORS],
                     const struct axes *cell);
@@ -37,6 +42,16 @@ static int fastest_input_axis(const struct axes *axes) {
         if (stride != 0 && stride < llabs(axes->axis[fastest].stride[FROM])) fastest = i;
     }
     return fastest;
+}
+
+/* The fastest axis along which a large operand repeats, as a dark frame does along a stack; -1 if there is none. */
+static int repeating_axis(const struct elementwise *job) {
+    const struct evaluator *evaluator = job->evaluator;
+    const struct axes *axes = &job->grid.axes;
+    for (int i = axes->rank - 2; evaluator && i >= 0; i--) {
+        if (repeats_much_along(evaluator, axes->axis[i].stride[NUMBER])) return i;
+    }
+    return -1;
 }
 
 static void cut_cells(struct elementwise *job) {
@@ -57,6 +72,12 @@ static void cut_cells(struct elementwise *job) {
     int64_t across = fastest == axes->rank - 1 ? 1 : min_i64(TRANSPOSED_SIDE, axes->axis[fastest].length);
     fill_cells(&job->grid, CELL_ELEMENTS / max_i64(across, 1));
     if (across > 1) job->grid.extent[fastest] = max_i64(job->grid.extent[fastest], across);
+
+    /* A cell that goes on along such an axis finds the operand's values in the cache. */
+    int repeating = across > 1 ? -1 : repeating_axis(job);
+    if (repeating >= 0 && job->grid.extent[repeating] == 1) {
+        job->grid.extent[repeating] = even_part(axes->axis[repeating].length, REPEATS_PER_CELL);
+    }
     job->cells = cell_count(&job->grid);
 }
 
@@ -89,6 +110,37 @@ static void convert_cell(struct worker *worker, const struct elementwise *job, c
 
 int convert_array(const struct tc_array *to, const struct tc_array *from, int threads) {
     struct elementwise job = {.array = {[TO] = to, [FROM] = from}, .compute = convert_cell};
+    return run_elementwise(&job, threads);
+}
+
+/* ---- Programs ---- */
+
+static void evaluate_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[CURSORS],
+                          const struct axes *cell) {
+    const struct tc_array *to = job->array[TO];
+    enum tc_type type = job->evaluator->program->output_types[0];
+    if (type == to->type && can_write_in_place(cell, TO, SIZE_OF(type))) {
+        struct outputs in_place = {.data = {address(to, offset[TO])}, .cursor = TO};
+        evaluate_box(worker, job->evaluator, offset[NUMBER], cell, NUMBER, &in_place);
+        return;
+    }
+    struct outputs dense = {.data = {arena_alloc(worker, element_count(cell) * SIZE_OF(type))}, .cursor = DENSE};
+    evaluate_box(worker, job->evaluator, offset[NUMBER], cell, NUMBER, &dense);
+    write_dense(worker, to, offset[TO], cell, TO, dense.data[0], type, REFUSE_OVERFLOW);
+}
+
+int evaluate_array(const struct tc_call *call, int threads) {
+    const struct tc_array *to = results_of(call);
+    for (int i = 0; i < to->rank; i++) {
+        if (to->shape[i] == 0) return TC_OK;
+    }
+    struct evaluator evaluator;
+    set_up_evaluator(&evaluator, call);
+    struct elementwise job = {
+        .array = {[TO] = to, [FROM] = evaluator.leader, [NUMBER] = &evaluator.numbering},
+        .evaluator = &evaluator,
+        .compute = evaluate_cell,
+    };
     return run_elementwise(&job, threads);
 }
 

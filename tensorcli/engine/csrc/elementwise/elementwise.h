@@ -6,7 +6,9 @@
 
 /* Copies between arrays of one shape, whatever their types and layouts. Returns TC_OVERFLOW if a value does not fit. */
 int convert_array(const struct tc_array *to, const struct tc_array *from, int threads);
-/* Likewise, but it clamps the values to the range of `to`. */
+/* Likewise for the output of the call's program. */
+int evaluate_array(const struct tc_call *, int threads);
+/* Like `convert_array`, but it clamps the values to the range of `to`. */
 int saturate_array(const struct tc_array *to, const struct tc_array *from, int threads);
 /* Computes (x - mean) * factor + mean. An integer result of x's own type is clamped to its range; in any other type it
  * must fit. Returns TC_UNUSABLE if the result is an integer and a factor is not finite. */

@@ -11,9 +11,11 @@ enum { PANEL_VECTORS = VECTOR_REGISTERS / 8 };
 
 #define FOLDS_OF(type) EXPORTED(PASTE(folds, type))
 #define ELEMENTWISE_OF(type) EXPORTED(PASTE(elementwise, type))
+#define OPERATIONS_OF(type) EXPORTED(PASTE(operations, type))
 
 #define DECLARE_TYPED_KERNELS(type, ...)                                                                               \
     extern const struct fold *const FOLDS_OF(type)[FOLDS];                                                             \
+    extern operation_kernel *const OPERATIONS_OF(type)[TC_OPERATIONS];                                                 \
     extern const struct elementwise_kernels ELEMENTWISE_OF(type);
 FOR_EACH_TYPE(DECLARE_TYPED_KERNELS)
 

@@ -174,6 +174,25 @@ static struct values finalize_log_sum_exp(const struct finalizing *job) {
     return doubles(out);
 }
 
+static struct values finalize_weighted_sum(const struct finalizing *job) {
+    void *const *fields = own_lanes(job)->field;
+    double *out = new_doubles(job);
+    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, corrected_sum(fields + WEIGHTED_TOTAL, i));
+    return doubles(out);
+}
+
+/* Weights that add up to zero give NaN, and not an infinity, even if some are negative. */
+static struct values finalize_weighted_mean(const struct finalizing *job) {
+    void *const *fields = own_lanes(job)->field;
+    double *out = new_doubles(job);
+    for (int64_t i = 0; i < job->count; i += F64_LANES) {
+        f64v weights = corrected_sum(fields + WEIGHTS_TOTAL, i);
+        f64v mean = corrected_sum(fields + WEIGHTED_TOTAL, i) / weights;
+        set_lanes(out, i, choose_f64((i64v)(weights == 0), all_f64(NAN), mean));
+    }
+    return doubles(out);
+}
+
 /* ---- Moments and products ---- */
 
 enum spread_measure { VARIANCE, STANDARD_DEVIATION };
@@ -315,15 +334,35 @@ static void refuse_empty_groups(const struct finalizing *job) {
         if (job->group_sizes[i] == 0) fail_task(job->worker, TC_OVERFLOW + job->op);
 }
 
-/* Multiplies the values by the reduction's coefficient and, if asked, gives NaN to the groups of size 0. */
-static struct values adjusted(const struct finalizing *job, struct values values, bool marks_empty_groups) {
+/* How many elements of each group were not skipped, or 0 if those are too few. A window's padding is counted along with
+ * its elements, so whatever its size lacks of the reduction's is taken off again. */
+static const double *sizes_after_skipping(const struct finalizing *job) {
+    /* In binary, 0.7 times 10 may come out just above 7. */
+    const double TOLERANCE = 1 - 0x1p-50;
+    const struct tc_reduction *reduction = job->reducer->reduction;
+    const double *counts = totals_of(job, job->reducer->count, FIRST_SUM).values;
+    if (!job->group_sizes && reduction->min_valid == 0) return counts;
+    double *out = new_doubles(job);
+    f64v full_size = all_f64(reduction->group_size);
+    for (int64_t i = 0; i < job->count; i += F64_LANES) {
+        f64v size = job->group_sizes ? lanes_at(job->group_sizes, i) : full_size;
+        f64v left = lanes_at(counts, i) - (full_size - size);
+        set_lanes(out, i, choose_f64((i64v)(left < size * (reduction->min_valid * TOLERANCE)), (f64v){0}, left));
+    }
+    return out;
+}
+
+/* Multiplies the values by the reduction's coefficient. If asked, it first marks those of groups of size 0 as missing.
+ */
+static struct values adjusted(const struct finalizing *job, struct values values, bool marks_empty_groups,
+                              double missing) {
     const struct tc_reduction *reduction = job->reducer->reduction;
     const double *in = as_doubles(job, values);
     double *out = new_doubles(job);
     for (int64_t i = 0; i < job->count; i += F64_LANES) {
-        f64v value = lanes_at(in, i) * reduction->coeff;
-        if (marks_empty_groups) value = choose_f64((i64v)(lanes_at(job->group_sizes, i) == 0), all_f64(NAN), value);
-        set_lanes(out, i, value);
+        f64v value = lanes_at(in, i);
+        if (marks_empty_groups) value = choose_f64((i64v)(lanes_at(job->group_sizes, i) == 0), all_f64(missing), value);
+        set_lanes(out, i, value * reduction->coeff);
     }
     return doubles(out);
 }
@@ -331,8 +370,8 @@ static struct values adjusted(const struct finalizing *job, struct values values
 struct values EXPORTED(finalize)(struct finalizing job) {
     const struct tc_reduction *reduction = job.reducer->reduction;
     const struct op *op = &EXPORTED(ops)[reduction->ops[job.op]];
-    bool marks_empty_groups = job.reducer->skip_nan && op->is_nan_when_all_skipped;
-    if (marks_empty_groups) job.group_sizes = totals_of(&job, job.reducer->count, FIRST_SUM).values;
+    bool marks_empty_groups = marks_sparse_groups(job.reducer, op);
+    if (marks_empty_groups) job.group_sizes = sizes_after_skipping(&job);
     struct values values = op->finalize(&job);
     if (!marks_empty_groups && reduction->coeff == 1) return values;
     /* Exact integers must not pass through float64. */
@@ -340,5 +379,5 @@ struct values EXPORTED(finalize)(struct finalizing job) {
         refuse_empty_groups(&job);
         return values;
     }
-    return adjusted(&job, values, marks_empty_groups);
+    return adjusted(&job, values, marks_empty_groups, op->accumulation == AS_EXTREME_INDEX ? -1 : NAN);
 }

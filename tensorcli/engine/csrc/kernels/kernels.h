@@ -8,7 +8,8 @@
 /* The kernels of one type that give a value for each element. Each touches exactly `count` elements, which need not be
  * aligned. */
 struct elementwise_kernels {
-    void (*to_f32)(void *to, const void *from, int64_t count); /* NULL for types of more than 2 bytes */
+    void (*to_i32)(void *to, const void *from, int64_t count); /* NULL but for integers of 1 or 2 bytes */
+    void (*to_f32)(void *to, const void *from, int64_t count); /* NULL for types of 8 bytes */
     void (*to_f64)(void *to, const void *from, int64_t count);
     void (*to_i64)(void *to, const void *from, int64_t count); /* NULL for floats */
     /* These three return false on an overflow. For a float type, the first two look for one only if `refuse_overflow`.
@@ -20,6 +21,9 @@ struct elementwise_kernels {
      * is 1. */
     void (*contrast)(void *to, const void *x, const void *means, const void *factors, int64_t count, bool has_ones);
 };
+
+/* One row of tables/operations.h for one type. It touches exactly `count` elements, which need not be aligned. */
+typedef void operation_kernel(void *to, const void *a, const void *b, const void *c, int64_t count);
 
 /* Two axes of a copy, with their strides on the cursors TO and FROM. */
 struct plane {
@@ -134,6 +138,9 @@ struct kernels {
     const struct elementwise_kernels *elementwise[TC_TYPES];
     void (*copy_plane)(char *to, const char *from, const struct plane *);
     void (*swap_bytes)(void *to, const void *from, int64_t count, int size); /* `to` may be `from` */
+
+    /* Programs, by type and then by operation. An entry is NULL where the operation does not apply. */
+    operation_kernel *const *operations[TC_TYPES];
 
     /* Convolution. */
     int panel_vectors; /* the widest panel that `multiply` takes */

@@ -7,6 +7,7 @@
 #include "statistics/moments.h"
 #include "statistics/precise_sums.h"
 #include "statistics/products.h"
+#include "statistics/weighted.h"
 
 static void measure_plain(struct worker *worker, const struct statistic *statistic, const struct piece *piece,
                           const struct indexing *indexing, const struct lanes *out) {
@@ -27,6 +28,10 @@ struct statistic_methods EXPORTED(methods_of)(enum statistic_kind kind) {
     case STATISTIC_PRECISE: return (struct statistic_methods){.measure = measure_precise, .combine = combine_precise};
     case STATISTIC_PRODUCT: return (struct statistic_methods){.measure = measure_product, .combine = combine_product};
     case STATISTIC_MOMENTS: return (struct statistic_methods){.measure = measure_moments, .combine = combine_moments};
+    case STATISTIC_WEIGHTED_SUMS:
+        return (struct statistic_methods){.measure = measure_weighted_sums, .combine = combine_weighted_sums};
+    case STATISTIC_WEIGHTED_MOMENTS:
+        return (struct statistic_methods){.measure = measure_weighted_moments, .combine = combine_moments};
     case STATISTIC_EXPONENTIALS:
         return (struct statistic_methods){.measure = measure_exponentials, .combine = combine_exponentials};
     case STATISTIC_EXTREME_INDEX:

@@ -3,11 +3,13 @@
 
 #define FOLDS_ENTRY(type, ...) [type] = FOLDS_OF(type),
 #define ELEMENTWISE_ENTRY(type, ...) [type] = &ELEMENTWISE_OF(type),
+#define OPERATIONS_ENTRY(type, ...) [type] = OPERATIONS_OF(type),
 
 const struct kernels EXPORTED(kernels) = {
     .vector_bytes = VECTOR_BYTES,
     .folds = {FOR_EACH_TYPE(FOLDS_ENTRY)},
     .elementwise = {FOR_EACH_TYPE(ELEMENTWISE_ENTRY)},
+    .operations = {FOR_EACH_TYPE(OPERATIONS_ENTRY)},
     .methods_of = EXPORTED(methods_of),
     .ops = EXPORTED(ops),
     .finalize = EXPORTED(finalize),

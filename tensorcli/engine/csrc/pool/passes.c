@@ -81,6 +81,7 @@ static void measure_pass(struct worker *worker, const struct reducer *reducer, s
                          const struct accumulator *out) {
     int64_t step_bytes = pass.inner * SIZE_OF(input.type);
     struct piece piece = {.slabs = steps_out(pass), .depth = pass.kernel, .width = pass.inner, .x = input};
+    piece.skip_nan = reducer->skip_nan;
     piece.x.slab_stride = pass.stride * step_bytes;
     piece.x.depth_stride = pass.dilation * step_bytes;
     /* With a stride of 1 each slab starts where the one before ends, so they can be one wide slab. */

@@ -62,7 +62,8 @@ static void finalize_cell(struct worker *worker, const struct pooling *job, cons
                           const struct accumulator *accumulator) {
     enum { ONLY_OP = 0 };
     const struct tc_array *to = job->to;
-    const double *sizes = pooled_op(job) == TC_MEAN ? window_sizes(worker, &job->windowing, cell) : NULL;
+    bool needs_sizes = pooled_op(job) == TC_MEAN || job->reducer.skip_nan;
+    const double *sizes = needs_sizes ? window_sizes(worker, &job->windowing, cell) : NULL;
     void *results = place_for_dense(worker, to, cell->offset, &cell->results, RESULT, to->type);
     finalize_accumulator(worker, &job->reducer, accumulator, ONLY_OP, sizes, results, element_count(&cell->results));
     /* The results have their final type already, and any overflow has been reported. */
@@ -129,6 +130,8 @@ static void add_leading_axis(struct windowing *windowing) {
 }
 
 static enum pooling_route choose_route(const struct pooling *job) {
+    /* Only passes keep a count beside the op's own statistic. */
+    if (job->reducer.skip_nan) return BY_PASSES;
     if (suits_lines(job)) return BY_LINES;
     if (suits_stages(job)) return BY_STAGES;
     return BY_PASSES;

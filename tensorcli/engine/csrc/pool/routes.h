@@ -8,7 +8,7 @@
 enum pooling_route { BY_PASSES, BY_LINES, BY_STAGES };
 
 struct pooling {
-    struct reducer reducer; /* of one op, with one statistic */
+    struct reducer reducer; /* of one op, with one statistic, and a count if it skips NaNs */
     struct windowing windowing;
     const struct tc_array *to; /* the results; NULL makes `pool_by_lines` give an accumulator */
     enum pooling_route route;

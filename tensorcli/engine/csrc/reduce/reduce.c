@@ -3,6 +3,7 @@
  * The block's axes are sorted into two grids, one of the kept axes and one of the reduced axes. A cell of the first (a
  * group cell) picks some groups, a cell of the second (a depth cell) picks some elements of each group, and the two
  * together are one piece. Kernels read a piece in place if its layout and type allow, and from a staged copy if not.
+ * A call's program does the staging itself: its outputs are the piece, and exist only in the cache.
  *
  * A task takes some group cells. For each, it measures the piece of every depth cell, combines them, and writes the
  * groups. If that would make too few tasks, the depth cells are divided into splits too. Each split then writes a
@@ -14,6 +15,7 @@
 
 #include "arrays/copy.h"
 #include "kernels/kernels.h"
+#include "program/evaluate.h"
 #include "accumulators.h"
 
 /* The cursors. */
@@ -40,7 +42,9 @@ struct reduce_job {
     const void *earlier;                    /* the packed accumulator to go on from, or NULL */
     const struct tc_array *array[OPERANDS]; /* by cursor; Y's may be NULL */
     const char *end[OPERANDS];              /* of each array's memory */
-    int64_t origin[CURSORS];                /* where the walk over both grids starts */
+    /* NULL without a program. With one, X walks its leader and Y its numbering. */
+    const struct evaluator *evaluator;
+    int64_t origin[CURSORS]; /* where the walk over both grids starts */
     struct grid kept;
     struct grid reduced;
     bool depth_is_fastest; /* each group of a piece is a row, so pieces have a width of 1 */
@@ -97,6 +101,18 @@ static struct operand staged_operand(struct worker *worker, const struct reduce_
     return scratch_operand(copy, type, piece);
 }
 
+static void evaluate_operands(struct worker *worker, const struct evaluator *evaluator, int64_t number,
+                              const struct axes *order, struct piece *piece) {
+    const struct tc_program *program = evaluator->program;
+    struct outputs outputs = {.cursor = DENSE};
+    for (int i = 0; i < program->output_count; i++) {
+        outputs.data[i] = arena_alloc(worker, element_count(order) * SIZE_OF(program->output_types[i]));
+    }
+    evaluate_box(worker, evaluator, number, order, Y, &outputs);
+    piece->x = scratch_operand(outputs.data[X], program->output_types[X], piece);
+    if (outputs.data[Y]) piece->y = scratch_operand(outputs.data[Y], program->output_types[Y], piece);
+}
+
 static void push_axes(struct axes *axes, const struct axes *faster) {
     for (int i = 0; i < faster->rank; i++) push_axis(axes, faster->axis[i]);
 }
@@ -116,6 +132,10 @@ static void stage_piece(struct worker *worker, const struct reduce_job *job, con
         push_axes(&order, kept);
         piece->slabs = 1;
         piece->width = element_count(kept);
+    }
+    if (job->evaluator) {
+        evaluate_operands(worker, job->evaluator, offset[Y], &order, piece);
+        return;
     }
     piece->x = staged_operand(worker, job, X, offset[X], &order, piece);
     if (job->array[Y]) piece->y = staged_operand(worker, job, Y, offset[Y], &order, piece);
@@ -272,6 +292,7 @@ static int64_t memory_span(const struct tc_array *array) {
 
 /* Kernels need native elements of the operand's type, adjacent along the fastest axis, and room to load a vector. */
 static bool is_readable_in_place(const struct reduce_job *job) {
+    if (job->evaluator) return false;
     struct axis fastest = from_the_end(job->depth_is_fastest ? &job->reduced.axes : &job->kept.axes, 0);
     for (int cursor = X; cursor <= Y && job->array[cursor]; cursor++) {
         const struct tc_array *array = job->array[cursor];
@@ -336,13 +357,25 @@ static bool cut_in_place(struct reduce_job *job, int64_t size) {
            cell_count(&job->kept) * cell_count(&job->reduced) == 1;
 }
 
+/* How many of a group's elements follow each other in x. Another operand may keep their axes from being joined. */
+static int64_t stored_run_of(const struct reduce_job *job) {
+    if (!job->depth_is_fastest) return 1;
+    const struct axes *axes = &job->reduced.axes;
+    int64_t run = from_the_end(axes, 0).length;
+    int64_t stride = from_the_end(axes, 0).stride[X];
+    for (int place = 1; place < axes->rank && from_the_end(axes, place).stride[X] == run * stride; place++) {
+        run *= from_the_end(axes, place).length;
+    }
+    return run;
+}
+
 /* Chooses pieces to stage, and whether their groups become rows or columns. A piece takes long runs of the storage, so
  * that copying is quick, and also enough depth that combining costs little beside measuring. */
 static void cut_staged(struct reduce_job *job, int64_t size) {
     enum { WANTED_DEPTH = 32, DEEP_COLUMNS_MULTIPLE = 4 };
     const struct reducer *reducer = job->destination.reducer;
     int64_t depth = element_count(&job->reduced.axes);
-    int64_t stored_run = job->depth_is_fastest ? from_the_end(&job->reduced.axes, 0).length : 1;
+    int64_t stored_run = stored_run_of(job);
     int64_t budget = STAGED_BYTES / size;
     /* Deep columns need more room to have both that depth and long runs along the width. */
     if (!job->depth_is_fastest && depth >= WANTED_DEPTH) budget *= DEEP_COLUMNS_MULTIPLE;
@@ -410,7 +443,16 @@ int run_reduce(const struct tc_call *call, const void *earlier, void *accumulato
         .array = {[X] = x, [Y] = y},
         .end = {[X] = end_of(x), [Y] = y ? end_of(y) : NULL},
     };
-    int64_t size = SIZE_OF(call->reduction->type) * (y ? OPERANDS : 1);
+    int operands = call->input_count;
+    struct evaluator evaluator;
+    if (call->program) {
+        set_up_evaluator(&evaluator, call);
+        job.evaluator = &evaluator;
+        job.array[X] = evaluator.leader;
+        job.array[Y] = &evaluator.numbering;
+        operands = call->program->output_count;
+    }
+    int64_t size = SIZE_OF(call->reduction->type) * operands;
     separate_axes(&job, call);
     cut_pieces(&job, depth, size);
     cut_tasks(&job, size);

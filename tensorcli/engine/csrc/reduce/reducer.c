@@ -29,6 +29,8 @@ static enum statistic_kind choose_kind(const struct tc_reduction *reduction, enu
     case AS_COUNT: return integer_sum;
     case AS_PRODUCT: return STATISTIC_PRODUCT;
     case AS_MOMENTS: return STATISTIC_MOMENTS;
+    case AS_WEIGHTED_SUMS: return STATISTIC_WEIGHTED_SUMS;
+    case AS_WEIGHTED_MOMENTS: return STATISTIC_WEIGHTED_MOMENTS;
     case AS_EXPONENTIALS: return STATISTIC_EXPONENTIALS;
     case AS_EXTREME_INDEX: return STATISTIC_EXTREME_INDEX;
     }
@@ -51,6 +53,8 @@ static struct cost cost_of(enum statistic_kind kind, enum fold_name fold, enum t
     case STATISTIC_PRODUCT:
         return (struct cost){.fields = IS_FLOAT(type) ? PRODUCT_EXPONENT + 1 : PRODUCT_WRAPPED + 1, .passes = 1};
     case STATISTIC_MOMENTS: return (struct cost){.fields = MOMENTS_FIELDS, .passes = 1};
+    case STATISTIC_WEIGHTED_SUMS: return (struct cost){.fields = WEIGHTED_FIELDS, .passes = 1};
+    case STATISTIC_WEIGHTED_MOMENTS: return (struct cost){.fields = MOMENTS_FIELDS, .passes = 2};
     case STATISTIC_EXPONENTIALS: return (struct cost){.fields = EXPONENTIALS_FIELDS, .passes = 2};
     case STATISTIC_EXTREME_INDEX: return (struct cost){.fields = EXTREME_FIELDS, .passes = 2};
     }
@@ -101,7 +105,7 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *reduction
         if (op->subject != OF_DATA) reducer->compares = true;
         if (op->accumulation == AS_EXTREME_INDEX) reducer->needs_indices = true;
         reducer->of_op[place] = require_statistic(reducer, op->subject, op->fold, op->accumulation);
-        if (reducer->skip_nan && op->is_nan_when_all_skipped) {
+        if (marks_sparse_groups(reducer, op)) {
             reducer->count = require_statistic(reducer, op->subject, FOLD_COUNT, AS_COUNT);
         }
     }

@@ -12,13 +12,15 @@
 
 /* How a statistic is stored and combined. kernels/statistics.c leads to the kernels of each kind. */
 enum statistic_kind {
-    STATISTIC_PLAIN,         /* the fold's own lanes */
-    STATISTIC_WIDE_INTEGER,  /* a 128-bit sum: its low half, then its high half */
-    STATISTIC_PRECISE,       /* float64 sums, each with its rounding error, in units that keep them in range */
-    STATISTIC_PRODUCT,       /* a mantissa and an exponent, so that no partial product leaves the range */
-    STATISTIC_MOMENTS,       /* the count, the mean, and the sum of squared deviations from it */
-    STATISTIC_EXPONENTIALS,  /* the maximum, and the sum of exp(x - maximum) */
-    STATISTIC_EXTREME_INDEX, /* an extreme, and where it first occurs */
+    STATISTIC_PLAIN,            /* the fold's own lanes */
+    STATISTIC_WIDE_INTEGER,     /* a 128-bit sum: its low half, then its high half */
+    STATISTIC_PRECISE,          /* float64 sums, each with its rounding error, in units that keep them in range */
+    STATISTIC_PRODUCT,          /* a mantissa and an exponent, so that no partial product leaves the range */
+    STATISTIC_MOMENTS,          /* the count, the mean, and the sum of squared deviations from it */
+    STATISTIC_WEIGHTED_SUMS,    /* of the weighted elements and of the weights, each with its rounding error */
+    STATISTIC_WEIGHTED_MOMENTS, /* as STATISTIC_MOMENTS, with the sum of the weights as the count */
+    STATISTIC_EXPONENTIALS,     /* the maximum, and the sum of exp(x - maximum) */
+    STATISTIC_EXTREME_INDEX,    /* an extreme, and where it first occurs */
 };
 
 /* The fields of each kind follow. Where there is a unit, the true value is the stored one times the unit, or for a sum
@@ -29,6 +31,7 @@ enum { PAIR_XX = 0, PAIR_YY = PRECISE_FIELDS, PAIR_XY = 2 * PRECISE_FIELDS, PAIR
 /* The spread is the sum of squared deviations. The mean is kept in two parts, center + offset, so that it keeps enough
  * digits even when it is far larger than the deviations. */
 enum { MOMENTS_SPREAD, MOMENTS_ERROR, MOMENTS_UNIT, MOMENTS_COUNT, MOMENTS_CENTER, MOMENTS_OFFSET, MOMENTS_FIELDS };
+enum { WEIGHTED_TOTAL, WEIGHTED_ERROR, WEIGHTS_TOTAL, WEIGHTS_ERROR, WEIGHTED_FIELDS };
 enum { EXPONENTIALS_SUM, EXPONENTIALS_ERROR, EXPONENTIALS_MAX, EXPONENTIALS_FIELDS };
 /* Only integers have the last field, which is their product modulo 2^64. */
 enum { PRODUCT_MANTISSA, PRODUCT_EXPONENT, PRODUCT_WRAPPED };
@@ -103,6 +106,11 @@ struct values {
 
 /* Chooses the statistics for the reduction's ops. The reduction must outlive the reducer. */
 void build_reducer(struct reducer *, const struct tc_reduction *);
+/* Whether the op gives a missing result for a group with too few elements left, and so needs their count. */
+INLINE bool marks_sparse_groups(const struct reducer *reducer, const struct op *op) {
+    bool has_minimum = reducer->reduction->min_valid > 0 && op->fold != FOLD_COUNT;
+    return reducer->skip_nan && (op->is_nan_when_all_skipped || has_minimum);
+}
 /* The type in which a piece should hold data that is stored as `stored`. A comparison converts its own operands. */
 INLINE enum tc_type operand_type(const struct reducer *reducer, enum tc_type stored) {
     return reducer->compares ? stored : reducer->reduction->type;

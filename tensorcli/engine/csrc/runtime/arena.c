@@ -6,7 +6,7 @@
 #include <setjmp.h>
 
 enum {
-    MAX_BUFFERS = 48,
+    MAX_BUFFERS = 48 + TC_MAX_OPERANDS,
     KEPT_BUFFER_BYTES = 2 * MIB, /* larger buffers are freed when the tasks have run */
 };
 

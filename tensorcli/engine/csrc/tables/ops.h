@@ -20,6 +20,8 @@
     ROW(SQUARES)          /* the sum of squares */ \
     ROW(PAIR)             /* the dot products x.x, y.y and x.y of two operands */ \
     ROW(DEVIATIONS)       /* the sums of x - pivot and of its square */ \
+    ROW(WEIGHTED_SUM)     /* the sums of x y and of y */ \
+    ROW(WEIGHTED_DEVIATIONS) /* as FOLD_DEVIATIONS, with each term times y */ \
     ROW(EXPONENTIALS)     /* the sum of exp(x - pivot), rounding error; the pivot is the group's maximum */ \
     ROW(PRODUCT)          /* mantissa, int64 exponent */ \
     ROW(UNSCALED_PRODUCT) /* in float64, which it may overflow or underflow */ \
@@ -78,14 +80,16 @@ enum subject {
 
 /* How the folds of a group's pieces add up. The reducer picks a kind of statistic for it that suits the job. */
 enum accumulation {
-    AS_FOLDED,          /* the fold's own fields, which lose nothing however many pieces are combined */
-    AS_SUM,             /* exact for integers; float64 keeps its rounding errors */
-    AS_SUM_OF_PRODUCTS, /* of squares, or of a pair's products, in float64 */
-    AS_COUNT,           /* an exact sum of the fold's counts */
-    AS_PRODUCT,         /* a mantissa and an exponent */
-    AS_MOMENTS,         /* a count, a mean and a sum of squared deviations */
-    AS_EXPONENTIALS,    /* a maximum, and a sum of exponentials relative to it */
-    AS_EXTREME_INDEX,   /* the fold's extreme, and the index at which it first occurs */
+    AS_FOLDED,           /* the fold's own fields, which lose nothing however many pieces are combined */
+    AS_SUM,              /* exact for integers; float64 keeps its rounding errors */
+    AS_SUM_OF_PRODUCTS,  /* of squares, or of a pair's products, in float64 */
+    AS_COUNT,            /* an exact sum of the fold's counts */
+    AS_PRODUCT,          /* a mantissa and an exponent */
+    AS_MOMENTS,          /* a count, a mean and a sum of squared deviations */
+    AS_WEIGHTED_SUMS,    /* of the weighted elements and of the weights, in float64 with their rounding errors */
+    AS_WEIGHTED_MOMENTS, /* moments whose count is the sum of the weights */
+    AS_EXPONENTIALS,     /* a maximum, and a sum of exponentials relative to it */
+    AS_EXTREME_INDEX,    /* the fold's extreme, and the index at which it first occurs */
 };
 
 struct finalizing;
@@ -170,7 +174,20 @@ struct op {
     /* Of two arrays. */ \
     ROW(TC_COSINE, .name = "cosine", .is_public = false, .result_type = float_type, \
         .subject = OF_DATA, .fold = FOLD_PAIR, .accumulation = AS_SUM_OF_PRODUCTS, .finalize = finalize_cosine, \
-        .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    /* Of float32 or float64, with the weights as a second array. */ \
+    ROW(TC_WEIGHTED_SUM, .name = "weighted_sum", .is_public = false, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_WEIGHTED_SUM, .accumulation = AS_WEIGHTED_SUMS, \
+        .finalize = finalize_weighted_sum, .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    ROW(TC_WEIGHTED_MEAN, .name = "weighted_mean", .is_public = false, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_WEIGHTED_SUM, .accumulation = AS_WEIGHTED_SUMS, \
+        .finalize = finalize_weighted_mean, .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    ROW(TC_WEIGHTED_VAR, .name = "weighted_var", .is_public = false, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_WEIGHTED_DEVIATIONS, .accumulation = AS_WEIGHTED_MOMENTS, \
+        .finalize = finalize_var, .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
+    ROW(TC_WEIGHTED_STD, .name = "weighted_std", .is_public = false, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_WEIGHTED_DEVIATIONS, .accumulation = AS_WEIGHTED_MOMENTS, \
+        .finalize = finalize_std, .skips_missing_marker = false, .is_nan_when_all_skipped = false) \
     /* Of a comparison of two arrays: the reduction's type must be TC_F64, and every axis reduced. */ \
     ROW(TC_MISMATCHES, .name = "mismatches", .is_public = false, .result_type = int64_type, \
         .subject = OF_MISMATCHES, .fold = FOLD_SUM, .accumulation = AS_SUM, .finalize = finalize_sum, \

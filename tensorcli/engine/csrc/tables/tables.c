@@ -13,3 +13,10 @@ struct tc_op_description tc_describe_op(enum tc_op op) {
 }
 
 enum tc_type tc_result_type(enum tc_op op, enum tc_type data_type) { return kernels->ops[op].result_type(data_type); }
+
+#define OPERATION_NAME(name, ...) [OPERATION_##name] = #name,
+
+const char *tc_operation_name(enum tc_operation operation) {
+    static const char *const NAMES[] = {FOR_EACH_OPERATION(OPERATION_NAME) FOR_EACH_SPECIAL_OPERATION(OPERATION_NAME)};
+    return NAMES[operation];
+}

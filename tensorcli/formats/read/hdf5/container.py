@@ -10,11 +10,12 @@ import h5py
 
 from tensorcli.arrays import Shape
 from tensorcli.errors import ShortageError, TensorError
+from tensorcli.formats import read
 from tensorcli.formats.conventions.units import MEANING
 from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata
 from tensorcli.formats.read.catalog import Entry, Member, no_such_array, only_name, type_name
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, unlimited
+from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, nexus, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.attributes import attributes_of
 from tensorcli.formats.read.hdf5.census import Census, members_of
@@ -61,7 +62,10 @@ class Hdf5File:
     def members(self, name: str | None) -> list[Member]:
         name = member_path(name)
         with closing(self._navigator), library_errors(self._label(name), self._file):
-            return members_of(self._walk(self._find(name), name), self._file)
+            group = self._find(name)
+            signal = self._signal(group, name) if holds_arrays(group.item) else None
+            members = members_of(self._walk(group, name), self._file)
+        return [member._replace(is_signal=member.name == signal) for member in members] if signal else members
 
     def names(self) -> set[str]:
         found: list[bytes] = []
@@ -96,8 +100,14 @@ class Hdf5File:
             if isinstance(node, TensorError) or not holds_arrays(node.item):
                 yield name, node
 
+    def _signal(self, group: Node, group_name: str) -> str | None:
+        path = nexus.signal_path(self._navigator, group, self._label(group_name))
+        return path and member_path(f"{group_name}/{path}")
+
     def _only_array(self, group: Node, group_name: str) -> str:
-        """The name of a group's only numeric array. Coordinates count only if there is nothing else."""
+        """The name of a group's NeXus signal, or of its only numeric array. Coordinates count if there is no other."""
+        if signal := self._signal(group, group_name):
+            return signal
         census = Census(self._file)
         for name, node in self._arrays(group, group_name):
             if isinstance(node, ShortageError):
@@ -120,7 +130,19 @@ class Hdf5File:
                 return source
             source = unlimited.padded(source, node)
             source.metadata = self._metadata(name, node, source.shape)
+            if self._decoding.finds_masks:
+                source.pixel_masks = self._pixel_masks(name, node, source.shape)
             return unpacked(source, self._decoding)
+
+    def _pixel_masks(self, name: str, node: Node, shape: Shape) -> tuple[Source, ...]:
+        if "/" not in name:
+            return ()
+        top = self._navigator.open(self._file).top
+        masks = []
+        for mask in nexus.pixel_masks(self._navigator, top, name, node, shape, self._label(name)):
+            stored = stored_source(mask, self._label(mask.path.lstrip("/")), self._navigator)
+            masks.append(read.sliced(stored, (None,) * (len(shape) - len(stored.shape))))
+        return tuple(masks)
 
     def _metadata(self, name: str, node: Node, shape: Shape) -> Metadata:
         decoding = self._decoding

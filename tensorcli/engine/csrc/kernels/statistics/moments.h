@@ -5,21 +5,24 @@
 
 #include "units.h"
 
+/* A count to divide by. That of an empty group becomes 1, which leaves its sums at zero. */
+INLINE f64v unless_zero(f64v count) { return choose_f64((i64v)(count == 0), all_f64(1), count); }
+
 /* Finds the offsets and spreads. Returns false if some group's center was so far from its mean that the correction
  * cancelled too many digits of the spread. */
-static bool measure_around_centers(struct worker *worker, const struct piece *piece, const struct lanes *out) {
+static bool measure_around_centers(struct worker *worker, enum fold_name fold, const struct piece *piece,
+                                   const struct lanes *out) {
     /* The squares may be this many times the spread. A float32 result leaves float64 many more digits to spare. */
     const double tolerated_loss = IS_SHORT_FLOAT(piece->x.type) ? 0x1p16 : 0x1p5;
     void *offsets = out->field[MOMENTS_OFFSET];
     void *spreads = out->field[MOMENTS_SPREAD];
-    fold_piece(worker, FOLD_DEVIATIONS, piece, out->field[MOMENTS_CENTER],
-               &(struct lanes){.field = {offsets, spreads}});
+    fold_piece(worker, fold, piece, out->field[MOMENTS_CENTER], &(struct lanes){.field = {offsets, spreads}});
     int64_t count = group_count(piece);
     vec cancelled = {0};
     for (int64_t i = 0; i < count; i += F64_LANES) {
         f64v sum = lanes_at(offsets, i);
         f64v squares = lanes_at(spreads, i);
-        f64v offset = sum / larger_f64(lanes_at(out->field[MOMENTS_COUNT], i), all_f64(1));
+        f64v offset = sum / unless_zero(lanes_at(out->field[MOMENTS_COUNT], i));
         f64v spread = larger_f64((f64v){0}, squares - sum * offset);
         cancelled |= (vec)(squares > spread * tolerated_loss) & real_lanes(i, count);
         set_lanes(offsets, i, offset);
@@ -38,10 +41,10 @@ static void measure_spread(struct worker *worker, const struct piece *piece, con
     first_row.depth = min_i64(piece->depth, 1);
     fold_piece(worker, FOLD_DEVIATIONS, &first_row, zeros,
                &(struct lanes){.field = {centers, out->field[MOMENTS_SPREAD]}});
-    if (measure_around_centers(worker, piece, out)) return;
+    if (measure_around_centers(worker, FOLD_DEVIATIONS, piece, out)) return;
     for (int64_t i = 0; i < group_count(piece); i += F64_LANES)
         set_lanes(centers, i, lanes_at(centers, i) + lanes_at(out->field[MOMENTS_OFFSET], i));
-    measure_around_centers(worker, piece, out);
+    measure_around_centers(worker, FOLD_DEVIATIONS, piece, out);
 }
 
 /* Whether the squares of the centers, and the spreads, are all well inside float64's range. Overwrites the units. */
@@ -93,7 +96,7 @@ static void combine_moments(const struct statistic *statistic, const struct lane
         f64v center = choose_f64((i64v)(in_a == 0), center_b, lanes_at(a.field[MOMENTS_CENTER], i) * ratio.a);
         f64v offset = lanes_at(a.field[MOMENTS_OFFSET], i) * ratio.a;
         f64v distance = (center_b - center) + (lanes_at(b.field[MOMENTS_OFFSET], i) * ratio.b - offset);
-        f64v shift = distance * (in_b / larger_f64(in_a + in_b, all_f64(1)));
+        f64v shift = distance * (in_b / unless_zero(in_a + in_b));
         combine_sums(MOMENTS_SPREAD, &out, &a, &b, i, ratio, ratio, distance * shift * in_a);
         /* The center follows the mean, so that the offset stays small and its roundings do not add up. */
         f64v moved = center + (offset + shift);

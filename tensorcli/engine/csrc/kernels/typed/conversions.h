@@ -4,18 +4,6 @@
 
 #include "element.h"
 
-INLINE double from_bits(uint64_t bits) {
-    double value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-INLINE uint64_t to_bits(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 /* ---- Widening ---- */
 
 /* One element's value. For float16 it gives the bits, since only vector loads convert that type. */
@@ -47,6 +35,10 @@ static void to_f32(void *restrict to, const void *restrict from, int64_t count) 
 }
 
 static void to_f64(void *to, const void *from, int64_t count) { widen_by_vectors(to, from, count, sizeof(double)); }
+
+static void to_i32(void *restrict to, const void *restrict from, int64_t count) {
+    for (int64_t i = 0; i < count; i++) ((any_u32 *)to)[i] = (int32_t)element_at(from, i);
+}
 
 static void to_i64(void *restrict to, const void *restrict from, int64_t count) {
     for (int64_t i = 0; i < count; i++) ((any_u64 *)to)[i] = (int64_t)element_at(from, i);

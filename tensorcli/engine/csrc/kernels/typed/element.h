@@ -23,6 +23,18 @@ _Static_assert(!FLOATING || SIZE >= 4 || TYPE == TC_F16,
 #define HIGHEST (TYPE == TC_BOOL ? 1 : UINT64_MAX >> (64 - VALUE_BITS))
 #define LOWEST (SIGNED ? -(int64_t)(HIGHEST & INT64_MAX) - 1 : 0)
 
+INLINE double from_bits(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+INLINE uint64_t to_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 /* Fills a vector with integers, widened to `lane_size` bytes. A bool becomes 1 if its byte is anything but 0. */
 INLINE vec load_integers(const void *from, int lane_size) {
     vec value = load_widened(from, SIZE, lane_size, SIGNED);

@@ -5,7 +5,8 @@
 #include "kernels/exports.h"
 
 const struct elementwise_kernels ELEMENTWISE_OF(TYPE) = {
-    .to_f32 = SIZE <= 2 ? to_f32 : NULL,
+    .to_i32 = !FLOATING && SIZE <= 2 ? to_i32 : NULL,
+    .to_f32 = SIZE <= 4 ? to_f32 : NULL,
     .to_f64 = to_f64,
     .to_i64 = FLOATING ? NULL : to_i64,
 #ifdef X86

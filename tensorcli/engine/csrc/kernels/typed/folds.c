@@ -14,6 +14,7 @@
 #include "rules/sums.h"
 #include "rules/sums_of_products.h"
 #include "rules/truth.h"
+#include "rules/weighted_sums.h"
 
 #include "kernels/exports.h"
 

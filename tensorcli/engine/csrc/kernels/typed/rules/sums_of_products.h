@@ -11,9 +11,10 @@ INLINE vec_accumulator step_squares(vec_accumulator total, struct sample sample)
     return one_field(add_product(total.field[0], x, x));
 }
 
+/* Where x is skipped, y is too. */
 INLINE vec_accumulator step_pair(vec_accumulator total, struct sample sample) {
-    f64v x = load_f64(sample.x);
-    f64v y = load_f64(sample.y);
+    f64v x = load_number(sample, 0);
+    f64v y = or_if_skipped(load_f64(sample.y), load_f64(sample.x), 0, sample);
     vec xx = add_product(total.field[0], x, x);
     vec yy = add_product(total.field[1], y, y);
     vec xy = add_product(total.field[2], x, y);
@@ -99,6 +100,7 @@ static const struct rule PAIR = {
     .sweep = HAS_BYTE_PRODUCTS ? sweep_pair : NULL,
     .accumulates_rounding_error = true,
     .has_y = true,
+    .can_skip_nan = TYPE == TC_F32 || TYPE == TC_F64,
 };
 #define PAIR_KERNELS BASIC_LOOPS(PAIR)
 
