@@ -14,7 +14,11 @@ from tensorcli.report.text import complain
 def perform(command: Compare, session: Session) -> int:
     reporting = session.reporting
     first, second = command.named_inputs()
-    naming.check_streams([*first, second], reporting.benchmarks)
+    derivation = command.derivation()
+    lets = [item for item in derivation.lets.values() if isinstance(item, str)] if derivation else []
+    naming.check_streams([*first, second, *lets], reporting.benchmarks)
+    if command.where is not None:
+        naming.refuse_streams(lets, "both sides need it")
     pairs = command.pairs(first, second)
     session.monitor.lap("open")
     table_file = None

@@ -221,13 +221,12 @@ class Batch:
         """The plan's sources: the data, the operands and any weights."""
         subset = self._subset and self._subset._replace(is_lenient=choice.name is not None)
         others = list(zip(operands, [operand.broadcasts for operand, _ in self.operands], strict=False))
-        derivation = self.derivation if command.changes_values() or command.given_weights() is not None else None
-        if derivation is None:
+        derivation = self.derivation if command is self._command else command.derivation()
+        if derivation is None or not (command.changes_values() or command.given_weights() is not None):
             return subset.applied(data, others) if subset else [data, *operands]
         from tensorcli.inputs.deriving import derived_and_cut
 
-        dataset = choice.name if self._pairs_by_name() else self._dataset
-        scope = command.scope(derivation, data, choice.items, dataset, decoding)
+        scope = command.scope(derivation, data, choice.items, choice.name or self._dataset, decoding)
         return derived_and_cut(derivation, scope, subset, others)
 
     def _order_matters(self, join: Join, data: Source, plan: Plan) -> bool:

@@ -1,10 +1,12 @@
 """`calc`."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Annotated
 
 from tensorcli.commands.convert import Convert
 from tensorcli.commands.declarations import Argument
+from tensorcli.formats.read import split_spec
 
 
 @dataclass(eq=False, repr=False)
@@ -25,3 +27,9 @@ class Calc(Convert):
 
     # An explicit field keeps it from inheriting the option's default.
     expr: Annotated[str, Argument("EXPR", is_expression=True)] = field()
+
+    def typing_slip(self, has_output: bool) -> str | None:
+        path = split_spec(self.expr)[0]
+        if "." in path and os.path.isfile(path):
+            return f"the expression comes first, as in calc 'x + 1' {self.expr}."
+        return super().typing_slip(has_output)

@@ -2,8 +2,8 @@
 
 import os
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, partial
 from math import prod
 from typing import Annotated, Any
@@ -86,6 +86,17 @@ class Reduce(ArrayCommand[Any]):
 
     def given_weights(self) -> Any:
         return self.weights
+
+    def for_array(self, stored: Source, dims: Collection[str | None], is_whole_file: bool) -> ArrayCommand[Any]:
+        command = super().for_array(stored, dims, is_whole_file)
+        derivation = self.derivation()
+        measures = derivation.weights if derivation else None
+        if not isinstance(command, Reduce) or measures != frozenset(("area", "time")):
+            return command
+        # A fixed map, such as the height of the ground, has no time to be weighted by.
+        places = [each for each in stored.metadata.coordinates if each.is_latitude or each.is_longitude]
+        is_map = len({axis for each in places for axis in each.array_axes}) == len(dims) and not self.stack
+        return replace(command, weights="area") if is_map else command
 
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
         data, *weights = sources

@@ -148,10 +148,12 @@ def _on_grid(first: Source, source: Source, position: int) -> Source:
 
 def _with_new_places(metadata: Metadata, source: Source, first_shape: Shape, shape: Shape) -> Metadata:
     """With the source's coordinates along the axes that the first array lacks."""
-    known = {each.leaf for each in metadata.coordinates}
+    known = {each.leaf for each in metadata.coordinates if each.axes}
     new = [
         each
         for each in _spanning(source, shape).coordinates
         if each.leaf not in known and any(first_shape[axis] != shape[axis] for axis in each.array_axes)
     ]
-    return metadata._replace(coordinates=(*metadata.coordinates, *new))
+    # The date of one time step gives way to an axis of dates.
+    kept = [each for each in metadata.coordinates if all(each.leaf != other.leaf for other in new)]
+    return metadata._replace(coordinates=(*kept, *new))

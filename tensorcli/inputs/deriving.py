@@ -82,7 +82,16 @@ def _derived(derivation: Derivation, scope: Scope) -> tuple[Source, Source | Non
     try:
         return data, within(data, weights, scope.checks_coordinates)
     except MismatchError as error:
-        raise MismatchError(derivation.weights.place.message(str(error))) from None
+        raise MismatchError(derivation.weights.place.message(f"{error}{_along_an_axis(data, weights)}")) from None
+
+
+def _along_an_axis(data: Source, weights: Source) -> str:
+    """A hint for weights as `numpy.average` takes them: a line as long as an axis that is not the last."""
+    if weights.dims != (None,) or weights.shape[0] not in data.shape[:-1]:
+        return ""
+    axis = data.shape.index(weights.shape[0])
+    index = ", ".join([":", *["None"] * (len(data.shape) - axis - 1)])
+    return f". To lay them along axis {axis}, give --let w=FILE --weights 'w[{index}]'"
 
 
 class _Evaluation:

@@ -12,7 +12,8 @@ from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.catalog import Kind, Member, listed
 from tensorcli.formats.read.computed import Remembered
 from tensorcli.formats.read.views import nan_as_missing
-from tensorcli.formats.source import Decoding, Source
+from tensorcli.formats.source import Decoding, Source, member_path
+from tensorcli.inputs.companions import joined_like
 from tensorcli.inputs.joining import Join, joined, open_parts
 from tensorcli.inputs.naming import Input, is_file
 from tensorcli.inputs.opening import open_input
@@ -41,7 +42,7 @@ def member_named(name: str, members: Sequence[Member], beside: str) -> Member | 
 def standing_in(items: Sequence[Input], names: Sequence[str]) -> list[Input] | None:
     """For an expression without `x`: the inputs, with the array of most axes among those that it names as their data.
 
-    None if they name an array already, or their file has none of these.
+    None if they name an array already, or there is none to name.
     """
     if not all(is_file(item) and read.split_spec(os.fspath(item))[1] is None for item in items):
         return None
@@ -50,7 +51,11 @@ def standing_in(items: Sequence[Input], names: Sequence[str]) -> list[Input] | N
     except TensorError:
         # The job will meet the same error, and report it as its own.
         return None
-    named = [member for name in names if name not in CONSTANTS and (member := member_named(name, members, ""))]
+    names = [name for name in names if name not in CONSTANTS]
+    named = [member for name in names if (member := member_named(name, members, ""))]
+    if names and not named:
+        # Any array will do for the job to report the unknown name.
+        named = [member for member in members if member.kind is Kind.DATA]
     if not named:
         return None
     largest = max(named, key=lambda member: len(member.dims))
@@ -128,30 +133,42 @@ class Scope:
         plain = self.decoding._replace(missing=())
         if name in self._lets:
             item = self._lets[name]
-            return item if isinstance(item, int | float) else open_input(item, name, self._dataset, plain)
+            return item if isinstance(item, int | float) else open_input(item, name, self._dataset_in(item), plain)
         if name == INPUT:
             if self.whole_data.is_pipe:
                 reference.place.refuse("a stream can be read only once, so it takes no index here; use --slice")
-            return self._from_files(self.whole_data.metadata.name, self.decoding)
+            return self._from_files(self.whole_data.metadata.name, self.decoding, reference)
         if name in CONSTANTS:
             return CONSTANTS[name]
         if (coordinate := self._coordinate(name)) is not None:
             return coordinate
         member = member_named(name, self._members, self.whole_data.metadata.name or "")
         if member is None:
-            reference.place.refuse(self._unknown(name))
+            reference.place.refuse(self._unknown(reference))
         takes_missing = is_data and not member.is_coordinate
-        return self._from_files(member.name, self.decoding._replace(missing_must_fit=False) if takes_missing else plain)
+        decoding = self.decoding._replace(missing_must_fit=False) if takes_missing else plain
+        return self._from_files(member.name, decoding, reference)
 
-    def _from_files(self, member: str | None, decoding: Decoding) -> Source:
+    def _dataset_in(self, item: Input) -> str | None:
+        """A file that lacks the array of the data's name, as a mask's does, still stands for its only one."""
+        if self._dataset is None or not is_file(item) or read.split_spec(os.fspath(item))[1] is not None:
+            return self._dataset
+        members = numeric_members(item)
+        has_it = any(f"{member_path(each.name)}/".startswith(f"{member_path(self._dataset)}/") for each in members)
+        has_one = sum(each.kind is Kind.DATA for each in members) == 1 or any(each.is_signal for each in members)
+        return None if has_one and not has_it else self._dataset
+
+    def _from_files(self, member: str | None, decoding: Decoding, reference: Reference) -> Source:
         """That array of each input, joined as the data is."""
         items = self._items
         is_one_array = len({read.split_spec(os.fspath(item))[1] for item in items if is_file(item)}) == 1
         if member is not None and (is_one_array or member != self.whole_data.metadata.name):
             paths = [read.split_spec(os.fspath(item))[0] for item in items]
             items = [f"{path}:{member}" for path in (paths if is_one_array else dict.fromkeys(paths))]
-        join = self._join if len(items) == len(self._items) else None
-        return joined(open_parts(items, join, self._dataset, decoding), join, is_lenient=True)
+        join = self._join
+        if join is None or reference.name == INPUT:
+            return joined(open_parts(items, join, self._dataset, decoding), join, is_lenient=True)
+        return joined_like(self.whole_data, join, items, len(self._items), decoding, reference.selection)
 
     def _coordinate(self, name: str) -> Source | None:
         """One of the data's own, which are already joined and in its order."""
@@ -171,7 +188,10 @@ class Scope:
     def _members(self) -> list[Member]:
         return numeric_members(self._items[0])
 
-    def _unknown(self, name: str) -> str:
+    def _unknown(self, reference: Reference) -> str:
+        name = reference.name
+        if reference.place.option == "--weights" and name.lower() in ("area", "areas", "time", "times"):
+            return f"there is no {name!r}. For weights from the coordinates, give just area, time or area,time"
         if name in FUNCTIONS:
             return f"{name} is a function; write {name}(...)"
         in_file = [member.name.rpartition("/")[2] for member in self._members]

@@ -64,6 +64,9 @@ SAME_BITS = {
 ROUNDED = {
     "shards": lambda f, **o: tensorcli.reduce(f["shards"], "mean,std,log_sum_exp", 0, concat=0, **o),
     "one file": lambda f, **o: tensorcli.reduce(f["shard"], "l2,var", **o),
+    "masked and weighted": lambda f, **o: tensorcli.reduce(
+        f["images"], "mean,std", 0, expr="hypot(x, b)", let={"b": f["others"]}, where="b > -1", weights="abs(x)", **o
+    ),
     "long cosine": lambda f, **o: tensorcli.cosine(f["corpus"], f["corpus"], axis=0, **o),
 }
 

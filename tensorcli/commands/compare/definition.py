@@ -15,7 +15,7 @@ from tensorcli.commands.compare.sides import Comparable, Member, Side, paths_in_
 from tensorcli.commands.declarations import Argument, Data, Operand, Option
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
-from tensorcli.formats.source import Decoding, Source
+from tensorcli.formats.source import Decoding, Source, member_path
 from tensorcli.inputs import naming
 from tensorcli.inputs.choosing import expanded
 from tensorcli.inputs.joining import joined, open_parts
@@ -83,6 +83,7 @@ class Compare(DataCommand):
         self._tolerance()
         self.subset()
         options.memory(self.memory)
+        first = self._standing_in(first)
         join = self.join()
         if join or len(first) != 1:
             left = Side(None, partial(self._open_joined, first))
@@ -95,8 +96,9 @@ class Compare(DataCommand):
             raise TensorError("neither input holds an array, so there is nothing to compare")
         self._check_axis_names([*left.members.values(), *right.members.values()])
         paths = paths_in_order(left.members, right.members)
+        coordinates = self._coordinates_in(first[0])
         return [
-            self._pair_of_members(number, left.members.get(path), right.members.get(path), first)
+            self._pair_of_members(number, left.members.get(path), right.members.get(path), first, coordinates)
             for number, path in enumerate(paths)
         ]
 
@@ -114,6 +116,24 @@ class Compare(DataCommand):
             else:
                 found.append(pair.known)
         return found
+
+    def _standing_in(self, items: Sequence[Input]) -> Sequence[Input]:
+        """An expression of a file's arrays by name, with no `x`, gives one array."""
+        derivation = self.derivation()
+        names = derivation.names_in_place_of_input() if derivation else None
+        if names is None or not items or self.dataset is not None:
+            return items
+        from tensorcli.inputs.scope import standing_in
+
+        return standing_in(items, names) or items
+
+    def _coordinates_in(self, item: Input) -> set[str]:
+        """Those of its file, if there is an expression or a mask for them to be spared."""
+        if self.derivation() is None:
+            return set()
+        from tensorcli.inputs.scope import numeric_members
+
+        return {member_path(member.name) for member in numeric_members(item) if member.is_coordinate}
 
     def _open_joined(self, items: Sequence[Input]) -> Source:
         join = self.join()
@@ -139,14 +159,18 @@ class Compare(DataCommand):
     def _tolerance(self) -> Tolerance:
         return Tolerance(options.number(self.rtol, "--rtol", lowest=0), options.number(self.atol, "--atol", lowest=0))
 
-    def _pair_of_members(self, number: int, a: Member | None, b: Member | None, items: Sequence[Input]) -> Pair:
+    def _pair_of_members(
+        self, number: int, a: Member | None, b: Member | None, items: Sequence[Input], coordinates: set[str]
+    ) -> Pair:
         if a is None:
             assert b is not None
             return Pair(Comparison(b.name, "missing", "only in B"))
         if b is None:
             return Pair(Comparison(a.name, "missing", "only in A"))
         try:
-            return self._pair(number, a.name, a.open, b.open, items)
+            is_coordinate = bool(coordinates) and member_path(a.open().metadata.name) in coordinates
+            command = replace(self, expr=None, where=None, let=None) if is_coordinate else self
+            return command._pair(number, a.name, a.open, b.open, items)
         except TensorError as error:
             return Pair(_unreadable(a.name, error))
 
