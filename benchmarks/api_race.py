@@ -40,7 +40,7 @@ def race(job: Job, settings: Settings, budget_s: float, limits: bool = True) -> 
         samplers[OURS] = timing.call_sampler(ours, seconds)
     result = None
     if limits and OURS in samplers:
-        samplers[MEMORY_LIMIT] = _read_sampler(arrays[: job.data_count], settings.threads)
+        samplers[MEMORY_LIMIT] = read_sampler(arrays[: job.data_count], settings.threads)
 
     row.samples_s = timing.interleave(samplers, settings.rounds, budget_s)
     if limits and job.flops and (ours_s := row.seconds()):
@@ -48,7 +48,7 @@ def race(job: Job, settings: Settings, budget_s: float, limits: bool = True) -> 
     return row
 
 
-def _read_sampler(arrays: Sequence[np.ndarray], threads: int) -> timing.Sampler:
+def read_sampler(arrays: Sequence[np.ndarray], threads: int) -> timing.Sampler:
     from tensorcli.engine import probe
 
     def read() -> float:

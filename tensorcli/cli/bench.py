@@ -5,7 +5,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from math import prod
 from typing import Any
 
 from tensorcli.arrays import Box
@@ -56,7 +55,7 @@ def bench(session: Session, label: str, prepare: Callable[[], Sequence[Job]]) ->
         machine["cluster"] = session.executor.facts()
     figures = bench_figures(
         runs,
-        sum(prod(source.shape) * source.dtype.itemsize for job in prepared for source in job.sources),
+        sum(source.stored_bytes() for job in prepared for source in job.sources),
         sum(job.plan.flops for job in prepared),
         machine,
     )

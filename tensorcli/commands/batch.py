@@ -69,6 +69,8 @@ class Batch:
         groups = [items] if self._join else [[item] for item in items]
         self.choices = [choice for group in groups for choice in self._choices(group)]
         self.operands = [(operand, _resolved(operand, item)) for operand, item in command.given_operands()]
+        # Whether another measurement's cells are paired with the data's, so that their coordinates matter.
+        self._pairs_cells = any(operand.broadcasts and operand.is_measured for operand, _ in self.operands)
         self._operand_sources: list[Source] | None = None
         self._latest: tuple[ArrayCommand[Any], Job] | None = None
 
@@ -142,12 +144,16 @@ class Batch:
             raise choice.error
         is_described = self._target.has_labels or choice.is_whole_file
         is_labelled = is_described or bool(self._subset and self._subset.criteria)
-        is_labelled |= self.derivation is not None and self.derivation.needs_coordinates
+        is_labelled |= self._pairs_cells or (self.derivation is not None and self.derivation.needs_coordinates)
         decoding = self._command.decoding(exact_integers)._replace(labelled=is_labelled, companions=choice.companions)
         if self._join or self._subset:
             decoding = decoding._replace(neighbours=choice.neighbours)
         command, whole_data = self._open(choice, decoding)
         operands = self._operands(choice.name, exact_integers) if command.given_operands() else []
+        if self._pairs_cells and whole_data.metadata.coordinates:
+            from tensorcli.inputs.aligning import facing
+
+            operands = [facing(whole_data, operand) for operand in operands]
         data, *operands = self._derive_and_cut(command, whole_data, operands, choice, decoding)
         sources = [command.arranged(data), *operands]
         if command.skip_nan:
@@ -203,7 +209,9 @@ class Batch:
         is_shared = exact_integers == self._prefers_exact_integers and not self._pairs_by_name()
         if is_shared and self._operand_sources is not None:
             return self._operand_sources
-        decoding = self._command.decoding(exact_integers)._replace(labelled=self._target.has_labels)
+        decoding = self._command.decoding(exact_integers)._replace(
+            labelled=self._target.has_labels or self._pairs_cells
+        )
         dataset = name if self._pairs_by_name() else self._dataset
         # A kernel or a factor is no measurement, and may well hold the value that marks a gap in one.
         plain = decoding._replace(missing=())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tensorcli.arrays import DType
+from tensorcli.arrays import FLOAT64, DType
 from tensorcli.engine._native import ffi, lib
 from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.strided import Strided
@@ -41,6 +41,16 @@ class Reduction(NamedTuple):
     eps: float = 0.0
     rtol: float = 0.0
     atol: float = 0.0
+
+    @property
+    def has_weights(self) -> bool:
+        return any(op.startswith("weighted_") for op in self.ops)
+
+    def operand_types(self, given: tuple[DType, ...]) -> tuple[DType, ...]:
+        """Those in which a program must give operands of these types, as in `operand_type` of reducer.h."""
+        if "mismatches" in self.ops:
+            return given
+        return (self.dtype, FLOAT64) if self.has_weights else (self.dtype,) * len(given)
 
     def accumulator_bytes(self, groups: int) -> int:
         return lib.tc_accumulator_bytes(as_struct(self), groups)

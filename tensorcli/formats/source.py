@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
@@ -122,6 +123,10 @@ class Source(ABC):
     def cell_bytes(self, is_deferred: bool = False) -> int:
         """The memory that `read`, or `defer`, holds for each cell of its box."""
         return 0 if self.in_memory else self.dtype.itemsize
+
+    def stored_bytes(self) -> int:
+        """What reading all of it goes through, after any decompression and before anything is computed."""
+        return prod(self.shape) * self.dtype.itemsize
 
     def steps(self) -> Iterator[str]:
         """What is computed as the values are read, for `--explain`."""

@@ -101,6 +101,21 @@ def on_grid_of(
     return source
 
 
+def facing(first: Source, source: Source) -> Source:
+    """`source`, with each axis turned round whose coordinate is that of `first` in reverse. Nothing is refused."""
+    if len(source.shape) > len(first.shape):
+        return source
+    for axis in range(len(source.shape)):
+        own = source.metadata.dimension_coordinate(axis)
+        other = first.metadata.dimension_coordinate(axis + len(first.shape) - len(source.shape))
+        if own is None or other is None or source.shape[axis] < 2:
+            continue
+        wanted = other._replace(axes=own.axes)
+        if not agree(wanted, own) and agree(wanted, own.taken({axis: range(source.shape[axis])[::-1]})):
+            source = _turned(source, axis)
+    return source
+
+
 def _turned(source: Source, axis: int) -> Source:
     return read.sliced(source, (*[slice(None)] * axis, slice(None, None, -1)))
 

@@ -6,7 +6,8 @@ from itertools import zip_longest
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from tensorcli.arrays import Box, Cuts, Dims, Shape, box_shape, box_size, broadcast_box, can_broadcast
+from tensorcli.arrays import FLOAT64, Box, Cuts, Dims, Shape, box_shape, box_size, broadcast_box, can_broadcast
+from tensorcli.engine import elementwise
 from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 
 # Each block loads and stores its tile's accumulator, so it should hold at least this many elements of each group.
 _WANTED_DEPTH = 8
+# A float64 copy of weights must be no larger than a block of 2-byte data, nor than this many cells.
+_REPEATS_THAT_REPAY = 4
+_MAX_LAID_OUT = 1 << 22
 _OPS_THAT_GIVE_POSITIONS = {"argmax", "argmin", "worst_index"}
 
 
@@ -65,6 +69,8 @@ class ReducePlan(CombiningPlan):
         order = self.blocks.order
         if len(inputs) > 1:
             shape = box_shape(self._box(tile, block))
+            if self.reduction.has_weights:
+                inputs = [inputs[0], _laid_out(inputs[1], shape, order)]
             inputs = [values.broadcast(shape) for values in inputs]
         first_index = 0
         if block > 0:
@@ -91,9 +97,7 @@ class ReducePlan(CombiningPlan):
         from tensorcli.engine.program import applied, casting
 
         given = tuple(values.dtype.native for values in inputs)
-        # A comparison converts its operands itself, so as to keep the low bits of large integers.
-        wanted = given if "mismatches" in self.reduction.ops else (self.reduction.dtype,) * len(given)
-        return applied(self.preparation or casting(given, wanted), inputs)
+        return applied(self.preparation or casting(given, self.reduction.operand_types(given)), inputs)
 
     def combine(self, tile: Box, accumulators: Sequence[Accumulator], out: Sequence[Strided] | None) -> Call:
         return self.reduction.combine(accumulators, box_size(tile), out)
@@ -114,6 +118,23 @@ class ReducePlan(CombiningPlan):
         gives_positions = not _OPS_THAT_GIVE_POSITIONS.isdisjoint(self.reduction.ops)
         is_paired = any(len(shape) >= -axis and shape[axis] > 1 for shape in self.source_shapes[1:])
         return is_kept or gives_positions or is_paired
+
+
+def _laid_out(weights: "Values", shape: Shape, order: Sequence[int]) -> "Values":
+    """Weights that repeat within a block of this shape, as float64 and dense along its fastest axis.
+
+    Kernels can then read them, and so the data too, where they lie.
+    """
+    own = list(weights.shape)
+    for axis in [axis for axis in order if shape[axis] > 1][-1:]:
+        own[axis] = shape[axis]
+    if not 0 < prod(own) * _REPEATS_THAT_REPAY <= prod(shape) or prod(own) > _MAX_LAID_OUT:
+        return weights
+    copy = Strided.empty(tuple(own), FLOAT64, order)
+    stretched = weights.broadcast(copy.shape)
+    call = elementwise.conversion(copy, stretched) if isinstance(stretched, Strided) else stretched.writing(copy)
+    call.run(threads=1)
+    return copy
 
 
 def axis_bits(axes: Sequence[int], order: Sequence[int]) -> int:

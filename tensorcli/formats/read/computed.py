@@ -11,13 +11,14 @@ from tensorcli.formats.read.layout import Scratch, check_shape
 from tensorcli.formats.read.views import Rearranged, View
 from tensorcli.formats.source import Source
 
-# These take so long that it pays to compute them apart, once, where their arguments are broadcast.
-_COSTLY = frozenset(
-    ("power", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh", "arctan2", "hypot", "remainder")
-)
-_WORTHWHILE_REPEATS = 4
-# A broadcast operand with fewer cells than this takes too little of a block to count towards the memory budget.
-_SMALL_CELLS = 1 << 16
+# Steps whose values repeat this often are computed apart, once.
+_WORTHWHILE_REPEATS = 8
+# Below this many cells, one more call of the engine costs more than it saves.
+_WORTHWHILE_CELLS = 1 << 14
+# Each takes one of the engine's operands.
+_MAX_HOISTED = 4
+# A broadcast operand that holds less than this, all together, does not count towards the memory budget.
+_SMALL_BYTES = 8 << 20
 
 
 class Computed(View):
@@ -30,6 +31,7 @@ class Computed(View):
         shape = broadcast_shape([operand.shape for operand in operands])
         super().__init__(operands[0], shape, formula.types[0])
         check_shape(shape, self.label)
+        self._stored_bytes = sum(operand.stored_bytes() for operand in operands)
         self._formula, operands = _hoisted(formula, operands, shape)
         self._operands = [each if each.shape == shape else Remembered(each) for each in operands]
         self._block = Scratch()
@@ -51,8 +53,15 @@ class Computed(View):
         return any(operand.is_pipe for operand in self._operands)
 
     def cell_bytes(self, is_deferred: bool = False) -> int:
-        large = [each for each in self._operands if each.shape == self.shape or prod(each.shape) > _SMALL_CELLS]
-        return sum(each.cell_bytes(is_deferred=True) for each in large) + (0 if is_deferred else self.dtype.itemsize)
+        total = 0 if is_deferred else self.dtype.itemsize
+        for operand in self._operands:
+            held = operand.cell_bytes(is_deferred=True)
+            if operand.shape == self.shape or held * prod(operand.shape) > _SMALL_BYTES:
+                total += held
+        return total
+
+    def stored_bytes(self) -> int:
+        return self._stored_bytes
 
     def steps(self) -> Iterator[str]:
         for operand in self._operands:
@@ -118,38 +127,38 @@ class _Stored(View):
 
 
 def _hoisted(formula: Formula, operands: Sequence[Source], shape: Shape) -> tuple[Formula, list[Source]]:
-    """Makes an operand of each costly step that has far fewer cells than the result, as in cos(lat)."""
-    if not any(step.operation in _COSTLY for step in formula.steps):
+    """Makes an operand of each value that is broadcast and computed, such as cos(lat) or flat - dark."""
+    if prod(shape) < _WORTHWHILE_CELLS or all(each.shape == shape for each in operands):
         return formula, list(operands)
-    steps = list(formula.steps)
-    # The numbers of the operands that each step depends on.
+    # The numbers of the operands that each step depends on, and whether its values repeat.
     sources: list[set[int]] = []
-    for step in steps:
+    repeats = []
+    for step in formula.steps:
         own = {step.detail} if step.operation == "operand" else set()
         sources.append(own.union(*(sources[term] for term in step.arguments)))
+        size = prod(broadcast_shape([operands[number].shape for number in sources[-1]]))
+        repeats.append(size * _WORTHWHILE_REPEATS <= prod(shape))
+    used_in_full = {term for user, step in enumerate(formula.steps) if not repeats[user] for term in step.arguments}
+    hoisted = [
+        term for term in sorted(used_in_full) if repeats[term] and sources[term] and formula.steps[term].arguments
+    ]
 
-    # An operand may now serve two formulas.
+    # An operand may now serve several formulas.
     shared: list[Source] = [each if each.shape == shape else Remembered(each) for each in operands]
-    for term, step in enumerate(formula.steps):
-        if step.operation in _COSTLY and sources[term]:
-            size = prod(broadcast_shape([operands[number].shape for number in sources[term]]))
-            if 0 < size * _WORTHWHILE_REPEATS <= prod(shape):
-                part = _part(formula, term, sorted(sources[term]), shared)
-                steps[term] = Step("operand", step.dtype, detail=len(shared))
-                shared.append(_Stored(part, part.shape, part.dtype))
-    return _with_used_operands(pruned(steps, formula.outputs, with_checks=True), shared, always=len(operands))
+    steps = list(formula.steps)
+    for term in hoisted[:_MAX_HOISTED]:
+        numbers = sorted(sources[term])
+        part = _renumbered(pruned(formula.steps, [term], with_checks=False), numbers)
+        computed = Computed(part, [shared[number] for number in numbers])
+        computed.label = f"(the {steps[term].operation} of {', '.join(operands[number].label for number in numbers)})"
+        steps[term] = Step("operand", computed.dtype, detail=len(shared))
+        shared.append(_Stored(computed, computed.shape, computed.dtype))
+    return _with_used_operands(pruned(steps, formula.outputs, with_checks=True), shared)
 
 
-def _part(formula: Formula, term: Term, numbers: Sequence[int], operands: Sequence[Source]) -> Source:
-    part = pruned(formula.steps, [term], with_checks=False)
-    source = Computed(_renumbered(part, numbers), [operands[number] for number in numbers])
-    source.label = f"<{formula.steps[term].operation}>"
-    return source
-
-
-def _with_used_operands(formula: Formula, operands: Sequence[Source], always: int) -> tuple[Formula, list[Source]]:
-    """Without those after the first `always` that only another hoisted step needed."""
-    used = sorted({*range(always), *(step.detail for step in formula.steps if step.operation == "operand")})
+def _with_used_operands(formula: Formula, operands: Sequence[Source]) -> tuple[Formula, list[Source]]:
+    """Without those that only the hoisted steps needed."""
+    used = sorted({step.detail for step in formula.steps if step.operation == "operand"} or {0})
     return _renumbered(formula, used), [operands[number] for number in used]
 
 

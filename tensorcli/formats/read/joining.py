@@ -96,6 +96,9 @@ class _Joined(Source):
     def cell_bytes(self, is_deferred: bool = False) -> int:
         return max(self.dtype.itemsize, self._parts[0].cell_bytes())
 
+    def stored_bytes(self) -> int:
+        return sum(part.stored_bytes() for part in self._parts)
+
     def steps(self) -> Iterator[str]:
         return self._parts[0].steps()
 

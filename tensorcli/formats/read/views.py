@@ -1,6 +1,7 @@
 """Sources that show another source's values differently."""
 
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 from tensorcli.arrays import Box, DType, Shape, inverse
@@ -40,6 +41,9 @@ class View(Source):
 
     def cell_bytes(self, is_deferred: bool = False) -> int:
         return max(super().cell_bytes(), self.inner.cell_bytes())
+
+    def stored_bytes(self) -> int:
+        return self.inner.stored_bytes() * prod(self.shape) // max(prod(self.inner.shape), 1)
 
     def steps(self) -> Iterator[str]:
         return self.inner.steps()

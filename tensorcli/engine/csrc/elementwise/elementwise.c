@@ -17,6 +17,7 @@ enum { NUMBER = FROM + 1 };
 enum {
     CELL_ELEMENTS = 16384,
     CELLS_PER_TASK = 4,
+    CACHED_RESULT_BYTES = 48 * MIB, /* a larger result would have left the cache before anything reads it */
     REPEATS_PER_CELL = 8,
     TRANSPOSED_SIDE = 64, /* a cell's length along x's fastest axis, if that is not the result's */
 };
@@ -121,6 +122,7 @@ static void evaluate_cell(struct worker *worker, const struct elementwise *job, 
     enum tc_type type = job->evaluator->program->output_types[0];
     if (type == to->type && can_write_in_place(cell, TO, SIZE_OF(type))) {
         struct outputs in_place = {.data = {address(to, offset[TO])}, .cursor = TO};
+        in_place.is_streamed = element_count(&job->grid.axes) * SIZE_OF(type) > CACHED_RESULT_BYTES;
         evaluate_box(worker, job->evaluator, offset[NUMBER], cell, NUMBER, &in_place);
         return;
     }

@@ -25,6 +25,7 @@ struct statistic_methods EXPORTED(methods_of)(enum statistic_kind);
 struct values EXPORTED(finalize)(struct finalizing);
 void EXPORTED(copy_plane)(char *to, const char *from, const struct plane *);
 void EXPORTED(swap_bytes)(void *to, const void *from, int64_t count, int size);
+void EXPORTED(stream_out)(char *to, const char *from, int64_t bytes, bool is_last);
 void EXPORTED(compare)(struct comparison *, const struct piece *, const struct tc_reduction *);
 void EXPORTED(multiply)(enum product_type, const struct product *);
 void EXPORTED(apply_stencil)(enum tc_type, const struct stencil *);

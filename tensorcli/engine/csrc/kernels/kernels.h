@@ -138,6 +138,8 @@ struct kernels {
     const struct elementwise_kernels *elementwise[TC_TYPES];
     void (*copy_plane)(char *to, const char *from, const struct plane *);
     void (*swap_bytes)(void *to, const void *from, int64_t count, int size); /* `to` may be `from` */
+    /* Copies past the caches. Other threads are sure to see the bytes only after a call with `is_last`. */
+    void (*stream_out)(char *to, const char *from, int64_t bytes, bool is_last);
 
     /* Programs, by type and then by operation. An entry is NULL where the operation does not apply. */
     operation_kernel *const *operations[TC_TYPES];

@@ -15,6 +15,7 @@ const struct kernels EXPORTED(kernels) = {
     .finalize = EXPORTED(finalize),
     .copy_plane = EXPORTED(copy_plane),
     .swap_bytes = EXPORTED(swap_bytes),
+    .stream_out = EXPORTED(stream_out),
     .compare = EXPORTED(compare),
     .panel_vectors = PANEL_VECTORS,
     .multiply = EXPORTED(multiply),

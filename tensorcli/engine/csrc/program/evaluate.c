@@ -210,14 +210,15 @@ static void run_step(struct worker *worker, const struct tc_step *step, char *co
 }
 
 /* Asks for what a later batch will read, so that memory works while the steps compute. That batch lies in a later run
- * if the box has several, and otherwise further along this one. */
+ * if runs are short, and otherwise further along this one. */
 static void prefetch_batch(const struct walk *walk, char *const *slots, int operands, int64_t count) {
-    enum { AHEAD_BYTES = 4 * KIB };
+    enum { AHEAD_BYTES = 8 * KIB };
     int run = walk->rank - 1;
     for (int i = 0; i < operands; i++) {
         if (!walk->is_stored[i]) continue;
         int64_t distance = AHEAD_BYTES;
-        if (run > 0) distance = walk->stride[run - 1][i] * ceil_div(AHEAD_BYTES, walk->length[run] * walk->size[i]);
+        if (run > 0 && walk->length[run] * walk->size[i] <= 2 * AHEAD_BYTES)
+            distance = walk->stride[run - 1][i] * ceil_div(AHEAD_BYTES, walk->length[run] * walk->size[i]);
         if (distance == 0) continue;
         for (int64_t line = 0; line < count * walk->size[i]; line += WIDEST_VECTOR) {
             __builtin_prefetch((const void *)((uintptr_t)slots[i] + distance + line));
@@ -225,14 +226,24 @@ static void prefetch_batch(const struct walk *walk, char *const *slots, int oper
     }
 }
 
+/* With a `spare` register, the one output is computed there and then streamed out. */
 static void evaluate_run(struct worker *worker, const struct tc_program *program, const struct walk *walk,
-                         const int64_t offsets[], char **slots) {
+                         const int64_t offsets[], char **slots, char *spare) {
+    int output = program->operand_count;
     int64_t length = walk->length[walk->rank - 1];
-    for (int64_t done = 0; done < length; done += BATCH) {
-        int64_t count = min_i64(BATCH, length - done);
+    int64_t count = 0;
+    for (int64_t done = 0; done < length; done += count) {
+        count = min_i64(BATCH, length - done);
         for (int i = 0; i < walk->arrays; i++) slots[i] = walk->start[i] + offsets[i] + done * walk->size[i];
+        char *to = slots[output];
+        if (spare) {
+            slots[output] = spare;
+            /* A batch that ends with a cache line lets the later ones stream whole lines only. */
+            if (done + count < length) count -= (uintptr_t)to % WIDEST_VECTOR / walk->size[output];
+        }
         prefetch_batch(walk, slots, program->operand_count, count);
         for (int i = 0; i < program->step_count; i++) run_step(worker, &program->steps[i], slots, count);
+        if (spare) kernels->stream_out(to, spare, count * walk->size[output], false);
     }
 }
 
@@ -268,12 +279,14 @@ void evaluate_box(struct worker *worker, const struct evaluator *evaluator, int6
     lengthen_run(&walk);
 
     char **slots = alloc_slots(worker, program, min_i64(BATCH, walk.length[walk.rank - 1]));
+    char *spare = outputs->is_streamed ? arena_alloc(worker, REGISTER_BYTES) : NULL;
     int64_t positions[TC_MAX_RANK];
     int64_t offsets[MAX_ARRAYS];
     memset(positions, 0, walk.rank * sizeof *positions);
     memset(offsets, 0, walk.arrays * sizeof *offsets);
     do {
-        evaluate_run(worker, program, &walk, offsets, slots);
+        evaluate_run(worker, program, &walk, offsets, slots, spare);
     } while (next_run(&walk, positions, offsets));
+    if (spare) kernels->stream_out(spare, spare + WIDEST_VECTOR, 0, true);
     arena_release(worker, mark);
 }

@@ -28,6 +28,7 @@ struct outputs {
     char *data[TC_MAX_OUTPUTS]; /* each needs no slack */
     /* DENSE, or for a single output the cursor that has its strides. `can_write_in_place` must then hold. */
     int cursor;
+    bool is_streamed; /* a single output is part of an array that is too large to stay in any cache */
 };
 
 enum { DENSE = -1 };

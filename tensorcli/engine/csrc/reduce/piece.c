@@ -26,8 +26,8 @@ static struct lanes advanced(const struct lanes *lanes, int fields, int64_t byte
 /* ---- Deep and narrow pieces. A row here is the `width` elements at one position along the depth. ---- */
 
 static bool rows_follow_each_other(const struct piece *piece) {
-    int64_t row_bytes = piece->width * SIZE_OF(piece->x.type);
-    return piece->x.depth_stride == row_bytes && (!piece->y.data || piece->y.depth_stride == row_bytes);
+    if (piece->x.depth_stride != piece->width * SIZE_OF(piece->x.type)) return false;
+    return !piece->y.data || piece->y.depth_stride == piece->width * SIZE_OF(piece->y.type);
 }
 
 /* How many rows to read as one, which is a power of two. It doubles until the joined row is a whole number of the
@@ -152,14 +152,15 @@ static int64_t fold_tuples(const struct fold *fold, const struct piece *piece, c
 }
 
 /* Copies the rows from `first` on into `to`, where they are the columns of the piece `columns`. */
-static void transpose_rows(char *to, const struct piece *columns, const struct operand *rows, int64_t first) {
-    int size = SIZE_OF(columns->x.type);
+static void transpose_rows(const struct operand *to, const struct piece *columns, const struct operand *rows,
+                           int64_t first) {
+    int size = SIZE_OF(to->type);
     struct plane plane = {
         .size = size,
-        .rows = {.length = columns->depth, .stride = {[TO] = columns->x.depth_stride, [FROM] = rows->depth_stride}},
+        .rows = {.length = columns->depth, .stride = {[TO] = to->depth_stride, [FROM] = rows->depth_stride}},
         .columns = {.length = columns->width, .stride = {[TO] = size, [FROM] = rows->slab_stride}},
     };
-    kernels->copy_plane(to, rows->data + first * rows->slab_stride, &plane);
+    kernels->copy_plane((char *)to->data, rows->data + first * rows->slab_stride, &plane);
 }
 
 /* It takes a few rows at a time, so that the copy stays in the first-level cache, and the next rows can arrive from
@@ -173,16 +174,15 @@ static void fold_short_rows(struct worker *worker, const struct fold *fold, cons
     int64_t rows_at_once = round_up(BATCH_BYTES / (piece->depth * size), WIDTH_STEP_BYTES / size);
     int64_t already_folded = fold_tuples(fold, piece, out);
 
-    struct lanes buffers = alloc_lanes(worker, OPERANDS, piece->depth * rows_at_once, size);
-    char *x_buffer = buffers.field[0];
-    char *y_buffer = buffers.field[1];
+    enum tc_type y_type = piece->y.data ? piece->y.type : piece->x.type;
+    struct lanes buffers = alloc_lanes(worker, OPERANDS, piece->depth * rows_at_once, max_i64(size, SIZE_OF(y_type)));
     struct piece columns = {.slabs = 1, .depth = piece->depth, .width = rows_at_once, .skip_nan = piece->skip_nan};
-    columns.x = scratch_operand(x_buffer, piece->x.type, &columns);
-    columns.y = scratch_operand(y_buffer, piece->x.type, &columns);
+    columns.x = scratch_operand(buffers.field[0], piece->x.type, &columns);
+    columns.y = scratch_operand(buffers.field[1], y_type, &columns);
     for (int64_t first = already_folded; first < piece->slabs; first += rows_at_once) {
         columns.width = min_i64(rows_at_once, piece->slabs - first);
-        transpose_rows(x_buffer, &columns, &piece->x, first);
-        if (piece->y.data) transpose_rows(y_buffer, &columns, &piece->y, first);
+        transpose_rows(&columns.x, &columns, &piece->x, first);
+        if (piece->y.data) transpose_rows(&columns.y, &columns, &piece->y, first);
         struct lanes part = advanced(out, fold->lanes->fields, first * lane_size);
         fold->columns(&columns, pivots ? pivots + first * lane_size : NULL, &part);
     }

@@ -90,7 +90,7 @@ static void read_in_place(const struct reduce_job *job, const struct axes *kept,
 static struct operand staged_operand(struct worker *worker, const struct reduce_job *job, int cursor, int64_t offset,
                                      const struct axes *order, const struct piece *piece) {
     const struct tc_array *array = job->array[cursor];
-    enum tc_type type = operand_type(job->destination.reducer, array->type);
+    enum tc_type type = operand_type(job->destination.reducer, array->type, cursor == Y);
     const char *data = densify(worker, array, offset, order, cursor, type);
     if (data != address(array, offset)) return scratch_operand(data, type, piece);
 
@@ -296,7 +296,8 @@ static bool is_readable_in_place(const struct reduce_job *job) {
     struct axis fastest = from_the_end(job->depth_is_fastest ? &job->reduced.axes : &job->kept.axes, 0);
     for (int cursor = X; cursor <= Y && job->array[cursor]; cursor++) {
         const struct tc_array *array = job->array[cursor];
-        if (array->swapped || array->type != operand_type(job->destination.reducer, array->type)) return false;
+        if (array->swapped || array->type != operand_type(job->destination.reducer, array->type, cursor == Y))
+            return false;
         if (fastest.stride[cursor] != SIZE_OF(array->type) || memory_span(array) < WIDEST_VECTOR) return false;
     }
     return true;
@@ -379,7 +380,8 @@ static void cut_staged(struct reduce_job *job, int64_t size) {
     int64_t budget = STAGED_BYTES / size;
     /* Deep columns need more room to have both that depth and long runs along the width. */
     if (!job->depth_is_fastest && depth >= WANTED_DEPTH) budget *= DEEP_COLUMNS_MULTIPLE;
-    int64_t least_depth = max_i64(stored_run, min_i64(depth, WANTED_DEPTH));
+    /* A program has a fixed cost for each run, so it gains more from long ones. */
+    int64_t least_depth = max_i64(stored_run, min_i64(depth, job->evaluator ? WANTED_DEPTH / 2 : WANTED_DEPTH));
     fill_cells(&job->kept, min_i64(MAX_GROUPS, budget / least_depth));
 
     bool suits_rows = depth >= LONG_ROW || (stored_run == depth && !is_short_row(depth, reducer->reduction->type));
@@ -452,7 +454,8 @@ int run_reduce(const struct tc_call *call, const void *earlier, void *accumulato
         job.array[Y] = &evaluator.numbering;
         operands = call->program->output_count;
     }
-    int64_t size = SIZE_OF(call->reduction->type) * operands;
+    int64_t size = SIZE_OF(call->reduction->type);
+    if (operands > 1) size += reducer.has_weights ? (int64_t)sizeof(double) : size;
     separate_axes(&job, call);
     cut_pieces(&job, depth, size);
     cut_tasks(&job, size);

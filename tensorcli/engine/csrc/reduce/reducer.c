@@ -103,6 +103,8 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *reduction
     for (int place = 0; place < reduction->op_count; place++) {
         const struct op *op = &kernels->ops[reduction->ops[place]];
         if (op->subject != OF_DATA) reducer->compares = true;
+        if (op->accumulation == AS_WEIGHTED_SUMS || op->accumulation == AS_WEIGHTED_MOMENTS)
+            reducer->has_weights = true;
         if (op->accumulation == AS_EXTREME_INDEX) reducer->needs_indices = true;
         reducer->of_op[place] = require_statistic(reducer, op->subject, op->fold, op->accumulation);
         if (marks_sparse_groups(reducer, op)) {

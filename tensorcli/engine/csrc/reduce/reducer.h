@@ -54,6 +54,7 @@ struct reducer {
     bool skip_nan;           /* the reduction asks for it, and the data can hold a NaN or the missing marker */
     bool needs_indices;      /* some op reports where an element lies */
     bool compares;           /* some op's subject is what a comparison of x and y finds */
+    bool has_weights;        /* y holds the weights of x */
     int passes;              /* how many times the statistics, all together, read each piece */
     int64_t bytes_per_group; /* in an accumulator */
     int statistic_count;
@@ -112,7 +113,8 @@ INLINE bool marks_sparse_groups(const struct reducer *reducer, const struct op *
     return reducer->skip_nan && (op->is_nan_when_all_skipped || has_minimum);
 }
 /* The type in which a piece should hold data that is stored as `stored`. A comparison converts its own operands. */
-INLINE enum tc_type operand_type(const struct reducer *reducer, enum tc_type stored) {
+INLINE enum tc_type operand_type(const struct reducer *reducer, enum tc_type stored, bool is_y) {
+    if (reducer->has_weights && is_y) return TC_F64;
     return reducer->compares ? stored : reducer->reduction->type;
 }
 

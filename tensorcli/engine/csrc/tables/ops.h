@@ -175,7 +175,7 @@ struct op {
     ROW(TC_COSINE, .name = "cosine", .is_public = false, .result_type = float_type, \
         .subject = OF_DATA, .fold = FOLD_PAIR, .accumulation = AS_SUM_OF_PRODUCTS, .finalize = finalize_cosine, \
         .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
-    /* Of float32 or float64, with the weights as a second array. */ \
+    /* With float64 weights as a second array. kernels/typed/rules/weighted_sums.h has the data's types. */ \
     ROW(TC_WEIGHTED_SUM, .name = "weighted_sum", .is_public = false, .result_type = float_type, \
         .subject = OF_DATA, .fold = FOLD_WEIGHTED_SUM, .accumulation = AS_WEIGHTED_SUMS, \
         .finalize = finalize_weighted_sum, .skips_missing_marker = false, .is_nan_when_all_skipped = true) \

@@ -89,6 +89,24 @@ typedef vec any_vec UNALIGNED;
 INLINE vec load(const void *from) { return *(const any_vec *)from; }
 INLINE void store(void *to, vec value) { *(any_vec *)to = value; }
 
+/* Stores an aligned vector without fetching its cache line first, and without keeping it. `end_streaming` must come
+ * before another thread reads it. */
+INLINE void store_streaming(void *to, vec value) {
+#if defined(ISA_AVX512) && !defined(EMULATE_AVX512)
+    _mm512_stream_si512(to, (__m512i)value);
+#elif defined(ISA_AVX2)
+    _mm256_stream_si256(to, (__m256i)value);
+#else
+    store(to, value);
+#endif
+}
+
+INLINE void end_streaming(void) {
+#if defined(X86) && !defined(EMULATE_AVX512)
+    _mm_sfence();
+#endif
+}
+
 /* Prefetch the cache line `bytes` past `base`: `fetch_ahead` for reading, and `claim_ahead` for writing. A prefetch
  * never faults, so the address may lie outside any array. */
 INLINE void fetch_ahead(const void *base, int64_t bytes) {

@@ -9,7 +9,7 @@
 
 /* Moves to the right within a row, which changes the groups and keeps the position. */
 INLINE struct sample along_width(const struct rule *rule, struct sample sample, int64_t columns) {
-    return moved(rule, sample, columns * SIZE, columns * SIZE, 0);
+    return moved(rule, sample, columns * SIZE, columns * y_size(rule), 0);
 }
 
 INLINE struct sample along_depth(const struct rule *rule, const struct piece *piece, struct sample sample,

@@ -150,7 +150,7 @@ INLINE bool suits_side_by_side(const struct rule *rule, const struct piece *piec
         return false;
     /* The two routes round differently. The search for nearest rows needs equal rows to tie, so the route of a pair
      * must not depend on how many rows the piece has. */
-    if (rule->has_y) return piece->depth <= LONGEST_PAIR;
+    if (rule->has_y && !rule->y_is_weights) return piece->depth <= LONGEST_PAIR;
     /* At most a quarter of the work may go into repeating the last row. */
     return 3 * round_up(piece->slabs, CHAINS) <= 4 * piece->slabs;
 }

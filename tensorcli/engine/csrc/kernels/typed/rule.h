@@ -43,6 +43,7 @@ struct rule {
     vec_accumulator (*sweep)(struct sample, int64_t vectors);
     bool has_pivot;                  /* `step` reads the sample's pivot */
     bool has_y;                      /* `step` reads a second operand */
+    bool y_is_weights;               /* that one is float64, whatever the type of the first */
     bool can_skip_nan;               /* `step` honours `skip_nan`, so the loops are compiled for both values */
     bool accumulates_rounding_error; /* the error grows with the number of steps, so a chain must stay short */
 };
@@ -59,6 +60,7 @@ enum {
 
 INLINE int lane_size(const struct rule *rule) { return SIZE_OF(rule->shape.type); }
 INLINE int lane_count(const struct rule *rule) { return VECTOR_BYTES / lane_size(rule); }
+INLINE int y_size(const struct rule *rule) { return rule->y_is_weights ? (int)sizeof(double) : SIZE; }
 
 /* ---- Moving through a piece ---- */
 
@@ -84,7 +86,7 @@ INLINE struct sample moved(const struct rule *rule, struct sample sample, int64_
 
 /* Moves along a row whose adjacent elements belong to one group. */
 INLINE struct sample along_row(const struct rule *rule, struct sample sample, int elements) {
-    return moved(rule, sample, elements * SIZE, elements * SIZE, elements);
+    return moved(rule, sample, elements * SIZE, elements * y_size(rule), elements);
 }
 
 INLINE struct sample slab_start(const struct rule *rule, const struct piece *piece, int64_t slab, bool skip_nan) {
@@ -96,7 +98,7 @@ INLINE struct sample slab_start(const struct rule *rule, const struct piece *pie
 INLINE void prefetch(const struct rule *rule, struct sample sample, int64_t distance) {
     UNROLLED_FOR (int line = 0; line < CHAINS * lane_count(rule) * SIZE; line += CACHE_LINE_BYTES) {
         fetch_ahead(sample.x, distance + line);
-        if (rule->has_y) fetch_ahead(sample.y, distance + line);
+        if (rule->has_y && !rule->y_is_weights) fetch_ahead(sample.y, distance + line);
     }
 }
 

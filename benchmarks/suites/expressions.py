@@ -1,0 +1,136 @@
+"""Expressions, masks and weights in memory, at about 250 MB, each on a round shape and an odd one."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+import tensorcli
+from benchmarks import allocator, timing
+from benchmarks.api_race import read_sampler
+from benchmarks.peers import expression_peers as peers
+from benchmarks.rows import MEMORY_LIMIT, OURS, Row, describe_error, format_seconds
+from benchmarks.settings import Settings
+
+BUDGET_S = 4
+OUR_TOLERANCE = 1e-6
+PEERS_TOLERANCE = 0.05
+GAP = 65535
+
+Shape = tuple[int, ...]
+
+
+class Race(NamedTuple):
+    data: list[np.ndarray]
+    ours: Callable[[], np.ndarray]
+    peers: peers.Calls
+    # In float64, for as many leading cells of the result as it has.
+    expected: np.ndarray
+
+
+def _counts(shape: Shape, low: int, high: int, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).integers(low, high, shape, "u2")
+
+
+def _floats(shape: Shape, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).random(shape, "f4")
+
+
+def _flat_field(shape: Shape, threads: int) -> Race:
+    x = _counts(shape, 0, 4000)
+    dark = _counts(shape[1:], 90, 110, seed=1)
+    flat = _counts(shape[1:], 3000, 4000, seed=2)
+    return Race(
+        [x],
+        lambda: tensorcli.calc("(x - d) / (f - d)", x, let={"d": dark, "f": flat}),
+        peers.flat_field(x, dark, flat, threads),
+        (x[:2] - dark.astype("f8")) / (flat - dark),
+    )
+
+
+def _mean_with_gaps(shape: Shape, threads: int) -> Race:
+    x = _counts(shape, 0, 4000)
+    x[x < 200] = GAP
+    expected = np.ma.masked_equal(x[:, :8], GAP).mean(0).filled(np.nan)
+    return Race([x], lambda: tensorcli.reduce(x, "mean", 0, missing=GAP), peers.mean_without(x, GAP, threads), expected)
+
+
+def _weighted_sum(shape: Shape, threads: int) -> Race:
+    x = _counts(shape, 0, 4000)
+    weights = _floats(shape[-2:])
+    expected = (x[0] * weights.astype("f8")).sum((-2, -1))
+    ours = lambda: tensorcli.reduce(x, "sum", (-2, -1), weights=weights)  # noqa: E731
+    return Race([x], ours, peers.weighted_sum(x, weights, threads), expected)
+
+
+def _count_over(shape: Shape, threads: int) -> Race:
+    x = _floats(shape)
+    ours = lambda: tensorcli.reduce(x, "sum", expr="x > 0.75")  # noqa: E731
+    return Race([x], ours, peers.count_over(x, 0.75, threads), (x > 0.75).sum())
+
+
+def _mean_speed(shape: Shape, threads: int) -> Race:
+    u = _floats(shape)
+    v = _floats(shape, seed=1)
+    ours = lambda: tensorcli.reduce(u, "mean", expr="sqrt(x*x + v*v)", let={"v": v})  # noqa: E731
+    return Race([u, v], ours, peers.mean_speed(u, v, threads), np.hypot(u, v, dtype="f8").mean())
+
+
+def _area_mean(shape: Shape, threads: int) -> Race:
+    x = 270 + 30 * _floats(shape)
+    x[:, _floats(shape[1:], seed=1) < 0.3] = np.nan
+    weights = np.cos(np.radians(np.linspace(-89, 89, shape[1])))[:, None]
+    expected = np.nansum(x[:4] * weights, (1, 2)) / (np.isfinite(x[:4]) * weights).sum((1, 2))
+    ours = lambda: tensorcli.reduce(x, "mean", (1, 2), weights=weights, skip_nan=True)  # noqa: E731
+    return Race([x], ours, peers.area_mean(x, weights, threads), expected)
+
+
+CASES: list[tuple[str, Callable[[Shape, int], Race], list[Shape]]] = [
+    ("flat-field correction u16", _flat_field, [(128, 1024, 1024), (331, 619, 613)]),
+    ("mean with a missing value u16 axes=0", _mean_with_gaps, [(128, 1024, 1024), (1013, 347, 359)]),
+    ("weighted sum u16 axes=-2,-1", _weighted_sum, [(64, 128, 128, 128), (97, 53, 157, 163)]),
+    ("count over a threshold f32", _count_over, [(1024, 256, 256), (971, 181, 359)]),
+    ("mean of sqrt(u*u + v*v) f32", _mean_speed, [(512, 256, 256), (487, 181, 359)]),
+    ("area mean with land missing f32", _area_mean, [(1024, 180, 360), (61, 721, 1440)]),
+]
+
+
+def run(settings: Settings) -> Iterator[Row]:
+    for title, prepare, shapes in CASES:
+        for first, *others in shapes:
+            shape = (max(first // settings.shrink, 4), *others)
+            case = f"{title} {'x'.join(map(str, shape))}"
+            if settings.selects(case):
+                allocator.release_freed_pages()
+                yield _measure(case, prepare(shape, settings.threads), settings)
+
+
+def _is_close(result: np.ndarray, expected: np.ndarray, tolerance: float) -> bool:
+    return np.allclose(np.ravel(result)[: expected.size], expected.ravel(), tolerance, 0, equal_nan=True)
+
+
+def _measure(case: str, race: Race, settings: Settings) -> Row:
+    row = Row(case, sum(array.nbytes for array in race.data))
+    calls = {OURS: race.ours, **race.peers}
+    trials = {}
+    for name, call in calls.items():
+        fault = ""
+        seconds = math.inf
+        try:
+            if not _is_close(call(), race.expected, OUR_TOLERANCE if name == OURS else PEERS_TOLERANCE):
+                fault = "wrong values"
+            seconds = min(timing.timed(call)[0] for _ in range(2))
+        except Exception as error:
+            fault = describe_error(error)
+        row.trials[name] = fault or format_seconds(seconds)
+        if not fault:
+            trials[name] = seconds
+        elif name == OURS:
+            row.failure = fault
+            return row
+    finalists = timing.finalists({name: seconds for name, seconds in trials.items() if name != OURS})
+    samplers = {name: timing.call_sampler(calls[name], trials[name]) for name in (OURS, *finalists)}
+    samplers[MEMORY_LIMIT] = read_sampler(race.data, settings.threads)
+    row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
+    return row
