@@ -11,6 +11,7 @@ from tensorcli.errors import IntegerFormError, TensorError
 from tensorcli.expressions.parsing import Place
 from tensorcli.expressions.ranges import RANGES
 from tensorcli.expressions.values import (
+    FLOAT16,
     FLOAT64_INTEGERS,
     HIGHEST_INT64,
     LOWEST_INT64,
@@ -26,6 +27,7 @@ _ZERO = Value.of_number(0)
 _FLOAT_FUNCTIONS = ("divide", "sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh", "arctan2")
 # On floats that hold integers, these are exact wherever the result is, and pass a NaN on.
 _EXACT_IN_FLOATS = ("add", "subtract", "multiply", "minimum", "maximum")
+_BEYOND_INT64 = "a uint64 value does not fit int64; make it a float first"
 _OVERFLOW = "an integer overflows int64 here; make one side a float, as in x * 1.0"
 
 
@@ -48,8 +50,8 @@ class Arithmetic:
             "power": self._power,
             "hypot": partial(self._where_present, partial(self._in_floats, "hypot")),
             "radians": lambda a: self._in_floats("multiply", a, Value.of_number(math.pi / 180)),
-            "clip": lambda a, low, high: self._on_numbers("minimum", self._on_numbers("maximum", a, low), high),
-            "positive": lambda a: a,
+            "clip": self._clip,
+            "positive": lambda a: a._replace(is_float16=False),
             "negative": self._negative,
             "abs": self._absolute,
             "bitwise_and": partial(self._bitwise, "and"),
@@ -76,7 +78,7 @@ class Arithmetic:
             return builder.constant(value.number, dtype)
         if builder.type_of(value.term) == UINT64 and dtype.kind == "i":
             signed = builder.reinterpret(value.term, INT64)
-            self._check(builder.against("less", signed, 0), "a uint64 value does not fit int64; make it a float first")
+            self._check(builder.against("less", signed, 0), _BEYOND_INT64)
             return builder.cast(signed, dtype)
         return builder.cast(value.term, dtype)
 
@@ -135,7 +137,12 @@ class Arithmetic:
             return value._replace(may_be_missing=False)
         stand_in = min(max(value.lowest, 0), value.highest)
         filled = self.builder.replace_where(self.is_missing([value]), stand_in, self._exact_term(value))
-        dtype = UINT64 if value.highest > HIGHEST_INT64 else integer_type((value.lowest, value.highest))
+        dtype = integer_type((value.lowest, value.highest))
+        if value.highest > HIGHEST_INT64 and value.lowest >= 0:
+            dtype = UINT64
+        elif value.highest > HIGHEST_INT64:
+            # A `where` has chosen between uint64 and signed values.
+            self._check(self.builder.negation(self.builder.against("less", filled, -LOWEST_INT64)), _BEYOND_INT64)
         return value._replace(term=self.builder.cast(filled, dtype), may_be_missing=False)
 
     def _as_exact_float(self, value: Value) -> Value:
@@ -220,6 +227,16 @@ class Arithmetic:
             return derived(self.builder.cast(product, FLOAT32), "f", [base])
         return self._where_present(partial(self._in_floats, "power"), base, exponent)
 
+    def _clip(self, a: Value, low: Value, high: Value) -> Value:
+        values = a, low, high
+        if all(each.kind != "f" for each in values):
+            return self._on_numbers("minimum", self._on_numbers("maximum", a, low), high)
+        # All three decide the type, or else two numbers would make it float64 between them.
+        dtype = float_type(values)
+        raised = self.builder.apply("maximum", self.term(a, dtype), self.term(low, dtype))
+        result = derived(self.builder.apply("minimum", raised, self.term(high, dtype)), "f", values)
+        return result._replace(is_wide=dtype == FLOAT64)
+
     def _negative(self, a: Value) -> Value:
         if a.term is None:
             return Value.of_number(-a.number)
@@ -236,6 +253,7 @@ class Arithmetic:
     # ---- Truth values and bits ----
 
     def _comparison(self, operation: str, a: Value, b: Value) -> Value:
+        a, b = _as_compared_with(a, b), _as_compared_with(b, a)
         dtype = _comparison_type(a, b)
         if dtype is None:
             return self._where_present(partial(self._comparison, operation), a, b)
@@ -290,6 +308,12 @@ class Arithmetic:
         chosen = self.builder.replace_where(missing, math.nan, self.builder.apply("select", truth, *branches))
         result = derived(chosen, kind, values, bounds)
         return result._replace(is_wide=dtype == FLOAT64) if kind == "f" else result
+
+
+def _as_compared_with(value: Value, other: Value) -> Value:
+    """Programs do not compute in float16, so a number beside such an array is rounded beforehand."""
+    nearest = rounded(value.number, FLOAT16) if value.term is None and other.is_float16 else None
+    return value if nearest is None else Value.of_number(nearest)
 
 
 def _comparison_type(a: Value, b: Value) -> DType | None:

@@ -193,12 +193,17 @@ class _Reader:
 
     def _comparison(self, tree: ast.Compare, place: Place, depth: int) -> Node:
         for middle in tree.comparators[:-1]:
-            if isinstance(middle, ast.BinOp) and isinstance(middle.op, ast.BitAnd | ast.BitOr):
+            joins_bits = isinstance(middle, ast.BinOp) and isinstance(middle.op, ast.BitAnd | ast.BitOr)
+            if joins_bits and not self._is_in_parentheses(middle):
                 self._place(middle).refuse("& and | come before comparisons; write (a > 0) & (b < 1), or use and, or")
         terms = [self.node(each, depth + 1) for each in (tree.left, *tree.comparators)]
         names = [self._operator(operator, place) for operator in tree.ops]
         links: list[Node] = [Operation(name, (terms[at], terms[at + 1]), place) for at, name in enumerate(names)]
         return _in_pairs("logical_and", links, place)
+
+    def _is_in_parentheses(self, term: ast.expr) -> bool:
+        """For a term that follows an operator."""
+        return self._bytes[: term.col_offset].rstrip().endswith(b"(")
 
     def _check_call(self, name: str, tree: ast.Call, place: Place) -> None:
         if name not in FUNCTIONS:

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from math import fsum, nan
+from math import fsum, inf, nan
 
 from tensorcli.arrays import BOOL, INT64, Box, DType
 from tensorcli.engine import elementwise
 from tensorcli.engine.call import Steps, Work
-from tensorcli.engine.formula import Builder, Formula
+from tensorcli.engine.formula import Builder, Formula, rounded
 from tensorcli.engine.numbers import as_numbers
 from tensorcli.engine.program import applied
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
+from tensorcli.errors import TensorError
 from tensorcli.ops.conv import ConvPlan
 
 # What the blocks of a plain filter would take, as a multiple: there are two more of the input, and two of the results.
@@ -38,6 +39,9 @@ class RenormalizingPlan(ConvPlan):
         if not (all(weight >= 0 for weight in weights) and any(weights) and _has_nan(values, threads)):
             self.convolution(self.engine_axes(tile), tile, [values, kernel], to).run(threads)
             return
+        total_weight = sum(weights)
+        if total_weight == inf or rounded(total_weight, self.arithmetic) is None:
+            raise TensorError(f"the sum of the kernel is outside the range of {self.arithmetic}; scale the kernel")
         filled = Strided.empty(values.shape, self.arithmetic, self.tiles.order)
         applied(_filling(values.dtype.native, self.arithmetic), [values]).writing(filled).run(threads)
         sums = Strided.empty(to.shape, self.arithmetic, self.tiles.order)
