@@ -121,17 +121,18 @@ class Builder:
             return self.cast(step.arguments[0], dtype)
         if step.operation == "to_bool":
             return self.cast(step.arguments[0], dtype)
-        if step.operation in ("add", "subtract") and step.dtype == INT32 and dtype.kind == "f" and dtype.itemsize >= 4:
-            # Float32 holds the sum of two short integers, which then need converting only once.
-            if all(map(self._is_short_integer, step.arguments)):
-                return self.apply(step.operation, *(self.cast(each, dtype) for each in step.arguments))
+        if dtype in (FLOAT32, FLOAT64) and self._is_sum_of_short_integers(step):
+            # Float32 holds such a sum exactly, and the terms then need converting only once.
+            return self.apply(step.operation, *(self.cast(each, dtype) for each in step.arguments))
         if step.dtype == TRUTH and dtype == BOOL:
             return self.apply("to_bool", term)
         return self._add(Step("cast", dtype, (term,)))
 
-    def _is_short_integer(self, term: Term) -> bool:
-        step = self._steps[term]
-        return step.operation == "cast" and self.type_of(step.arguments[0]).itemsize <= 2
+    def _is_sum_of_short_integers(self, step: Step) -> bool:
+        if step.operation not in ("add", "subtract") or step.dtype != INT32:
+            return False
+        terms = [self._steps[term] for term in step.arguments]
+        return all(each.operation == "cast" and self.type_of(each.arguments[0]).itemsize <= 2 for each in terms)
 
     def reinterpret(self, term: Term, dtype: DType) -> Term:
         return term if self.type_of(term) == dtype else self._add(Step("reinterpret", dtype, (term,)))

@@ -13,10 +13,10 @@ from tensorcli.formats.read.catalog import Kind, Member, listed
 from tensorcli.formats.read.computed import Remembered
 from tensorcli.formats.read.views import nan_as_missing
 from tensorcli.formats.source import Decoding, Source, member_path
-from tensorcli.inputs.companions import joined_like
 from tensorcli.inputs.joining import Join, joined, open_parts
 from tensorcli.inputs.naming import Input, is_file
 from tensorcli.inputs.opening import open_input
+from tensorcli.inputs.siblings import joined_like
 
 INPUT = "x"
 # A coordinate with more cells than this is read from the file block by block, like any other array.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 
 from tensorcli.arrays import Box, Shape, box_shape, broadcast_box, broadcast_shape
-from tensorcli.engine.formula import Formula, Step, Term, pruned
+from tensorcli.engine.formula import Formula, Step, pruned
 from tensorcli.engine.program import Deferred, Values, applied
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.layout import Scratch, check_shape

@@ -156,3 +156,11 @@ def test_latitudes_that_repeat_for_each_time(last, is_kept):
     lat = ("t x", [[50.0, 60], [last, 60]], {"units": "degrees_north"})
     write("in.nc", {"t": 2, "x": 2}, {"lat": lat, "v": ("t x", np.ones((2, 2)), {"coordinates": "lat"})})
     assert ("lat" in result_of("reduce mean in.nc --axes t").coords) == is_kept
+
+
+def test_cosine_pairs_the_cells_of_a_reversed_grid():
+    data = field()
+    saved(data)
+    saved(data.isel(lat=slice(None, None, -1)), "reversed.nc")
+    succeeds("cosine in.nc:tas reversed.nc:tas --axis lat -o out.npy")
+    np.testing.assert_allclose(np.load("out.npy"), 1, rtol=1e-6)
