@@ -80,7 +80,7 @@ def weighted_result(op, x, weights, present):
         return np.where(present, values, 0).sum(axis=1)
 
     count, mass = present.sum(axis=1), total(weights)
-    mean, slack = total(x * weights) / mass, total(abs(x * weights)) * 64 * EPS
+    mean, slack = np.where(mass == 0, np.nan, total(x * weights) / mass), total(abs(x * weights)) * 64 * EPS
     if op == "count":
         return count, 0
     if op == "sum":
