@@ -48,7 +48,7 @@ _OTHER_NAMES = {"min": "minimum", "max": "maximum", "atan2": "arctan2", "ln": "l
 _HINTS: dict[type, str] = {
     ast.BitXor: "; write ** for a power",
     ast.IfExp: "; write where(condition, a, b)",
-    ast.Attribute: "; write sqrt, not np.sqrt, and name other arrays with --let",
+    ast.Attribute: "; nothing takes a dot, so write sqrt for np.sqrt, and use --let for a file or --sel for dates",
 }
 # Documents and chat programs put these for what was typed. Each becomes one character, so places stay the same.
 _TYPED_FORMS = str.maketrans(

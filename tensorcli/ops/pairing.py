@@ -40,9 +40,15 @@ def weighted(plain: Reduction, data: Source, weights: Source) -> tuple[Reduction
         result_types=tuple(types),
     )
     counts_cells = plain.min_valid > 0 or not {"sum", "count"}.isdisjoint(plain.ops)
+    marks_data = skips_weights and (counts_cells or _has_plain_nans(data))
     return reduction, _preparation(
-        reduction.dtype, data, weights, skips_weights and counts_cells, has_spread and weights.value_type.kind in "if"
+        reduction.dtype, data, weights, marks_data, has_spread and weights.value_type.kind in "if"
     )
+
+
+def _has_plain_nans(source: Source) -> bool:
+    """Whether it can hold a NaN that does not stand for a missing cell."""
+    return source.dtype.kind == "f" and not source.marks_missing
 
 
 def _magnitude(source: Source) -> int:
@@ -59,7 +65,12 @@ def _preparation(
     values = builder.cast(builder.operand(0, data.dtype), dtype)
     factors = builder.cast(builder.operand(1, weights.dtype), FLOAT64)
     if marks_data:
-        values = builder.replace_where(builder.is_nan(factors), nan, values)
+        is_missing = builder.is_nan(factors)
+        if _has_plain_nans(data):
+            # The engine would skip those too. Zero with an infinite weight makes the sums NaN, as they should.
+            factors = builder.replace_where(builder.is_nan(values), inf, factors)
+            values = builder.replace_where(builder.is_nan(values), 0, values)
+        values = builder.replace_where(is_missing, nan, values)
     if refuses_negative:
         is_wrong = builder.replace_where(builder.is_nan(values), 0, builder.against("less", factors, 0))
         builder.check(is_wrong, Fault("--weights: one is negative, and var and std take none that is", TensorError))
@@ -87,7 +98,7 @@ def missing_together(a: Source, b: Source) -> Formula:
     terms = [builder.cast(builder.operand(number, source.dtype), dtype) for number, source in enumerate((a, b))]
     missing = builder.union([builder.is_nan(terms[side]) for side, each in enumerate((a, b)) if each.marks_missing])
     for side, source in enumerate((a, b)):
-        if source.dtype.kind == "f" and not source.marks_missing:
+        if _has_plain_nans(source):
             # The engine would skip a plain NaN too. An infinity makes the cosine NaN, as that should.
             terms[side] = builder.replace_where(builder.is_nan(terms[side]), inf, terms[side])
     return builder.finish(*(builder.replace_where(missing, nan, term) for term in terms))

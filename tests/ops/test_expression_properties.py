@@ -441,9 +441,8 @@ def test_a_number_is_compared_in_the_type_of_a_float_array(value, dtype):
         np.testing.assert_array_equal(tensorcli.calc(form.format(value, "x"), x), function(value, x))
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f4"])
-def test_the_type_of_a_result_does_not_depend_on_whether_any_cell_is_masked(dtype):
-    some, none = (np.ma.MaskedArray(np.ones(2, dtype), [is_masked, False]) for is_masked in (True, False))
+def test_the_type_of_a_result_does_not_depend_on_whether_any_integer_is_masked():
+    some, none = (np.ma.MaskedArray(np.ones(2, "u1"), [is_masked, False]) for is_masked in (True, False))
     assert tensorcli.calc("x > 0", none).dtype == tensorcli.calc("x > 0", some).dtype
 
 

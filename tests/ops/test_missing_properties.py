@@ -313,3 +313,10 @@ def test_filter_shares_out_the_weight_of_missing_cells(border, instruction_set, 
 def test_filter_refuses_to_share_out_a_weight_beyond_its_range(dtype, weight):
     with pytest.raises(tensorcli.TensorError, match="scale the kernel"):
         tensorcli.filter(np.array([0, 1, 0], dtype), np.full(3, weight), missing=1)
+
+
+@pytest.mark.parametrize("op", ["sum", "mean", "std"])
+def test_a_plain_nan_spreads_beside_missing_weights(op):
+    weights = np.ma.MaskedArray([1.0, 2, 3, 4], [False, True, False, False])
+    assert np.isnan(tensorcli.reduce(np.array([1, 2, np.nan, 4]), op, weights=weights))
+    assert np.isfinite(tensorcli.reduce(np.array([1, np.nan, 3, 4]), op, weights=weights))

@@ -82,6 +82,7 @@ struct walk {
     char *start[MAX_ARRAYS];
     int size[MAX_ARRAYS];       /* of an element */
     bool is_stored[MAX_ARRAYS]; /* an operand that is read where it lies, and so may have to come from memory */
+    int64_t prefetch_distance[MAX_ARRAYS]; /* in bytes */
 };
 
 static void find_starts(struct walk *walk, const struct evaluator *evaluator, int64_t number) {
@@ -209,19 +210,27 @@ static void run_step(struct worker *worker, const struct tc_step *step, char *co
     }
 }
 
-/* Asks for what a later batch will read, so that memory works while the steps compute. That batch lies in a later run
- * if runs are short, and otherwise further along this one. */
-static void prefetch_batch(const struct walk *walk, char *const *slots, int operands, int64_t count) {
+/* How far ahead of a batch to prefetch each operand, or 0 not to. That is in a later run if runs are short, and
+ * otherwise further along the same one. */
+static void find_prefetch_distances(struct walk *walk, int operands) {
     enum { AHEAD_BYTES = 8 * KIB };
     int run = walk->rank - 1;
     for (int i = 0; i < operands; i++) {
-        if (!walk->is_stored[i]) continue;
-        int64_t distance = AHEAD_BYTES;
-        if (run > 0 && walk->length[run] * walk->size[i] <= 2 * AHEAD_BYTES)
-            distance = walk->stride[run - 1][i] * ceil_div(AHEAD_BYTES, walk->length[run] * walk->size[i]);
-        if (distance == 0) continue;
-        for (int64_t line = 0; line < count * walk->size[i]; line += WIDEST_VECTOR) {
-            __builtin_prefetch((const void *)((uintptr_t)slots[i] + distance + line));
+        int64_t run_bytes = walk->length[run] * walk->size[i];
+        bool is_short = run > 0 && run_bytes <= 2 * AHEAD_BYTES;
+        int64_t distance = is_short ? walk->stride[run - 1][i] * ceil_div(AHEAD_BYTES, run_bytes) : AHEAD_BYTES;
+        walk->prefetch_distance[i] = walk->is_stored[i] ? distance : 0;
+    }
+}
+
+/* Asks for a later batch's elements from `first` up to `end`. Each step is preceded by its share of those, so that
+ * memory works while the steps compute. */
+static void prefetch(const struct walk *walk, char *const *slots, int operands, int64_t first, int64_t end) {
+    for (int i = 0; i < operands; i++) {
+        if (walk->prefetch_distance[i] == 0) continue;
+        uintptr_t ahead = (uintptr_t)slots[i] + walk->prefetch_distance[i];
+        for (int64_t line = first * walk->size[i]; line < end * walk->size[i]; line += WIDEST_VECTOR) {
+            __builtin_prefetch((const void *)(ahead + line));
         }
     }
 }
@@ -231,6 +240,7 @@ static void evaluate_run(struct worker *worker, const struct tc_program *program
                          const int64_t offsets[], char **slots, char *spare) {
     int output = program->operand_count;
     int64_t length = walk->length[walk->rank - 1];
+    int64_t share = round_up(ceil_div(BATCH, program->step_count), WIDEST_VECTOR / sizeof(int16_t));
     int64_t count = 0;
     for (int64_t done = 0; done < length; done += count) {
         count = min_i64(BATCH, length - done);
@@ -241,8 +251,10 @@ static void evaluate_run(struct worker *worker, const struct tc_program *program
             /* A batch that ends with a cache line lets the later ones stream whole lines only. */
             if (done + count < length) count -= (uintptr_t)to % WIDEST_VECTOR / walk->size[output];
         }
-        prefetch_batch(walk, slots, program->operand_count, count);
-        for (int i = 0; i < program->step_count; i++) run_step(worker, &program->steps[i], slots, count);
+        for (int i = 0; i < program->step_count; i++) {
+            prefetch(walk, slots, program->operand_count, i * share, min_i64((i + 1) * share, count));
+            run_step(worker, &program->steps[i], slots, count);
+        }
         if (spare) kernels->stream_out(to, spare, count * walk->size[output], false);
     }
 }
@@ -277,6 +289,7 @@ void evaluate_box(struct worker *worker, const struct evaluator *evaluator, int6
     for (int i = 0; i < operands; i++) stage_operand(worker, &walk, i, &evaluator->operands[i]);
     for (int i = operands; i < walk.arrays && outputs->cursor == DENSE; i++) set_dense_strides(&walk, i);
     lengthen_run(&walk);
+    find_prefetch_distances(&walk, operands);
 
     char **slots = alloc_slots(worker, program, min_i64(BATCH, walk.length[walk.rank - 1]));
     char *spare = outputs->is_streamed ? arena_alloc(worker, REGISTER_BYTES) : NULL;

@@ -19,8 +19,8 @@
     ROW(SCALE_AND_OFFSET,   ON_FLOATS,   element, element, element, a * b + c) \
     ROW(NEGATIVE,           ON_FLOATS,   element, element, element, -a) \
     ROW(ABS,                ON_FLOATS,   element, element, element, fabs((double)a)) \
-    ROW(MINIMUM,            ON_NUMBERS,  element, element, element, (a < b) | is_nan_element(a) ? a : b) \
-    ROW(MAXIMUM,            ON_NUMBERS,  element, element, element, (a > b) | is_nan_element(a) ? a : b) \
+    ROW(MINIMUM,            ON_NUMBERS,  element, element, element, ((a < b) | is_nan_element(a)) ? a : b) \
+    ROW(MAXIMUM,            ON_NUMBERS,  element, element, element, ((a > b) | is_nan_element(a)) ? a : b) \
     ROW(FLOOR,              ON_FLOATS,   element, element, element, floor(a)) \
     ROW(CEIL,               ON_FLOATS,   element, element, element, ceil(a)) \
     ROW(ROUND,              ON_FLOATS,   element, element, element, rint(a)) \
@@ -30,9 +30,9 @@
     ROW(LOG2,               ON_FLOATS,   element, element, element, binary_log(a)) \
     ROW(LOG10,              ON_FLOATS,   element, element, element, decimal_log(a)) \
     ROW(LOG1P,              ON_FLOATS,   element, element, element, log_of_one_plus(a)) \
-    ROW(SIN,                ON_FLOATS,   element, element, element, sin(a)) \
-    ROW(COS,                ON_FLOATS,   element, element, element, cos(a)) \
-    ROW(TAN,                ON_FLOATS,   element, element, element, tan(a)) \
+    ROW(SIN,                ON_FLOATS,   element, element, element, sine(a)) \
+    ROW(COS,                ON_FLOATS,   element, element, element, cosine(a)) \
+    ROW(TAN,                ON_FLOATS,   element, element, element, tangent(a)) \
     ROW(TANH,               ON_FLOATS,   element, element, element, hyperbolic_tangent(a)) \
     ROW(ARCTAN2,            ON_FLOATS,   element, element, element, angle(a, b)) \
     ROW(HYPOT,              ON_FLOATS,   element, element, element, hypotenuse(a, b)) \

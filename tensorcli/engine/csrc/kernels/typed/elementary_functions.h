@@ -83,13 +83,58 @@ INLINE double log_of_one_plus(double x) {
     return fabs(x) < TINY ? x : result;
 }
 
+INLINE double float_power(double base, double exponent) {
+    return BY_SERIES ? exponential(exponent * log_by_series(base)) : pow(base, exponent);
+}
+
+/* ---- Sines ---- */
+
+/* The largest angle whose product with the leading part of pi / 2 is exact. */
+#define LARGEST_ANGLE 0x1p20
+
+/* sin(x + turns pi / 2). It takes whole quarter turns off x, which then choose one of two series and its sign. */
+INLINE double turned_sine(double x, uint64_t turns) {
+    const double QUARTER_HIGH = 0x1.921fb544p0;
+    const double QUARTER_LOW = 0x1.0b4611a626331p-34;
+    static const double SIN[] = {1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880};
+    static const double COS[] = {1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800};
+    double shifted = x * M_2_PI + INTEGER_SHIFT;
+    double quarters = shifted - INTEGER_SHIFT;
+    double rest = (x - quarters * QUARTER_HIGH) - quarters * QUARTER_LOW;
+    turns += to_bits(shifted);
+    uint64_t is_odd = -(turns & 1);
+    uint64_t of_cosine = to_bits(POLYNOMIAL(rest * rest, COS));
+    uint64_t of_sine = to_bits(rest * POLYNOMIAL(rest * rest, SIN));
+    return from_bits(((of_cosine & is_odd) | (of_sine & ~is_odd)) ^ (turns & 2) << 62);
+}
+
+INLINE double sine(double x) { return BY_SERIES ? turned_sine(x, 0) : sin(x); }
+INLINE double cosine(double x) { return BY_SERIES ? turned_sine(x, 1) : cos(x); }
+INLINE double tangent(double x) { return BY_SERIES ? turned_sine(x, 0) / turned_sine(x, 1) : tan(x); }
+
+/* ---- The rare arguments that the series do not take. A kernel computes those again, one by one. ---- */
+
+INLINE bool is_beyond_series(enum tc_operation operation, double a, double b) {
+    if (!BY_SERIES) return false;
+    if (operation == OPERATION_POWER) return (a <= 0) | (a == INFINITY) | (b == 0) | !(fabs(b) < INFINITY);
+    bool is_periodic = operation == OPERATION_SIN || operation == OPERATION_COS || operation == OPERATION_TAN;
+    return is_periodic & (fabs(a) > LARGEST_ANGLE);
+}
+
+INLINE double by_library(enum tc_operation operation, double a, double b) {
+    if (operation == OPERATION_POWER) return pow(a, b);
+    if (operation == OPERATION_TAN) return tan(a);
+    return operation == OPERATION_SIN ? sin(a) : cos(a);
+}
+
 /* ---- Right triangles ---- */
 
 /* An infinite side wins even over a NaN, as in the C library. */
 INLINE double hypotenuse(double a, double b) {
     if (!BY_SERIES) return hypot(a, b);
     double length = sqrt(a * a + b * b);
-    return (fabs(a) == INFINITY) | (fabs(b) == INFINITY) ? INFINITY : length;
+    bool is_infinite = (fabs(a) == INFINITY) | (fabs(b) == INFINITY);
+    return is_infinite ? INFINITY : length;
 }
 
 /* atan2. The series is for the first eighth of a turn, whose upper half is measured back from the diagonal. */

@@ -94,7 +94,7 @@ INLINE bool power_overflows(int64_t base, int64_t exponent) {
 }
 
 INLINE element power(element a, element b) {
-    if (FLOATING) return pow(a, b);
+    if (FLOATING) return float_power(a, b);
     int64_t result;
     raise_integer(a, b, &result);
     return result;
@@ -109,15 +109,25 @@ INLINE bool rounds_as_f64(element a) {
 
 /* ---- The kernels. The compiler drops the loads of arguments that an expression does not use. ---- */
 
+INLINE void redo_beyond_series(enum tc_operation operation, element *to, const element *a, const element *b,
+                               int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        if (is_beyond_series(operation, a[i], b[i])) to[i] = by_library(operation, a[i], b[i]);
+    }
+}
+
 #define DEFINE_KERNEL(name, applies, result_type, first_type, other_type, expression)                                  \
     static void compute_##name(void *restrict to, const void *restrict first, const void *restrict second,             \
                                const void *restrict third, int64_t count) {                                            \
+        int32_t needs_library = 0;                                                                                     \
         for (int64_t i = 0; i < count; i++) {                                                                          \
-            __attribute__((unused)) first_type a = ((const first_type *)first)[i];                                     \
-            __attribute__((unused)) other_type b = ((const other_type *)second)[i];                                    \
+            first_type a = ((const first_type *)first)[i];                                                             \
+            other_type b = ((const other_type *)second)[i];                                                            \
             __attribute__((unused)) other_type c = ((const other_type *)third)[i];                                     \
             ((result_type *)to)[i] = expression;                                                                       \
+            needs_library |= is_beyond_series(OPERATION_##name, a, b);                                                 \
         }                                                                                                              \
+        if (needs_library) redo_beyond_series(OPERATION_##name, to, first, second, count);                             \
     }
 FOR_EACH_OPERATION(DEFINE_KERNEL)
 
