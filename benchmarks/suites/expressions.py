@@ -14,6 +14,8 @@ from benchmarks.rows import MEMORY_LIMIT, OURS, Row, describe_error, format_seco
 from benchmarks.settings import Settings
 
 BUDGET_S = 4
+# A library's first few calls may still be faulting in the pages of its results.
+TRIALS = 6
 OUR_TOLERANCE = 1e-6
 PEERS_TOLERANCE = 0.05
 GAP = 65535
@@ -120,7 +122,8 @@ def _measure(case: str, race: Race, settings: Settings) -> Row:
         try:
             if not _is_close(call(), race.expected, OUR_TOLERANCE if name == OURS else PEERS_TOLERANCE):
                 fault = "wrong values"
-            seconds = min(timing.timed(call)[0] for _ in range(2))
+            timing.settle()
+            seconds = min(timing.timed(call)[0] for _ in range(TRIALS))
         except Exception as error:
             fault = describe_error(error)
         row.trials[name] = fault or format_seconds(seconds)

@@ -29,16 +29,17 @@ def marking_missing(
     conditions: Sequence[Term] = (),
     label: str,
     fix: str,
+    will_widen: bool = False,
 ) -> Term:
     """`values` as `dtype`, with the cells marked as missing that equal a fill or meet a condition.
 
     `dtype` is a float type, or what `type_with_missing` gives. `fix` is the advice that ends the error message if a
-    value cannot be held exactly.
+    value cannot be held exactly. `will_widen` says that the next step needs all of `dtype`.
     """
     given = builder.type_of(values)
     if dtype.kind == "f" and holds_all(FLOAT64, given):
         # The narrowest float keeps the most lanes in a vector, for a reader that need not widen it.
-        narrow = float_holding(given)
+        narrow = float_holding(dtype if will_widen else given)
         is_markable = given.kind != "b" and given.name != "float16"
         marked = values if fills and is_markable else builder.cast(values, narrow)
         for fill in fills:

@@ -136,7 +136,9 @@ def _scaled(builder: Builder, packed: Term, packing: "Packing", fills: Sequence[
     dtype = element_type(packing.unpacked_type, "")
     product_type = dtype if packing.scale is None else element_type(np.result_type(packed_type, packing.scale), "")
     if holds_all(FLOAT64, packed_type):
-        values = marking_missing(builder, packed, product_type, fills=fills, conditions=conditions, label="", fix="")
+        values = marking_missing(
+            builder, packed, product_type, fills=fills, conditions=conditions, label="", fix="", will_widen=True
+        )
     else:
         # Scaled values are floats by nature, so a 64-bit integer may round.
         missing = builder.union([*(builder.against("equal", packed, fill) for fill in fills), *conditions])
