@@ -86,12 +86,8 @@ class Batch:
     def _choices(self, items: list[Input]) -> list[Choice]:
         dataset = self._dataset
         target = self._target
-        names = self.derivation.names_in_place_of_input() if self.derivation else None
-        if names is not None and items and dataset is None:
-            from tensorcli.inputs.scope import standing_in
-
-            if (instead := standing_in(items, names)) is not None:
-                return [Choice(instead)]
+        if self.derivation is not None and (instead := self.derivation.inputs_in_place_of(items, dataset)):
+            return [Choice(instead)]
         may_be_named = any(naming.may_name_several(item, dataset) for item in items)
         if not items or not (may_be_named or target.has_names):
             return [Choice(items)]

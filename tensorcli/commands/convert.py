@@ -9,7 +9,7 @@ from tensorcli import options
 from tensorcli.arrays import Array, DType
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Argument, Data, Flag, axes_option
-from tensorcli.formats.metadata import Metadata
+from tensorcli.formats.metadata import Metadata, has_scaling
 from tensorcli.formats.read import split_spec
 from tensorcli.formats.read.views import transposed
 from tensorcli.formats.source import Source
@@ -69,7 +69,7 @@ class Convert(ArrayCommand[Array]):
         """A float type for a whole file is meant for its measurements, and would round dates and identifiers."""
         command = super().for_array(stored, dims, is_whole_file)
         dtype = options.dtype(command.dtype)
-        is_scaled = not stored.metadata.attributes.keys().isdisjoint(("scale_factor", "add_offset"))
+        is_scaled = has_scaling(stored.metadata.attributes)
         is_exact = (stored.dtype.kind != "f" and not is_scaled) or " since " in stored.metadata.units
         return replace(command, dtype=None) if is_whole_file and dtype and dtype.kind == "f" and is_exact else command
 

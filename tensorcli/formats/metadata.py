@@ -31,6 +31,11 @@ def text_of(attributes: Attributes, name: str) -> str:
     return value.strip("\0 ") if isinstance(value, str) else ""
 
 
+def has_scaling(attributes: Attributes) -> bool:
+    """Whether the stored values must be scaled or shifted before they mean what the units say."""
+    return "scale_factor" in attributes or "add_offset" in attributes
+
+
 def without(attributes: Attributes, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if name not in names}
 

@@ -4,7 +4,7 @@ import keyword
 import numbers
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorcli import options
@@ -12,7 +12,7 @@ from tensorcli.errors import TensorError
 from tensorcli.expressions.parsing import Node, Place, Reference, parse, references
 from tensorcli.formats.read import split_spec
 from tensorcli.inputs.naming import Input, only_match
-from tensorcli.inputs.scope import INPUT
+from tensorcli.inputs.scope import INPUT, standing_in
 
 MAX_ARRAYS = 16
 # The weights that follow from an array's coordinates.
@@ -57,12 +57,15 @@ class Derivation(NamedTuple):
         weights = None if isinstance(self.weights, frozenset) else self.weights
         return weights is not None and any(each.name not in self.lets for each in references(weights))
 
-    def names_in_place_of_input(self) -> list[str] | None:
-        """The names that `--expr` may take from the input's file. None unless it does without the input itself."""
-        if self.expr is None:
+    def inputs_in_place_of(self, items: Sequence[Input], dataset: Sequence[str] | None) -> list[Input] | None:
+        """An expression of a file's arrays by name, with no `x`, gives one array: these inputs stand for it.
+
+        None if the inputs are to be taken as they are.
+        """
+        if self.expr is None or not items or dataset is not None:
             return None
         names = [each.name for each in references(self.expr) if each.name not in self.lets]
-        return None if INPUT in names else names
+        return None if INPUT in names else standing_in(items, names)
 
     def unused_lets(self) -> list[str]:
         used = {each.name for each in self.references()}

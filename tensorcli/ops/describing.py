@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tensorcli.formats.conventions.derived import after_op, times_weights
 from tensorcli.formats.conventions.units import MEANING
-from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata, without
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata, has_scaling, without
 from tensorcli.formats.sink import Result
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def copied(metadata: Metadata, result: Result, *, has_missing: bool, changes_typ
     """For `convert`. Values that are still packed stay so, unless they change their type."""
     attributes = dict(metadata.attributes)
     if changes_type:
-        is_scaled = not attributes.keys().isdisjoint(("scale_factor", "add_offset"))
+        is_scaled = has_scaling(attributes)
         attributes = without(
             attributes, (*PACKING_ATTRIBUTES, "actual_range", "dtype", *(MEANING if is_scaled else ()))
         )

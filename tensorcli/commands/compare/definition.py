@@ -83,7 +83,8 @@ class Compare(DataCommand):
         self._tolerance()
         self.subset()
         options.memory(self.memory)
-        first = self._standing_in(first)
+        if (derivation := self.derivation()) is not None:
+            first = derivation.inputs_in_place_of(first, self.dataset) or first
         join = self.join()
         if join or len(first) != 1:
             left = Side(None, partial(self._open_joined, first))
@@ -116,16 +117,6 @@ class Compare(DataCommand):
             else:
                 found.append(pair.known)
         return found
-
-    def _standing_in(self, items: Sequence[Input]) -> Sequence[Input]:
-        """An expression of a file's arrays by name, with no `x`, gives one array."""
-        derivation = self.derivation()
-        names = derivation.names_in_place_of_input() if derivation else None
-        if names is None or not items or self.dataset is not None:
-            return items
-        from tensorcli.inputs.scope import standing_in
-
-        return standing_in(items, names) or items
 
     def _coordinates_in(self, item: Input) -> set[str]:
         """Those of its file, if there is an expression or a mask for them to be spared."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Attributes, text_of, without
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Attributes, has_scaling, text_of, without
 
 
 class _Units(Enum):
@@ -58,8 +58,7 @@ def after_op(
 ) -> dict[str, Any]:
     """`axis_names` are what `cell_methods` may call the axes that it ran along. `is_scaled` is for `--coeff`."""
     effect = _EFFECTS.get(op, _OTHER_EFFECT)
-    is_still_packed = not attributes.keys().isdisjoint(("scale_factor", "add_offset"))
-    if is_scaled or is_still_packed:
+    if is_scaled or has_scaling(attributes):
         effect = effect._replace(units=_Units.UNKNOWN, is_same_quantity=False)
     mended = without(attributes, _OF_INPUT_VALUES)
 
