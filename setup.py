@@ -68,8 +68,10 @@ class BuildEngine(build_ext):
         extension.depends = objects
 
         bindings = FFI()
-        bindings.cdef(TABLE_ENUMS + (SOURCES / "api.h").read_text())
-        bindings.set_source(MODULE, '#include "engine.h"')
+        parts = sorted(SOURCES.glob("*/*_api.h"))
+        bindings.cdef(TABLE_ENUMS + "".join(header.read_text() for header in [SOURCES / "api.h", *parts]))
+        included = ["engine.h", *(header.relative_to(SOURCES).as_posix() for header in parts)]
+        bindings.set_source(MODULE, "".join(f'#include "{header}"\n' for header in included))
         extension.sources = [str(folder / "bindings.c")]
         bindings.emit_c_code(extension.sources[0])
         super().build_extension(extension)

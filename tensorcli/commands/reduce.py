@@ -18,7 +18,7 @@ from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.ops.reduce import ReducePlan, plan_reduction
-from tensorcli.ops.reductions import RESULT_TYPES, narrowest_type, op_names
+from tensorcli.ops.reductions import RESULT_TYPES, narrowest_type, op_names, result_type
 from tensorcli.run.plan import Plan
 
 _WEIGHTED_OPS = ("sum", "mean", "var", "std")
@@ -158,7 +158,7 @@ class Reduce(ArrayCommand[Any]):
         return described
 
     def _result_type(self, op: str, data: Source) -> DType:
-        usual = RESULT_TYPES[op](data.dtype)
+        usual = result_type(op, data.dtype)
         # A bool cannot show that it is missing.
         if usual.kind == "b" and self.min_valid is not None and self.skips_missing(data):
             return FLOAT64

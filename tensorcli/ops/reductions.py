@@ -16,6 +16,11 @@ ALIASES = {"asum": "l1", "avg": "mean", "average": "mean"}
 _OPS_OF_ANY_WIDTH = {"sum", "mean", "l1", "max", "min", "absmax", "argmax", "argmin", "count", "all", "any"}
 
 
+def result_type(op: str, dtype: DType) -> DType:
+    """For data of `dtype`, unless the user asks for another. `op` is one of `op_names`."""
+    return RESULT_TYPES[op](dtype)
+
+
 def narrowest_type(data: Source, ops: Sequence[str]) -> DType:
     """The type in which to reduce. Integers that were widened need not be, if they are computed in the same pass."""
     if data.value_type.kind == "f" or data.has_missing_marker or not _OPS_OF_ANY_WIDTH.issuperset(ops):

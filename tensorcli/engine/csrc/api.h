@@ -3,7 +3,7 @@
  * except that `tc_guard_mapping` remembers its range.
  *
  * cffi parses this file, so it holds declarations only, with no preprocessor lines. The enums of types, ops and
- * operations come from the tables in tables/. */
+ * operations come from the tables in tables/. What only one family of actions needs is in that family's *_api.h. */
 
 /* After any status but TC_OK, the results may be partly written. */
 enum tc_status {
@@ -116,47 +116,6 @@ uint64_t tc_missing_marker(enum tc_type type);
 /* The size of the `accumulator` that `tc_run` needs for so many groups. */
 int64_t tc_accumulator_bytes(const struct tc_reduction *, int64_t groups);
 
-/* ---- Windows ---- */
-
-/* What a window reads outside the input. */
-enum tc_border {
-    TC_CONSTANT, /* zero, or for a pooled extreme a value that never wins */
-    TC_REFLECT,  /* the input mirrored, with the edge repeated: c b a | a b c */
-    TC_NEAREST,  /* the element at the edge */
-};
-
-/* The windows along one axis. A tap is one of the input positions that a window reads. Positions count from the start
- * of the whole input, not of the block. The block must hold every input element that its results need. */
-struct tc_window_axis {
-    int64_t kernel;        /* the number of taps in a window */
-    int64_t stride;        /* the distance from one window to the next */
-    int64_t dilation;      /* the distance from one tap to the next */
-    int64_t first_tap;     /* where the window of the block's first result starts; negative in the leading padding */
-    int64_t block_start;   /* the position of the block's first element */
-    int64_t input_length;  /* of the whole input */
-    int64_t counted_start; /* a mean divides by the number of taps from here... */
-    int64_t counted_end;   /* ...up to here, which is excluded */
-};
-
-struct tc_windows {
-    enum tc_border border;
-    struct tc_window_axis axis[TC_MAX_RANK]; /* one for each axis of the input */
-};
-
-/* What it costs to cut one axis of results into parts. A part of `extent` results needs (extent - 1) * stride + span
- * input elements. The halo is what it needs of the elements that its neighbour reads too. */
-struct tc_halo_axis {
-    int64_t length;   /* the number of results */
-    int64_t stride;   /* the distance from one window to the next */
-    int64_t span;     /* the number of positions from a window's first tap through its last */
-    int64_t overhead; /* the fixed cost of starting to read a part, as a number of elements */
-};
-
-/* Sets one extent for each axis, so that a part needs at most `budget` input elements and parts overlap little. If the
- * next cut would add much overlap, a part may need up to `tolerated` instead. No extent is less than 1, even if that
- * exceeds the budget. */
-void tc_fit_windows(const struct tc_halo_axis *, int rank, double budget, double tolerated, int64_t *extents);
-
 /* ---- Calls ---- */
 
 /* What a call does. The comments list the inputs that each action takes, in order. */
@@ -188,6 +147,8 @@ enum {
     TC_RANKED_ROW_BYTES = 16, /* a ranking's accumulator has an index and a score for each query's `top_k` best rows */
     TC_MAX_ARRAYS = 60,       /* inputs and results together */
 };
+
+struct tc_windows;
 
 /* Everything about one block's work. The fields that an action does not use are zero. */
 struct tc_call {

@@ -3,7 +3,7 @@
  * each weight is broadcast: that is a stencil. */
 #pragma once
 
-#include "kernels/kernels.h"
+#include "kernels/window_kernels.h"
 #include "windows/windows.h"
 
 /* The arithmetic of a call. */

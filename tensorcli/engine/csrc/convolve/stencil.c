@@ -385,7 +385,7 @@ static void stencil_task(const void *data, int64_t task, struct worker *worker) 
         stencil.sums = sums + channel * sums_stride;
         stencil.weights = weights_of(job, first + channel);
         stencil.initial = bias_of(job, first + channel);
-        kernels->apply_stencil(job->convolution.type, &stencil);
+        kernels->windows->apply_stencil(job->convolution.type, &stencil);
     }
     if (is_direct) return;
     box->axis[box->rank] = (struct axis){.length = channels, .stride = {[TO] = channel_stride, [FROM] = sums_stride}};

@@ -20,6 +20,7 @@ enum { PANEL_VECTORS = VECTOR_REGISTERS / 8 };
 FOR_EACH_TYPE(DECLARE_TYPED_KERNELS)
 
 extern const struct op EXPORTED(ops)[TC_OPS];
+extern const struct window_kernels EXPORTED(window_kernels);
 
 struct statistic_methods EXPORTED(methods_of)(enum statistic_kind);
 struct values EXPORTED(finalize)(struct finalizing);
@@ -28,7 +29,6 @@ void EXPORTED(swap_bytes)(void *to, const void *from, int64_t count, int size);
 void EXPORTED(stream_out)(char *to, const char *from, int64_t bytes, bool is_last);
 void EXPORTED(compare)(struct comparison *, const struct piece *, const struct tc_reduction *);
 void EXPORTED(multiply)(enum product_type, const struct product *);
-void EXPORTED(apply_stencil)(enum tc_type, const struct stencil *);
 float EXPORTED(quantize)(int16_t *to, const void *row, int64_t count, float length);
 void EXPORTED(estimate)(int32_t *estimates, float *squares, const char *rows, int64_t count, int64_t depth,
                         const char *query, float scale);

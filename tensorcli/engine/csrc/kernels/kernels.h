@@ -62,48 +62,6 @@ struct product {
     void *sums;
 };
 
-/* ---- Stencils. All offsets, steps and strides are in bytes. ---- */
-
-enum { STENCIL_VECTORS = 8, LONGEST_CHAIN = 7 };
-
-/* A tap is one weight and the offset of the value that it multiplies. A stencil's chain is a series of evenly spaced
- * taps, called its links. */
-struct chain {
-    int64_t value;  /* the first link's offset from a patch's start */
-    int64_t weight; /* the first link's offset in the weights */
-    int length;     /* in links */
-    bool ends_part; /* the sum so far is set aside after this chain: a long sum is rounded less when taken in parts */
-};
-
-/* Memory to prefetch a little at a time, while a stencil computes: evenly spaced runs of bytes. */
-struct lookahead {
-    const char *run; /* the current one */
-    int64_t done;    /* bytes of it that have been prefetched */
-    int64_t run_bytes;
-    int64_t runs;           /* how many are left, with the current one */
-    int64_t stride;         /* from one run to the next */
-    int64_t lines_per_turn; /* cache lines */
-};
-
-/* Weighted sums of values, over the same taps for every result. A patch is STENCIL_VECTORS vectors of results that are
- * computed together. It is quickest when `step` equals `link_stride`, since its vectors then share their loads. */
-struct stencil {
-    const char *values;
-    const char *weights;
-    const void *initial; /* one number that every sum starts from */
-    char *sums;
-    const int64_t *starts;  /* of each patch in `values` */
-    const int64_t *targets; /* of each patch in `sums` */
-    int64_t count;          /* of patches */
-    int64_t step;           /* between a patch's vectors in `values` */
-    int64_t target_step;    /* and in `sums` */
-    const struct chain *chains;
-    int64_t chain_count;
-    int64_t link_stride;         /* between a chain's links in `values` */
-    int64_t weight_stride;       /* and in `weights` */
-    struct lookahead *lookahead; /* takes a turn with each patch */
-};
-
 /* ---- Estimates and comparisons ---- */
 
 /* Whether a float32 sum of squares is in the range where it has neither overflowed nor lost digits to underflow. It has
@@ -147,7 +105,7 @@ struct kernels {
     /* Convolution. */
     int panel_vectors; /* the widest panel that `multiply` takes */
     void (*multiply)(enum product_type, const struct product *);
-    void (*apply_stencil)(enum tc_type, const struct stencil *); /* for TC_F32 or TC_F64 */
+    const struct window_kernels *windows; /* see window_kernels.h */
 
     /* Scales a float32 row so that its norm is `length`, and rounds it to `count` integers followed by a zero. Returns
      * the row's sum of squares before scaling. */

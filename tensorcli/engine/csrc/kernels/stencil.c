@@ -1,6 +1,7 @@
 /* The weighted sums behind convolutions that have too few channels for a matrix product (see `struct stencil`). It
  * keeps one patch of sums in registers while it goes through all the taps. */
 #include "product_lanes.h"
+#include "window_exports.h"
 
 /* A patch is wide if its vectors are adjacent, both in the values and in the sums. */
 enum patch_shape { ANY_PATCH, WIDE_PATCH };
@@ -18,20 +19,6 @@ INLINE void add_links(enum product_type type, vec sums[], const char *values, in
             if (row >= link && row - link < STENCIL_VECTORS)
                 sums[row - link] = multiply_add(type, value, weight[link], sums[row - link]);
         values += step;
-    }
-}
-
-/* Prefetches one turn's cache lines. */
-INLINE void look_ahead(struct lookahead *ahead) {
-    enum { FOR_READING = 0, INTO_SECOND_LEVEL_CACHE = 2 };
-    for (int64_t line = 0; line < ahead->lines_per_turn && ahead->runs; line++) {
-        __builtin_prefetch((const void *)((uintptr_t)ahead->run + ahead->done), FOR_READING, INTO_SECOND_LEVEL_CACHE);
-        ahead->done += CACHE_LINE_BYTES;
-        /* A run may start anywhere in a cache line, and so reach into one more. */
-        if (ahead->done < ahead->run_bytes + (CACHE_LINE_BYTES - 1)) continue;
-        ahead->done = 0;
-        ahead->runs--;
-        ahead->run = (const char *)((uintptr_t)ahead->run + ahead->stride);
     }
 }
 

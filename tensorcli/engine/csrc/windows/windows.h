@@ -6,6 +6,7 @@
 #pragma once
 
 #include "arrays/copy.h"
+#include "windows_api.h"
 
 enum { RESULT, INPUT }; /* the cursors: byte offsets in the result and in the input */
 
