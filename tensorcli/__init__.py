@@ -15,13 +15,14 @@ __all__ = [
     "convert",
     "cosine",
     "filter",
+    "histogram",
     "nearest",
     "pool",
     "reduce",
 ]
 
 if TYPE_CHECKING:
-    from tensorcli.api import calc, compare, contrast, conv, convert, cosine, filter, nearest, pool, reduce
+    from tensorcli.api import calc, compare, contrast, conv, convert, cosine, filter, histogram, nearest, pool, reduce
 else:
     # The functions load NumPy, which most commands do without.
     def __getattr__(name: str) -> object:

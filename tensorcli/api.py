@@ -16,6 +16,7 @@ from tensorcli.commands.conv import Conv
 from tensorcli.commands.convert import Convert
 from tensorcli.commands.cosine import Cosine
 from tensorcli.commands.filter import Filter
+from tensorcli.commands.histogram import Histogram
 from tensorcli.commands.nearest import Nearest
 from tensorcli.commands.pool import Pool
 from tensorcli.commands.reduce import Reduce
@@ -100,6 +101,7 @@ def _describe(function: Any, definition: Any) -> None:
 
 
 reduce = _array_function(Reduce)
+histogram = _array_function(Histogram)
 pool = _array_function(Pool)
 conv = _array_function(Conv)
 filter = _array_function(Filter)

@@ -98,7 +98,7 @@ def _run_exactly(job: Job, executor: Executor, recipient: Recipient, monitor: Mo
         _run(job, executor, recipient, monitor)
     except IntegerFormError:
         has_pipe = any(source.is_pipe for source in job.sources)
-        may_have_written = monitor.done >= job.plan.blocks_per_tile
+        may_have_written = monitor.done >= job.plan.blocks_in(job.plan.tiles.cell(0))
         if job.reopen is None or has_pipe or (may_have_written and not recipient.can_take_back(job)):
             raise
         _run(job.reopen(not job.exact_integers), executor, recipient, monitor)

@@ -120,6 +120,20 @@ def number(value: Any, option: str, lowest: float = -math.inf) -> float:
     return parsed
 
 
+def value_range(value: Any, option: str) -> tuple[float, float] | None:
+    """From `A:B`, `A,B` or a pair. The numbers are finite, and the first is the lower."""
+    if value is None:
+        return None
+    ends = _unbracketed(value).split(":") if isinstance(value, str) and ":" in value else items(value)
+    if len(ends) != 2 or None in map(as_number, ends):
+        raise TensorError(f"{option} takes two numbers, as in {option} 0:255, not {value!r}")
+    low, high = (number(end, option) for end in ends)
+    if low >= high:
+        cause = "is empty" if low == high else f"is reversed; write {high:g}:{low:g}"
+        raise TensorError(f"{option} {low:g}:{high:g} {cause}")
+    return low, high
+
+
 def choice(value: Any, choices: Iterable[str], what: str, aliases: dict[str, str] | None = None) -> str:
     """The one of `choices` that `value` spells, whatever its case, hyphens and underscores."""
 

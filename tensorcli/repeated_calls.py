@@ -44,9 +44,8 @@ class RepeatedCalls:
     def remember(self, args: Sequence[Any], kwargs: Mapping[str, Any], command: ArrayCommand[Any], plan: Plan) -> None:
         """For a call that has succeeded. It does nothing unless one call of the engine on its arrays did the work."""
         key, arrays = _key_and_arrays(args, kwargs)
-        is_one_call = plan.tiles.count * plan.blocks_per_tile == 1 and plan.first_pass is None
         is_read_as_given = command.reads_data_as_given() and command.scheduler is None
-        if key is None or not is_one_call or not is_read_as_given:
+        if key is None or not plan.is_one_call or not is_read_as_given:
             return
         positional = [field.name for field in fields(command) if not field.kw_only]
         given = {**dict(zip(positional, args, strict=False)), **kwargs}

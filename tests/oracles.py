@@ -7,7 +7,7 @@ import numpy as np
 WIDE = np.longdouble
 OPS = [
     *("sum", "mean", "max", "min", "prod", "sum_square", "l1", "l2", "log_sum", "log_sum_exp"),
-    *("all", "any", "var", "std", "argmax", "argmin", "count", "absmax"),
+    *("all", "any", "var", "std", "argmax", "argmin", "count", "absmax", "median", "p99.9"),
 ]
 EPS = np.finfo("f8").eps
 
@@ -51,6 +51,20 @@ def first_extreme(op, groups, skip_nan):
     return np.where(np.isnan(best[:, 0]), -1, (groups == best).argmax(axis=1))
 
 
+def percentile(x, percent, skip_nan):
+    """By sorting each row. An infinity wins over a finite neighbour."""
+    if not x.size:
+        return np.full(len(x), np.nan), 0
+    count = (x == x).sum(axis=1)
+    position = np.maximum(count - 1, 0) * percent / 100
+    ranks = np.stack([np.floor(position), np.ceil(position)], axis=1).astype(int)
+    low, high = np.take_along_axis(np.sort(x, axis=1), ranks, axis=1).T
+    fraction = (position - ranks[:, 0]).astype(WIDE)
+    value = np.where(fraction == 0, low, low * (1 - fraction) + high * fraction)
+    error = np.where(fraction == 0, 0, np.maximum(abs(low), abs(high)) * 2 * EPS)
+    return np.where(skip_nan | (count == x.shape[1]), value, np.nan), error
+
+
 def wide_result(op, groups, skip_nan, ddof):
     """The result for each row, and the absolute error allowed before its final rounding."""
     x = groups.astype(WIDE)
@@ -66,6 +80,8 @@ def wide_result(op, groups, skip_nan, ddof):
     if op in ("max", "min"):
         neutral = -np.inf if op == "max" else np.inf
         value = getattr(np, op)(np.where(present, x, neutral), axis=1, initial=neutral)
+    elif op == "median" or (op[0] == "p" and op[1].isdigit()):
+        value, error = percentile(x, 50 if op == "median" else float(op[1:]), skip_nan)
     elif op == "absmax":
         value = np.max(np.where(present, abs(x), 0), axis=1, initial=0)
     elif op in ("sum", "mean"):

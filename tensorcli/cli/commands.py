@@ -43,6 +43,12 @@ def _reduce() -> click.Command:
     return _with_arrays(Reduce)
 
 
+def _histogram() -> click.Command:
+    from tensorcli.commands.histogram import Histogram
+
+    return _with_arrays(Histogram)
+
+
 def _pool() -> click.Command:
     from tensorcli.commands.pool import Pool
 
@@ -95,6 +101,7 @@ def _calc() -> click.Command:
 COMMANDS: dict[str, Callable[[], click.Command]] = {
     "info": _info,
     "reduce": _reduce,
+    "histogram": _histogram,
     "pool": _pool,
     "conv": _conv,
     "filter": _filter,

@@ -13,8 +13,8 @@ from tensorcli.engine.tables import type_code
 _ARRAYS = ffi.typeof("struct tc_array[]")
 _CALL = ffi.typeof("struct tc_call *")
 
-# What a tile has gathered from its blocks so far, as opaque bytes.
-Accumulator = Strided
+# What a tile has gathered from its blocks so far: a `Strided` of opaque bytes, or for `SideBySide` a tuple of those.
+Accumulator = Any
 # A `char *` of cffi's.
 Pointer = Any
 
@@ -26,13 +26,28 @@ class Work(Protocol):
 
 
 class Steps:
-    """Work that fills its results by several calls. The function takes the number of threads."""
+    """Work that fills its results by several calls, perhaps `after` other work. The function takes the threads."""
 
-    def __init__(self, function: Callable[[int], None]) -> None:
+    def __init__(self, function: Callable[[int], object], after: Work | None = None) -> None:
         self._function = function
+        self._after = after
 
     def run(self, threads: int, earlier: Accumulator | None = None) -> None:
+        if self._after:
+            self._after.run(threads, earlier)
         self._function(threads)
+
+
+class SideBySide:
+    """Several calls on one block, each with an accumulator of its own."""
+
+    def __init__(self, *calls: "Call") -> None:
+        self._calls = calls
+
+    def run(self, threads: int, earlier: Accumulator | None = None) -> Accumulator | None:
+        pairs = zip(self._calls, earlier or [None] * len(self._calls), strict=True)
+        accumulators = tuple(call.run(threads, own) for call, own in pairs)
+        return accumulators if accumulators[0] else None
 
 
 class Call:
@@ -88,6 +103,11 @@ class Call:
 def _array_fields(view: Strided) -> tuple[Any, ...]:
     """In the order of `struct tc_array`."""
     return view.pointer, type_code(view.dtype), view.dtype.is_swapped, len(view.shape), view.shape, view.strides
+
+
+def array_struct(view: Strided) -> Any:
+    """A `struct tc_array *`, which does not keep the view alive."""
+    return ffi.new(_ARRAYS, [_array_fields(view)])
 
 
 def pointer_getter(layout: Strided) -> Callable[[Array], Pointer]:

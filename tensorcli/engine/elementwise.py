@@ -1,12 +1,16 @@
 """Ops in the engine that give one value for each element. Their arrays share a shape and may have any layouts."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tensorcli.arrays import DType
 from tensorcli.engine._native import lib
 from tensorcli.engine.call import Call
 from tensorcli.engine.reduction import Reduction, as_struct
 from tensorcli.engine.strided import Strided
+
+if TYPE_CHECKING:
+    from tensorcli.engine.program import Values
 
 
 def conversion(to: Strided, values: Strided, saturates: bool = False) -> Call:
@@ -16,6 +20,15 @@ def conversion(to: Strided, values: Strided, saturates: bool = False) -> Call:
 def copy(to: Strided, values: Strided, threads: int = 1) -> Strided:
     """Returns `to`, which is in native byte order."""
     conversion(to, values).run(threads)
+    return to
+
+
+def stored(values: "Values", dtype: DType, order: Sequence[int] | None = None) -> Strided:
+    """A dense copy, for which any deferred values are computed."""
+    to = Strided.empty(values.shape, dtype, order)
+    if to.size:
+        call = conversion(to, values) if isinstance(values, Strided) else values.writing(to)
+        call.run(threads=1)
     return to
 
 

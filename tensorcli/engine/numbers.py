@@ -1,5 +1,6 @@
 """A block's values as Python's numbers."""
 
+import struct
 from typing import Any
 
 from tensorcli.arrays import FLOAT64, INT64, UINT64
@@ -14,6 +15,11 @@ def as_numbers(values: Strided) -> list[Any]:
     dtype, code = {"f": (FLOAT64, "d"), "u": (UINT64, "Q")}.get(values.dtype.kind, (INT64, "q"))
     wide = in_c_order(values, dtype)
     return wide.bytes().cast(code).tolist()  # type: ignore[call-overload]
+
+
+def constant(number: float) -> Strided:
+    """As a float64 of rank 0."""
+    return Strided.over(struct.pack("d", number), (), FLOAT64)
 
 
 def shortest_decimals(values: Strided) -> list[float]:

@@ -10,6 +10,9 @@ from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.strided import Strided
 from tensorcli.engine.tables import OPS, type_code
 
+MAX_OPS: int = lib.TC_MAX_OPS
+MEDIAN = "median"
+PERCENTILE = OPS["percentile"]
 # The ops that can leave out the missing cells of 64-bit integers.
 OPS_THAT_SKIP_MARKERS = tuple(name for name, op in OPS.items() if op.is_public and op.skips_missing_marker)
 
@@ -23,6 +26,7 @@ def missing_marker(dtype: DType) -> int:
 class Reduction(NamedTuple):
     """As `struct tc_reduction`: what to compute of each group, whatever blocks its elements come in."""
 
+    # Each is the name of a row in the table of ops, or else a percentile: "median", or "p" and a number.
     ops: tuple[str, ...]
     # The type that the elements are read as.
     dtype: DType
@@ -52,31 +56,31 @@ class Reduction(NamedTuple):
             return given
         return (self.dtype, FLOAT64) if self.has_weights else (self.dtype,) * len(given)
 
+    @property
+    def percentile_count(self) -> int:
+        return sum(op not in OPS for op in self.ops)
+
     def accumulator_bytes(self, groups: int) -> int:
         return lib.tc_accumulator_bytes(as_struct(self), groups)
 
+    def bytes_per_group(self) -> int:
+        """Of its accumulator and its results."""
+        return self.accumulator_bytes(1) + sum(dtype.itemsize for dtype in self.result_types)
+
     def accumulate(
-        self,
-        operands: Sequence[Strided],
-        results: Sequence[Strided] | None,
-        *,
-        groups: int,
-        reduced_axes: int,
-        first_index: int,
-        index_steps: Sequence[int],
-        **program: Any,
+        self, operands: Sequence[Strided], results: Sequence[Strided] | None, *, groups: int, **fields: Any
     ) -> Call:
         """The call that takes one block of `groups` groups, whose axes come slowest first.
 
-        `reduced_axes` has a bit for each axis. For argmax, `first_index` is the index of the block's first element,
-        and `index_steps` says what a step along each axis adds to it. With `Deferred.call_fields` as `program`, the
-        operands are those of its formula.
+        `fields` are those of `Call`. They have `reduced_axes`, and for argmax `first_index` and `index_steps`. With
+        `Deferred.call_fields` among them, the operands are those of its formula.
         """
-        fields = {"reduced_axes": reduced_axes, "first_index": first_index, "index_steps": index_steps}
-        return self._call(lib.TC_REDUCE, operands, groups, results, fields | program)
+        return self._call(lib.TC_REDUCE, operands, groups, results, fields)
 
-    def combine(self, accumulators: Sequence[Accumulator], groups: int, results: Sequence[Strided] | None) -> Call:
-        return self._call(lib.TC_COMBINE, accumulators, groups, results, {})
+    def combine(
+        self, accumulators: Sequence[Accumulator], results: Sequence[Strided] | None, *, groups: int, **fields: Any
+    ) -> Call:
+        return self._call(lib.TC_COMBINE, accumulators, groups, results, fields)
 
     def _call(
         self,
@@ -90,11 +94,17 @@ class Reduction(NamedTuple):
         return Call(action, inputs, results, accumulator_bytes=size, reduction=as_struct(self), groups=groups, **fields)
 
 
+def percent_of(op: str) -> float:
+    """For the name of a percentile."""
+    return 50.0 if op == MEDIAN else float(op.removeprefix("p"))
+
+
 @lru_cache(maxsize=256)
 def as_struct(reduction: Reduction) -> Any:
     fields = reduction._asdict()
     fields["type"] = type_code(fields.pop("dtype"))
     fields["op_count"] = len(reduction.ops)
-    fields["ops"] = [OPS[op].code for op in reduction.ops]
+    fields["ops"] = [OPS.get(op, PERCENTILE).code for op in reduction.ops]
+    fields["percents"] = [0 if op in OPS else percent_of(op) for op in reduction.ops]
     fields["result_types"] = [type_code(dtype) for dtype in reduction.result_types]
     return ffi.new("struct tc_reduction *", fields)

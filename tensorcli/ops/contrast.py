@@ -1,19 +1,22 @@
 """The plan of `contrast`: each channel's mean, then one pass that moves every value towards it or away."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
-from tensorcli.arrays import FLOAT64, Box, DType
+from tensorcli.arrays import FLOAT64, Box, DType, broadcast_box
 from tensorcli.engine import elementwise
 from tensorcli.engine.call import Call
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
+from tensorcli.formats.sink import Sink
 from tensorcli.formats.source import Source
 from tensorcli.ops.elementwise import ElementwisePlan, tile_like
 from tensorcli.ops.reduce import axis_bits, plan_reduction
+from tensorcli.run.executor import ArraySink
 from tensorcli.run.grid import BlockLayout, choose_extents, layout_of, tile_bytes, widest_gap
+from tensorcli.run.plan import Pass, Plan
 
 # A tile this small is still in the cache for its second pass.
 _CACHED_BYTES = 8 * 2**20
@@ -23,15 +26,32 @@ _UNCUT_BYTES = 32 * 2**20
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ContrastPlan(ElementwisePlan):
-    """The means come from `first_pass`; or, without it, each tile holds whole groups and takes its own."""
+    """Each tile holds whole groups and takes its own means, unless a first pass has found them all."""
 
+    means_plan: Plan | None
+    means: Strided | None = None
     mean: Reduction
     axes: tuple[int, ...]
     reduced_bits: int
     refuse_overflow: bool
 
+    @property
+    def pass_count(self) -> int:
+        return 2 if self.means_plan else 1
+
+    def passes(self, sink: Sink, threads: int) -> Iterator[Pass]:
+        if self.means_plan is None:
+            yield Pass(self, sink)
+            return
+        gathered = ArraySink(self.means_plan.results)
+        yield Pass(self.means_plan, gathered)
+        [means] = gathered.arrays.values()
+        yield Pass(replace(self, means_plan=None, means=means), sink)
+
     def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         assert out
+        if self.means:
+            inputs = [*inputs, self.means.part(broadcast_box(tile, self.means.shape))]
         to, *operands = (each.broadcast(out[0].shape).transpose(self.tiles.order) for each in (*out, *inputs))
         return elementwise.contrast(to, operands, self.mean, self.reduced_bits, self.refuse_overflow)
 
@@ -61,18 +81,16 @@ def plan_contrast(
 
     tiles_hold_whole_groups = all(extents[axis] >= shape[axis] for axis in axes)
     means_are_too_many_to_keep = mean_bytes_per_element * prod(shape) > tile_bytes(memory, sources)
-    source_shapes = [shape, factor.shape]
-    first_pass = None
+    means_plan = None
     if tiles_hold_whole_groups or means_are_too_many_to_keep:
         layout = _uncut_along(layout, axes)
         extents = choose_extents(layout, range(len(shape)), min(max_tile_size, _cached_tile_size(data, layout, axes)))
     else:
-        first_pass = plan_reduction([data], axes, mean, keepdims=True, memory=memory)
-        source_shapes.append(first_pass.results[0].shape)
+        means_plan = plan_reduction([data], axes, mean, keepdims=True, memory=memory)
     return ContrastPlan(
         **tile_like(data, layout, extents, "contrast", result_type),
-        first_pass=first_pass,
-        source_shapes=tuple(source_shapes),
+        means_plan=means_plan,
+        source_shapes=(shape, factor.shape),
         mean=mean,
         axes=axes,
         reduced_bits=axis_bits(axes, layout.order),

@@ -70,7 +70,7 @@ class BlockRunner:
     def _compute(
         self, tile: Box, block: int, earlier: Accumulator | None, out: Sequence[Strided] | None
     ) -> Accumulator | None:
-        inputs = [self._latest[position][1] for position in range(len(self._sources))]
+        inputs = [self._latest[position][1] for position in sorted(self._latest)]
         return self._plan.call(tile, block, inputs, out).run(self._threads, earlier)
 
 
@@ -90,11 +90,14 @@ class Executor:
                 if source.forward_only and not _reads_forward(plan, position, source):
                     sources[position] = self._random_access(source)
                     monitor.lap("read")
-            if plan.first_pass:
-                gathered = ArraySink(plan.first_pass.results)
-                self._run_pass(plan.first_pass, sources[:1], gathered, monitor)
-                sources += [read.MemorySource(array, name) for name, array in gathered.arrays.items()]
-            self._run_pass(plan, sources, sink, monitor)
+            if plan.spooling_memory:
+                sources[0] = self._unchunked(sources[0], plan.spooling_memory, monitor)
+                monitor.lap("read")
+            for each in plan.passes(sink, self.threads):
+                # A job may take more passes than usual.
+                monitor.expected = max(monitor.expected, monitor.done + block_count(each.plan))
+                self._run_pass(each.plan, sources, each.sink, monitor)
+            monitor.advance(monitor.expected - monitor.done)
         except ResultOverflow as overflow:
             result = plan.results[overflow.position]
             cause = f"a value of {result.name} does not fit {result.dtype}"
@@ -118,6 +121,12 @@ class Executor:
         """A source to use in place of a stream that the plan does not read in order."""
         return read.spooled(stream)
 
+    def _unchunked(self, source: Source, memory: int, monitor: Monitor) -> Source:
+        """A source to use in place of one whose chunks the plan's blocks cut across."""
+        from tensorcli.run.spooling import unchunked
+
+        return unchunked(source, memory, self.threads, monitor)
+
     def _run_pass(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
         """Computes the plan's tiles in order, and hands each to the sink."""
         runner = BlockRunner(plan, sources, self.threads, monitor)
@@ -125,16 +134,15 @@ class Executor:
         for number in range(plan.tiles.count):
             tile = plan.tiles.cell(number)
             out = [_room_for_tile(result, tile, sink, buffers) for result in plan.results]
-            runner.run(tile, range(plan.blocks_per_tile), out)
+            runner.run(tile, range(plan.blocks_in(tile)), out)
             for result, values in zip(plan.results, out, strict=True):
                 sink.write(result.name, tile, values)
             monitor.lap("write")
 
 
 def block_count(plan: Plan) -> int:
-    """In all passes."""
-    count = plan.tiles.count * plan.blocks_per_tile
-    return count + block_count(plan.first_pass) if plan.first_pass else count
+    """At most so many, in the usual number of passes."""
+    return plan.pass_count * plan.tiles.count * plan.blocks_per_tile
 
 
 def _room_for_tile(result: Result, tile: Box, sink: Sink, buffers: dict[str, memoryview]) -> Strided:
@@ -155,13 +163,12 @@ def _room_for_tile(result: Result, tile: Box, sink: Sink, buffers: dict[str, mem
 
 def _reads_forward(plan: Plan, position: int, source: Source) -> bool:
     """Whether a stream can serve the plan: no read starts before the one before it, or is mostly gaps."""
-    is_read_twice = plan.first_pass is not None and position == 0
-    if is_read_twice:
+    if plan.pass_count > 1:
         return False
     previous_first = 0
-    for number in range(plan.tiles.count):
-        for block in range(plan.blocks_per_tile):
-            box = plan.reads(plan.tiles.cell(number), block)[position]
+    for tile in map(plan.tiles.cell, range(plan.tiles.count)):
+        for block in range(plan.blocks_in(tile)):
+            box = plan.reads(tile, block)[position]
             size = box_size(box)
             if size == 0:
                 continue

@@ -1,14 +1,14 @@
 """What a command hands to an executor."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from tensorcli.arrays import Box
-from tensorcli.engine.call import Accumulator, Call, Work
+from tensorcli.engine.call import Accumulator, Work
 from tensorcli.engine.strided import Strided
-from tensorcli.formats.sink import Result
+from tensorcli.formats.sink import Result, Sink
 from tensorcli.run.grid import Grid
 
 
@@ -20,24 +20,49 @@ class Tiling(TypedDict):
     working_bytes: int
 
 
+class Pass(NamedTuple):
+    """A plan to run once over a job's sources, and where its results go."""
+
+    plan: "Plan"
+    sink: Sink
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Plan(ABC):
     """A job's work, cut up from its inputs' metadata alone. It holds no data and no source.
 
-    The results are made tile by tile. Each tile takes the same number of blocks, in order; a block is one read of each
+    The results are made tile by tile. Each tile takes its blocks in order; a block is one read of each
     source. None of the cuts depends on the number of threads or workers.
     """
 
     results: tuple[Result, ...]
-    # The results' own grid: they all have one shape.
+    # The grid of the results that its blocks compute, which all have one shape.
     tiles: Grid
+    # The most that any tile has.
     blocks_per_tile: int = 1
     # The most that one block and one tile hold in memory, together.
     working_bytes: int
     # Floating-point operations in all, for jobs that are bound by those and not by memory.
     flops: int = 0
-    # Runs beforehand on the first source. Its results, which are small, are then appended to the sources.
-    first_pass: "Plan | None" = None
+    # If not 0, the blocks would decode the first source's chunks many times. It is better copied first, in this memory.
+    spooling_memory: int = 0
+
+    @property
+    def pass_count(self) -> int:
+        """How often it usually reads its sources."""
+        return 1
+
+    @property
+    def is_one_call(self) -> bool:
+        """Whether the `call` for its only block gives all its results."""
+        return self.pass_count * self.tiles.count * self.blocks_per_tile == 1
+
+    def passes(self, sink: Sink, threads: int) -> Iterator[Pass]:
+        """What to run so that `sink` gets the results. Each pass is over before the next is asked for."""
+        yield Pass(self, sink)
+
+    def blocks_in(self, tile: Box) -> int:
+        return self.blocks_per_tile
 
     @property
     def takes_deferred(self) -> bool:
@@ -46,7 +71,7 @@ class Plan(ABC):
 
     @abstractmethod
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
-        """What the block needs of each source."""
+        """What the block needs of each source. One pass of several may leave out the last sources."""
 
     @abstractmethod
     def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Work:
@@ -69,5 +94,5 @@ class CombiningPlan(Plan):
     """A plan whose tiles can have several blocks, which may be taken in separate runs."""
 
     @abstractmethod
-    def combine(self, tile: Box, accumulators: Sequence[Accumulator], out: Sequence[Strided] | None) -> Call:
+    def combine(self, tile: Box, accumulators: Sequence[Accumulator], out: Sequence[Strided] | None) -> Work:
         """Combines those of consecutive runs of blocks: into a new one, or into `out` if they are all the tile's."""

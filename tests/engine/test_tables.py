@@ -24,7 +24,7 @@ def reduce_all(op, values, **settings):
 
 
 def test_every_public_op_has_an_oracle_that_agrees_on_its_types():
-    assert set(RESULT_TYPES) == set(oracles.OPS)
+    assert {*RESULT_TYPES, "p99.9"} == set(oracles.OPS)
     for op, result_type in RESULT_TYPES.items():
         for dtype in TYPES:
             assert result_type(dtype) == oracles.result_type(op, np.dtype(dtype)).name, (op, dtype)

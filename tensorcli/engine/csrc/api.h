@@ -9,14 +9,14 @@
 enum tc_status {
     TC_OK,
     TC_OUT_OF_MEMORY,
-    TC_UNUSABLE,   /* the arithmetic cannot take these inputs */
-    TC_OVERFLOW,   /* TC_OVERFLOW + n means that a value of result n does not fit that result's type */
-    TC_FAULT = 64, /* TC_FAULT + n means that check number n of the call's program failed */
+    TC_UNUSABLE,    /* the arithmetic cannot take these inputs */
+    TC_OVERFLOW,    /* TC_OVERFLOW + n means that a value of result n does not fit that result's type */
+    TC_FAULT = 256, /* TC_FAULT + n means that check number n of the call's program failed */
 };
 
 enum {
     TC_MAX_RANK = 36,
-    TC_MAX_OPS = 20, /* in one reduction */
+    TC_MAX_OPS = 128, /* in one reduction */
 };
 
 /* A view of elements in memory. Its axes are listed from the slowest to the fastest. */
@@ -108,6 +108,17 @@ struct tc_reduction {
     int op_count;
     enum tc_op ops[TC_MAX_OPS];
     enum tc_type result_types[TC_MAX_OPS]; /* one for each op */
+    double percents[TC_MAX_OPS];           /* likewise, from 0 to 100; only TC_PERCENTILE uses its own */
+};
+
+/* Divides the elements of each group among labels. Each label then has a set of groups of its own, and those sets
+ * follow each other in accumulators and results. The reduction's `group_size` must be at least that of any label. */
+struct tc_labels {
+    /* Of int32, in the shape of the call's inputs, with a stride of 0 along every kept axis. Combining needs none. */
+    const struct tc_array *array;
+    int64_t first;        /* the lowest label to take */
+    int64_t count;        /* how many; elements with any other label are left out */
+    const int64_t *sizes; /* for each of those, the elements in one of its groups, in all blocks together */
 };
 
 /* The bits that mark a missing value among integers of `type`, which is TC_I64 or TC_U64. */
@@ -121,10 +132,22 @@ int64_t tc_accumulator_bytes(const struct tc_reduction *, int64_t groups);
 /* What a call does. The comments list the inputs that each action takes, in order. */
 enum tc_action {
     /* x, and y for an op of two arrays; or the operands of a program whose outputs are those. Each op has a dense
-     * result, in C order over the axes that are kept. */
+     * result, in C order over the axes that are kept. Percentiles have no accumulator, so with any of those the block
+     * must hold whole groups, within TC_MAX_SELECTED_*. A call that has searches leaves their results to those. */
     TC_REDUCE,
     /* Accumulators of one reduction, which are combined in the order given. */
     TC_COMBINE,
+    /* As TC_REDUCE, but it takes the block into one round of the searches for the percentiles of groups of any size.
+     * The one result is the searches as they stand after the round. With that result, the call overwrites `earlier`. */
+    TC_TALLY,
+    /* Accumulators of one such round. */
+    TC_COMBINE_TALLIES,
+    /* No input. It writes the results of the reduction's percentiles, whose searches are over. */
+    TC_END_SEARCHES,
+    /* As TC_REDUCE, whose reduction gives only the type. The one result has a row of int64 counts for each group. */
+    TC_COUNT_BINS,
+    /* Accumulators of such counts. */
+    TC_COMBINE_COUNTS,
     /* x, or the operands of a program whose output is x. It is copied into the result's type and layout. */
     TC_CONVERT,
     /* x, likewise, but a value beyond the result's range becomes the nearest within it. Infinities stay in a float
@@ -145,9 +168,11 @@ enum tc_action {
 
 enum {
     TC_RANKED_ROW_BYTES = 16, /* a ranking's accumulator has an index and a score for each query's `top_k` best rows */
-    TC_MAX_ARRAYS = 60,       /* inputs and results together */
+    TC_MAX_ARRAYS = 168,      /* inputs and results together */
 };
 
+struct tc_bins;
+struct tc_searches;
 struct tc_windows;
 
 /* Everything about one block's work. The fields that an action does not use are zero. */
@@ -165,7 +190,10 @@ struct tc_call {
     uint64_t reduced_axes;            /* bit i is set if axis i is reduced */
     int64_t first_index;              /* the index to report for the block's first element, or a ranking's first row */
     int64_t index_steps[TC_MAX_RANK]; /* what a step along each reduced axis adds to that index */
-    int64_t groups;                   /* how many each accumulator of TC_COMBINE holds */
+    int64_t groups;                   /* how many each accumulator that is combined holds, for all labels together */
+    const struct tc_labels *labels;   /* or NULL */
+    const struct tc_searches *searches;
+    const struct tc_bins *bins;
 
     /* Rankings */
     int64_t queries;

@@ -1,14 +1,26 @@
 /* The engine's entry point, which hands a call to its action. api.h says what each action takes. */
 #include "convolve/convolve.h"
+#include "distributions/distributions.h"
 #include "elementwise/elementwise.h"
 #include "nearest/nearest.h"
 #include "pool/pool.h"
 #include "reduce/reduce.h"
 
+static int reduce_and_select(const struct tc_call *call, const void *earlier, void *accumulator, int threads) {
+    int status = run_reduce(call, earlier, accumulator, threads);
+    bool is_only_block = !earlier && !accumulator;
+    return status == TC_OK && is_only_block && !call->searches ? run_select(call, threads) : status;
+}
+
 int tc_run(const struct tc_call *call, const void *earlier, void *accumulator, int threads) {
     switch (call->action) {
-    case TC_REDUCE: return run_reduce(call, earlier, accumulator, threads);
+    case TC_REDUCE: return reduce_and_select(call, earlier, accumulator, threads);
     case TC_COMBINE: return run_combine(call, accumulator, threads);
+    case TC_TALLY: return run_tally(call, earlier, accumulator, threads);
+    case TC_COMBINE_TALLIES: return run_combine_tallies(call, accumulator, threads);
+    case TC_END_SEARCHES: return run_end_searches(call, threads);
+    case TC_COUNT_BINS: return run_count_bins(call, earlier, accumulator, threads);
+    case TC_COMBINE_COUNTS: return run_combine_counts(call, accumulator);
     case TC_CONVERT:
         if (call->program) return evaluate_array(call, threads);
         return convert_array(results_of(call), call->arrays, threads);

@@ -1,7 +1,7 @@
 """Values that arrive once, in storage order: pipes and deflated .npz members."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from tensorcli.arrays import Box, DType, NumpyType, Shape, element_type, inverse, stored_type
@@ -70,24 +70,15 @@ class StreamSource(Source):
 
     def _spool_rest(self, cursor: "_Cursor", start: int) -> ContiguousSource:
         """Copies the stream from `start` on to a temporary file, with each byte at its own offset."""
-        import tempfile
-
         self._cursor = None
-        try:
-            with tempfile.TemporaryFile() as file:
+
+        def write(descriptor: int) -> None:
+            with open(descriptor, "wb", closefd=False) as file:
                 file.seek(start)
                 for offset in range(start, self._layout.nbytes, _COPY_BYTES):
                     file.write(cursor.window(offset, min(_COPY_BYTES, self._layout.nbytes - offset)))
-                file.flush()
-                copy = _UnlinkedFile(self.label, os.dup(file.fileno()))
-        except OSError as error:
-            # When descriptors have run out, tempfile reports only that it found no usable folder.
-            if lack := shortage(error) or present_shortage():
-                raise ShortageError(f"{self.label}: {lack}") from None
-            raise TensorError(
-                f"{self.label}: cannot keep a temporary copy of the stream: {error.strerror}. "
-                f"Set TMPDIR to a folder with {self._layout.nbytes:,} bytes free"
-            ) from None
+
+        copy = temporary_copy(self.label, self._layout.nbytes, write)
         return ContiguousSource(self.label, copy, 0, self.shape, self._stored_type)
 
     def verify(self) -> None:
@@ -102,6 +93,23 @@ class StreamSource(Source):
         if self.origins:
             self._spool = None
         self._feed.close()
+
+
+def temporary_copy(label: str, size: int, write: Callable[[int], None]) -> InputFile:
+    """A file with no name, which `write` fills with `size` bytes through its descriptor."""
+    import tempfile
+
+    try:
+        with tempfile.TemporaryFile() as file:
+            write(file.fileno())
+            return _UnlinkedFile(label, os.dup(file.fileno()))
+    except OSError as error:
+        # When descriptors have run out, tempfile reports only that it found no usable folder.
+        if lack := shortage(error) or present_shortage():
+            raise ShortageError(f"{label}: {lack}") from None
+        raise TensorError(
+            f"{label}: cannot keep a temporary copy: {error.strerror}. Set TMPDIR to a folder with {size:,} bytes free"
+        ) from None
 
 
 class _UnlinkedFile(InputFile):

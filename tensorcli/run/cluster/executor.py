@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tensorcli.errors import TensorError
 from tensorcli.formats.sink import Sink
 from tensorcli.formats.source import Source
-from tensorcli.run.cluster.packed_job import PackedJob, packed
+from tensorcli.run.cluster.packed_job import PackedJob
 from tensorcli.run.cluster.tasks import Task, tasks_of
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import Executor
@@ -60,19 +60,16 @@ class ClusterExecutor(Executor):
             "instruction_sets": self._workers.instruction_sets,
         }
 
-    def run(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
-        if plan.first_pass:
-            # An input that cannot travel is refused before the first pass, which does not send it.
-            for source in sources[1:]:
-                packed(source)
-        super().run(plan, sources, sink, monitor)
-
     def close(self) -> None:
         self._started.close()
 
     def _random_access(self, stream: Source) -> Source:
         """A stream from a file starts again when a task goes back. A copy would cost every worker the whole input."""
         return stream
+
+    def _unchunked(self, source: Source, memory: int, monitor: Monitor) -> Source:
+        """The workers could not reach a temporary copy, so each task decodes the chunks that it needs part of."""
+        return source
 
     def _run_pass(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
         from tensorcli.run.cluster.graph import Graph

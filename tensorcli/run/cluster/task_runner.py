@@ -51,7 +51,7 @@ def _read(job: PackedJob, task: Task) -> Outcome:
             try:
                 if task.gives_results(plan):
                     tiles.append(_empty_results(plan, tile))
-                    reader.runner.run(tile, task.blocks, tiles[-1])
+                    reader.runner.run(tile, range(plan.blocks_in(tile)), tiles[-1])
                 else:
                     accumulator = reader.runner.run(tile, task.blocks, None)
             except TensorError as error:

@@ -13,7 +13,7 @@ FAN_IN = 4
 
 
 class Task(NamedTuple):
-    """Covers `blocks` of each of `tiles`: by reading them, or from the accumulators of the tasks that it `combines`."""
+    """Covers `blocks` of one tile, or several whole `tiles`: by reading, or from the tasks that it `combines`."""
 
     number: int
     tiles: range
@@ -22,41 +22,41 @@ class Task(NamedTuple):
 
     def gives_results(self, plan: Plan) -> bool:
         """Otherwise it gives the accumulator of its one tile."""
-        return len(self.blocks) == plan.blocks_per_tile
+        return len(self.blocks) == plan.blocks_in(plan.tiles.cell(self.tiles[0]))
 
 
 def tasks_of(plan: Plan) -> Iterator[Task]:
-    """Every task after those that it combines, with results in the order of the tiles. `first_pass` is left out.
+    """Every task after those that it combines, with results in the order of the tiles.
 
     A tile's blocks are divided into runs. One task reads each run, and a tree of tasks combines their accumulators.
     """
     numbers = count()
-    run_count = _runs_per_tile(plan)
 
-    def tree(tiles: range, runs: range) -> Generator[Task, None, int]:
+    def tree(tiles: range, runs: range, run_count: int, block_count: int) -> Generator[Task, None, int]:
         """Yields the tasks that cover these runs, and returns the number of the one at the top."""
         children = []
         for branch in _branches(runs):
-            children.append((yield from tree(tiles, branch)))
-        blocks = range(plan.blocks_per_tile * runs.start // run_count, plan.blocks_per_tile * runs.stop // run_count)
+            children.append((yield from tree(tiles, branch, run_count, block_count)))
+        blocks = range(block_count * runs.start // run_count, block_count * runs.stop // run_count)
         task = Task(next(numbers), tiles, blocks, tuple(children))
         yield task
         return task.number
 
     step = _tiles_per_task(plan)
     for start in range(0, plan.tiles.count, step):
-        yield from tree(range(start, min(start + step, plan.tiles.count)), range(run_count))
+        block_count = plan.blocks_in(plan.tiles.cell(start))
+        run_count = ceil_div(block_count, _blocks_per_task(plan))
+        yield from tree(range(start, min(start + step, plan.tiles.count)), range(run_count), run_count, block_count)
 
 
 def task_count(plan: Plan) -> int:
-    """The tasks that read or combine, in all passes."""
+    """The tasks that read or combine: at most so many, in the usual number of passes."""
 
     def tree_size(runs: range) -> int:
         return 1 + sum(map(tree_size, _branches(runs)))
 
     trees = ceil_div(plan.tiles.count, _tiles_per_task(plan))
-    own_tasks = trees * tree_size(range(_runs_per_tile(plan)))
-    return own_tasks + task_count(plan.first_pass) if plan.first_pass else own_tasks
+    return plan.pass_count * trees * tree_size(range(ceil_div(plan.blocks_per_tile, _blocks_per_task(plan))))
 
 
 def _branches(runs: range) -> list[range]:
@@ -72,10 +72,6 @@ def _branches(runs: range) -> list[range]:
 def _blocks_per_task(plan: Plan) -> int:
     """The fourth root makes 32 reads of 4 GB, which two workers share evenly, and only 45,000 of 100 TB."""
     return max(1, isqrt(isqrt(plan.tiles.count * plan.blocks_per_tile)))
-
-
-def _runs_per_tile(plan: Plan) -> int:
-    return ceil_div(plan.blocks_per_tile, _blocks_per_task(plan))
 
 
 def _tiles_per_task(plan: Plan) -> int:

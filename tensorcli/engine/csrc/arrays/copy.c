@@ -54,6 +54,13 @@ void copy_box(void *to, const void *from, struct axes *axes, int size) {
     copy_planes(to, from, axes->axis, axes->rank, &plane);
 }
 
+void repeat_item(void *items, int64_t size, int64_t count) {
+    int64_t bytes = count * size;
+    for (int64_t filled = size; filled < bytes; filled *= 2) {
+        memcpy((char *)items + filled, items, min_i64(filled, bytes - filled));
+    }
+}
+
 /* ---- Converting ---- */
 
 /* A stored bool may be any byte, but one that the engine writes is 0 or 1. */

@@ -10,6 +10,9 @@ enum { TO, FROM }; /* the cursors of a copy */
 /* Copies a box of items of `size` bytes. It uses `axes` as working space, so they mean nothing afterwards. */
 void copy_box(void *to, const void *from, struct axes *axes, int size);
 
+/* Fills `count` items of `size` bytes with copies of the first. */
+void repeat_item(void *items, int64_t size, int64_t count);
+
 /* Names for the `refuse_overflow` arguments below. They decide only whether a finite value may round to infinity in a
  * float type. A value that does not fit an integer type is an overflow either way. */
 enum { ALLOW_OVERFLOW = false, REFUSE_OVERFLOW = true };

@@ -20,6 +20,7 @@ enum { PANEL_VECTORS = VECTOR_REGISTERS / 8 };
 FOR_EACH_TYPE(DECLARE_TYPED_KERNELS)
 
 extern const struct op EXPORTED(ops)[TC_OPS];
+extern const struct distribution_kernels EXPORTED(distribution_kernels);
 extern const struct window_kernels EXPORTED(window_kernels);
 
 struct statistic_methods EXPORTED(methods_of)(enum statistic_kind);

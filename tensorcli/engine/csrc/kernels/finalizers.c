@@ -274,6 +274,7 @@ static struct values finalize_truth(const struct finalizing *job) {
 /* Where no element can be missing, nothing was measured, and the count is the group's size. */
 static struct values finalize_count(const struct finalizing *job) {
     if (own_place(job) != NO_STATISTIC) return doubles(own_totals(job).values);
+    if (job->group_sizes) return doubles(job->group_sizes);
     double *out = new_doubles(job);
     for (int64_t i = 0; i < job->count; i++) out[i] = job->reducer->reduction->group_size;
     return doubles(out);
@@ -337,8 +338,6 @@ static void refuse_empty_groups(const struct finalizing *job) {
 /* How many elements of each group were not skipped, or 0 if those are too few. A window's padding is counted along with
  * its elements, so whatever its size lacks of the reduction's is taken off again. */
 static const double *sizes_after_skipping(const struct finalizing *job) {
-    /* In binary, 0.7 times 10 may come out just above 7. */
-    const double TOLERANCE = 1 - 0x1p-50;
     const struct tc_reduction *reduction = job->reducer->reduction;
     const double *counts = totals_of(job, job->reducer->count, FIRST_SUM).values;
     if (!job->group_sizes && reduction->min_valid == 0) return counts;
@@ -346,8 +345,9 @@ static const double *sizes_after_skipping(const struct finalizing *job) {
     f64v full_size = all_f64(reduction->group_size);
     for (int64_t i = 0; i < job->count; i += F64_LANES) {
         f64v size = job->group_sizes ? lanes_at(job->group_sizes, i) : full_size;
-        f64v left = lanes_at(counts, i) - (full_size - size);
-        set_lanes(out, i, choose_f64((i64v)(left < size * (reduction->min_valid * TOLERANCE)), (f64v){0}, left));
+        f64v padding = job->reducer->has_labels ? (f64v){0} : full_size - size;
+        f64v left = lanes_at(counts, i) - padding;
+        set_lanes(out, i, choose_f64((i64v)HAS_TOO_FEW(reduction, left, size), (f64v){0}, left));
     }
     return out;
 }

@@ -92,6 +92,8 @@ struct kernels {
     struct values (*finalize)(struct finalizing);
     void (*compare)(struct comparison *, const struct piece *, const struct tc_reduction *);
 
+    const struct distribution_kernels *distributions; /* see distribution_kernels.h */
+
     /* Conversions and copies. */
     const struct elementwise_kernels *elementwise[TC_TYPES];
     void (*copy_plane)(char *to, const char *from, const struct plane *);

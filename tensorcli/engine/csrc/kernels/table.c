@@ -13,6 +13,7 @@ const struct kernels EXPORTED(kernels) = {
     .methods_of = EXPORTED(methods_of),
     .ops = EXPORTED(ops),
     .finalize = EXPORTED(finalize),
+    .distributions = &EXPORTED(distribution_kernels),
     .copy_plane = EXPORTED(copy_plane),
     .swap_bytes = EXPORTED(swap_bytes),
     .stream_out = EXPORTED(stream_out),

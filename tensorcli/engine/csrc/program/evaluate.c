@@ -166,11 +166,11 @@ bool can_write_in_place(const struct axes *box, int cursor, int size) {
 
 /* ---- The machine ---- */
 
-/* Fills `count` elements by doubling. The bits of a narrow constant come first, as the machine is little-endian. */
+/* The bits of a narrow constant come first, as the machine is little-endian. */
 static void fill_register(char *to, const struct tc_constant *constant, int64_t count) {
     int64_t size = SIZE_OF(constant->type);
     memcpy(to, &constant->bits, size);
-    for (int64_t filled = size; filled < count * size; filled *= 2) memcpy(to + filled, to, filled);
+    repeat_item(to, size, count);
 }
 
 /* Returns the address of each slot. Those of the operands and outputs, which come first, are left to each batch. */

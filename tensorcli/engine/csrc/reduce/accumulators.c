@@ -10,6 +10,19 @@ int64_t tc_accumulator_bytes(const struct tc_reduction *reduction, int64_t group
     return groups * reducer.bytes_per_group;
 }
 
+/* The sizes of `count` groups from `first` on; NULL if they are all the reduction's. */
+static const double *group_sizes(struct worker *worker, const struct destination *to, int64_t first, int64_t count) {
+    if (!to->labels) return NULL;
+    double *sizes = arena_alloc(worker, count * sizeof *sizes);
+    int64_t groups_per_label = to->groups / to->labels->count;
+    for (int64_t label = first / groups_per_label; label * groups_per_label < first + count; label++) {
+        int64_t start = max_i64(label * groups_per_label - first, 0);
+        int64_t end = min_i64((label + 1) * groups_per_label - first, count);
+        for (int64_t i = start; i < end; i++) sizes[i] = to->labels->sizes[label];
+    }
+    return sizes;
+}
+
 void write_groups(struct worker *worker, const struct destination *to, const struct accumulator *accumulator,
                   int64_t first, int64_t count) {
     if (to->accumulator) {
@@ -19,9 +32,11 @@ void write_groups(struct worker *worker, const struct destination *to, const str
         return;
     }
     const struct tc_reduction *reduction = to->reducer->reduction;
+    const double *sizes = group_sizes(worker, to, first, count);
     for (int op = 0; op < reduction->op_count; op++) {
+        if (is_percentile(reduction, op)) continue;
         char *results = to->results[op].data + first * SIZE_OF(reduction->result_types[op]);
-        finalize_accumulator(worker, to->reducer, accumulator, op, NULL, results, count);
+        finalize_accumulator(worker, to->reducer, accumulator, op, sizes, results, count);
     }
 }
 

@@ -10,6 +10,7 @@ enum { MAX_GROUPS = 2048 };
 struct destination {
     const struct reducer *reducer;
     int64_t groups;                 /* in all */
+    const struct tc_labels *labels; /* NULL, or those that have equal shares of the groups */
     void *accumulator;              /* a packed one, or NULL to finalize the groups into `results` */
     const struct tc_array *results; /* a dense array for each op */
 };

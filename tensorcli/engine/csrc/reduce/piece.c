@@ -60,12 +60,6 @@ static struct piece join_rows(const struct piece *piece, int64_t slab, int64_t j
     return wide;
 }
 
-/* Fills `to` with `copies` copies of `from`, by doubling. `copies` is a power of two. */
-static void repeat_bytes(char *to, const char *from, int64_t bytes, int64_t copies) {
-    memcpy(to, from, bytes);
-    for (int64_t filled = bytes; filled < copies * bytes; filled *= 2) memcpy(to + filled, to, filled);
-}
-
 /* FOLD_POSITION counts joined rows. This turns its positions into those of the real rows, which are `width` long and
  * start at `first_row`. */
 static void renumber_positions(void *positions, int lane_size, const struct piece *wide, int64_t width,
@@ -127,7 +121,10 @@ static void fold_joined_rows(struct worker *worker, const struct fold *fold, enu
     char *wide_pivots = arena_alloc(worker, joined * lane_bytes_per_row);
 
     for (int64_t slab = 0; slab < piece->slabs; slab++) {
-        if (pivots) repeat_bytes(wide_pivots, pivots + slab * lane_bytes_per_row, lane_bytes_per_row, joined);
+        if (pivots) {
+            memcpy(wide_pivots, pivots + slab * lane_bytes_per_row, lane_bytes_per_row);
+            repeat_item(wide_pivots, lane_bytes_per_row, joined);
+        }
         struct piece wide = join_rows(piece, slab, joined);
         fold->columns(&wide, wide_pivots, &partial);
         if (name == FOLD_POSITION) renumber_positions(partial.field[0], lane_size, &wide, width, 0);

@@ -34,9 +34,18 @@ struct piece {
 
 INLINE int64_t group_count(const struct piece *piece) { return piece->slabs * piece->width; }
 
+/* The same groups, with `length` positions of the depth from `start` on. */
+INLINE struct piece part_of_depth(const struct piece *piece, int64_t start, int64_t length) {
+    struct piece part = *piece;
+    part.depth = length;
+    part.x.data += start * part.x.depth_stride;
+    if (part.y.data) part.y.data += start * part.y.depth_stride;
+    return part;
+}
+
 enum {
-    /* No piece is deeper. A 32-bit lane holds the sum of this many 16-bit values, and a float32 holds any position
-     * among them exactly. */
+    /* No piece that is folded is deeper. A 32-bit lane holds the sum of this many 16-bit values, and a float32 holds
+     * any position among them exactly. */
     MAX_DEPTH = 32768,
     MAX_FIELDS = 8,
     /* A chain is one running sum. Where `rounds_at_result_precision`, a chain may take only this many terms. */

@@ -33,6 +33,7 @@ static enum statistic_kind choose_kind(const struct tc_reduction *reduction, enu
     case AS_WEIGHTED_MOMENTS: return STATISTIC_WEIGHTED_MOMENTS;
     case AS_EXPONENTIALS: return STATISTIC_EXPONENTIALS;
     case AS_EXTREME_INDEX: return STATISTIC_EXTREME_INDEX;
+    case AS_SELECTION: break;
     }
     abort();
 }
@@ -102,6 +103,7 @@ void build_reducer(struct reducer *reducer, const struct tc_reduction *reduction
     }
     for (int place = 0; place < reduction->op_count; place++) {
         const struct op *op = &kernels->ops[reduction->ops[place]];
+        if (is_percentile(reduction, place)) continue;
         if (op->subject != OF_DATA) reducer->compares = true;
         if (op->accumulation == AS_WEIGHTED_SUMS || op->accumulation == AS_WEIGHTED_MOMENTS)
             reducer->has_weights = true;
@@ -229,8 +231,7 @@ void measure_piece(struct worker *worker, const struct reducer *reducer, const s
 void measure_deep_piece(struct worker *worker, const struct reducer *reducer, const struct piece *piece,
                         const struct accumulator *out) {
     int64_t limit = depth_limit(reducer, piece->width == 1 ? CHAINS_PER_ROW : CHAINS_PER_COLUMN);
-    struct piece part = *piece;
-    part.depth = min_i64(limit, piece->depth);
+    struct piece part = part_of_depth(piece, 0, min_i64(limit, piece->depth));
     measure_piece(worker, reducer, &part, NULL, out);
     if (piece->depth <= limit) return;
 
@@ -238,9 +239,7 @@ void measure_deep_piece(struct worker *worker, const struct reducer *reducer, co
     struct accumulator next;
     alloc_accumulator(worker, reducer, group_count(piece), &next);
     for (int64_t done = limit; done < piece->depth; done += limit) {
-        part.depth = min_i64(limit, piece->depth - done);
-        part.x.data += limit * part.x.depth_stride;
-        if (part.y.data) part.y.data += limit * part.y.depth_stride;
+        part = part_of_depth(piece, done, min_i64(limit, piece->depth - done));
         measure_piece(worker, reducer, &part, NULL, &next);
         combine_accumulators(reducer, out, out, &next, group_count(piece));
     }

@@ -47,7 +47,8 @@ struct statistic {
     int lane_size;     /* in bytes, the same for every field */
 };
 
-enum { MAX_STATISTICS = TC_MAX_OPS + 2, NO_STATISTIC = -1 };
+/* Of the ops that can share a reduction, fewer than this differ in their statistics. */
+enum { MAX_STATISTICS = 22, NO_STATISTIC = -1 };
 
 struct reducer {
     const struct tc_reduction *reduction;
@@ -55,6 +56,7 @@ struct reducer {
     bool needs_indices;      /* some op reports where an element lies */
     bool compares;           /* some op's subject is what a comparison of x and y finds */
     bool has_weights;        /* y holds the weights of x */
+    bool has_labels;         /* groups differ in size, and unlike windows at an edge are not padded to one size */
     int passes;              /* how many times the statistics, all together, read each piece */
     int64_t bytes_per_group; /* in an accumulator */
     int statistic_count;
@@ -72,9 +74,10 @@ struct accumulator {
 
 /* How to turn a position along a piece's depth into the index that argmax reports. */
 struct indexing {
-    int64_t first;           /* the index of position 0 */
-    const struct axes *axes; /* the reduced axes that make up the depth */
-    int cursor;              /* the one on which their strides are steps of the index */
+    int64_t first;            /* the index of position 0 */
+    const struct axes *axes;  /* the reduced axes that make up the depth */
+    int cursor;               /* the one on which their strides are steps of the index */
+    const int32_t *positions; /* NULL, or where each of the piece's positions lies among those of `axes` */
     /* NULL, or the lanes that the piece will be combined into. A piece that cannot beat them need not look for its
      * extremes' positions. `measure_piece` takes those of all statistics, and gives each statistic its own. */
     const struct lanes *so_far;
@@ -107,6 +110,16 @@ struct values {
 
 /* Chooses the statistics for the reduction's ops. The reduction must outlive the reducer. */
 void build_reducer(struct reducer *, const struct tc_reduction *);
+/* Whether the op at that place has no statistic, because its result is selected from the elements themselves. */
+INLINE bool is_percentile(const struct tc_reduction *reduction, int op) { return reduction->ops[op] == TC_PERCENTILE; }
+INLINE int percentile_count(const struct tc_reduction *reduction) {
+    int count = 0;
+    for (int op = 0; op < reduction->op_count; op++) count += is_percentile(reduction, op);
+    return count;
+}
+/* Whether a group with `left` of its `size` elements falls short of `min_valid`. In binary, 0.7 times 10 may come out
+ * just above 7, hence the tolerance. It is a macro so that it serves vectors too. */
+#define HAS_TOO_FEW(reduction, left, size) ((left) < (size) * ((reduction)->min_valid * (1 - 0x1p-50)))
 /* Whether the op gives a missing result for a group with too few elements left, and so needs their count. */
 INLINE bool marks_sparse_groups(const struct reducer *reducer, const struct op *op) {
     bool has_minimum = reducer->reduction->min_valid > 0 && op->fold != FOLD_COUNT;

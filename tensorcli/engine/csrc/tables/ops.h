@@ -90,6 +90,7 @@ enum accumulation {
     AS_WEIGHTED_MOMENTS, /* moments whose count is the sum of the weights */
     AS_EXPONENTIALS,     /* a maximum, and a sum of exponentials relative to it */
     AS_EXTREME_INDEX,    /* the fold's extreme, and the index at which it first occurs */
+    AS_SELECTION,        /* not at all: distributions/ finds the result, and the op's fold and finalizer are not used */
 };
 
 struct finalizing;
@@ -164,6 +165,10 @@ struct op {
     ROW(TC_ABSMAX, .name = "absmax", .is_public = true, .result_type = magnitude_type, \
         .subject = OF_DATA, .fold = FOLD_MAGNITUDE, .accumulation = AS_FOLDED, .finalize = finalize_extreme, \
         .skips_missing_marker = true, .is_nan_when_all_skipped = true) \
+    /* Users name it with its percentage. */ \
+    ROW(TC_PERCENTILE, .name = "percentile", .is_public = false, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_COUNT, .accumulation = AS_SELECTION, .finalize = NULL, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
     ROW(TC_NAN_COUNT, .name = "nan_count", .is_public = false, .result_type = int64_type, \
         .subject = OF_DATA, .fold = FOLD_COUNT, .accumulation = AS_COUNT, .finalize = finalize_nan_count, \
         .skips_missing_marker = true, .is_nan_when_all_skipped = false) \

@@ -34,6 +34,7 @@ static void make_keys(const struct statistic *statistic, void *keys, const void 
 static int64_t index_at(const struct indexing *indexing, int64_t position) {
     const struct axes *axes = indexing->axes;
     int64_t index = indexing->first;
+    if (indexing->positions) position = indexing->positions[position];
     for (int i = axes->rank - 1; i > 0; i--) {
         index += position % axes->axis[i].length * axes->axis[i].stride[indexing->cursor];
         position /= axes->axis[i].length;
@@ -55,7 +56,7 @@ static bool cannot_win(const int64_t *keys, const struct indexing *indexing, int
 /* An infinite position means that the group had no element to point at. */
 static void positions_to_indices(int64_t *indices, const double *positions, const struct indexing *indexing,
                                  int64_t count) {
-    if (indexing->axes->rank > 1) {
+    if (indexing->axes->rank > 1 || indexing->positions) {
         for (int64_t i = 0; i < count; i++)
             indices[i] = positions[i] < INFINITY ? index_at(indexing, positions[i]) : NO_INDEX;
         return;
