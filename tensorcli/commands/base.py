@@ -17,6 +17,7 @@ from tensorcli.inputs.naming import Input
 from tensorcli.run.plan import Plan
 
 if TYPE_CHECKING:
+    from tensorcli.inputs.date_keys import DateKey
     from tensorcli.inputs.derivation import Derivation
     from tensorcli.inputs.scope import Scope
     from tensorcli.inputs.subset import Subset
@@ -140,13 +141,26 @@ class DataCommand(Command):
         """The value of `--weights`, if the command has that."""
         return None
 
+    def given_groups(self) -> Any:
+        """The value of `--group-by`, if the command has that and needs the arrays of expressions for it."""
+        return None
+
+    def looks_up_groups(self) -> bool:
+        """Whether its groups are for looking operands up, and not for its plan."""
+        return False
+
+    def date_key(self) -> "DateKey | None":
+        """How the command groups the data's dates, if it does."""
+        return None
+
     def derivation(self) -> "Derivation | None":
         weights = self.given_weights()
-        if self.expr is None and self.where is None and weights is None and not self.let:
+        groups = self.given_groups()
+        if self.expr is None and self.where is None and weights is None and groups is None and not self.let:
             return None
         from tensorcli.inputs.derivation import Derivation
 
-        return Derivation.of(self.expr, self.where, weights, self.let)
+        return Derivation.of(self.expr, self.where, weights, self.let, groups, self.looks_up_groups())
 
     def scope(
         self, derivation: "Derivation", data: Source, items: Sequence[Input], dataset: str | None, decoding: Decoding
@@ -163,6 +177,8 @@ class DataCommand(Command):
             decoding=decoding,
             skip_nan=bool(self.skip_nan),
             as_given=self.as_given,
+            threads=self.threads,
+            memory=self.memory,
         )
 
     def changes_values(self) -> bool:
@@ -201,8 +217,8 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
         """Checks the options against the inputs' metadata, and cuts up the work. It reads no values.
 
-        `sources` are the data, joined and sliced, then `given_operands`, and then any weights. `dtype` and `memory` are
-        those options, parsed.
+        `sources` are the data, joined and sliced, then `given_operands`, and then any weights and any `Groups`. `dtype`
+        and `memory` are those options, parsed.
         """
 
     @abstractmethod
@@ -217,6 +233,13 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
         """The data as the plan is to see it, once it is joined and sliced."""
         return data
 
+    def sources_from(self, data: Source) -> list[Source]:
+        """The plan's last sources, if any follow from the coordinates that the data is left with."""
+        return []
+
+    def has_groups(self) -> bool:
+        return self.date_key() is not None or self.given_groups() is not None
+
     def reads_data_as_given(self) -> bool:
         """Whether the plan's first source is the very array that was given."""
         return self.subset() is None and self.join() is None and self.missing is None and self.derivation() is None
@@ -230,6 +253,8 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
         for field in self._axes_fields():
             yield from ((name, False) for name in options.names_among(getattr(self, field)))
         yield from ((name, True) for name in options.names_among(self.concat))
+        if key := self.date_key():
+            yield key.name, True
         if subset := self.subset():
             yield from ((name, name in subset.criteria) for name in subset.names())
 
@@ -242,15 +267,30 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
 
         if is_whole_file and not dims and not self.stack:
             return Convert(self.given_data())
+        key = self.date_key()
+        if key is not None and not (key.name in dims or self._has_dates(stored, key.name)):
+            return self.without_groups().for_array(stored, dims, is_whole_file)
         command = self
         for field in self._axes_fields():
             given = options.items(getattr(self, field), dims)
             is_kept = [item in dims or not options.names_among([item]) for item in given]
             if not all(is_kept):
-                if not any(is_kept) and not self.is_copy():
+                if not any(is_kept) and not self.is_copy() and not self.has_groups():
                     return Convert(self.given_data())
                 command = command._narrowed(field, given, is_kept)
         return command
+
+    def without_groups(self) -> "ArrayCommand[Any]":
+        """For one of several arrays, which lacks the axes of the groups. Unless more is left to do, it is copied."""
+        from tensorcli.commands.convert import Convert
+
+        return Convert(self.given_data())
+
+    def _has_dates(self, stored: Source, name: str) -> bool:
+        """Whether a coordinate of that name can be grouped. A single date can look values up, or be stacked."""
+        may_be_single = self.stack or self.looks_up_groups()
+        named = [each for each in stored.metadata.coordinates if each.leaf == name and each.gives_places]
+        return any(each.array_axes or may_be_single for each in named)
 
     def _narrowed(self, field: str, given: Sequence[Any], is_kept: Sequence[bool]) -> Self:
         """A copy with only some of the axes that `field` gives."""

@@ -59,6 +59,7 @@ class Batch:
         self._join = command.join()
         self._subset = command.subset()
         self.derivation = command.derivation()
+        self._groups_dates = command.date_key() is not None
         self._dtype = options.dtype(command.dtype)
         self._memory = options.memory(command.memory)
         wants_integers = self._dtype is not None and self._dtype.kind != "f"
@@ -138,20 +139,32 @@ class Batch:
         choice = self.choices[number]
         if choice.error is not None:
             raise choice.error
+        if choice.name is None or self._command.given_groups() is None:
+            return self._job_of(self._command, number, exact_integers)
+        from tensorcli.inputs.deriving import UngroupedError
+
+        # Which axes the labels span shows only once they are opened beside the array.
+        try:
+            return self._job_of(self._command, number, exact_integers)
+        except UngroupedError:
+            return self._job_of(self._command.without_groups(), number, exact_integers)
+
+    def _job_of(self, command: ArrayCommand[Any], number: int, exact_integers: bool) -> Job:
+        choice = self.choices[number]
         is_described = self._target.has_labels or choice.is_whole_file
-        is_labelled = is_described or bool(self._subset and self._subset.criteria)
+        is_labelled = is_described or self._groups_dates or bool(self._subset and self._subset.criteria)
         is_labelled |= self._pairs_cells or (self.derivation is not None and self.derivation.needs_coordinates)
         decoding = self._command.decoding(exact_integers)._replace(labelled=is_labelled, companions=choice.companions)
-        if self._join or self._subset:
+        if self._join or self._subset or self._groups_dates:
             decoding = decoding._replace(neighbours=choice.neighbours)
-        command, whole_data = self._open(choice, decoding)
+        command, whole_data = self._open(command, choice, decoding)
         operands = self._operands(choice.name, exact_integers) if command.given_operands() else []
         if self._pairs_cells and whole_data.metadata.coordinates:
             from tensorcli.inputs.aligning import facing
 
             operands = [facing(whole_data, operand) for operand in operands]
         data, *operands = self._derive_and_cut(command, whole_data, operands, choice, decoding)
-        sources = [command.arranged(data), *operands]
+        sources = [command.arranged(data), *operands, *command.sources_from(data)]
         if command.skip_nan:
             sources = list(map(nan_as_missing, sources))
         if any(source.has_missing_marker for source in sources) and not command.skips_missing_markers():
@@ -170,11 +183,14 @@ class Batch:
         job = Job(number, label, plan, results, tuple(sources), exact_integers, reopen=partial(self._job, number))
         self._note_lost_companions(choice, job)
         self._latest = command, job
+        if command.given_groups() is not None and len(self.choices) > 1:
+            # Counting the labels left some in memory, and every job is planned before the first one runs.
+            for source in sources:
+                source.close()
         return job
 
-    def _open(self, choice: Choice, decoding: Decoding) -> tuple[ArrayCommand[Any], Source]:
+    def _open(self, command: ArrayCommand[Any], choice: Choice, decoding: Decoding) -> tuple[ArrayCommand[Any], Source]:
         """The command as it applies to this array, and the array, joined."""
-        command = self._command
         # What is to be done with an array shows only once its parts are open, so decoding may have to wait until then.
         decodes_later = (self._target.has_attributes or choice.name is not None) and not decoding.raw
         decodes_later |= bool(decoding.missing)
@@ -222,11 +238,12 @@ class Batch:
     def _derive_and_cut(
         self, command: ArrayCommand[Any], data: Source, operands: list[Source], choice: Choice, decoding: Decoding
     ) -> list[Source]:
-        """The plan's sources: the data, the operands and any weights."""
+        """The plan's sources: the data, the operands, and any weights and labels."""
         subset = self._subset and self._subset._replace(is_lenient=choice.name is not None)
         others = list(zip(operands, [operand.broadcasts for operand, _ in self.operands], strict=False))
         derivation = self.derivation if command is self._command else command.derivation()
-        if derivation is None or not (command.changes_values() or command.given_weights() is not None):
+        adds_sources = command.given_weights() is not None or command.given_groups() is not None
+        if derivation is None or not (command.changes_values() or adds_sources):
             return subset.applied(data, others) if subset else [data, *operands]
         from tensorcli.inputs.deriving import derived_and_cut
 
@@ -244,7 +261,8 @@ class Batch:
 
     def _plan(self, command: ArrayCommand[Any], sources: list[Source]) -> Plan:
         """Shards mostly share their layout, and planning takes longer than computing a small one."""
-        if self._latest is not None:
+        # Groups come from values, which the layout does not show.
+        if self._latest is not None and not command.has_groups():
             latest_command, latest = self._latest
             if command is latest_command and list(map(_plan_key, sources)) == list(map(_plan_key, latest.sources)):
                 return latest.plan

@@ -1,12 +1,15 @@
 """`calc`."""
 
 import os
-from dataclasses import dataclass, field
-from typing import Annotated
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any
 
 from tensorcli.commands.convert import Convert
-from tensorcli.commands.declarations import Argument
+from tensorcli.commands.declarations import Argument, Completion, Option
 from tensorcli.formats.read import split_spec
+
+if TYPE_CHECKING:
+    from tensorcli.inputs.date_keys import DateKey
 
 
 @dataclass(eq=False, repr=False)
@@ -22,11 +25,35 @@ class Calc(Convert):
         "'x - dark' scan.h5 --let dark=dark.npy -o corrected.h5",
         "'hypot(u10, v10)' era5.nc -o speed.nc",
         "'x - 273.15' era5.nc:t2m --sel time=2001 -o celsius.nc",
+        "'x - c' tas.nc --let c=normal.nc --group-by time.month",
         "'where(x > 0, log(x), nan)' counts.npy -o logs.npy",
     )
 
     # An explicit field keeps it from inheriting the option's default.
     expr: Annotated[str, Argument("EXPR", is_expression=True)] = field()
+    _: KW_ONLY
+    group_by: Annotated[
+        Any,
+        Option(
+            "KEY",
+            "Look up arrays of groups, as reduce gives, by time.month and so on, or by labels.",
+            completion=Completion.INPUTS,
+            only_once=True,
+        ),
+    ] = None
+
+    def given_groups(self) -> Any:
+        return self.group_by
+
+    def looks_up_groups(self) -> bool:
+        return True
+
+    def date_key(self) -> "DateKey | None":
+        if self.group_by is None:
+            return None
+        from tensorcli.inputs.date_keys import grouping_key
+
+        return grouping_key(self.group_by)
 
     def typing_slip(self, has_output: bool) -> str | None:
         path = split_spec(self.expr)[0]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from tensorcli import options
 from tensorcli.arrays import Array, DType
@@ -27,7 +27,7 @@ class Convert(ArrayCommand[Array]):
     """
 
     name = "convert"
-    examples = (
+    examples: ClassVar[tuple[str, ...]] = (
         "scan.h5 --slice '::10, 16:48' --dtype float32 -o part.npy",
         "'shard_*.npy' --concat 0 -o all.h5:images --compress zstd",
         "scan.h5 --slice '0, :4, :4'",

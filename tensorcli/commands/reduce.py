@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, partial
 from math import prod
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from tensorcli import options
 from tensorcli.arrays import FLOAT64, Array, DType
@@ -14,12 +14,17 @@ from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import MIN_VALID, Argument, Completion, Data, Flag, Option, axes_option
 from tensorcli.engine.reduction import OPS_THAT_SKIP_MARKERS, Reduction
 from tensorcli.errors import TensorError
-from tensorcli.formats.metadata import Metadata
+from tensorcli.formats.metadata import Metadata, as_identifier
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.ops.reduce import ReducePlan, plan_reduction
 from tensorcli.ops.reductions import RESULT_TYPES, narrowest_type, op_names, result_type
 from tensorcli.run.plan import Plan
+
+if TYPE_CHECKING:
+    from tensorcli.inputs.date_keys import DateKey
+    from tensorcli.inputs.groups import Groups
+    from tensorcli.ops.groups import Labels
 
 _WEIGHTED_OPS = ("sum", "mean", "var", "std")
 
@@ -27,6 +32,8 @@ _WEIGHTED_OPS = ("sum", "mean", "var", "std")
 @dataclass(eq=False, repr=False)
 class Reduce(ArrayCommand[Any]):
     """Sums, means, extremes and more over any axes.
+
+    A percentile is pN, as in p95 or p99.9. Like the median it is exact, and interpolates as NumPy does.
 
     Several ops, as in mean,std, share one read of the data. In Python they give a named tuple of arrays.
 
@@ -39,6 +46,8 @@ class Reduce(ArrayCommand[Any]):
         "max scan.h5:/entry/frames --axes 0 -o projection.png",
         "mean,std 'train_*.npy' --concat 0 --keep-axes -1",
         "mean weather.nc --dataset t2m --axes time -o mean.h5",
+        "mean era5.nc --resample time=month -o monthly.nc",
+        "median,p95 frames.npy --group-by rings.npy -o r.npz",
         "l2 runs/*.npy --axes -1 -o 'norms/{stem}.npy'",
     )
 
@@ -66,6 +75,19 @@ class Reduce(ArrayCommand[Any]):
         ),
     ] = None
     min_valid: Annotated[options.Number | None, MIN_VALID] = None
+    group_by: Annotated[
+        Any,
+        Option(
+            "KEY",
+            "A result for each time.month, .season, .year, .dayofyear or .hour, or each label in a file or expression.",
+            completion=Completion.INPUTS,
+            only_once=True,
+        ),
+    ] = None
+    resample: Annotated[
+        Any,
+        Option("NAME=PERIOD", "A step for each hour, day, month, season or year, as in time=month.", only_once=True),
+    ] = None
 
     def __post_init__(self) -> None:
         if self.axis is not None and self.axes is not None:
@@ -83,9 +105,42 @@ class Reduce(ArrayCommand[Any]):
                 )
             if options.number(self.ddof, "--ddof"):
                 raise TensorError("--ddof has no one meaning for weights of any scale; leave out --ddof or --weights")
+        if self.group_by is not None and self.resample is not None:
+            raise TensorError("give --group-by or --resample, not both")
 
     def given_weights(self) -> Any:
         return self.weights
+
+    def given_groups(self) -> Any:
+        return None if self.date_key() else self.group_by
+
+    def date_key(self) -> "DateKey | None":
+        if self.group_by is None and self.resample is None:
+            return None
+        from tensorcli.inputs.date_keys import grouping_key, resampling_key
+
+        return grouping_key(self.group_by) if self.resample is None else resampling_key(self.resample)
+
+    def sources_from(self, data: Source) -> list[Source]:
+        key = self.date_key()
+        if key is None:
+            return []
+        from tensorcli.inputs.date_groups import date_groups
+
+        groups = date_groups(data, key)
+        if not groups.labels.axes:
+            raise TensorError(f"{data.label}: {key} needs an axis of dates, but its {key.name} is a single date")
+        return [groups]
+
+    def without_groups(self) -> ArrayCommand[Any]:
+        if self.axes is None and self.axis is None and self.keep_axes is None:
+            return super().without_groups()
+        return replace(self, group_by=None, resample=None)
+
+    def _inputs(self, sources: Sequence[Source]) -> "tuple[Source, Source | None, Groups | None]":
+        """The data, the weights and the groups."""
+        weights = None if self.weights is None else sources[1]
+        return sources[0], weights, cast("Groups", sources[-1]) if self.has_groups() else None
 
     def for_array(self, stored: Source, dims: Collection[str | None], is_whole_file: bool) -> ArrayCommand[Any]:
         command = super().for_array(stored, dims, is_whole_file)
@@ -99,9 +154,10 @@ class Reduce(ArrayCommand[Any]):
         return replace(command, weights="area") if is_map else command
 
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
-        data, *weights = sources
+        data, weights, groups = self._inputs(sources)
+        labels = None if groups is None else groups.labels
         ops = op_names(self.op)
-        axes = self._reduced_axes(data)
+        axes = self._reduced_axes(data) if labels is None else self._axes_with(labels, data)
         group_size = prod(data.shape[axis] for axis in axes)
         for op in ops:
             if group_size == 0 and op in ("argmax", "argmin"):
@@ -123,11 +179,21 @@ class Reduce(ArrayCommand[Any]):
         if weights:
             from tensorcli.ops.pairing import weighted
 
-            reduction, preparation = weighted(reduction, data, weights[0])
+            reduction, preparation = weighted(reduction, data, weights)
+        if labels is not None and 0 in labels.sizes:
+            types = map(partial(_type_with_empty_groups, labels), ops, reduction.result_types)
+            reduction = reduction._replace(result_types=tuple(types))
         if dtype is not None:
             reduction = reduction._replace(result_types=(dtype,) * len(ops))
         return plan_reduction(
-            sources, axes, reduction, keepdims=self.keepdims, memory=memory, names=ops, preparation=preparation
+            sources,
+            axes,
+            reduction,
+            keepdims=self.keepdims,
+            memory=memory,
+            names=ops,
+            preparation=preparation,
+            labels=labels,
         )
 
     def advice(self, sources: Sequence[Source], plan: ReducePlan) -> Iterator[str]:
@@ -143,18 +209,27 @@ class Reduce(ArrayCommand[Any]):
     def describe(self, sources: Sequence[Source], plan: ReducePlan) -> Sequence[Metadata]:
         from tensorcli.ops import describing
 
-        data, *weights = sources
-        metadata = describing.reduced(data.metadata, plan.axes, self.keepdims)
+        data, weights, groups = self._inputs(sources)
+        has_missing = data.marks_missing or plan.reduction.skip_nan
+        if groups is None:
+            metadata = describing.reduced(data.metadata, plan.axes, self.keepdims)
+            axis_names = describing.method_names(data.metadata, plan.axes)
+        else:
+            labels = groups.labels
+            metadata, axis_names = describing.grouped(
+                data.metadata, plan.axes, self.keepdims, labels, groups.coordinate
+            )
+            has_missing |= 0 in labels.sizes
         computed = partial(
             describing.computed,
-            has_missing=data.marks_missing or plan.reduction.skip_nan,
-            axis_names=describing.method_names(data.metadata, plan.axes),
+            has_missing=has_missing,
+            axis_names=axis_names,
             coeff=plan.reduction.coeff,
         )
         described = [computed(metadata, result.name, result) for result in plan.results]
         for place, result in enumerate(plan.results):
             if weights and result.name == "sum":
-                described[place] = describing.weighted_sum(described[place], weights[0].metadata)
+                described[place] = describing.weighted_sum(described[place], weights.metadata)
         return described
 
     def _result_type(self, op: str, data: Source) -> DType:
@@ -163,6 +238,13 @@ class Reduce(ArrayCommand[Any]):
         if usual.kind == "b" and self.min_valid is not None and self.skips_missing(data):
             return FLOAT64
         return usual if usual.kind == "f" or self.coeff is None else FLOAT64
+
+    def _axes_with(self, labels: "Labels", data: Source) -> Sequence[int]:
+        """The axes that the labels span, and those that the options name."""
+        axes = sorted({*labels.axes, *self._reduced_axes(data)})
+        if any(name == labels.name for axis, name in enumerate(data.dims) if axis not in labels.axes):
+            raise TensorError(f"{data.label} already has an axis named {labels.name}, which the groups would make")
+        return axes
 
     def _reduced_axes(self, data: Source) -> Sequence[int]:
         every_axis = range(len(data.shape))
@@ -179,7 +261,7 @@ class Reduce(ArrayCommand[Any]):
             return [axis for axis in every_axis if axis not in kept]
         if given is not None:
             return given
-        return () if self.noop_with_empty_axes else every_axis
+        return () if self.noop_with_empty_axes or self.has_groups() else every_axis
 
     def may_round_integers(self) -> bool:
         return not {"sum", "l1", "prod"}.isdisjoint(op_names(self.op))
@@ -199,16 +281,27 @@ class Reduce(ArrayCommand[Any]):
 
     def typing_slip(self, has_output: bool) -> str | None:
         first = self.data[0]
-        if first.lower() in RESULT_TYPES and not os.path.lexists(first):
+        if _is_op(first) and not os.path.lexists(first):
             return f"put commas between ops, as in {self.op},{first}."
         return None
+
+
+def _is_op(word: str) -> bool:
+    """A file's name is told from an op without an error, whose suggestion would slow every start."""
+    return word.lower() in RESULT_TYPES or (word[:1] in "pP" and word[1:].replace(".", "", 1).isdigit())
+
+
+def _type_with_empty_groups(labels: "Labels", op: str, usual: DType) -> DType:
+    """A group of no cells has no extremes, and a gap in a series has only a count of 0 and an index of -1."""
+    is_missing = op not in ("count", "argmax", "argmin") if labels.marks_gaps else op in ("max", "min", "absmax")
+    return FLOAT64 if is_missing and usual.kind != "f" else usual
 
 
 @cache
 def _named_tuple(ops: tuple[str, ...]) -> Any:
     # Pickle cannot find a class made here by its name, and multiprocessing returns results through pickle.
     members = {"__slots__": (), "__reduce__": lambda self: (_unpickled, (ops, *self))}
-    return type("Results", (namedtuple("Results", ops),), members)
+    return type("Results", (namedtuple("Results", map(as_identifier, ops)),), members)
 
 
 def _unpickled(ops: tuple[str, ...], *arrays: Array) -> Any:

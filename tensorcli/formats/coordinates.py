@@ -42,6 +42,8 @@ class Coordinate(NamedTuple):
     attributes: Attributes
     # The edges of its cells: they have its axes, and then one of their own.
     bounds: "Coordinate | None" = None
+    # Whether NetCDF is to hold its text as characters, while it is an axis's own. See conventions/spelling.py.
+    is_spelled: bool = False
 
     @property
     def leaf(self) -> str:

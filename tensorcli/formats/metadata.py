@@ -36,6 +36,11 @@ def has_scaling(attributes: Attributes) -> bool:
     return "scale_factor" in attributes or "add_offset" in attributes
 
 
+def as_identifier(op: str) -> str:
+    """An op's name where only letters, digits and underscores may stand, as in CF and Python: p99.9 becomes p99_9."""
+    return "".join(letter if letter.isalnum() else "_" for letter in op)
+
+
 def without(attributes: Attributes, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if name not in names}
 

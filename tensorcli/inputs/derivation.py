@@ -1,4 +1,4 @@
-"""`--expr`, `--where`, `--weights` and `--let`, parsed. `deriving.py` applies them to a job's data."""
+"""`--expr`, `--where`, `--weights`, `--group-by` and `--let`, parsed. `deriving.py` applies them to a job's data."""
 
 import keyword
 import numbers
@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from tensorcli import options
 from tensorcli.errors import TensorError
-from tensorcli.expressions.parsing import Node, Place, Reference, parse, references
+from tensorcli.expressions.parsing import CONSTANTS, Node, Place, Reference, parse, references
 from tensorcli.formats.read import split_spec
+from tensorcli.inputs.date_keys import DateKey, grouping_key
 from tensorcli.inputs.naming import Input, only_match
 from tensorcli.inputs.scope import INPUT, standing_in
 
@@ -26,16 +27,22 @@ class Derivation(NamedTuple):
     where: Node | None
     # An expression, or some of MEASURES.
     weights: Node | frozenset[str] | None
+    # What `--group-by` gives: an expression of labels, or else a part of the dates.
+    groups: Node | DateKey | None
+    # Whether the groups are for looking operands up. Otherwise their labels are a source of the plan.
+    looks_up: bool
     # Numbers, files and arrays by name. A file or an array that is given for an option is here under that option.
     lets: Mapping[str, Input]
 
     @classmethod
-    def of(cls, expr: Any, where: Any, weights: Any, let: Any) -> "Derivation":
+    def of(cls, expr: Any, where: Any, weights: Any, let: Any, group_by: Any, looks_up: bool) -> "Derivation":
         lets = _lets(let)
         derivation = cls(
             None if expr is None else parse(expr, "--expr"),
             None if where is None else _file_or_expression(where, "--where", lets),
             None if weights is None else _measures(weights) or _file_or_expression(weights, "--weights", lets),
+            None if group_by is None else grouping_key(group_by) or _labels(group_by, lets),
+            looks_up,
             lets,
         )
         count = len({each.key for each in derivation.references() if not _is_number(lets.get(each.name))})
@@ -44,18 +51,18 @@ class Derivation(NamedTuple):
         return derivation
 
     def references(self) -> list[Reference]:
-        trees = [self.expr, self.where, None if isinstance(self.weights, frozenset) else self.weights]
-        return [reference for tree in trees if tree is not None for reference in references(tree)]
+        return _references(self.expr, self.where, self.weights, self.groups)
 
     @property
     def needs_coordinates(self) -> bool:
-        """To check them, to name them, or to measure cells by them."""
-        return isinstance(self.weights, frozenset) or any(each.key != INPUT for each in self.references())
+        """To check them, to name them, or to measure or group cells by them."""
+        uses_them = isinstance(self.weights, frozenset) or isinstance(self.groups, DateKey)
+        return uses_them or any(each.key != INPUT for each in self.references())
 
     @property
-    def weighs_by_input(self) -> bool:
-        weights = None if isinstance(self.weights, frozenset) else self.weights
-        return weights is not None and any(each.name not in self.lets for each in references(weights))
+    def reads_input_twice(self) -> bool:
+        """Whether the weights or the labels may be computed from the input."""
+        return any(each.name not in self.lets for each in _references(self.weights, self.groups))
 
     def inputs_in_place_of(self, items: Sequence[Input], dataset: Sequence[str] | None) -> list[Input] | None:
         """An expression of a file's arrays by name, with no `x`, gives one array: these inputs stand for it.
@@ -70,6 +77,10 @@ class Derivation(NamedTuple):
     def unused_lets(self) -> list[str]:
         used = {each.name for each in self.references()}
         return [name for name in self.lets if name not in used]
+
+
+def _references(*trees: Node | frozenset[str] | DateKey | None) -> list[Reference]:
+    return [reference for tree in trees if isinstance(tree, Node) for reference in references(tree)]
 
 
 def _is_number(item: Input) -> bool:
@@ -112,6 +123,13 @@ def _measures(given: Any) -> frozenset[str] | None:
     )
     names = frozenset(name.lower() for name in options.items(given)) if is_text else frozenset()
     return names if names and names.issubset(MEASURES) else None
+
+
+def _labels(given: Any, lets: dict[str, Input]) -> Node:
+    node = _file_or_expression(given, "--group-by", lets)
+    if all(each.name in CONSTANTS or _is_number(lets.get(each.name)) for each in references(node)):
+        raise TensorError(f"--group-by takes an array of labels, or a key such as time.month, not {given!r}")
+    return node
 
 
 def _file_or_expression(given: Any, option: str, lets: dict[str, Input]) -> Node:

@@ -1,9 +1,11 @@
-"""Applies `--expr`, `--where` and `--weights` to a job's data. The results compute as they are read."""
+"""Applies `--expr`, `--where`, `--weights` and `--group-by` to a job's data. The results compute as they are read."""
 
 from collections.abc import Sequence
 from functools import partial
 from math import prod
+from typing import TYPE_CHECKING
 
+from tensorcli import options
 from tensorcli.arrays import FLOAT64, DType, float_holding
 from tensorcli.engine.formula import Builder, Formula, Term
 from tensorcli.expressions.arithmetic import Arithmetic
@@ -15,17 +17,36 @@ from tensorcli.formats.read.computed import Computed
 from tensorcli.formats.read.missing import marking_missing, type_with_missing
 from tensorcli.formats.source import Source
 from tensorcli.inputs.broadcasting import MismatchError, lined_up, within
+from tensorcli.inputs.date_keys import DateKey
 from tensorcli.inputs.derivation import Derivation
 from tensorcli.inputs.scope import INPUT, Scope
 from tensorcli.inputs.subset import Subset
+from tensorcli.run.cpus import thread_count
+
+if TYPE_CHECKING:
+    from tensorcli.inputs.groups import Groups
+    from tensorcli.inputs.looking_up import Lookup
+
+
+class UngroupedError(MismatchError):
+    """The labels span axes that this array lacks, and that another in its file has."""
 
 
 def derived_and_cut(
     derivation: Derivation, scope: Scope, subset: Subset | None, others: Sequence[tuple[Source, bool]] = ()
 ) -> list[Source]:
-    """The data that the command is to see, the `others` as in `Subset.applied`, and then any weights."""
+    """The data that the command is to see, the `others` as in `Subset.applied`, and then any weights and labels."""
+    sources = _derived_and_cut(derivation, scope, subset, others)
+    if derivation.groups is not None and not derivation.looks_up:
+        sources[-1] = _counted(sources[-1], scope)
+    return sources
+
+
+def _derived_and_cut(
+    derivation: Derivation, scope: Scope, subset: Subset | None, others: Sequence[tuple[Source, bool]]
+) -> list[Source]:
     try:
-        data, weights = _derived(derivation, scope)
+        data, *derived = _derived(derivation, scope)
     except MismatchError as mismatch:
         if subset is None:
             raise
@@ -33,11 +54,11 @@ def derived_and_cut(
         part, *other_parts = subset.applied(scope.whole_data, others)
         scope.narrow(part, partial(_part_of, scope, subset))
         try:
-            data, weights = _derived(derivation, scope)
+            data, *derived = _derived(derivation, scope)
         except MismatchError:
             raise mismatch from None
-        return [data, *other_parts, *([weights] if weights else [])]
-    others = [*others, *([(weights, True)] if weights else [])]
+        return [data, *other_parts, *derived]
+    others = [*others, *((source, True) for source in derived)]
     return subset.applied(data, others) if subset else [data, *(source for source, _ in others)]
 
 
@@ -64,34 +85,84 @@ def _part_of(scope: Scope, subset: Subset, source: Source) -> Source:
     return subset.applied(scope.whole_data, [(fitting, True)])[1]
 
 
-def _derived(derivation: Derivation, scope: Scope) -> tuple[Source, Source | None]:
-    """The data and its weights, which have the same rank."""
-    if scope.data.forward_only and derivation.weighs_by_input:
-        # The data and the weights may be sliced apart, and would then both go through the one stream.
+def _derived(derivation: Derivation, scope: Scope) -> list[Source]:
+    """The data, and then any weights and any labels. They all have one rank."""
+    if scope.data.forward_only and derivation.reads_input_twice:
+        # They may be sliced apart, and would then all go through the one stream.
         scope.spool()
+    groups = derivation.groups
+    lookup = _start_looking_up(groups, scope) if groups is not None and derivation.looks_up else None
     data: Source = scope.data
     if derivation.expr is not None or derivation.where is not None:
         data = _Evaluation(scope).source(derivation.expr, derivation.where)
-    if derivation.weights is None:
-        return data, None
-    if isinstance(derivation.weights, frozenset):
+    sources = [data]
+    if derivation.weights is not None:
+        sources.append(_weights(derivation.weights, data, scope))
+    if lookup is not None:
+        lookup.check_used()
+    elif isinstance(groups, Node):
+        sources.append(_labels(groups, data, scope))
+    return sources
+
+
+def _weights(given: Node | frozenset[str], data: Source, scope: Scope) -> Source:
+    if isinstance(given, frozenset):
         from tensorcli.inputs.measuring import cell_weights
 
-        return data, cell_weights(data, derivation.weights)
-    weights = _Evaluation(scope).source(derivation.weights, None, is_data=False)
+        return cell_weights(data, given)
+    weights = _Evaluation(scope).source(given, None, is_data=False)
     try:
-        return data, within(data, weights, scope.checks_coordinates)
+        return within(data, weights, scope.checks_coordinates)
     except MismatchError as error:
-        raise MismatchError(derivation.weights.place.message(f"{error}{_along_an_axis(data, weights)}")) from None
+        raise MismatchError(given.place.message(f"{error}{_along_an_axis(data, weights, given)}")) from None
 
 
-def _along_an_axis(data: Source, weights: Source) -> str:
-    """A hint for weights as `numpy.average` takes them: a line as long as an axis that is not the last."""
-    if weights.dims != (None,) or weights.shape[0] not in data.shape[:-1]:
+def _labels(given: Node, data: Source, scope: Scope) -> Source:
+    from tensorcli.inputs.label_groups import laid_over
+
+    # An array that is just named needs no program, so the plan can read it where it lies.
+    labels = scope.resolve(given, is_data=False) if isinstance(given, Reference) else None
+    if not isinstance(labels, Source):
+        labels = _Evaluation(scope).source(given, None, is_data=False)
+        labels.label = given.place.text
+    elif any(each.leaf == labels.metadata.leaf and each.time_base for each in data.metadata.coordinates):
+        name = labels.metadata.leaf
+        given.place.refuse(f"{name} holds dates; give a part of them, as in {name}.month, or --resample {name}=day")
+    try:
+        return laid_over(data, labels, scope.checks_coordinates)
+    except MismatchError as error:
+        message = given.place.message(f"{error}{_along_an_axis(data, labels, given)}")
+        dims = {name for name, length in zip(labels.dims, labels.shape, strict=True) if length != 1}
+        is_for_others = None not in dims and not dims.issubset(data.dims) and scope.has_other_array_along(dims)
+        raise (UngroupedError if is_for_others else MismatchError)(message) from None
+
+
+def _counted(labels: Source, scope: Scope) -> "Groups":
+    from tensorcli.inputs.label_groups import label_groups
+
+    return label_groups(labels, thread_count(scope.threads), options.memory(scope.memory))
+
+
+def _start_looking_up(given: Node | DateKey, scope: Scope) -> "Lookup":
+    from tensorcli.inputs.date_groups import date_groups
+    from tensorcli.inputs.looking_up import Lookup
+
+    data = scope.data
+    if isinstance(given, DateKey):
+        lookup = Lookup(data, date_groups(data, given), given)
+    else:
+        lookup = Lookup(data, _counted(_labels(given, data, scope), scope), None)
+    scope.look_up_with(lookup)
+    return lookup
+
+
+def _along_an_axis(data: Source, line: Source, given: Node) -> str:
+    """A hint for an array as `numpy.average` takes its weights: a line as long as an axis that is not the last."""
+    if line.dims != (None,) or line.shape[0] not in data.shape[:-1]:
         return ""
-    axis = data.shape.index(weights.shape[0])
+    axis = data.shape.index(line.shape[0])
     index = ", ".join([":", *["None"] * (len(data.shape) - axis - 1)])
-    return f". To lay them along axis {axis}, give --let w=FILE --weights 'w[{index}]'"
+    return f". To lay them along axis {axis}, give --let w=FILE {given.place.option} 'w[{index}]'"
 
 
 class _Evaluation:

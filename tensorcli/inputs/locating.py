@@ -14,7 +14,7 @@ from tensorcli.formats.conventions.times import TimeBase
 from tensorcli.formats.coordinates import Coordinate
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.agreement import tolerance
-from tensorcli.inputs.periods import period_of
+from tensorcli.inputs.periods import edge_slack, period_of
 
 FULL_CIRCLE = 360
 # A range that starts further out is a slip, and does not wrap.
@@ -148,9 +148,7 @@ def _during(values: Array, text: str, base: TimeBase) -> range:
     def reach(edge: Fraction) -> Array:
         if values.dtype.kind != "f":
             return values >= ceil(edge)
-        # A time that rounding has put just before midnight belongs to the next day.
-        slack = min(_slack(values), max(float(base.second) / 2, float(np.spacing(np.abs(values).max(initial=0)))))
-        return values.astype(np.float64) >= float(edge) - slack
+        return values.astype(np.float64) >= float(edge) - edge_slack(values, base)
 
     start, end = period_of(text, base)
     is_taken = np.ones(values.shape, bool) if start is None else reach(start)

@@ -17,7 +17,12 @@ def open_input(item: Input, label: str, dataset: str | None, decoding: Decoding)
     if decoding.missing:
         return with_missing(open_input(item, label, dataset, before_missing(decoding)), decoding)
     if is_file(item):
-        return read.open_source(os.fspath(item), dataset=dataset, decoding=decoding)
+        source = read.open_source(os.fspath(item), dataset=dataset, decoding=decoding)
+        if source.metadata.coordinates:
+            from tensorcli.formats.conventions.spelling import with_spelled_axes
+
+            source.metadata = with_spelled_axes(source.metadata)
+        return source
     # A number from the command line must not cost the import of NumPy.
     if isinstance(item, float):
         return read.MemorySource(Strided.over(struct.pack("d", item), (), FLOAT64), label)

@@ -4,7 +4,11 @@ import re
 from datetime import date, timedelta
 from fractions import Fraction
 
+import numpy as np
+
+from tensorcli.arrays import Array
 from tensorcli.formats.conventions.times import TimeBase
+from tensorcli.formats.read.agreement import tolerance
 
 # The lookaheads keep the year after a range's colon from being read as minutes or seconds.
 _TIME = r"[T ]\d\d?(?::\d\d(?![\d-])(?::\d\d(?![\d-])(?:\.\d+)?)?)?Z?"
@@ -12,6 +16,11 @@ _DATE = rf"(?:\d{{8}}|\d{{1,6}}(?:[-/]\d\d?(?:[-/]\d\d?(?:{_TIME})?)?)?)"
 _RANGE = re.compile(rf"({_DATE})?\s*(?:(:)\s*({_DATE})?)?")
 # The length of a period that is given down to its day, hour, minute or second.
 _LENGTHS = {3: timedelta(days=1), 4: timedelta(hours=1), 5: timedelta(minutes=1), 6: timedelta(seconds=1)}
+
+
+def edge_slack(times: Array, base: TimeBase) -> float:
+    """For floats: a time that rounding has put no more than this before midnight belongs to the next day."""
+    return min(tolerance(times), max(float(base.second) / 2, float(np.spacing(np.abs(times).max(initial=0)))))
 
 
 def period_of(text: str, base: TimeBase) -> tuple[Fraction | None, Fraction | None]:

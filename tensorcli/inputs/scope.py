@@ -1,7 +1,7 @@
 """What the names in an expression stand for: the input, `--let` arrays, constants, and the rest of the input's file."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 
 from tensorcli.arrays import BY_DESCR
@@ -13,6 +13,7 @@ from tensorcli.formats.read.catalog import Kind, Member, listed
 from tensorcli.formats.read.computed import Remembered
 from tensorcli.formats.read.views import nan_as_missing
 from tensorcli.formats.source import Decoding, Source, member_path
+from tensorcli.inputs.date_keys import PARTS
 from tensorcli.inputs.joining import Join, joined, open_parts
 from tensorcli.inputs.naming import Input, is_file
 from tensorcli.inputs.opening import open_input
@@ -76,7 +77,12 @@ class Scope:
         decoding: Decoding,
         skip_nan: bool,
         as_given: bool,
+        threads: int | str | None,
+        memory: int | str | None,
     ) -> None:
+        """`threads` and `memory` are those options, for counting labels."""
+        self.threads = threads
+        self.memory = memory
         self.checks_coordinates = not as_given
         self._items = items
         self._lets = lets
@@ -86,14 +92,20 @@ class Scope:
         self._skip_nan = skip_nan
         self.whole_data = data
         self._narrow: Callable[[Source], Source] = lambda source: source
+        self._look_up: Callable[[Source], Source] | None = None
         self.data = self._prepared(data)
         self._opened: dict[str, Source | float] = {}
 
     def narrow(self, data: Source, cut: Callable[[Source], Source]) -> None:
         """From now on the data is this part of it, and every other array is passed through `cut`."""
         self._narrow = cut
+        self._look_up = None
         self.data = self._prepared(data)
         self._opened = {}
+
+    def look_up_with(self, look_up: Callable[[Source], Source]) -> None:
+        """From now on every array but the input is passed through `look_up`, after any index."""
+        self._look_up = look_up
 
     def spool(self) -> None:
         """From now on the data, which is a stream, comes from a temporary copy."""
@@ -110,7 +122,14 @@ class Scope:
             elif reference.selection is not None:
                 reference.place.refuse(f"{reference.name} is a number, which has no index")
             self._opened[reference.key] = found
-        return self._opened[reference.key]
+        found = self._opened[reference.key]
+        if self._look_up is not None and isinstance(found, Source) and reference.name != INPUT:
+            return self._look_up(found)
+        return found
+
+    def has_other_array_along(self, dims: Collection[str | None]) -> bool:
+        """Whether some data in the input's file has all these axes."""
+        return any(each.kind is Kind.DATA and set(dims).issubset(each.dims) for each in self._members)
 
     def _names_the_data(self, reference: Reference) -> bool:
         is_taken = reference.name in self._lets or reference.name in CONSTANTS
@@ -131,6 +150,9 @@ class Scope:
         """Each index of a name gets a source of its own, since a read may overwrite the values of the one before."""
         name = reference.name
         plain = self.decoding._replace(missing=())
+        if reference.place.option == "--group-by":
+            # Float64 is exact for any label, and has NaN for a missing one.
+            plain = plain._replace(exact_integers=False)
         if name in self._lets:
             item = self._lets[name]
             return item if isinstance(item, int | float) else open_input(item, name, self._dataset_in(item), plain)
@@ -192,6 +214,8 @@ class Scope:
         name = reference.name
         if reference.place.option == "--weights" and name.lower() in ("area", "areas", "time", "times"):
             return f"there is no {name!r}. For weights from the coordinates, give just area, time or area,time"
+        if reference.place.option == "--group-by" and name.lower() in PARTS:
+            return f"there is no {name!r}. For a part of the dates, name them too, as in time.{name.lower()}"
         if name in FUNCTIONS:
             return f"{name} is a function; write {name}(...)"
         in_file = [member.name.rpartition("/")[2] for member in self._members]

@@ -14,6 +14,7 @@ from tensorcli.formats.read.agreement import agree
 from tensorcli.ops.geometry import Window
 
 _FLOAT64 = np.dtype(np.float64)
+_INT32 = np.dtype(np.int32)
 # About this many of the input's values are pooled at a time.
 _PORTION_SIZE = 1 << 21
 
@@ -36,7 +37,7 @@ def reduced_coordinate(coordinate: Coordinate, axes: Collection[int]) -> Coordin
         return np.array([np.fmin.reduce(edges, None), np.fmax.reduce(edges, None)])
 
     middle = coordinate.with_values(LazyArray.computed((1,), _FLOAT64, lambda: span().mean()))
-    return _with_bounds(middle, LazyArray.computed((1, 2), _FLOAT64, span))
+    return with_bounds(middle, LazyArray.computed((1, 2), _FLOAT64, span))
 
 
 def _if_constant(coordinate: Coordinate, axes: Collection[int]) -> Coordinate | None:
@@ -53,12 +54,18 @@ def _if_constant(coordinate: Coordinate, axes: Collection[int]) -> Coordinate | 
     return None
 
 
-def _with_bounds(coordinate: Coordinate, edges: LazyArray) -> Coordinate:
+def with_bounds(coordinate: Coordinate, edges: LazyArray) -> Coordinate:
     """With these two edges for each cell."""
     old = coordinate.bounds
     if old is None or old.stored.shape[-1] != 2:
         old = Coordinate(f"{coordinate.name}_bnds", Role.ACCESSORY, (*coordinate.axes, "bnds"), edges, {})
     return coordinate._replace(bounds=old.with_values(edges))
+
+
+def numbering(name: str, count: int) -> Coordinate:
+    """For an axis 0 whose positions stand for their own numbers."""
+    numbers = LazyArray((count,), _INT32, lambda box: np.arange(box[0].start, box[0].stop, box[0].step, dtype=_INT32))
+    return Coordinate(name, Role.DIMENSION, (0,), numbers, {"long_name": name})
 
 
 def windowed_coordinate(coordinate: Coordinate, windows: Sequence[Window]) -> Coordinate | None:
@@ -76,7 +83,7 @@ def windowed_coordinate(coordinate: Coordinate, windows: Sequence[Window]) -> Co
             return None
         pooled = coordinate.with_values(_pooled(coordinate, own, window))._replace(bounds=None)
         if len(coordinate.axes) == 1 and (coordinate.bounds or coordinate.time_base):
-            pooled = _with_bounds(pooled._replace(bounds=coordinate.bounds), _edges(coordinate, first, last))
+            pooled = with_bounds(pooled._replace(bounds=coordinate.bounds), _edges(coordinate, first, last))
         coordinate = pooled
     return coordinate
 

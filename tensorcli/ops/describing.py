@@ -5,12 +5,15 @@ from math import nan
 from typing import TYPE_CHECKING
 
 from tensorcli.formats.conventions.derived import after_op, times_weights
+from tensorcli.formats.conventions.references import with_methods_renamed
 from tensorcli.formats.conventions.units import MEANING
-from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata, has_scaling, without
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata, has_scaling, text_of, without
 from tensorcli.formats.sink import Result
 
 if TYPE_CHECKING:
+    from tensorcli.formats.coordinates import Coordinate
     from tensorcli.ops.geometry import Window
+    from tensorcli.ops.groups import Labels
 
 
 def computed(
@@ -77,6 +80,50 @@ def reduced(metadata: Metadata, axes: Collection[int], keepdims: bool) -> Metada
     coordinates = filter(None, (reduced_coordinate(each, axes) for each in metadata.coordinates))
     metadata = _without_measures(metadata, axes)
     return metadata._replace(coordinates=tuple(coordinate.renumbered(places) for coordinate in coordinates))
+
+
+def grouped(
+    metadata: Metadata, axes: Collection[int], keepdims: bool, labels: "Labels", coordinate: "Coordinate | None"
+) -> tuple[Metadata, list[str]]:
+    """What `reduced` and `method_names` give, for a reduction by groups. `coordinate` is as in `Groups`."""
+    from tensorcli.ops.coordinates import numbering, reduced_coordinate
+
+    first = labels.axes[0]
+    result_axes = [axis for axis in range(len(metadata.dims)) if keepdims or axis not in axes or axis == first]
+    coordinate = (coordinate or numbering(labels.name, len(labels.sizes))).renumbered({0: result_axes.index(first)})
+    # A group's cells lie anywhere along the axes that the labels span, so those leave no middle and no bounds.
+    kept = [each for each in metadata.coordinates if len(each.axes) > 1 or set(each.axes).isdisjoint(labels.axes)]
+    left = filter(None, (reduced_coordinate(each, axes) for each in kept if each.leaf != labels.name))
+    places = {axis: place for place, axis in enumerate(result_axes) if axis not in labels.axes}
+    coordinates = (coordinate, *(each.renumbered(places) for each in left))
+
+    # Once an axis has gone with its coordinate, `cell_methods` can name it only by a standard name.
+    is_resampled = coordinate.time_base is not None
+    new_names = {}
+    for axis in labels.axes:
+        new_name = labels.name if is_resampled else _standard_name(metadata.main_coordinate(axis))
+        for name in filter(None, [metadata.dims[axis], *method_names(metadata, [axis])]):
+            new_names[name] = new_name
+    names = [new_names.get(name, name) for name in method_names(metadata, axes)]
+    attributes = with_methods_renamed(metadata.attributes, {old: new for old, new in new_names.items() if new})
+
+    unlimited = metadata.unlimited
+    if is_resampled and metadata.dims[first] in unlimited:
+        unlimited |= {labels.name}
+    metadata = _without_measures(metadata._replace(attributes=attributes), axes)
+    return metadata._replace(coordinates=coordinates, unlimited=unlimited), list(filter(None, names))
+
+
+def _standard_name(coordinate: "Coordinate | None") -> str:
+    if coordinate is None:
+        return ""
+    if name := text_of(coordinate.attributes, "standard_name"):
+        return name
+    if coordinate.time_base:
+        return "time"
+    if coordinate.is_latitude:
+        return "latitude"
+    return "longitude" if coordinate.is_longitude else ""
 
 
 def windowed(metadata: Metadata, windows: "Sequence[Window]") -> Metadata:

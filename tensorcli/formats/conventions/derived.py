@@ -30,6 +30,7 @@ _EFFECTS = {
     "mean": _Effect(_Units.SAME, True, "mean"),
     "max": _Effect(_Units.SAME, True, "maximum"),
     "min": _Effect(_Units.SAME, True, "minimum"),
+    "median": _Effect(_Units.SAME, True, "median"),
     "sum": _Effect(_Units.DIFFERENCE, True, "sum"),
     "std": _Effect(_Units.DIFFERENCE, True, "standard_deviation"),
     "absmax": _Effect(_Units.DIFFERENCE, True, "maximum_absolute_value"),
@@ -38,10 +39,13 @@ _EFFECTS = {
     "l1": _Effect(_Units.DIFFERENCE, False),
     "l2": _Effect(_Units.DIFFERENCE, False),
     "count": _Effect(_Units.ONE, False),
+    "histogram": _Effect(_Units.ONE, False),
     "cosine": _Effect(_Units.ONE, False),
     "filter": _Effect(_Units.DIFFERENCE, True),
     "contrast": _Effect(_Units.SAME, True),
 }
+# CF has no cell method for a percentile, so the standard name would pass it off as a plain value.
+_PERCENTILE_EFFECT = _Effect(_Units.SAME, False)
 _OTHER_EFFECT = _Effect(_Units.UNKNOWN, False)
 # These describe the input's very values.
 _OF_INPUT_VALUES = (
@@ -57,7 +61,7 @@ def after_op(
     attributes: Attributes, op: str, axis_names: Sequence[str] = (), is_scaled: bool = False
 ) -> dict[str, Any]:
     """`axis_names` are what `cell_methods` may call the axes that it ran along. `is_scaled` is for `--coeff`."""
-    effect = _EFFECTS.get(op, _OTHER_EFFECT)
+    effect = _PERCENTILE_EFFECT if re.match(r"p[\d.]", op) else _EFFECTS.get(op, _OTHER_EFFECT)
     if is_scaled or has_scaling(attributes):
         effect = effect._replace(units=_Units.UNKNOWN, is_same_quantity=False)
     mended = without(attributes, _OF_INPUT_VALUES)

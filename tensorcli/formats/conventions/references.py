@@ -64,6 +64,12 @@ def renamed(attributes: Attributes, new_names: Mapping[str, str]) -> dict[str, A
             words[place] = word.replace(old, new or old)
         else:
             mended[attribute] = " ".join(words)
+    return with_methods_renamed(mended, new_names)
+
+
+def with_methods_renamed(attributes: Attributes, new_names: Mapping[str, str]) -> dict[str, Any]:
+    """With new names for some of the axes in `cell_methods`."""
+    mended = dict(attributes)
     if methods := text_of(attributes, "cell_methods"):
         mended["cell_methods"] = re.sub(r"[^\s:()]+(?=:)", lambda name: new_names.get(name[0], name[0]), methods)
     return mended

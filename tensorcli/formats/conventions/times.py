@@ -13,8 +13,10 @@ from tensorcli.arrays import Array
 from tensorcli.formats.conventions.units import calendar_name
 
 _MICROSECOND = timedelta(microseconds=1)
-_SECOND = 10**6
-_DAY = 86_400 * _SECOND
+# In microseconds.
+SECOND = 10**6
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
 # The microseconds in each unit, by its spellings in the singular.
 _UNITS: dict[str, int | Fraction] = {
     spelling: length
@@ -22,18 +24,18 @@ _UNITS: dict[str, int | Fraction] = {
         ("nanosecond nanosec ns", Fraction(1, 1000)),
         ("microsecond microsec us", 1),
         ("millisecond millisec msec ms", 1000),
-        ("second sec s", _SECOND),
-        ("minute min", 60 * _SECOND),
-        ("hour hr h", 3600 * _SECOND),
-        ("day d", _DAY),
-        ("week", 7 * _DAY),
+        ("second sec s", SECOND),
+        ("minute min", 60 * SECOND),
+        ("hour hr h", HOUR),
+        ("day d", DAY),
+        ("week", 7 * DAY),
     )
     for spelling in spellings.split()
 }
 # Months and years have a fixed length only in some calendars.
 _UNITS_BY_CALENDAR = {
-    "360_day": {"month": 30 * _DAY, "year": 360 * _DAY},
-    "noleap": {"year": 365 * _DAY, "common_year": 365 * _DAY},
+    "360_day": {"month": 30 * DAY, "year": 360 * DAY},
+    "noleap": {"year": 365 * DAY, "common_year": 365 * DAY},
 }
 # cftime counts microseconds in 64 bits, which reach 292,000 years.
 _MAX_MICROSECONDS = 2**62
@@ -54,7 +56,7 @@ class TimeBase(NamedTuple):
     @property
     def second(self) -> Fraction:
         """One second, in units."""
-        return _SECOND / self.unit
+        return SECOND / self.unit
 
     def date(self, *fields: int) -> Any:
         """The date with this year, month, day and so on. Raises ValueError if the calendar has none."""
@@ -64,21 +66,39 @@ class TimeBase(NamedTuple):
         with warnings.catch_warnings(action="ignore"):
             return make(*fields, calendar=self.calendar, has_year_zero=self.epoch.has_year_zero)
 
-    def number(self, date: Any) -> Fraction:
-        return (date - self.epoch) // _MICROSECOND / self.unit
+    def instant(self, date: Any) -> int:
+        """The microseconds since the epoch."""
+        return (date - self.epoch) // _MICROSECOND
 
-    def dates(self, numbers: Array) -> list[Any]:
-        """None for a number that is no date, such as NaN or a fill."""
+    def date_at(self, instant: int) -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return self.epoch + instant * _MICROSECOND
+
+    def number(self, date: Any) -> Fraction:
+        return self.instant(date) / self.unit
+
+    def numbers(self, instants: Array) -> Array:
+        """In float64."""
+        wholes, rests = np.divmod(instants, self.unit.numerator)
+        return (wholes + rests / self.unit.numerator) * self.unit.denominator
+
+    def instants(self, numbers: Array) -> tuple[Array, Array]:
+        """Each number's instant, and whether it is a date at all, which NaN and most fills are not."""
         with np.errstate(all="ignore"):
             microseconds = numbers.astype(np.float64) * float(self.unit)
         is_date = np.abs(microseconds) < _MAX_MICROSECONDS
         if numbers.dtype.kind == "f":
             # A third of a day is not quite 8 hours in binary, and float32 is coarser still.
-            resolution = 1 if self.unit < _SECOND else 1000 if numbers.dtype.itemsize == 8 else _SECOND
+            resolution = 1 if self.unit < SECOND else 1000 if numbers.dtype.itemsize == 8 else SECOND
             exact = np.rint(np.where(is_date, microseconds, 0) / resolution).astype(np.int64) * resolution
         else:
             is_date &= numbers != np.iinfo(np.int64).min
             exact = np.where(is_date, numbers, 0).astype(np.int64) // self.unit.denominator * self.unit.numerator
+        return exact, is_date
+
+    def dates(self, numbers: Array) -> list[Any]:
+        """None for a number that is no date."""
+        exact, is_date = self.instants(numbers)
         with warnings.catch_warnings(action="ignore"):
             return [
                 self.epoch + count * _MICROSECOND if is_valid else None

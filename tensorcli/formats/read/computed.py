@@ -18,7 +18,7 @@ _WORTHWHILE_CELLS = 1 << 14
 # Each takes one of the engine's operands.
 _MAX_HOISTED = 4
 # A broadcast operand that holds less than this, all together, does not count towards the memory budget.
-_SMALL_BYTES = 8 << 20
+SMALL_BYTES = 8 << 20
 
 
 class Computed(View):
@@ -46,7 +46,7 @@ class Computed(View):
             positions if positions[-1] == length else range(length + 1)
             for positions, length in zip(chunked.cuts, shape, strict=True)
         )
-        self.seams = self.inner.seams if self.inner.shape == shape else {}
+        self.seams = _all_seams([operand for operand in operands if operand.shape == shape])
 
     @property
     def is_pipe(self) -> bool:
@@ -56,7 +56,7 @@ class Computed(View):
         total = 0 if is_deferred else self.dtype.itemsize
         for operand in self._operands:
             held = operand.cell_bytes(is_deferred=True)
-            if operand.shape == self.shape or held * prod(operand.shape) > _SMALL_BYTES:
+            if operand.shape == self.shape or held * prod(operand.shape) > SMALL_BYTES:
                 total += held
         return total
 
@@ -119,11 +119,22 @@ class Remembered(Rearranged):
         super().close()
 
 
-class _Stored(View):
+class Stored(View):
     """Gives values that have been computed, even to a reader that could take them deferred."""
+
+    def __init__(self, inner: Source) -> None:
+        super().__init__(inner, inner.shape, inner.dtype)
 
     def read(self, box: Box, threads: int) -> Strided:
         return self.inner.read(box, threads)
+
+
+def _all_seams(sources: Sequence[Source]) -> dict[int, Sequence[int]]:
+    seams: dict[int, Sequence[int]] = {}
+    for source in sources:
+        for axis, positions in source.seams.items():
+            seams[axis] = sorted({*seams[axis], *positions}) if axis in seams else positions
+    return seams
 
 
 def _hoisted(formula: Formula, operands: Sequence[Source], shape: Shape) -> tuple[Formula, list[Source]]:
@@ -152,7 +163,7 @@ def _hoisted(formula: Formula, operands: Sequence[Source], shape: Shape) -> tupl
         computed = Computed(part, [shared[number] for number in numbers])
         computed.label = f"(the {steps[term].operation} of {', '.join(operands[number].label for number in numbers)})"
         steps[term] = Step("operand", computed.dtype, detail=len(shared))
-        shared.append(_Stored(computed, computed.shape, computed.dtype))
+        shared.append(Stored(computed))
     return _with_used_operands(pruned(steps, formula.outputs, with_checks=True), shared)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tensorcli.arrays import Dims
 from tensorcli.errors import TensorError, did_you_mean
+from tensorcli.formats.metadata import as_identifier
 from tensorcli.formats.sink import COPY
 from tensorcli.formats.source import Origin, member_path
 from tensorcli.formats.write.files import explaining_failures, status_of
@@ -119,6 +120,7 @@ def _with_member(destination: Destination, member: str, job: OutputRequest, name
     array = member_path(job.array)
     needs_op = len(job.names) > 1 and "{op}" not in template
     is_group = member.endswith("/") or not given
+    op = as_identifier(name) if destination.format == "netcdf" else name
     root = None if given else ""
     keeps_path = job.is_one_of_several and "{name}" not in member
     if destination.format == "netcdf" and job.is_whole_file and is_group:
@@ -132,12 +134,12 @@ def _with_member(destination: Destination, member: str, job: OutputRequest, name
         base = array
     elif is_group:
         # The op's name is all the name that it has.
-        base = posixpath.join(given, name)
+        base = posixpath.join(given, op)
         needs_op = False
     else:
         base = given
     separator = "_" if destination.format in ("netcdf", "table") else "/"
-    path = f"{base}{separator}{name}" if needs_op else base
+    path = f"{base}{separator}{op}" if needs_op else base
     slash = "/" if destination.format == "hdf5" else ""
     return destination._replace(member=slash + path, root=root, keeps_path=keeps_path, op=name, dims=job.dims)
 

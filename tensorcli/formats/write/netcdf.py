@@ -14,6 +14,7 @@ from tensorcli.arrays import BOOL, Box, NumpyType, element_type, index
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.conventions.packing import DEFAULT_FILLS
+from tensorcli.formats.conventions.spelling import TEXT_ATTRIBUTES, characters
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Attributes, text_of, without
 from tensorcli.formats.sink import Result, Sink
@@ -81,6 +82,9 @@ class NetcdfFile(WholeFile):
         self._add_coordinates(placement)
 
         attributes = placement.attributes
+        for axis, dim in enumerate(placement.dims):
+            if (own := metadata.dimension_coordinate(axis)) and own.is_spelled:
+                attributes["coordinates"] = f"{attributes.get('coordinates', '')} {posixpath.basename(dim)}".lstrip()
         if result.dtype == BOOL:
             # As xarray marks the bytes that stand for bools.
             attributes["dtype"] = "bool"
@@ -109,7 +113,21 @@ class NetcdfFile(WholeFile):
                 if is_unlimited:
                     group.resize_dimension(name, length)
         for variable in placement.new_variables:
-            self._add_coordinate(variable)
+            is_spelled = variable.is_dimension and variable.coordinate.is_spelled
+            self._add_coordinate(self._as_characters(variable) if is_spelled else variable)
+
+    def _as_characters(self, variable: Variable) -> Variable:
+        stored = characters(variable.coordinate)
+        length = stored.shape[-1]
+        letters = self._namespace.claim(f"{variable.path}_strlen", length)
+        with self._editor.step():
+            group, name = self._parent(letters)
+            group.dimensions[name] = length
+        return variable._replace(
+            dims=(*variable.dims, letters),
+            coordinate=variable.coordinate._replace(stored=stored),
+            attributes=variable.attributes | TEXT_ATTRIBUTES,
+        )
 
     def _add_coordinate(self, variable: Variable) -> None:
         stored = variable.coordinate.stored

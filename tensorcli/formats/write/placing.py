@@ -79,6 +79,12 @@ class Namespace:
             return self.occupants[path]
         return Occupant() if path in self._taken else self._existing(path)
 
+    def claim(self, path: str, length: int) -> str:
+        """A free path like this one, for a new dimension."""
+        free = next(each for each in _numbered(path) if self.occupant(each) is None)
+        self.occupants[free] = Occupant(length)
+        return free
+
     def place(self, destination: Destination, result: Result, may_be_dimension: bool = False) -> Placement:
         """`may_be_dimension` lets a result with one axis, and that axis's name, be the axis's coordinate."""
         return _Placer(self, destination, result).placement(may_be_dimension)

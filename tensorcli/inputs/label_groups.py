@@ -1,0 +1,130 @@
+"""Makes groups of the labels that `--group-by` is given, which may be of any type and as large as the data."""
+
+from array import array
+from math import prod
+
+from tensorcli.arrays import INT32, INT64, UINT64, float_holding, holds_all, whole
+from tensorcli.engine.elementwise import in_c_order
+from tensorcli.engine.formula import Builder, Fault
+from tensorcli.engine.reduction import Reduction
+from tensorcli.engine.strided import Strided
+from tensorcli.errors import TensorError
+from tensorcli.formats import read
+from tensorcli.formats.read.computed import Computed, Remembered, Stored
+from tensorcli.formats.read.views import Rearranged, described
+from tensorcli.formats.source import Source
+from tensorcli.inputs.broadcasting import within
+from tensorcli.inputs.groups import Groups
+from tensorcli.ops.groups import Labels
+from tensorcli.ops.histogram import plan_histogram
+from tensorcli.ops.reduce import plan_reduction
+from tensorcli.run.executor import ArraySink, Executor
+from tensorcli.run.monitor import Monitor
+from tensorcli.run.plan import Plan
+
+AXIS_NAME = "label"
+MAX_LABEL = 2**24 - 1
+# Labels along one axis are held in memory up to this many.
+_MAX_LINE = 1 << 22
+
+
+def laid_over(data: Source, labels: Source, checks_coordinates: bool) -> Source:
+    """A view of the labels that broadcasts to the data. The axes that they span, and only those, have a name.
+
+    Names follow their axes through slicing, so an axis that is cut down to one position still counts as spanned.
+    """
+    view = within(data, labels, checks_coordinates)
+    rank = len(view.shape)
+    spanned = [axis for axis in range(rank) if view.shape[axis] != 1]
+    if not spanned:
+        # A single label spans those of its own axes on which the data has a single position too.
+        named = [axis for axis in range(rank) if view.dims[axis]]
+        spanned = [axis for axis in named or range(rank - len(labels.shape), rank) if data.shape[axis] == 1]
+    dims = tuple(AXIS_NAME if axis in spanned else None for axis in range(rank))
+    return described(view, view.metadata._replace(dims=dims, coordinates=()))
+
+
+def label_groups(given: Source, threads: int, memory: int) -> Groups:
+    """Reads and counts labels that `laid_over` gave, and that may since have been sliced."""
+    axes = tuple(axis for axis, name in enumerate(given.dims) if name)
+    if not axes:
+        raise TensorError(f"{given.label}: the labels of --group-by span no axis of the data")
+    values = Remembered(_as_int32(read.spooled(given) if given.forward_only else given))
+    counter = _Counter(values, threads, memory)
+    largest = counter.largest() if prod(values.shape) else -1
+    if largest < 0:
+        raise TensorError(f"{given.label}: --group-by has no label of 0 or more, so every cell would be left out")
+    if largest > MAX_LABEL:
+        raise TensorError(_too_large(given))
+    sizes = counter.sizes(largest + 1)
+    line = None
+    if len(axes) == 1 and prod(values.shape) <= _MAX_LINE:
+        line = _as_sequence(values.read(whole(values.shape), threads), "i")
+    return Groups(values, Labels(axes, AXIS_NAME, sizes, line, marks_gaps=False))
+
+
+def _too_large(labels: Source) -> str:
+    return f"{labels.label}: --group-by takes labels up to {MAX_LABEL:,}; number the groups from 0"
+
+
+def _as_int32(labels: Source) -> Source:
+    """Missing labels become negative. Reading a value that is no label is an error."""
+    if labels.dtype == INT32:
+        return Stored(labels)
+    builder = Builder()
+    values = builder.operand(0, labels.dtype)
+    if labels.dtype.kind == "f":
+        values = builder.cast(values, float_holding(labels.dtype))
+        values = builder.replace_where(builder.is_nan(values), -1, values)
+        message = f"{labels.label}: the labels of --group-by must be integers; floor() or round() makes those"
+        builder.check(builder.apply("not_equal", values, builder.apply("floor", values)), Fault(message, TensorError))
+    if not holds_all(INT32, labels.dtype):
+        if labels.dtype.kind == "u":
+            values = builder.cast(builder.against("minimum", builder.cast(values, UINT64), MAX_LABEL + 1), INT64)
+        limit = builder.constant(MAX_LABEL, builder.type_of(values))
+        builder.check(builder.apply("less", limit, values), Fault(_too_large(labels), TensorError))
+        values = builder.against("maximum", values, -1)
+    converted = Computed(builder.finish(builder.cast(values, INT32)), [labels])
+    converted.marks_missing = False
+    return Stored(converted)
+
+
+def _as_sequence(values: Strided, type_code: str) -> "array[int]":
+    """Of int32 for the code "i", and of int64 for "q"."""
+    sequence = array(type_code)
+    # The bytes are valid only while this view lives.
+    dense = in_c_order(values, INT32 if type_code == "i" else INT64)
+    sequence.frombytes(dense.bytes())
+    return sequence
+
+
+class _KeptOpen(Rearranged):
+    """An executor closes its sources. Labels that fit one block are to be computed once for all their passes."""
+
+    def close(self) -> None:
+        pass
+
+
+class _Counter:
+    """Passes over the labels, block by block."""
+
+    def __init__(self, labels: Source, threads: int, memory: int) -> None:
+        self._labels = _KeptOpen(labels, labels.shape, labels.dtype)
+        self._axes = range(len(labels.shape))
+        self._threads = threads
+        self._memory = memory
+
+    def largest(self) -> int:
+        reduction = Reduction(("max",), INT32, (INT32,), prod(self._labels.shape), refuse_overflow=False)
+        plan = plan_reduction([self._labels], self._axes, reduction, keepdims=False, memory=self._memory)
+        return _as_sequence(self._result_of(plan), "i")[0]
+
+    def sizes(self, count: int) -> "array[int]":
+        """A bin for each label. Negative ones lie outside the range."""
+        plan = plan_histogram(self._labels, self._axes, count, (0, count), dtype=None, memory=self._memory)
+        return _as_sequence(self._result_of(plan), "q")
+
+    def _result_of(self, plan: Plan) -> Strided:
+        sink = ArraySink(plan.results)
+        Executor(self._threads).run(plan, [self._labels], sink, Monitor())
+        return sink.arrays[plan.results[0].name]
