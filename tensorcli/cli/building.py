@@ -41,12 +41,29 @@ def click_command(
 def _invoke(definition: type[Definition], perform: Callable[[Definition, Session], int], **values: Any) -> int:
     # Click gives None for what was not typed, and the definitions hold the defaults.
     typed = {name: value for name, value in values.items() if value is not None and value != ()}
+    _place_last_word(definition, typed)
     reporting = Reporting(**{field.name: typed.pop(field.name) for field in fields(Reporting) if field.name in typed})
     command = definition(**typed)
     if slip := command.typing_slip(has_output=reporting.output is not None):
         raise click.UsageError(slip)
     with Session(command, reporting) as session:
         return perform(command, session)
+
+
+def _place_last_word(definition: type[Command], typed: dict[str, Any]) -> None:
+    """Click gives the last word to the last argument. If an option has replaced that, the word belongs to the data."""
+    for field, argument in declared(definition, Argument):
+        if not argument.replaced_by:
+            continue
+        [(data, _)] = declared(definition, Data)
+        if any(name in typed for name in argument.replaced_by):
+            typed[data.name] = (*typed.get(data.name, ()), typed.pop(field.name))
+        elif data.name not in typed:
+            flags = " or ".join(f"--{name}" for name in argument.replaced_by)
+            wanted = " ".join(each.metavar for _, each in declared(definition, Argument))
+            raise click.UsageError(
+                f"Missing argument: {definition.name} takes {wanted}, or {flags} in place of {argument.metavar}"
+            )
 
 
 def _help_text(definition: type[Command]) -> str:
@@ -61,6 +78,8 @@ def _help_text(definition: type[Command]) -> str:
 def _arguments(definition: type[Command]) -> list[click.Argument]:
     """An op or an expression comes before the inputs, though Python has an op after them."""
     data = {field.name for field, _ in declared(definition, Data)}
+    # Where the last argument may be left out, the only word goes to it, and none is left for the data.
+    may_lack_data = any(argument.replaced_by for _, argument in declared(definition, Argument))
     ops = []
     inputs = []
     for field, argument in declared(definition, Argument):
@@ -70,8 +89,10 @@ def _arguments(definition: type[Command]) -> list[click.Argument]:
             ops.append(make(callback=_refuse_file_as_op, shell_complete=complete))
         elif argument.is_expression:
             ops.append(make())
+        elif field.name in data:
+            inputs.append(make(nargs=-1, required=not may_lack_data, shell_complete=_completer(Completion.INPUTS)))
         else:
-            inputs.append(make(nargs=-1 if field.name in data else 1, shell_complete=_completer(Completion.INPUTS)))
+            inputs.append(make(shell_complete=_completer(Completion.INPUTS)))
     return ops + inputs
 
 
@@ -96,6 +117,7 @@ def _options(definition: type) -> Iterator[ClickOption]:
                 _spellings(field, option),
                 is_common=is_common,
                 is_list=option.is_list,
+                takes_decimals=option.takes_decimals,
                 only_once=option.only_once or option.is_list,
                 takes_assignments=option.takes_assignments,
                 multiple=option.repeats,

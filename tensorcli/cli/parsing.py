@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 _NUMBERS = r"-?\d[-\d:,]*[\])]?"
+_DECIMALS = r"[\d,]*\.\d[\d,.]*[\])]?"
 _NAME = r"[A-Za-z_]\w*,?"
 # A file may have an equals sign in its name too, but then has a folder or an ending.
 _ASSIGNMENT = r"[A-Za-z_]\w*=(?!.*\.[A-Za-z])[^/]+"
@@ -24,6 +25,7 @@ class ClickOption(click.Option):
         *,
         is_common: bool,
         is_list: bool = False,
+        takes_decimals: bool = False,
         only_once: bool = False,
         takes_assignments: bool = False,
         **rest: Any,
@@ -31,6 +33,7 @@ class ClickOption(click.Option):
         super().__init__(spellings, **rest)
         self.is_common = is_common
         self.is_list = is_list
+        self.takes_decimals = takes_decimals
         self.only_once = only_once
         self.takes_assignments = takes_assignments
 
@@ -94,7 +97,7 @@ class ClickCommand(click.Command):
             if option.is_list:
                 # Until every argument has come, a name could be the op.
                 takes_names = arguments_missing <= 0 and value.replace(",", "").isidentifier()
-                value = _extended(ctx, flag, value, rest, takes_names)
+                value = _extended(ctx, flag, value, rest, takes_names, option.takes_decimals)
             while option.takes_assignments and "=" in value and rest and re.fullmatch(_ASSIGNMENT, rest[-1]):
                 value = _continued(f"{value},{rest.pop()}", rest)
             joined += [flag, value]
@@ -134,11 +137,13 @@ def _continued(value: str, rest: list[str]) -> str:
     return value
 
 
-def _extended(ctx: click.Context, flag: str, value: str, rest: list[str], takes_names: bool) -> str:
+def _extended(
+    ctx: click.Context, flag: str, value: str, rest: list[str], takes_names: bool, takes_decimals: bool
+) -> str:
     """A list's `value` with the numbers that follow it, and perhaps the names, taken off `rest`."""
     while rest:
         word = rest[-1]
-        if re.fullmatch(_NUMBERS, word):
+        if re.fullmatch(_NUMBERS, word) or (takes_decimals and re.fullmatch(_DECIMALS, word)):
             if os.path.exists(word) and not os.path.isdir(word):
                 raise click.UsageError(
                     f"{word} could be the next number of {flag}, or the file of that name. "

@@ -30,6 +30,8 @@ class Argument(NamedTuple):
     is_list: bool = False
     # It comes before the inputs, and may start with a minus.
     is_expression: bool = False
+    # It follows the data, unless the option of one of these fields is given. The last word is then data too.
+    replaced_by: tuple[str, ...] = ()
 
 
 class Option(NamedTuple):
@@ -41,6 +43,8 @@ class Option(NamedTuple):
     completion: Completion = Completion.NOTHING
     # Its value may run over several words, as in `--axes 0 2`.
     is_list: bool = False
+    # Those words may have a decimal point.
+    takes_decimals: bool = False
     # A second one would look as if it added to the first, so it is an error. That holds for every list too.
     only_once: bool = False
     # It may be given several times, and its value is then a tuple.

@@ -1,8 +1,7 @@
 """`pool`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from itertools import compress
+from dataclasses import KW_ONLY, dataclass
 from math import prod
 from typing import Annotated, Any, Self
 
@@ -10,7 +9,7 @@ from tensorcli import options
 from tensorcli.arrays import Array, DType
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import MIN_VALID, Argument, Data, Flag, Option, axes_option
-from tensorcli.commands.windows import DILATION, PAD, window_axes
+from tensorcli.commands.windows import DILATION, PAD, narrowed_lists, window_axes
 from tensorcli.engine.reduction import Reduction
 from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
@@ -19,11 +18,21 @@ from tensorcli.inputs.naming import Input
 from tensorcli.ops.geometry import Pad, pad_sizes, per_axis, place_windows
 from tensorcli.ops.pool import PoolPlan, plan_pool
 from tensorcli.ops.reduce import ReducePlan, plan_reduction
-from tensorcli.ops.reductions import RESULT_TYPES
+from tensorcli.ops.reductions import result_type
 from tensorcli.run.plan import Plan
 
 # Each op by its name here, with the reduction that it applies to a window.
-POOL_OPS = {"max": "max", "min": "min", "avg": "mean", "sum": "sum", "l2": "l2"}
+POOL_OPS = {
+    "max": "max",
+    "min": "min",
+    "avg": "mean",
+    "sum": "sum",
+    "l2": "l2",
+    "median": "median",
+    "std": "std",
+    "var": "var",
+    "count": "count",
+}
 _ALIASES = {"mean": "avg", "average": "avg"}
 # How many of the last axes a single kernel size covers, by the input's rank. At any other rank it is ambiguous.
 _AXES_OF_ONE_SIZE = {1: 1, 2: 2, 4: 2}
@@ -60,6 +69,7 @@ class Pool(ArrayCommand[Array]):
     global_pool: Annotated[bool, Flag("One window over --axes, or all axes after the first two.", ("--global",))] = (
         False
     )
+    ddof: Annotated[options.Number, Option("N", "var and std divide by the count less N.")] = 0
     min_valid: Annotated[options.Number | None, MIN_VALID] = None
 
     def plan(self, sources: Sequence[Source], dtype: DType | None, memory: int) -> Plan:
@@ -104,13 +114,8 @@ class Pool(ArrayCommand[Array]):
         return [describing.computed(metadata, op, plan.results[0], has_missing=data.marks_missing, axis_names=names)]
 
     def _narrowed(self, field: str, given: Sequence[Any], is_kept: Sequence[bool]) -> Self:
-        """A list with a value for each axis loses the same places."""
-        changes: dict[str, Any] = {}
-        for name in "kernel", "stride", "dilation", "pad":
-            values = options.items(getattr(self, name))
-            if len(values) == len(given):
-                changes[name] = list(compress(values, is_kept))
-        return replace(super()._narrowed(field, given, is_kept), **changes)
+        lists = "kernel", "stride", "dilation", "pad"
+        return narrowed_lists(super()._narrowed(field, given, is_kept), lists, is_kept)
 
     def _op(self) -> str:
         return options.choice(self.op, POOL_OPS, "op", _ALIASES)
@@ -120,11 +125,12 @@ class Pool(ArrayCommand[Array]):
         return Reduction(
             ops=(op,),
             dtype=data.dtype,
-            result_types=(dtype or RESULT_TYPES[op](data.dtype),),
+            result_types=(dtype or result_type(op, data.dtype),),
             group_size=window_size,
             refuse_overflow=dtype is not None,
             skip_nan=self.skips_missing(data),
             min_valid=options.share(self.min_valid, "--min-valid"),
+            ddof=options.number(self.ddof, "--ddof", lowest=0),
         )
 
     def _plan_whole_axes(self, data: Source, axes: Sequence[int], dtype: DType | None, memory: int) -> Plan:
@@ -147,6 +153,8 @@ class Pool(ArrayCommand[Array]):
         yield from super().ignored_options()
         if self.count_pad and self._op() != "avg":
             yield "--count-pad", "only avg uses it"
+        if self.ddof != Pool.ddof and self._op() not in ("var", "std"):
+            yield "--ddof", "only var and std use it"
 
 
 def _global_axes(data: Source, given: Sequence[int] | None) -> Sequence[int]:

@@ -1,7 +1,12 @@
 """The options that `pool`, `conv` and `filter` share, and which axes their windows cover."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any, TypeVar
 
+from tensorcli import options
+from tensorcli.commands.base import Command
 from tensorcli.commands.declarations import Option
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
@@ -12,6 +17,19 @@ PAD = Option("PAD", "1, or 1,2 (per axis), or 0:1,2:3 (before:after), or valid, 
 # A last axis of one of these lengths, after two of at least this length, looks like grey, RGB or RGBA images.
 _CHANNEL_COUNTS = (1, 3, 4)
 _SMALLEST_IMAGE = 8
+
+
+Definition = TypeVar("Definition", bound=Command)
+
+
+def narrowed_lists(command: Definition, fields: Sequence[str], is_kept: Sequence[bool]) -> Definition:
+    """For a command that has lost some of its axes: a list with a value for each axis loses the same places."""
+    changes: dict[str, Any] = {}
+    for name in fields:
+        values = options.items(getattr(command, name))
+        if len(values) == len(is_kept):
+            changes[name] = list(compress(values, is_kept))
+    return replace(command, **changes)
 
 
 def window_axes(data: Source, given: Sequence[int] | None, count: int) -> tuple[int, ...]:

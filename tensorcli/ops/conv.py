@@ -12,6 +12,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Window
 from tensorcli.ops.halos import HaloPlan, tile_windows
+from tensorcli.ops.periodic import Periodic
 
 # The engine takes a filter as a convolution with one channel, along this added axis.
 _ONE_CHANNEL = engine.WindowAxis(
@@ -31,6 +32,8 @@ class ConvPlan(HaloPlan):
     out_channels_per_group: int = 1
     has_bias: bool = False
     flip: bool = False
+    # For a Gaussian, which has no source of weights: its width along each of `axes`.
+    sigmas: tuple[float, ...] | None = None
 
     def _in_windows(self, tile: Box) -> Box:
         """The tile with its channels counted in channel groups."""
@@ -45,7 +48,7 @@ class ConvPlan(HaloPlan):
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
         data = self.input_box(self._in_windows(tile))
         if self.channel_axis is None:
-            return data, whole(self.weights_shape)
+            return (data, whole(self.weights_shape)) if self.sigmas is None else (data,)
         channels = tile[self.channel_axis]
         weights = (channels, *whole(self.weights_shape[1:]))
         return (data, weights, (channels,)) if self.has_bias else (data, weights)
@@ -61,20 +64,17 @@ class ConvPlan(HaloPlan):
         windows = self._in_windows(tile)
         results = to.transpose(order)
         values = inputs[0].transpose(order)
-        weights, *bias = inputs[1:]
-        if self.flip:
-            weights = weights.part(tuple(span[::-1] for span in whole(weights.shape)))
+        # The weights must follow the data's storage order.
+        tap_axes = [self.axes.index(axis) for axis in order if axis in self.axes]
         if self.channel_axis is None:
             results = results.with_unit_axes((1, *results.shape))
             values = values.with_unit_axes((1, *values.shape))
-            weights = weights.with_unit_axes((1, 1, *weights.shape))
             axes = (_ONE_CHANNEL, *axes)
-        # After their two channel axes, the weights must follow the data's storage order.
-        tap_axes = [2 + self.axes.index(axis) for axis in order if axis in self.axes]
         return engine.convolve(
             results,
-            [values, weights.transpose([0, 1, *tap_axes]), *bias],
+            [values, self._arranged(inputs[1], tap_axes), *inputs[2:]] if self.sigmas is None else [values],
             axes,
+            sigmas=None if self.sigmas is None else tuple(self.sigmas[place] for place in tap_axes),
             arithmetic=self.arithmetic,
             channel_axis=0 if self.channel_axis is None else order.index(self.channel_axis),
             channel_groups=1 if self.channel_axis is None else len(windows[self.channel_axis]),
@@ -83,8 +83,17 @@ class ConvPlan(HaloPlan):
             skips_zeros=self.channel_axis is None,
         )
 
+    def _arranged(self, weights: Strided, tap_axes: Sequence[int]) -> Strided:
+        """As the engine takes them: with two channel axes, and then the others in the given order."""
+        if self.flip:
+            weights = weights.part(tuple(span[::-1] for span in whole(weights.shape)))
+        if self.channel_axis is None:
+            weights = weights.with_unit_axes((1, 1, *weights.shape))
+        return weights.transpose([0, 1, *(2 + place for place in tap_axes)])
+
     def facts(self) -> dict[str, Any]:
-        facts = {"kernel": f"convolution in {self.arithmetic}", **self.window_facts()}
+        kind = "convolution" if self.sigmas is None else "Gaussian"
+        facts = {"kernel": f"{kind} in {self.arithmetic}", **self.window_facts()}
         if self.channel_axis is None:
             return {**facts, "border": self.border}
         return {**facts, "groups": self.windows[self.channel_axis].count}
@@ -137,12 +146,17 @@ def plan_conv(
     )
 
 
+def _speed_up(taps: int) -> int:
+    """Roughly what the engine's Fourier transforms save. It is capped, since some blocks cannot use them."""
+    return min(max(taps // 256, 1), 64)
+
+
 def plan_filter(
     data: Source,
     windows: tuple[Window, ...],
     axes: tuple[int, ...],
-    kernel_shape: Shape,
     *,
+    sigmas: tuple[float, ...] | None,
     border: str,
     flip: bool,
     dtype: DType | None,
@@ -150,16 +164,20 @@ def plan_filter(
     make: Callable[..., ConvPlan] = ConvPlan,
 ) -> ConvPlan:
     """`make` takes the plan's fields."""
-    flops = 2 * prod(data.shape) * prod(kernel_shape)
+    kernel_shape = tuple(windows[axis].kernel for axis in axes)
+    taps = prod(kernel_shape) if sigmas is None else sum(kernel_shape)
+    flops = 2 * prod(data.shape) * taps
     arithmetic = arithmetic_type(data.dtype, dtype)
     return make(
-        **tile_windows(data, windows, "filter", dtype or arithmetic, memory, flops=flops),
+        **tile_windows(data, windows, "filter", dtype or arithmetic, memory, flops=flops // _speed_up(taps)),
         flops=flops,
         windows=windows,
         axes=axes,
         border=border,
+        reads_past_ends=isinstance(data, Periodic),
         arithmetic=arithmetic,
         refuse_overflow=dtype is not None,
         weights_shape=kernel_shape,
         flip=flip,
+        sigmas=sigmas,
     )

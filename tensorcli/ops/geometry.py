@@ -54,10 +54,20 @@ class Window(NamedTuple):
         has_partial = self.ceil_mode and room % self.stride and count * self.stride < self.before + self.length
         return count + 1 if has_partial else count
 
-    def needed(self, results: range, border: str) -> range:
-        """The part of the input that these windows read, with what a border mirrors."""
+    def covered(self, results: range) -> range:
+        """The positions that these windows span, padding included."""
         start = results.start * self.stride - self.before
-        stop = start + (len(results) - 1) * self.stride + self.reach
+        return range(start, start + (len(results) - 1) * self.stride + self.reach)
+
+    def needed(self, results: range, border: str, past_ends: bool = False) -> range:
+        """The part of the input that these windows read, with what a border mirrors or wraps.
+
+        A wrapped part is the whole axis, unless the input can be read `past_ends`.
+        """
+        covered = self.covered(results)
+        start, stop = covered.start, covered.stop
+        if border == "wrap" and (start < 0 or stop > self.length):
+            return covered if past_ends and len(covered) < self.length else range(self.length)
         if border == "reflect":
             # Positions past either end read the input from that end inwards.
             start, stop = min(start, 2 * self.length - stop), max(stop, -start)

@@ -28,14 +28,20 @@ class HaloPlan(Plan):
     # Those that the kernel's axes slide along, in the kernel's order.
     axes: tuple[int, ...]
     border: str = "zero"
+    # The data is `Periodic`.
+    reads_past_ends: bool = False
     counts_padding: bool = False
 
     def input_box(self, tile: Box) -> Box:
-        return tuple(window.needed(span, self.border) for window, span in zip(self.windows, tile, strict=True))
+        spans = zip(self.windows, tile, strict=True)
+        return tuple(window.needed(span, self.border, self.reads_past_ends) for window, span in spans)
+
+    def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
+        return (self.input_box(tile),)
 
     def engine_axes(self, tile: Box) -> tuple[WindowAxis, ...]:
         """Where the tile's windows lie in its block, for each axis in storage order."""
-        return _engine_axes(self.windows, self.tiles.order, self.border, self.counts_padding, tile)
+        return _engine_axes(self.windows, self.tiles.order, self.counts_padding, tile, self.input_box(tile))
 
     def window_facts(self) -> dict[str, Any]:
         slid = {axis: self.windows[axis] for axis in self.axes}
@@ -50,7 +56,7 @@ class HaloPlan(Plan):
 
 @lru_cache(maxsize=64)
 def _engine_axes(
-    windows: tuple[Window, ...], order: tuple[int, ...], border: str, counts_padding: bool, tile: Box
+    windows: tuple[Window, ...], order: tuple[int, ...], counts_padding: bool, tile: Box, block: Box
 ) -> tuple[WindowAxis, ...]:
     axes = []
     for axis in order:
@@ -61,7 +67,7 @@ def _engine_axes(
                 stride=window.stride,
                 dilation=window.dilation,
                 first_tap=tile[axis].start * window.stride - window.before,
-                block_start=window.needed(tile[axis], border).start,
+                block_start=block[axis].start,
                 input_length=window.length,
                 counted_start=-window.before if counts_padding else 0,
                 counted_end=window.length + window.after if counts_padding else window.length,
@@ -82,6 +88,11 @@ def _cuts_on_results(positions: Sequence[int], window: Window) -> Sequence[int]:
     return sorted({0, count, *inner})
 
 
+def _stored_reach(window: Window) -> int:
+    """A block holds no more than the whole axis, however long the window is."""
+    return min(window.reach, max(window.length, 1))
+
+
 def _tile_extents(source: Source, windows: Sequence[Window], allowed: Cuts, max_inputs: float) -> list[int]:
     """How many windows a tile has along each axis, if its block may hold `max_inputs` elements.
 
@@ -100,7 +111,7 @@ def _tile_extents(source: Source, windows: Sequence[Window], allowed: Cuts, max_
             HaloAxis(
                 length=ceil_div(window.count, unit),
                 stride=unit * window.stride,
-                span=(unit - 1) * window.stride + window.reach,
+                span=(unit - 1) * window.stride + _stored_reach(window),
                 overhead=max(overhead, 0),
             )
         )
@@ -132,7 +143,8 @@ def tile_windows(
     max_inputs = min(
         block_bytes(memory, [source]) / cell_bytes,
         tile_bytes(memory, [source]) / max(result_bytes_per_input, 1e-18),
-        MAX_BLOCK_FLOPS / flops_per_input,
+        # Tiles that are smaller than their windows would spend their time on halos.
+        max(MAX_BLOCK_FLOPS / flops_per_input, prod(2 * _stored_reach(window) - 1 for window in windows)),
     )
     allowed = tuple(map(_cuts_on_results, source.cuts, windows))
     extents = _tile_extents(source, windows, allowed, max_inputs)

@@ -31,13 +31,14 @@ class RenormalizingPlan(ConvPlan):
 
     def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Work:
         assert out
-        values, kernel = inputs
+        values, *kernel = inputs
         return Steps(partial(self._filter, tile, values, kernel, out[0]))
 
-    def _filter(self, tile: Box, values: Strided, kernel: Strided, to: Strided, threads: int) -> None:
-        weights = as_numbers(kernel)
+    def _filter(self, tile: Box, values: Strided, kernel: Sequence[Strided], to: Strided, threads: int) -> None:
+        """`kernel` is empty for a Gaussian, whose weights are positive and add up to 1."""
+        weights = as_numbers(kernel[0]) if kernel else [1.0]
         if not (all(weight >= 0 for weight in weights) and any(weights) and _has_nan(values, threads)):
-            self.convolution(self.engine_axes(tile), tile, [values, kernel], to).run(threads)
+            self.convolution(self.engine_axes(tile), tile, [values, *kernel], to).run(threads)
             return
         total_weight = sum(weights)
         if total_weight == inf or rounded(total_weight, self.arithmetic) is None:
@@ -45,7 +46,7 @@ class RenormalizingPlan(ConvPlan):
         filled = Strided.empty(values.shape, self.arithmetic, self.tiles.order)
         applied(_filling(values.dtype.native, self.arithmetic), [values]).writing(filled).run(threads)
         sums = Strided.empty(to.shape, self.arithmetic, self.tiles.order)
-        self.convolution(self.engine_axes(tile), tile, [filled, kernel], sums).run(threads)
+        self.convolution(self.engine_axes(tile), tile, [filled, *kernel], sums).run(threads)
         del filled
         present_weight = self._present_weight(tile, values, kernel, threads)
 
@@ -54,16 +55,13 @@ class RenormalizingPlan(ConvPlan):
         formula = _renormalizing(values.dtype.native, self.arithmetic, fsum(weights), self.min_valid)
         applied(formula, [centres, sums, present_weight]).writing(to).run(threads)
 
-    def _present_weight(self, tile: Box, values: Strided, kernel: Strided, threads: int) -> Strided:
+    def _present_weight(self, tile: Box, values: Strided, kernel: Sequence[Strided], threads: int) -> Strided:
         """The zeros beyond the edges of the input are present, so for that border the block is padded with ones."""
         block = self.input_box(tile)
         axes = self.engine_axes(tile)
         padded = block
         if self.border == "zero":
-            padded = tuple(
-                range(span.start - window.before, span.stop + window.after)
-                for span, window in zip(tile, self.windows, strict=True)
-            )
+            padded = tuple(window.covered(span) for span, window in zip(tile, self.windows, strict=True))
             axes = tuple(
                 each._replace(first_tap=0, block_start=0, input_length=len(padded[axis]))
                 for each, axis in zip(axes, self.tiles.order, strict=True)
@@ -74,7 +72,7 @@ class RenormalizingPlan(ConvPlan):
         inside = presence.part(tuple(map(_relative, block, padded)))
         applied(_presence(values.dtype.native, self.arithmetic), [values]).writing(inside).run(threads)
         sums = Strided.empty(tuple(map(len, tile)), self.arithmetic, self.tiles.order)
-        self.convolution(axes, tile, [presence, kernel], sums).run(threads)
+        self.convolution(axes, tile, [presence, *kernel], sums).run(threads)
         return sums
 
 

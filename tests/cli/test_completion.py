@@ -31,7 +31,7 @@ def awkward_names(folder: Path, monkeypatch: pytest.MonkeyPatch) -> None:
         ("red", ["reduce"]),
         ("help red", ["reduce"]),
         ("reduce mean,s", ["mean,sum", "mean,sum_square", "mean,std"]),
-        ("pool m", ["max", "min"]),
+        ("pool m", ["max", "min", "median"]),
         ("reduce sum named.h5 --dataset ", ["grid/t"]),
         ("reduce sum named.h5 --axes lat,", ["lat,time", "lat,lon"]),
         ("reduce sum 'my scan.h5' --dataset 'raw counts' --axes ", ["wave length"]),

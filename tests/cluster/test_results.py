@@ -56,6 +56,8 @@ SAME_BITS = {
     "pool": lambda f, **o: tensorcli.pool(f["images"], "max", kernel=3, stride=2, pad=1, **o),
     "conv": lambda f, **o: tensorcli.conv(f["images"], WEIGHTS, bias=WEIGHTS[:, 0, 0, 0], **o),
     "filter": lambda f, **o: tensorcli.filter(f["shard"], WEIGHTS[0], **o),
+    "gaussian": lambda f, **o: tensorcli.filter(f["shard"], gaussian=1.5, border="wrap", **o),
+    "median": lambda f, **o: tensorcli.filter(f["deflated"], median=3, axes=(0, 1), border="wrap", **o),
     "contrast": lambda f, **o: tensorcli.contrast(f["photos"], 1.5, **o),
     "contrast per image": lambda f, **o: tensorcli.contrast(f["photos"], 1.5, per_image=True, **o),
     "cosine": lambda f, **o: tensorcli.cosine(f["images"], f["others"], axis=1, **o),

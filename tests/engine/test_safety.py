@@ -39,6 +39,10 @@ def every_job(x):
         for stride in (1, 2, 3):
             yield tensorcli.pool(x, op, (3, 3), stride=stride, pad=1)
     yield tensorcli.filter(x, x[:1, :2, :3])
+    yield tensorcli.filter(x, gaussian=(0.3, 1, 3), border="wrap")
+    for size in (3, 5), (3, 3), (1, 5), (3, 3, 3):
+        yield tensorcli.filter(x, median=size, axes=range(3 - len(size), 3))
+        yield tensorcli.pool(x, "median", size, axes=range(3 - len(size), 3), stride=1, pad="same")
     yield tensorcli.conv(x, x)
     yield from tensorcli.nearest(x[-1], x.reshape(-1, x.shape[2]), 2)
     yield tensorcli.convert(x.T, dtype="float32")

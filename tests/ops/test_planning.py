@@ -56,6 +56,8 @@ def data_reads(plan):
         (Pool, (50_000, 50_000), (), {"op": "max", "kernel": 3, "stride": 1}),
         (Pool, (2048,) * 3, (), {"op": "avg", "kernel": "5,5,5", "stride": 2, "pad": 2}),
         (Filter, (3, 10**9), [(3, 101)], {}),
+        (Filter, (50_000, 50_000), (), {"gaussian": 2, "border": "wrap"}),
+        (Filter, (2048,) * 3, (), {"median": "3,5,5", "border": "wrap"}),
         (Conv, (1, 3, 20_000, 20_000), [(64, 3, 3, 3)], {}),
         (Contrast, (30_000, 30_000, 3), [()], {}),
         (Contrast, (10**8, 2, 2, 3), [()], {"per_image": True}),

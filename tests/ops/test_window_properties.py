@@ -104,6 +104,61 @@ def test_pool_agrees_with_reducing_each_window(op, instruction_set, seed):
             assert_close(got.ravel()[sizes == size], *want, (values.dtype, values.shape, values.strides, settings))
 
 
+def expected_statistic(op, rows, skip_nan, ddof):
+    if op != "median":
+        return expected(op, rows, skip_nan, ddof)
+    ordered = np.sort(np.c_[rows.astype(np.longdouble), np.full(len(rows), np.nan)])
+    numbers = (ordered == ordered).sum(axis=1)
+    low, high = (ordered[range(len(rows)), rank] for rank in ((numbers - 1) // 2, numbers // 2))
+    with np.errstate(invalid="ignore"):
+        medians = np.where(skip_nan | (numbers == rows.shape[1]), (low + high) / 2, np.nan)
+    return medians, (abs(low) + abs(high)) * np.finfo("f8").eps
+
+
+@pytest.mark.parametrize("op", ["median", "std", "var", "count"])
+def test_pooled_statistics_leave_out_padding_and_missing_cells(op, instruction_set, seed):
+    rng = np.random.default_rng([seed, len(op), ord(op[1])])
+    for _ in range(70):
+        rank = pick(rng, [1, 2, 2, 3, 4])
+        values = draw_values(rng, draw_sides(rng, rank, pick(rng, [500, 500, 4000])), draw_type(rng))
+        axes = [int(axis) for axis in rng.permutation(rank)[: rng.integers(1, min(rank, 3) + 1)]]
+        settings, _, taps = draw_geometry(rng, [values.shape[axis] for axis in axes])
+        windows, inside = gather(values, axes, taps, [(0, values.shape[axis]) for axis in axes])
+        skip_nan, ddof, min_valid = bool(rng.random() < 0.5), pick(rng, [0, 1]), pick(rng, [0, 0.6789])
+        settings |= {"axes": axes, "skip_nan": skip_nan or None, "ddof": ddof, "min_valid": min_valid}
+
+        memory = pick(rng, [None, None, max(values.nbytes // 20, 16)])
+        got = tensorcli.pool(in_some_layout(rng, values), op, memory=memory, **settings)
+        assert (got.shape, got.dtype) == (windows.shape[:-1], result_type(op, values.dtype))
+        sizes = inside.sum(axis=-1)
+        for size in np.unique(sizes):
+            rows = windows[sizes == size][inside[sizes == size]].reshape((sizes == size).sum(), size)
+            want, error = expected_statistic(op, rows, skip_nan, ddof)
+            if op != "count":
+                want = np.where((rows == rows).sum(axis=1) < min_valid * size, np.nan, want)
+            assert_close(got[sizes == size], want, error, (values.dtype, values.shape, settings))
+
+
+@pytest.mark.parametrize("op", ["max", "min", "avg", "sum", "l2", "std", "count", "median"])
+def test_long_windows_over_wide_planes(op, instruction_set, seed):
+    rng = np.random.default_rng([seed, len(op), ord(op[1])])
+    reduce_op = "mean" if op == "avg" else op
+    for _ in range(4):
+        dtype = pick(rng, ["u1", "i2", "f2", "f4", "f8"])
+        values = draw_values(rng, (2, rng.integers(30, 130), rng.integers(1030, 1100)), dtype)
+        kernel = int(rng.integers(18, 30)), pick(rng, [1, 2, 19, 32])
+        stride = pick(rng, [(1, 1), (1, 1), (2, 3)])
+        skip_nan = bool(rng.random() < 0.3)
+        pad = [(size // 2, size // 3) for size in kernel]
+        got = tensorcli.pool(in_some_layout(rng, values), op, kernel, stride=stride, pad=pad, skip_nan=skip_nan or None)
+        for _ in range(60):
+            place = [pick(rng, [0, length - 1, *rng.integers(length, size=4)]) for length in got.shape]
+            starts = [at * step - before for at, step, (before, _) in zip(place[1:], stride, pad, strict=True)]
+            spans = [slice(max(start, 0), start + size) for start, size in zip(starts, kernel, strict=True)]
+            want = expected_statistic(reduce_op, values[place[0], *spans].reshape(1, -1), skip_nan, 0)
+            assert_close(got[*place], *want, (dtype, values.shape, kernel, stride, place))
+
+
 def arithmetic_type(dtype):
     return np.dtype("f4" if dtype.itemsize <= 2 or dtype.name == "float32" else "f8")
 
@@ -161,7 +216,7 @@ def test_filter_agrees_with_scipy(instruction_set, seed):
             [min(pick(rng, [1, 2, 3, 4, 7, 13]), 3 * values.shape[axis]) for axis in axes]
         ).astype("f4")
         kernel[rng.random(kernel.shape) < pick(rng, [0, 0.4])] = 0
-        border, flip = pick(rng, ["reflect", "nearest", "zero"]), bool(rng.random() < 0.5)
+        border, flip = pick(rng, ["reflect", "nearest", "wrap", "zero"]), bool(rng.random() < 0.5)
         full = np.moveaxis(kernel.reshape(kernel.shape + (1,) * (rank - len(axes))), range(len(axes)), axes).astype(
             "f8"
         )

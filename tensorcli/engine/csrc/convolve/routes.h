@@ -1,6 +1,7 @@
-/* The two routes of a convolution, and what they share. If a channel group has many output channels, vectors run across
+/* The routes of a convolution, and what they share. If a channel group has many output channels, vectors run across
  * those and each input value is broadcast: that is a matrix product. If it has few, vectors run along the input and
- * each weight is broadcast: that is a stencil. */
+ * each weight is broadcast: that is a stencil. A filter has one channel, and two more routes: a stencil for each factor
+ * of a separable kernel, and Fourier transforms for a large kernel. */
 #pragma once
 
 #include "kernels/window_kernels.h"
@@ -12,6 +13,7 @@ struct convolution {
     int64_t channel_groups;
     const char *weights; /* dense */
     const char *bias;    /* dense, or NULL */
+    bool is_separable;   /* the weights are the `factors` of `struct tc_windows` */
     bool refuse_overflow;
     bool skips_zeros; /* as in `struct tc_call` */
 };
@@ -37,6 +39,11 @@ struct convolving {
 /* Each cuts the job into tasks, runs them, and returns a tc_status. */
 int convolve_by_product(struct convolving *, int threads);
 int convolve_by_stencil(struct convolving *, int threads);
+int convolve_separably(struct convolving *, int threads);
+int convolve_by_transforms(struct convolving *, int64_t length, int threads);
+
+/* The length of transform that would do the job soonest, or 0 if a stencil would. It changes the grid's extents. */
+int64_t transform_length(struct convolving *);
 
 /* Returns `count` staged input elements in native byte order and the arithmetic's type. Can jump out of the task. */
 const char *in_arithmetic_type(struct worker *, const struct convolving *, void *staged, int64_t count);
@@ -47,6 +54,13 @@ void write_sums(struct worker *, const struct convolving *, int64_t offset, stru
 /* The weights of one output channel. */
 INLINE const char *weights_of(const struct convolving *job, int64_t channel) {
     return job->convolution.weights + channel * job->in_channels.length * job->taps * job->size;
+}
+
+/* The offset is in bytes. */
+INLINE bool is_zero_weight(const struct convolving *job, int64_t offset) {
+    const char *weight = job->convolution.weights + offset;
+    if (job->convolution.type == TC_F32) return *(const float *)weight == 0;
+    return *(const double *)weight == 0;
 }
 
 /* Rounds a distance between rows or planes up to an odd number of cache lines. Rows that lie a power of two apart would

@@ -1,6 +1,6 @@
-/* Convolution with vectors that run along the input (`struct stencil` in kernels/kernels.h). A task stages a cell's
- * input so that every tap is a fixed shift of dense data, lists the taps and the patches, and runs the kernel for each
- * output channel.
+/* Convolution with vectors that run along the input (`struct stencil` in kernels/window_kernels.h). A task stages a
+ * cell's input so that every tap is a fixed shift of dense data, lists the taps and the patches, and runs the kernel
+ * for each output channel.
  *
  * - A phase is the input along one axis, thinned out to every stride-th position. Tap t reads phase t modulo the number
  *   of phases, and consecutive results read consecutive elements of it. With a stride of 1 there is one phase.
@@ -8,7 +8,7 @@
  * - A patch is STENCIL_VECTORS vectors of results, whose sums the kernel keeps in registers.
  * - A chain is a few evenly spaced taps, its links, along one axis. If a patch's vectors lie along the same axis, each
  *   vector that is loaded serves several links. */
-#include "routes.h"
+#include "stencil.h"
 
 enum {
     CELL_BYTES = 64 * KIB,
@@ -19,16 +19,6 @@ static const uint64_t ZERO = 0; /* in every type */
 
 /* ---- Staging ---- */
 
-/* How a cell's input is laid out: by channel, then by phase, then along the axes. Pitches count elements. */
-struct planes {
-    int64_t phases[TC_MAX_RANK];      /* how many each axis has */
-    int64_t lengths[TC_MAX_RANK];     /* a plane's shape */
-    int64_t pitch[TC_MAX_RANK];       /* of a step along each axis, within a plane */
-    int64_t plane_pitch;              /* from one plane to the next */
-    int64_t phase_pitch[TC_MAX_RANK]; /* from one phase of each axis to the next */
-    int64_t channel_pitch;
-};
-
 /* Each tap needs a new phase, until one lies a whole number of strides from the first. */
 static int64_t phase_count(const struct tc_window_axis *window) {
     int64_t phases = 1;
@@ -36,7 +26,7 @@ static int64_t phase_count(const struct tc_window_axis *window) {
     return phases;
 }
 
-static void lay_out_planes(const struct convolving *job, const struct window_cell *cell, struct planes *planes) {
+void lay_out_planes(const struct convolving *job, const struct window_cell *cell, struct planes *planes) {
     enum { LONG_ROW_CACHE_LINES = 6 };
     int64_t per_cache_line = WIDEST_VECTOR / job->size;
     int64_t pitch = 1;
@@ -59,9 +49,8 @@ static void lay_out_planes(const struct convolving *job, const struct window_cel
     planes->channel_pitch = pitch;
 }
 
-/* Returns the planes of `channels` input channels, in the arithmetic's type. */
-static const char *stage_planes(struct worker *worker, const struct convolving *job, const struct window_cell *cell,
-                                const struct planes *planes, int64_t first_channel, int64_t channels) {
+const char *stage_planes(struct worker *worker, const struct convolving *job, const struct window_cell *cell,
+                         const struct planes *planes, int64_t first_channel, int64_t channels) {
     const struct windowing *windowing = &job->windowing;
     int rank = cell->results.rank;
     int stored_size = SIZE_OF(windowing->x->type);
@@ -138,12 +127,6 @@ static int64_t spread_chains(struct chain *chains, int64_t count, const struct a
     return count * children;
 }
 
-static bool is_zero_weight(const struct convolving *job, int64_t offset) {
-    const char *weight = job->convolution.weights + offset;
-    if (job->convolution.type == TC_F32) return *(const float *)weight == 0;
-    return *(const double *)weight == 0;
-}
-
 /* Writes each run of non-zero weights in the chains as a chain of its own, and returns how many there are. */
 static int64_t split_at_zeros(const struct convolving *job, const struct stencil *stencil, const struct chain *chains,
                               int64_t count, struct chain *runs) {
@@ -203,7 +186,15 @@ static void list_chains(struct worker *worker, const struct convolving *job, con
             .link_stride = planes->phases[i] * window->dilation / window->stride * planes->pitch[i] * job->size,
             .weight_stride = weight_stride,
         };
-        if (i == chained) {
+        /* A window along the rows alone has its chains along them too. Taps that lie a vector apart make a phase. */
+        int64_t lanes = kernels->vector_bytes / job->size;
+        bool is_row_window = chained == NO_AXIS && window->kernel > lanes && window->stride * window->dilation == 1;
+        if (is_row_window) {
+            taps.phases = lanes;
+            taps.phase_stride = job->size;
+            taps.link_stride = kernels->vector_bytes;
+        }
+        if (i == chained || is_row_window) {
             taps.longest_chain = even_part(taps_in_phase(&taps, 0), LONGEST_CHAIN);
             stencil->link_stride = taps.link_stride;
             stencil->weight_stride = taps.phases * weight_stride;
@@ -248,18 +239,34 @@ static void list_patches(struct worker *worker, const struct axes *box, const in
     stencil->starts = patch_offsets(worker, box, extents, FROM, stencil->count);
 }
 
+/* Makes the box's rows longer, by joining its last axis to those before it that it continues. The chained axis is
+ * joined only if the rows would otherwise fill no vector, as with the colours of a pixel. Returns the chained axis, or
+ * NO_AXIS if it was joined. */
+static int lengthen_rows(struct axes *box, int chained, int64_t lanes) {
+    while (box->rank > 1) {
+        struct axis row = box->axis[box->rank - 1];
+        struct axis *outer = &box->axis[box->rank - 2];
+        bool is_chained = box->rank - 2 == chained;
+        bool continues =
+            outer->stride[FROM] == row.length * row.stride[FROM] && outer->stride[TO] == row.length * row.stride[TO];
+        if (!continues || (is_chained && row.length >= lanes)) break;
+        if (is_chained) chained = NO_AXIS;
+        row.length *= outer->length;
+        *outer = row;
+        box->rank--;
+    }
+    return chained;
+}
+
 /* Sets the stencil's patches. The best are tall: a vector wide, and stacked along the chained axis. Next come wide
  * ones, which lie along a row. If the rows are too short for either, the whole plane is taken as one row, and the sums
- * that belong to no result are dropped afterwards.
- *
- * Returns 0 if the sums can go straight to the results. Otherwise they are laid out like a plane, and it returns the
- * bytes that one channel's sums need. */
+ * that belong to no result are dropped afterwards. Returns the same as `plan_stencil`. */
 static int64_t plan_patches(struct worker *worker, const struct convolving *job, const struct axes *results,
                             struct stencil *stencil) {
     struct axes box = *results;
-    int last = box.rank - 1;
-    int chained = chained_axis(&job->windowing);
     int64_t lanes = kernels->vector_bytes / job->size;
+    int chained = lengthen_rows(&box, chained_axis(&job->windowing), lanes);
+    int last = box.rank - 1;
     int64_t row = last < 0 ? 0 : box.axis[last].length;
     bool is_tall = chained != NO_AXIS && box.axis[chained].length >= STENCIL_VECTORS && row >= lanes;
     bool has_long_rows = is_tall || row >= STENCIL_VECTORS * lanes;
@@ -292,6 +299,12 @@ static int64_t plan_patches(struct worker *worker, const struct convolving *job,
     return is_direct ? 0 : round_up(sums * job->size, WIDEST_VECTOR);
 }
 
+int64_t plan_stencil(struct worker *worker, const struct convolving *job, const struct planes *planes,
+                     const struct axes *results, struct stencil *stencil) {
+    list_chains(worker, job, planes, stencil);
+    return plan_patches(worker, job, results, stencil);
+}
+
 /* ---- Tasks, which are numbered by their channel groups and then by cell ---- */
 
 /* Turns the cell's `results` into the box of the block that it reads, and returns that box's offset in the input. */
@@ -309,9 +322,7 @@ static int64_t clip_to_input(const struct windowing *windowing, struct window_ce
     return offset;
 }
 
-/* Plans to prefetch a task's input, as far as its two fastest axes cover it, in `turns` equal turns. The plan is empty
- * if there is no such task, or its input has no dense runs. */
-static struct lookahead plan_lookahead(const struct convolving *job, int64_t task, int64_t turns) {
+struct lookahead plan_lookahead(const struct convolving *job, int64_t task, int64_t turns) {
     const struct windowing *windowing = &job->windowing;
     int64_t cells = cell_count(&windowing->grid);
     int64_t channel_groups = job->channels_per_task / job->out_channels.length;
@@ -349,7 +360,7 @@ static const void *bias_of(const struct convolving *job, int64_t channel) {
     return job->convolution.bias + channel * job->size;
 }
 
-static void stencil_task(const void *data, int64_t task, struct worker *worker) {
+void stencil_task(const void *data, int64_t task, struct worker *worker) {
     const struct convolving *job = data;
     int64_t cells = cell_count(&job->windowing.grid);
     int64_t inputs_per_group = job->in_channels.length;
@@ -369,8 +380,7 @@ static void stencil_task(const void *data, int64_t task, struct worker *worker) 
     struct axes *box = &cell.results;
     for (int i = 0; i < box->rank; i++) box->axis[i].stride[FROM] = planes.pitch[i] * job->size;
     struct stencil stencil = {0};
-    list_chains(worker, job, &planes, &stencil);
-    int64_t scratch_bytes = plan_patches(worker, job, box, &stencil);
+    int64_t scratch_bytes = plan_stencil(worker, job, &planes, box, &stencil);
     struct lookahead next_input = plan_lookahead(job, task + 1, channels * stencil.count);
     stencil.lookahead = &next_input;
 

@@ -82,7 +82,8 @@ INLINE void apply_stencil_as(enum product_type type, struct stencil job, enum pa
 
 void EXPORTED(apply_stencil)(enum tc_type type, const struct stencil *stencil) {
     bool is_wide = stencil->step == VECTOR_BYTES && stencil->target_step == VECTOR_BYTES;
-    if (type == TC_F32 && is_wide) apply_stencil_as(PRODUCT_F32, *stencil, WIDE_PATCH);
+    bool shares_loads = stencil->step == stencil->link_stride;
+    if (type == TC_F32 && is_wide && !shares_loads) apply_stencil_as(PRODUCT_F32, *stencil, WIDE_PATCH);
     else if (type == TC_F32) apply_stencil_as(PRODUCT_F32, *stencil, ANY_PATCH);
     else apply_stencil_as(PRODUCT_F64, *stencil, ANY_PATCH);
 }

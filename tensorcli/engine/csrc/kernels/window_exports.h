@@ -5,3 +5,9 @@
 #include "window_kernels.h"
 
 void EXPORTED(apply_stencil)(enum tc_type, const struct stencil *);
+void EXPORTED(transform)(const struct fourier *, struct complex_array, struct complex_array spectrum);
+struct survey EXPORTED(survey)(const double *values, int64_t count);
+void EXPORTED(drop_signs)(double *values, int64_t count);
+void EXPORTED(round_to_whole)(double *values, int64_t count);
+network_kernel *EXPORTED(find_network)(enum tc_type, int64_t rows, int64_t taps);
+void EXPORTED(slide_ranks)(struct worker *, const struct sliding *);

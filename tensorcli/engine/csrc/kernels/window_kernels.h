@@ -36,8 +36,92 @@ struct stencil {
     struct lookahead *lookahead; /* takes a turn with each patch */
 };
 
+/* ---- Fourier transforms ---- */
+
+struct complex_number {
+    double real;
+    double imaginary;
+};
+
+struct complex_array {
+    double *real;
+    double *imaginary;
+};
+
+/* Root j is exp(i pi f), where the fraction f has the bits of j in reverse order. `lanes` are a vector's float64s. */
+struct fourier {
+    int64_t length;                     /* a power of two, of at least 2 lanes^2 */
+    const struct complex_number *roots; /* the first length / lanes / 2 */
+    /* For each leaf under length / lanes^2, and each level under log2(lanes): root number leaf * lanes * 2^level. */
+    const struct complex_number *leaf_roots;
+};
+
+/* What a pass over some float64 values finds. */
+struct survey {
+    double largest;  /* magnitude; infinite if any value is not finite */
+    double smallest; /* magnitude */
+    bool has_negatives;
+    bool are_whole; /* it means nothing for values past 2^51 */
+};
+
+enum { FEWEST_SURVEYED = WIDEST_VECTOR / sizeof(double) };
+
+/* ---- Medians ---- */
+
+enum { MOST_NETWORK_ROWS = 7, MOST_NETWORK_TAPS = 9 };
+
+/* The medians of a rectangle of windows, of which each lies one element from its neighbour across and one row from its
+ * neighbour down. A window is a few consecutive rows, with the same taps in each. Offsets and strides are in bytes. */
+struct median_network {
+    const char *values;
+    int64_t row_stride;
+    int64_t tap_offsets[MOST_NETWORK_TAPS]; /* within a row */
+    char *out;
+    int64_t out_stride;
+    int64_t results_down;
+    int64_t results_across; /* at least a vector's lanes */
+};
+
+/* Returns false if it meets a NaN, and the results then mean nothing. */
+typedef bool network_kernel(const struct median_network *);
+
+/* The medians of lines of windows over dense values. A window is `kernel` faces, and slides by one face from each
+ * result to the next. Places and steps count elements. */
+struct sliding {
+    const struct tc_reduction *reduction; /* gives the values' type, and how to treat NaNs */
+    const char *values;                   /* with slack */
+    int64_t count;
+    const int64_t *face; /* the place of each of its taps, from its first */
+    int64_t face_taps;
+    int64_t kernel;
+    int64_t step;   /* from one face to the next */
+    int64_t center; /* the place of a window's own cell, from its first tap */
+    int64_t lines;
+    int64_t results;        /* in each line */
+    const int64_t *starts;  /* of each line's first window */
+    const int64_t *targets; /* of each line's first result */
+    int64_t target_step;
+    /* The results, as `write_percentiles` takes them. A filter has only `keys`, and gets its medians there. */
+    char *keys;
+    char *next;
+    double *fractions;
+};
+
 /* ---- The table ---- */
 
 struct window_kernels {
     void (*apply_stencil)(enum tc_type, const struct stencil *); /* for TC_F32 or TC_F64 */
+
+    /* Given an empty `spectrum`, replaces the array with its own spectrum, in an order that only this kernel knows.
+     * Given that of some real weights, replaces the array with its circular correlation with them, times its length. */
+    void (*transform)(const struct fourier *, struct complex_array, struct complex_array spectrum);
+    struct survey (*survey)(const double *values, int64_t count); /* of at least FEWEST_SURVEYED */
+    /* These two work in whole vectors. The second takes values under 2^51. */
+    void (*drop_signs)(double *values, int64_t count);
+    void (*round_to_whole)(double *values, int64_t count);
+
+    /* The kernel for windows of so many rows, with so many taps in each; NULL if there is none for those or the type.
+     */
+    network_kernel *(*find_network)(enum tc_type, int64_t rows, int64_t taps);
+    void (*slide_ranks)(struct worker *, const struct sliding *); /* can jump out of the task */
 };

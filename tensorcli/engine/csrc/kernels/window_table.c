@@ -3,4 +3,10 @@
 
 const struct window_kernels EXPORTED(window_kernels) = {
     .apply_stencil = EXPORTED(apply_stencil),
+    .transform = EXPORTED(transform),
+    .survey = EXPORTED(survey),
+    .drop_signs = EXPORTED(drop_signs),
+    .round_to_whole = EXPORTED(round_to_whole),
+    .find_network = EXPORTED(find_network),
+    .slide_ranks = EXPORTED(slide_ranks),
 };

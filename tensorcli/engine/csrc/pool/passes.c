@@ -7,16 +7,7 @@
 #include <limits.h>
 
 #include "kernels/kernels.h"
-#include "routes.h"
-
-/* One axis's windows over a sequence of items, which are elements in the first pass and accumulators afterwards. */
-struct pass {
-    int64_t kernel;
-    int64_t stride;   /* in steps */
-    int64_t dilation; /* in steps */
-    int64_t inner;    /* the items in one step along the axis */
-    int64_t count;    /* the items in the whole sequence */
-};
+#include "passes.h"
 
 /* How many steps the pass's output has: one for each window that fits in the sequence. */
 static int64_t steps_out(struct pass pass) {
@@ -25,15 +16,22 @@ static int64_t steps_out(struct pass pass) {
 
 static int64_t items_out(struct pass pass) { return steps_out(pass) * pass.inner; }
 
+static bool keeps_only_extremes(const struct reducer *reducer) {
+    enum fold_name fold = reducer->statistics[0].fold;
+    return reducer->statistic_count == 1 && (fold == FOLD_MAX || fold == FOLD_MIN);
+}
+
 /* ---- The first pass ---- */
 
-/* Zero for a sum, and for an extreme the value that never wins. It has the input's type and byte order. */
+/* Zero for a sum, NaN for a count, and for an extreme the value that never wins. It has the input's type and byte
+ * order. */
 static uint64_t padding_for(enum tc_op op, const struct tc_array *x) {
     uint64_t padding = 0;
-    if (op != TC_MAX && op != TC_MIN) return padding;
+    if (op != TC_MAX && op != TC_MIN && op != TC_COUNT) return padding;
     if (IS_FLOAT(x->type)) {
-        double infinity = op == TC_MAX ? -INFINITY : INFINITY;
-        convert(&padding, x->type, &infinity, TC_F64, 1, ALLOW_OVERFLOW);
+        double value = op == TC_MAX ? -INFINITY : INFINITY;
+        if (op == TC_COUNT) value = NAN;
+        convert(&padding, x->type, &value, TC_F64, 1, ALLOW_OVERFLOW);
     } else {
         uint64_t sign_bit = (uint64_t)1 << (CHAR_BIT * SIZE_OF(x->type) - 1);
         uint64_t lowest = IS_SIGNED(x->type) ? sign_bit : 0;
@@ -43,6 +41,21 @@ static uint64_t padding_for(enum tc_op op, const struct tc_array *x) {
     return padding;
 }
 
+/* Copies the spans' elements to `to`: dense, padded and in native byte order. */
+static void stage_input(const struct pooling *job, const struct span spans[], char *to) {
+    const struct tc_array *x = job->windowing.x;
+    int64_t dense_strides[TC_MAX_RANK];
+    int64_t count = 1;
+    for (int i = job->windowing.grid.axes.rank - 1; i >= 0; i--) {
+        dense_strides[i] = count * SIZE_OF(x->type);
+        count *= spans[i].count;
+    }
+    uint64_t padding = padding_for(pooled_op(job), x);
+    struct axis no_extra_axis = {.length = 1};
+    stage_windows(&job->windowing, 0, spans, no_extra_axis, &padding, to, dense_strides);
+    if (x->swapped) kernels->swap_bytes(to, to, count, SIZE_OF(x->type));
+}
+
 /* The spans' elements, dense, padded and in native byte order, as an operand whose strides are yet to be set. They are
  * staged unless they already lie that way in the input. */
 static struct operand dense_input(struct worker *worker, const struct pooling *job, const struct span spans[]) {
@@ -50,7 +63,6 @@ static struct operand dense_input(struct worker *worker, const struct pooling *j
     const struct tc_array *x = windowing->x;
     enum tc_type type = job->reducer.reduction->type;
     int64_t size = SIZE_OF(x->type);
-    int64_t dense_strides[TC_MAX_RANK];
     int64_t bytes = size;
     int64_t offset = 0;
     bool is_in_place = !x->swapped;
@@ -62,17 +74,13 @@ static struct operand dense_input(struct worker *worker, const struct pooling *j
         bool has_gaps = spans[i].count != 1 && stride * spans[i].step != bytes;
         if (!is_inside || has_gaps) is_in_place = false;
         offset += first * stride;
-        dense_strides[i] = bytes;
         bytes *= spans[i].count;
     }
     if (is_in_place && bytes >= WIDEST_VECTOR) {
         return (struct operand){.data = address(x, offset), .end = end_of(x), .type = type};
     }
     char *staged = arena_alloc(worker, bytes);
-    uint64_t padding = padding_for(pooled_op(job), x);
-    struct axis no_extra_axis = {.length = 1};
-    stage_windows(windowing, 0, spans, no_extra_axis, &padding, staged, dense_strides);
-    if (x->swapped) kernels->swap_bytes(staged, staged, bytes / size, size);
+    stage_input(job, spans, staged);
     return (struct operand){.data = staged, .end = staged + bytes + SLACK, .type = type};
 }
 
@@ -104,10 +112,12 @@ static int64_t highest_bit(uint64_t value) {
  *
  * It works like exponentiation by squaring. For each bit of `taps` below the highest, it doubles the windows by
  * combining two that are adjacent, and then adds one more tap if the bit is set. Each round also computes the starts
- * past `count` that later rounds will read. */
+ * past `count` that later rounds will read. An extreme may take a tap twice, so it needs no single taps: its last round
+ * combines two windows that overlap. */
 static const struct accumulator *slide(const struct reducer *reducer, const struct accumulator *in,
                                        const struct accumulator *out, int64_t taps, int64_t distance, int64_t count) {
     const struct accumulator *windows = in;
+    bool may_overlap = keeps_only_extremes(reducer);
     int64_t covered = 1; /* the taps in each of `windows` */
     for (int64_t bit = highest_bit(taps) / 2; bit > 0; bit /= 2) {
         struct accumulator shifted;
@@ -115,11 +125,16 @@ static const struct accumulator *slide(const struct reducer *reducer, const stru
         covered *= 2;
         combine_accumulators(reducer, out, windows, &shifted, count + (taps - covered) * distance);
         windows = out;
-        if (taps & bit) {
+        if (taps & bit && !may_overlap) {
             advance_accumulator(reducer, in, covered * distance, &shifted);
             covered++;
             combine_accumulators(reducer, out, out, &shifted, count + (taps - covered) * distance);
         }
+    }
+    if (covered < taps) {
+        struct accumulator shifted;
+        advance_accumulator(reducer, out, (taps - covered) * distance, &shifted);
+        combine_accumulators(reducer, out, out, &shifted, count);
     }
     return windows;
 }
@@ -205,14 +220,6 @@ static void combine_pass(struct worker *worker, const struct reducer *reducer, s
 
 /* ---- A cell ---- */
 
-struct cell_plan {
-    struct span spans[TC_MAX_RANK];  /* the input positions that are laid out along each axis */
-    struct pass passes[TC_MAX_RANK]; /* for each axis, still without its `count` */
-    int64_t elements;                /* in the spans' box */
-    int first_axis;                  /* the slowest with more than one tap, or the rank if there is none */
-    struct axes results;             /* the copy that picks the real results out of the last pass's output */
-};
-
 static int64_t common_divisor(int64_t a, int64_t b) { return b == 0 ? a : common_divisor(b, a % b); }
 
 /* Sets the span and the pass of one axis, when those of the faster axes are set. */
@@ -239,7 +246,7 @@ static void plan_axis(const struct tc_window_axis *window, const struct window_c
     plan->elements *= plan->spans[axis].count;
 }
 
-static void plan_cell(const struct windowing *windowing, const struct window_cell *cell, struct cell_plan *plan) {
+void plan_cell(const struct windowing *windowing, const struct window_cell *cell, struct cell_plan *plan) {
     plan->elements = 1;
     plan->first_axis = cell->results.rank;
     plan->results.rank = cell->results.rank;
@@ -262,45 +269,98 @@ static bool is_quick_to_measure(const struct pass *pass) {
     return pass->kernel <= MAX_READS * pass->stride;
 }
 
-void pool_by_passes(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
-                    struct accumulator *out) {
-    const struct reducer *reducer = &job->reducer;
-    int rank = cell->results.rank;
-    struct cell_plan plan;
-    plan_cell(&job->windowing, cell, &plan);
+/* Which of the span's positions lie inside the block, counted from the span's first. */
+static struct span part_inside(const struct windowing *windowing, int axis, struct span span) {
+    int64_t start = windowing->window[axis].block_start - span.first;
+    int64_t first = min_i64(ceil_div(max_i64(start, 0), span.step), span.count);
+    int64_t end = min_i64(ceil_div(max_i64(start + windowing->block_length[axis], 0), span.step), span.count);
+    return (struct span){.first = first, .count = end - first, .step = 1};
+}
 
-    /* The first pass pools along the first axis if that is quick, and otherwise makes an accumulator of each element.
-     */
-    struct pass first_pass = {.kernel = 1, .stride = 1, .dilation = 1, .inner = 1};
-    int next_axis = plan.first_axis;
-    if (next_axis < rank && is_quick_to_measure(&plan.passes[next_axis])) {
-        first_pass = plan.passes[next_axis];
-        next_axis++;
+/* No value leaves moments unchanged. Their padding is measured as zeros, and then given a count of 0, which makes it
+ * the moments of nothing. A first pass that pooled along `pooled_axis` must have met no padding along it. */
+static void empty_padding(const struct pooling *job, const struct cell_plan *plan, int pooled_axis,
+                          const struct accumulator *accumulator, int64_t items) {
+    double *counts = accumulator->of[job->reducer.of_op[0]].field[MOMENTS_COUNT];
+    int64_t inner = 1;
+    for (int axis = plan->results.rank - 1; axis >= 0; axis--) {
+        int64_t length = plan->spans[axis].count;
+        if (axis == pooled_axis) {
+            inner *= length / plan->passes[axis].stride;
+            continue;
+        }
+        struct span inside = part_inside(&job->windowing, axis, plan->spans[axis]);
+        for (int64_t start = 0; inside.count < length && start < items; start += length * inner) {
+            int64_t end = min_i64(start + length * inner, items);
+            for (int64_t i = start; i < min_i64(start + inside.first * inner, end); i++) counts[i] = 0;
+            for (int64_t i = start + (inside.first + inside.count) * inner; i < end; i++) counts[i] = 0;
+        }
+        inner *= length;
     }
-    first_pass.count = plan.elements;
-    int64_t count = items_out(first_pass);
-    struct accumulator accumulators[2];
-    struct accumulator *current = &accumulators[0];
-    struct accumulator *spare = &accumulators[1];
-    alloc_accumulator(worker, reducer, count, current);
-    alloc_accumulator(worker, reducer, count, spare);
-    struct operand input = dense_input(worker, job, plan.spans);
-    measure_pass(worker, reducer, first_pass, input, current);
+}
 
-    for (int i = next_axis; i < rank; i++) {
-        struct pass pass = plan.passes[i];
-        if (pass.kernel == 1) continue;
+static bool has_moments(const struct pooling *job) { return job->reducer.statistics[0].kind == STATISTIC_MOMENTS; }
+
+/* The axis that the first pass pools along. With NO_AXIS, it makes an accumulator of each element. */
+static int axis_to_measure(const struct pooling *job, const struct cell_plan *plan) {
+    int axis = plan->first_axis;
+    if (axis == plan->results.rank || !is_quick_to_measure(&plan->passes[axis])) return NO_AXIS;
+    bool has_padding = part_inside(&job->windowing, axis, plan->spans[axis]).count < plan->spans[axis].count;
+    return has_padding && has_moments(job) ? NO_AXIS : axis;
+}
+
+static struct pass first_pass(const struct cell_plan *plan, int axis) {
+    struct pass pass = {.kernel = 1, .stride = 1, .dilation = 1, .inner = 1};
+    if (axis != NO_AXIS) pass = plan->passes[axis];
+    pass.count = plan->elements;
+    return pass;
+}
+
+void measure_cell(struct worker *worker, const struct pooling *job, const struct cell_plan *plan, int axis,
+                  const struct accumulator *out) {
+    /* The extreme of one element is that element, unless the fold widens it. */
+    const struct statistic *statistic = job->reducer.statistics;
+    bool is_copy = axis == NO_AXIS && keeps_only_extremes(&job->reducer) &&
+                   find_fold(statistic->type, statistic->fold)->lanes->type == job->windowing.x->type;
+    if (is_copy) {
+        stage_input(job, plan->spans, out->of[0].field[0]);
+        return;
+    }
+    struct pass pass = first_pass(plan, axis);
+    measure_pass(worker, &job->reducer, pass, dense_input(worker, job, plan->spans), out);
+    if (has_moments(job)) empty_padding(job, plan, axis, out, items_out(pass));
+}
+
+const struct accumulator *combine_cell(struct worker *worker, const struct reducer *reducer,
+                                       const struct cell_plan *plan, int measured_axis,
+                                       const struct accumulator accumulators[2]) {
+    const struct accumulator *current = &accumulators[0];
+    const struct accumulator *spare = &accumulators[1];
+    int64_t count = items_out(first_pass(plan, measured_axis));
+    for (int i = plan->first_axis; i < plan->results.rank; i++) {
+        struct pass pass = plan->passes[i];
+        if (pass.kernel == 1 || i == measured_axis) continue;
         pass.count = count;
         combine_pass(worker, reducer, pass, current, spare);
         count = items_out(pass);
-        struct accumulator *combined = spare;
+        const struct accumulator *combined = spare;
         spare = current;
         current = combined;
     }
-    if (is_dense(&plan.results, FROM, 1)) {
-        *out = *current;
-    } else {
-        copy_accumulator_box(reducer, spare, current, &plan.results);
-        *out = *spare;
-    }
+    if (is_dense(&plan->results, FROM, 1)) return current;
+    copy_accumulator_box(reducer, spare, current, &plan->results);
+    return spare;
+}
+
+void pool_by_passes(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
+                    struct accumulator *out) {
+    struct cell_plan plan;
+    plan_cell(&job->windowing, cell, &plan);
+    int axis = axis_to_measure(job, &plan);
+    int64_t count = items_out(first_pass(&plan, axis));
+    struct accumulator accumulators[2];
+    alloc_accumulator(worker, &job->reducer, count, &accumulators[0]);
+    alloc_accumulator(worker, &job->reducer, count, &accumulators[1]);
+    measure_cell(worker, job, &plan, axis, &accumulators[0]);
+    *out = *combine_cell(worker, &job->reducer, &plan, axis, accumulators);
 }

@@ -3,6 +3,7 @@
  * the route either writes the results or makes an accumulator that is finalized here. */
 #include "pool.h"
 
+#include "medians/medians.h"
 #include "routes.h"
 
 /* ---- The divisors of a mean ---- */
@@ -58,8 +59,8 @@ static const double *window_sizes(struct worker *worker, const struct windowing 
 
 /* ---- Tasks ---- */
 
-static void finalize_cell(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
-                          const struct accumulator *accumulator) {
+void finalize_cell(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
+                   const struct accumulator *accumulator) {
     enum { ONLY_OP = 0 };
     const struct tc_array *to = job->to;
     bool needs_sizes = pooled_op(job) == TC_MEAN || job->reducer.skip_nan;
@@ -70,10 +71,30 @@ static void finalize_cell(struct worker *worker, const struct pooling *job, cons
     write_dense(worker, to, cell->offset, &cell->results, RESULT, results, to->type, ALLOW_OVERFLOW);
 }
 
+/* Where no element can be NaN, a window's count follows from its place alone. */
+static void write_window_sizes(struct worker *worker, const struct pooling *job, const struct window_cell *cell) {
+    const double *sizes = window_sizes(worker, &job->windowing, cell);
+    if (!sizes) {
+        int64_t count = element_count(&cell->results);
+        double *whole = arena_alloc(worker, count * sizeof *whole);
+        for (int64_t i = 0; i < count; i++) whole[i] = job->reducer.reduction->group_size;
+        sizes = whole;
+    }
+    write_dense(worker, job->to, cell->offset, &cell->results, RESULT, sizes, TC_F64, REFUSE_OVERFLOW);
+}
+
 static void pool_task(const void *data, int64_t task, struct worker *worker) {
     const struct pooling *job = data;
     struct window_cell cell;
     locate_windows(&job->windowing, task, &cell);
+    if (job->reducer.statistic_count == 0) {
+        write_window_sizes(worker, job, &cell);
+        return;
+    }
+    if (job->route == BY_SWEEP) {
+        pool_by_sweep(worker, job, &cell);
+        return;
+    }
 
     struct accumulator accumulator;
     enum pooled pooled = NOT_POOLED;
@@ -130,11 +151,11 @@ static void add_leading_axis(struct windowing *windowing) {
 }
 
 static enum pooling_route choose_route(const struct pooling *job) {
-    /* Only passes keep a count beside the op's own statistic. */
-    if (job->reducer.skip_nan) return BY_PASSES;
-    if (suits_lines(job)) return BY_LINES;
-    if (suits_stages(job)) return BY_STAGES;
-    return BY_PASSES;
+    if (job->reducer.statistic_count == 0) return BY_PASSES;
+    /* Lines keep no count beside the op's own statistic. */
+    if (!job->reducer.skip_nan && suits_lines(job)) return BY_LINES;
+    if (!job->reducer.skip_nan && suits_stages(job)) return BY_STAGES;
+    return suits_sweep(job) ? BY_SWEEP : BY_PASSES;
 }
 
 static void cut_cells(struct pooling *job) {
@@ -145,6 +166,7 @@ static void cut_cells(struct pooling *job) {
     struct windowing *windowing = &job->windowing;
     int64_t accumulator_bytes =
         job->route == BY_PASSES ? job->reducer.bytes_per_group : job->reducer.statistics[0].lane_size;
+    if (job->reducer.statistic_count == 0) accumulator_bytes = sizeof(double);
     cut_windows(windowing, CELL_BYTES, max_i64(SIZE_OF(windowing->x->type), accumulator_bytes));
     if (job->route == BY_PASSES) return;
 
@@ -155,12 +177,15 @@ static void cut_cells(struct pooling *job) {
 }
 
 /* The routes fold the padding along with the data. That is right only for ops with a value that changes nothing: zero
- * for a sum, or one that never wins for an extreme. A mean corrects its divisor afterwards. */
+ * for a sum, NaN for a count, or one that never wins for an extreme. A mean corrects its divisor afterwards, and
+ * moments correct their counts. */
 static bool can_pool(enum tc_op op) {
-    return op == TC_SUM || op == TC_MEAN || op == TC_L2 || op == TC_MAX || op == TC_MIN;
+    return op == TC_SUM || op == TC_MEAN || op == TC_L2 || op == TC_MAX || op == TC_MIN || op == TC_VAR ||
+           op == TC_STD || op == TC_COUNT;
 }
 
 int run_pool(const struct tc_call *call, int threads) {
+    if (call->reduction->ops[0] == TC_PERCENTILE) return run_medians(call, threads);
     if (!can_pool(call->reduction->ops[0])) return TC_UNUSABLE;
     struct pooling job = {.to = results_of(call)};
     build_reducer(&job.reducer, call->reduction);
@@ -168,6 +193,7 @@ int run_pool(const struct tc_call *call, int threads) {
     join_trailing_channels(&job.windowing);
     if (job.windowing.grid.axes.rank == 1) add_leading_axis(&job.windowing);
     job.route = choose_route(&job);
-    cut_cells(&job);
+    if (job.route == BY_SWEEP) cut_sweeps(&job);
+    else cut_cells(&job);
     return run_tasks(pool_task, &job, cell_count(&job.windowing.grid), threads);
 }

@@ -1,11 +1,11 @@
-/* The three routes, or ways to pool one cell of results. A job picks one, but the two quick routes may decline a cell,
+/* The four routes, or ways to pool one cell of results. A job picks one, but lines and stages may decline a cell,
  * which then goes by passes. The functions that take a worker can jump out of the task. */
 #pragma once
 
 #include "reduce/reducer.h"
 #include "windows/windows.h"
 
-enum pooling_route { BY_PASSES, BY_LINES, BY_STAGES };
+enum pooling_route { BY_PASSES, BY_LINES, BY_STAGES, BY_SWEEP };
 
 struct pooling {
     struct reducer reducer; /* of one op, with one statistic, and a count if it skips NaNs */
@@ -26,10 +26,20 @@ INLINE int64_t counted_taps(const struct tc_window_axis *window, int64_t first) 
 /* Writes the same for `count` windows that start `step` apart. */
 void count_taps_along(double *taps, const struct tc_window_axis *, int64_t first, int64_t step, int64_t count);
 
+/* Writes a cell's results from their accumulator. */
+void finalize_cell(struct worker *, const struct pooling *, const struct window_cell *, const struct accumulator *);
+
 /* ---- passes.c: for any job ---- */
 
 /* Always pools into an accumulator, which it allocates. */
 void pool_by_passes(struct worker *, const struct pooling *, const struct window_cell *, struct accumulator *out);
+
+/* ---- sweep.c: for windows that are long on their slowest axis ---- */
+
+bool suits_sweep(const struct pooling *);
+/* The next two are for a job that suits a sweep. The first sets the extents, and the second writes a cell's results. */
+void cut_sweeps(struct pooling *);
+void pool_by_sweep(struct worker *, const struct pooling *, const struct window_cell *);
 
 /* ---- lines.c: for small windows over long dense rows ---- */
 

@@ -68,11 +68,9 @@ void tc_fit_windows(const struct tc_halo_axis *axes, int rank, double budget, do
     }
 }
 
-void cut_windows(struct windowing *windowing, int64_t budget, int64_t bytes_per_position) {
-    enum {
-        BYTES_LOST_PER_RUN = 256, /* starting to read at a new address is taken to cost as much as these */
-        TOLERATED_MULTIPLE = 8,   /* of the budget, where cutting further would add much overlap */
-    };
+/* `tc_fit_windows` for the windowing's own extents. */
+static void fit_cells(struct windowing *windowing, double budget, double tolerated) {
+    enum { BYTES_LOST_PER_RUN = 256 }; /* starting to read at a new address is taken to cost as much as these */
     struct tc_halo_axis halos[TC_MAX_RANK];
     const struct axes *axes = &windowing->grid.axes;
     for (int i = 0; i < axes->rank; i++) {
@@ -83,8 +81,27 @@ void cut_windows(struct windowing *windowing, int64_t budget, int64_t bytes_per_
             .overhead = BYTES_LOST_PER_RUN / max_i64(llabs(axes->axis[i].stride[INPUT]), 1),
         };
     }
+    tc_fit_windows(halos, axes->rank, budget, tolerated, windowing->grid.extent);
+}
+
+void cut_windows(struct windowing *windowing, int64_t budget, int64_t bytes_per_position) {
+    enum { TOLERATED_MULTIPLE = 8 }; /* of the budget, where cutting further would add much overlap */
     double positions = (double)budget / max_i64(bytes_per_position, 1);
-    tc_fit_windows(halos, axes->rank, positions, positions * TOLERATED_MULTIPLE, windowing->grid.extent);
+    fit_cells(windowing, positions, positions * TOLERATED_MULTIPLE);
+}
+
+void fill_windows(struct windowing *windowing, int64_t positions) {
+    fit_cells(windowing, positions, positions);
+    /* Halving may have left room, which the axes take in turn. */
+    struct grid *grid = &windowing->grid;
+    for (int axis = grid->axes.rank - 1; axis >= 0; axis--) {
+        int64_t room = positions;
+        for (int i = 0; i < grid->axes.rank; i++) {
+            if (i != axis) room /= footprint(&windowing->window[i], grid->extent[i]);
+        }
+        const struct tc_window_axis *window = &windowing->window[axis];
+        grid->extent[axis] = even_part(grid->axes.axis[axis].length, (room - reach(window)) / window->stride + 1);
+    }
 }
 
 void locate_windows(const struct windowing *windowing, int64_t number, struct window_cell *cell) {
@@ -138,7 +155,7 @@ struct run {
     int64_t step;     /* to the next one; it is 0 to repeat an edge, and -1 to mirror */
 };
 
-/* The next three give the run that `rest` starts with, for one kind of border. The last two need a step of 1. */
+/* The next four give the run that `rest` starts with, for one kind of border. The last three need a step of 1. */
 
 static struct run constant_border_run(const struct tc_window_axis *window, int64_t block_length, struct span rest) {
     int64_t position = rest.first - window->block_start;
@@ -170,10 +187,17 @@ static struct run reflected_border_run(const struct tc_window_axis *window, stru
     return (struct run){.count = min_i64(rest.count, period - phase), .start = period - 1 - phase - origin, .step = -1};
 }
 
+static struct run wrapped_border_run(const struct tc_window_axis *window, int64_t block_length, struct span rest) {
+    int64_t length = window->input_length;
+    int64_t start = ((rest.first - window->block_start) % length + length) % length;
+    return (struct run){.count = min_i64(rest.count, block_length - start), .start = start, .step = 1};
+}
+
 static struct run next_run(const struct windowing *windowing, int axis, struct span rest) {
     const struct tc_window_axis *window = &windowing->window[axis];
     if (windowing->border == TC_CONSTANT) return constant_border_run(window, windowing->block_length[axis], rest);
     if (windowing->border == TC_NEAREST) return nearest_border_run(window, rest);
+    if (windowing->border == TC_WRAP) return wrapped_border_run(window, windowing->block_length[axis], rest);
     return reflected_border_run(window, rest);
 }
 

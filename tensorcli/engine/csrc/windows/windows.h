@@ -60,12 +60,30 @@ INLINE bool is_plain(const struct tc_window_axis *window, int64_t results, int64
 
 enum { NO_AXIS = -1 };
 
+/* The slowest axis that has more than one tap, or NO_AXIS. */
+INLINE int first_windowed_axis(const struct windowing *windowing) {
+    for (int i = 0; i < windowing->grid.axes.rank; i++) {
+        if (windowing->window[i].kernel > 1) return i;
+    }
+    return NO_AXIS;
+}
+
+/* How many axes have more than one tap. */
+INLINE int windowed_axis_count(const struct windowing *windowing) {
+    int count = 0;
+    for (int i = 0; i < windowing->grid.axes.rank; i++) count += windowing->window[i].kernel > 1 ? 1 : 0;
+    return count;
+}
+
 /* Sets everything but the grid's extents. It leaves out `skipped_axis`, which may be NO_AXIS, and returns how many of
  * the windowing's axes lie before that one. */
 int set_up_windowing(struct windowing *, const struct tc_windows *, const struct tc_array *to, const struct tc_array *x,
                      int skipped_axis);
 /* Sets the extents, so that a cell needs about `budget` bytes if each input position takes `bytes_per_position`. */
 void cut_windows(struct windowing *, int64_t budget, int64_t bytes_per_position);
+/* Sets the extents so that a cell has as many results as it can from at most `positions` of the input. Those must be
+ * enough for one window. */
+void fill_windows(struct windowing *, int64_t positions);
 /* Describes the cell of that number. */
 void locate_windows(const struct windowing *, int64_t number, struct window_cell *);
 

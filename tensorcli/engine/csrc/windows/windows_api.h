@@ -5,6 +5,7 @@ enum tc_border {
     TC_CONSTANT, /* zero, or for a pooled extreme a value that never wins */
     TC_REFLECT,  /* the input mirrored, with the edge repeated: c b a | a b c */
     TC_NEAREST,  /* the element at the edge */
+    TC_WRAP,     /* the input repeated. A block has either the whole axis, or its part of the repeats. */
 };
 
 /* The windows along one axis. A tap is one of the input positions that a window reads. Positions count from the start
@@ -23,6 +24,14 @@ struct tc_window_axis {
 struct tc_windows {
     enum tc_border border;
     struct tc_window_axis axis[TC_MAX_RANK]; /* one for each axis of the input */
+    /* For TC_CONVOLVE, or NULL. The kernel is separable: it is the product of a factor along each axis that has more
+     * than one tap. These are the factors' weights, end to end, and none is 0. The call then has x as its only input.
+     */
+    const double *factors;
+    /* For a median. A filter's windows read the border, and it gives one of their elements: of two middle ones, the
+     * higher. Its result is missing if the element in the window's center is. Pooling has no elements in the padding,
+     * and interpolates as a reduction does. */
+    bool is_filter;
 };
 
 /* What it costs to cut one axis of results into parts. A part of `extent` results needs (extent - 1) * stride + span
