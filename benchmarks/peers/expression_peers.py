@@ -1,46 +1,12 @@
 """Other libraries' ways to do the jobs of the `expressions` suite. Each function gives its calls by name."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-
-import jax
 import jax.numpy as jnp
 import numbagg
 import numexpr
 import numpy as np
 import torch
 
-Calls = dict[str, Callable[[], np.ndarray]]
-
-# NumPy's temporaries stay in the cache if each call takes about this many cells.
-BLOCK_CELLS = 1 << 17
-
-
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads)
-
-
-def _in_blocks(function: Callable[[slice], object], length: int, step: int, threads: int) -> list:
-    """Calls the function on consecutive slices. Each thread takes one stretch of them."""
-    blocks = [slice(start, start + max(step, 1)) for start in range(0, length, max(step, 1))]
-    share = -(-len(blocks) // threads)
-    stretches = [blocks[start : start + share] for start in range(0, len(blocks), share)]
-    done = _pool(threads).map(lambda stretch: [function(block) for block in stretch], stretches)
-    return [result for stretch in done for result in stretch]
-
-
-def _jitted(function: Callable, *arrays: np.ndarray) -> Callable[[], np.ndarray]:
-    """The arrays are handed to JAX beforehand, and compiling is not timed."""
-    compiled = jax.jit(function)
-    on_device = [jax.device_put(array) for array in arrays]
-    return lambda: np.asarray(compiled(*on_device))
-
-
-def _rows(array: np.ndarray) -> np.ndarray:
-    """With all axes but the first as one."""
-    return array.reshape(len(array), -1)
+from benchmarks.peers.calling import BLOCK_CELLS, Calls, as_rows, in_blocks, jitted
 
 
 def flat_field(x: np.ndarray, dark: np.ndarray, flat: np.ndarray, threads: int) -> Calls:
@@ -50,10 +16,10 @@ def flat_field(x: np.ndarray, dark: np.ndarray, flat: np.ndarray, threads: int) 
         def correct(part: slice) -> None:
             offset = dark.ravel()[part].astype("f4")
             gain = flat.ravel()[part] - offset
-            for frame, to in zip(_rows(x)[:, part], _rows(out)[:, part], strict=True):
+            for frame, to in zip(as_rows(x)[:, part], as_rows(out)[:, part], strict=True):
                 np.divide(np.subtract(frame, offset, out=to), gain, out=to)
 
-        _in_blocks(correct, dark.size, min(BLOCK_CELLS // 2, -(-dark.size // threads)), threads)
+        in_blocks(correct, dark.size, min(BLOCK_CELLS // 2, -(-dark.size // threads)), threads)
         return out
 
     def with_torch() -> np.ndarray:
@@ -67,7 +33,7 @@ def flat_field(x: np.ndarray, dark: np.ndarray, flat: np.ndarray, threads: int) 
         names = {"x": x, "d": offset, "g": flat - offset}
         return numexpr.evaluate("(x - d) / g", names, out=out, casting="same_kind")
 
-    with_jax = _jitted(lambda x, d, f: (x.astype("f4") - d) / (f.astype("f4") - d), x, dark, flat)
+    with_jax = jitted(lambda x, d, f: (x.astype("f4") - d) / (f.astype("f4") - d), x, dark, flat)
     return {"NumPy": with_numpy, "PyTorch": with_torch, "numexpr": with_numexpr, "JAX": with_jax}
 
 
@@ -76,18 +42,18 @@ def mean_without(x: np.ndarray, gap: int, threads: int) -> Calls:
 
     def with_numpy() -> np.ndarray:
         def mean(part: slice) -> np.ndarray:
-            block = _rows(x)[:, part]
+            block = as_rows(x)[:, part]
             gaps = (block == gap).view("u1").sum(0, "u2")
             return (block.sum(0, "u4") - gaps * np.uint32(gap)) / (len(x) - gaps)
 
-        return np.concatenate(_in_blocks(mean, x[0].size, max(4 * BLOCK_CELLS // len(x), 8192), threads))
+        return np.concatenate(in_blocks(mean, x[0].size, max(4 * BLOCK_CELLS // len(x), 8192), threads))
 
     def with_torch() -> np.ndarray:
         values = torch.from_numpy(x).to(torch.int32)
         gaps = (values == gap).sum(0)
         return ((values.sum(0) - gaps * gap) / (len(x) - gaps)).numpy()
 
-    with_jax = _jitted(lambda x: jnp.where(x == gap, 0, x).sum(0, dtype="u4") / (x != gap).sum(0), x)
+    with_jax = jitted(lambda x: jnp.where(x == gap, 0, x).sum(0, dtype="u4") / (x != gap).sum(0), x)
     with_numbagg = lambda: numbagg.nanmean(np.where(x == gap, np.float32("nan"), x), axis=0)  # noqa: E731
     return {"NumPy": with_numpy, "PyTorch": with_torch, "numbagg": with_numbagg, "JAX": with_jax}
 
@@ -99,14 +65,14 @@ def weighted_sum(x: np.ndarray, weights: np.ndarray, threads: int) -> Calls:
 
     def with_numpy() -> np.ndarray:
         step = BLOCK_CELLS // weights.size
-        return np.concatenate(_in_blocks(lambda part: frames[part].astype("f4") @ flat, len(frames), step, threads))
+        return np.concatenate(in_blocks(lambda part: frames[part].astype("f4") @ flat, len(frames), step, threads))
 
     return {
         "NumPy": with_numpy,
         "PyTorch": lambda: (torch.from_numpy(frames).float() @ torch.from_numpy(flat)).numpy(),
         "numexpr": lambda: numexpr.evaluate("sum(x * w, axis=1)", {"x": frames, "w": flat}),
-        "JAX": _jitted(lambda x, w: (x * w).sum(1), frames, flat),
-        "JAX, as a product": _jitted(lambda x, w: x.astype("f4") @ w, frames, flat),
+        "JAX": jitted(lambda x, w: (x * w).sum(1), frames, flat),
+        "JAX, as a product": jitted(lambda x, w: x.astype("f4") @ w, frames, flat),
     }
 
 
@@ -114,14 +80,14 @@ def count_over(x: np.ndarray, threshold: float, threads: int) -> Calls:
     cells = x.ravel()
 
     def with_numpy() -> np.ndarray:
-        counts = _in_blocks(lambda part: np.count_nonzero(cells[part] > threshold), x.size, 4 * BLOCK_CELLS, threads)
+        counts = in_blocks(lambda part: np.count_nonzero(cells[part] > threshold), x.size, 4 * BLOCK_CELLS, threads)
         return np.array(sum(counts))
 
     return {
         "NumPy": with_numpy,
         "PyTorch": lambda: torch.count_nonzero(torch.from_numpy(x) > threshold).numpy(),
         "numexpr": lambda: np.count_nonzero(numexpr.evaluate("x > t", {"x": x, "t": np.float32(threshold)})),
-        "JAX": _jitted(lambda x: (x > threshold).sum(), x),
+        "JAX": jitted(lambda x: (x > threshold).sum(), x),
     }
 
 
@@ -132,13 +98,13 @@ def mean_speed(u: np.ndarray, v: np.ndarray, threads: int) -> Calls:
             squares += np.square(v.ravel()[part])
             return float(np.sqrt(squares, out=squares).sum())
 
-        return np.array(sum(_in_blocks(total, u.size, BLOCK_CELLS // 2, threads)) / u.size)
+        return np.array(sum(in_blocks(total, u.size, BLOCK_CELLS // 2, threads)) / u.size)
 
     return {
         "NumPy": with_numpy,
         "PyTorch": lambda: torch.hypot(torch.from_numpy(u), torch.from_numpy(v)).mean().numpy(),
         "numexpr": lambda: numexpr.evaluate("sqrt(u*u + v*v)", {"u": u, "v": v}).mean(),
-        "JAX": _jitted(lambda u, v: jnp.sqrt(u * u + v * v).mean(), u, v),
+        "JAX": jitted(lambda u, v: jnp.sqrt(u * u + v * v).mean(), u, v),
     }
 
 
@@ -153,7 +119,7 @@ def area_mean(x: np.ndarray, weights: np.ndarray, threads: int) -> Calls:
             filled = np.fmax(x[part], 0)
             return (filled.sum(2) @ bands) / (is_sea.view("u1").sum(2, "u2") @ bands)
 
-        return np.concatenate(_in_blocks(mean, len(x), BLOCK_CELLS // x[0].size, threads))
+        return np.concatenate(in_blocks(mean, len(x), BLOCK_CELLS // x[0].size, threads))
 
     def with_torch() -> np.ndarray:
         values = torch.from_numpy(x)
@@ -164,5 +130,5 @@ def area_mean(x: np.ndarray, weights: np.ndarray, threads: int) -> Calls:
         "NumPy": with_numpy,
         "PyTorch": with_torch,
         "numbagg": lambda: (numbagg.nansum(x, axis=2) @ bands) / (numbagg.nancount(x, axis=2) @ bands),
-        "JAX": _jitted(lambda x, w: (jnp.nansum(x, 2) @ w) / ((x == x).sum(2) @ w), x, bands),
+        "JAX": jitted(lambda x, w: (jnp.nansum(x, 2) @ w) / ((x == x).sum(2) @ w), x, bands),
     }

@@ -1,0 +1,183 @@
+"""Other libraries' ways to do the jobs of the `statistics` suite. Each function gives its calls by name."""
+
+from collections.abc import Callable
+from functools import partial
+
+import bottleneck
+import cv2
+import fast_histogram
+import flox
+import jax
+import jax.numpy as jnp
+import numbagg
+import numpy as np
+from scipy import sparse
+
+from benchmarks.peers.calling import BLOCK_CELLS, Calls, as_rows, in_blocks, jitted
+
+
+def _position(count: int, percent: float) -> tuple[int, float]:
+    position = (count - 1) * percent / 100
+    return int(position), position - int(position)
+
+
+def _sorting(rows: np.ndarray, rank: int, fraction: float) -> np.ndarray:
+    rows.sort(axis=1)
+    return rows[:, rank] * (1 - fraction) + rows[:, rank + 1] * fraction if fraction else rows[:, rank]
+
+
+def _partitioning(rows: np.ndarray, rank: int, fraction: float) -> np.ndarray:
+    """NumPy's vector code takes a single rank, so the next one is the least of the rest."""
+    rows.partition(rank, axis=1)
+    return rows[:, rank] * (1 - fraction) + rows[:, rank + 1 :].min(axis=1) * fraction if fraction else rows[:, rank]
+
+
+def _by_blocks_of_groups(function: Callable[[slice], np.ndarray], groups: int, depth: int, threads: int) -> np.ndarray:
+    return np.concatenate(in_blocks(function, groups, BLOCK_CELLS // depth, threads))
+
+
+def _with_copies(copy: Callable[[slice], np.ndarray], groups: int, depth: int, percent: float, threads: int) -> Calls:
+    """`copy` gives some groups as rows that may be overwritten."""
+
+    def by(select: Callable[[np.ndarray, int, float], np.ndarray]) -> np.ndarray:
+        return _by_blocks_of_groups(lambda part: select(copy(part), *_position(depth, percent)), groups, depth, threads)
+
+    return {"sort": partial(by, _sorting), "partition": partial(by, _partitioning)}
+
+
+def median_of_columns(x: np.ndarray, threads: int) -> Calls:
+    columns = as_rows(x)
+    depth, groups = columns.shape
+    by_numpy = _with_copies(lambda part: np.ascontiguousarray(columns[:, part].T), groups, depth, 50, threads)
+    by_opencv = _with_copies(lambda part: cv2.transpose(columns[:, part]), groups, depth, 50, threads)
+    return {
+        **{f"NumPy {name} of transposed strips": call for name, call in by_numpy.items()},
+        **{f"NumPy {name} of OpenCV's transposed strips": call for name, call in by_opencv.items()},
+        "bottleneck": lambda: _by_blocks_of_groups(
+            lambda part: bottleneck.median(columns[:, part], axis=0), groups, depth, threads
+        ),
+        "numbagg": lambda: numbagg.nanquantile(columns, 0.5, axis=0),
+    }
+
+
+def percentile_of_rows(x: np.ndarray, percent: float, threads: int) -> Calls:
+    by_numpy = _with_copies(lambda part: x[part].copy(), *x.shape, percent, threads)
+    return {
+        **{f"NumPy {name} in blocks": call for name, call in by_numpy.items()},
+        "numbagg": lambda: numbagg.nanquantile(x, percent / 100, axis=1),
+    }
+
+
+def high_percentile(x: np.ndarray, percent: float, threads: int) -> Calls:
+    values = x.ravel()
+    rank, fraction = _position(values.size, percent)
+    wanted = values.size - rank
+
+    def among(highest: list[np.ndarray]) -> np.ndarray:
+        candidates = np.concatenate(highest)
+        assert candidates.size >= wanted
+        return _partitioning(candidates[None], candidates.size - wanted, fraction)
+
+    def by_top_of_blocks() -> np.ndarray:
+        def top(part: slice) -> np.ndarray:
+            return np.partition(values[part], -min(wanted, values[part].size))[-wanted:]
+
+        return among(in_blocks(top, values.size, 16 * wanted, threads))
+
+    def by_threshold() -> np.ndarray:
+        """A guess from a sample, which is checked."""
+        threshold = np.percentile(values[::997], 100 - 2 * (100 - percent)).astype(x.dtype)
+
+        def over(part: slice) -> np.ndarray:
+            return values[part].take(np.flatnonzero(values[part] >= threshold))
+
+        return among(in_blocks(over, values.size, 4 * BLOCK_CELLS, threads))
+
+    return {
+        "NumPy partition": lambda: _partitioning(values.copy()[None], rank, fraction),
+        "NumPy partition in blocks": by_top_of_blocks,
+        "NumPy over a sampled threshold": by_threshold,
+    }
+
+
+def histogram(x: np.ndarray, bins: int, span: tuple[float, float], threads: int) -> Calls:
+    values = x.ravel()
+
+    def summed(count: Callable[[np.ndarray], np.ndarray], step: int) -> np.ndarray:
+        return np.sum(in_blocks(lambda part: count(values[part]).ravel(), values.size, step, threads), axis=0)
+
+    return {
+        "NumPy": partial(summed, lambda block: np.histogram(block, bins, span)[0], 8 * BLOCK_CELLS),
+        "fast-histogram": partial(summed, lambda block: fast_histogram.histogram1d(block, bins, span), 8 * BLOCK_CELLS),
+        "OpenCV": partial(summed, lambda block: cv2.calcHist([block], [0], None, [bins], span), 8 * BLOCK_CELLS),
+    }
+
+
+def _averaging(labels: np.ndarray) -> sparse.csr_array:
+    """The matrix whose product with the data is the means."""
+    weights = (1 / np.bincount(labels))[labels].astype("f4")
+    return sparse.csr_array((weights, (labels, np.arange(labels.size))))
+
+
+def climatology(x: np.ndarray, labels: np.ndarray, threads: int) -> Calls:
+    """`labels` run along the first axis."""
+    steps = as_rows(x)
+    cells = steps.shape[1]
+    counts = np.bincount(labels)
+    matrix = _averaging(labels)
+    dense = matrix.toarray()
+    starts = np.flatnonzero(np.diff(labels, prepend=-1))
+    runs = list(zip(labels[starts], starts, [*starts[1:], len(labels)], strict=True))
+
+    def by_runs() -> np.ndarray:
+        def total(part: slice) -> np.ndarray:
+            sums = np.zeros((counts.size, cells), x.dtype)
+            for label, start, stop in runs[part]:
+                sums[label] += steps[start:stop].sum(axis=0)
+            return sums
+
+        return sum(in_blocks(total, len(runs), -(-len(runs) // threads), threads)) / counts[:, None]
+
+    def by_sparse_rows() -> np.ndarray:
+        return np.concatenate(in_blocks(lambda part: matrix[part] @ steps, counts.size, 1, threads))
+
+    return {
+        "NumPy over runs": by_runs,
+        "NumPy matrix product": lambda: dense @ steps,
+        "SciPy sparse product": by_sparse_rows,
+        "flox": lambda: flox.groupby_reduce(steps.T, labels, func="mean")[0].T,
+        "numbagg": lambda: numbagg.group_nanmean(steps, labels, axis=0).T,
+        "JAX": jitted(lambda values: jax.ops.segment_sum(values, labels, counts.size) / counts[:, None], steps),
+    }
+
+
+def radial_means(x: np.ndarray, rings: np.ndarray, threads: int) -> Calls:
+    """`rings` has the shape of a frame."""
+    frames = as_rows(x)
+    labels = rings.ravel()
+    counts = np.bincount(labels)
+    matrix = _averaging(labels)
+    by_pixels = matrix.tocsc()
+    order = np.argsort(labels, kind="stable")
+    starts = np.cumsum(counts) - counts
+
+    def by_frames(means: Callable[[np.ndarray], np.ndarray], step: int = 1) -> np.ndarray:
+        return np.vstack(in_blocks(lambda part: means(frames[part]), len(frames), step, threads))
+
+    def by_transposed_product(block: np.ndarray) -> np.ndarray:
+        return (by_pixels @ cv2.transpose(block).astype("f4")).T
+
+    def by_segments(values: jax.Array) -> jax.Array:
+        return (jax.ops.segment_sum(values.T.astype(jnp.float32), labels, counts.size) / counts[:, None]).T
+
+    return {
+        "NumPy bincount": partial(by_frames, lambda block: np.bincount(labels, block[0]) / counts),
+        "NumPy take and reduceat": partial(
+            by_frames, lambda block: np.add.reduceat(block[0].take(order), starts, dtype="u4") / counts
+        ),
+        "SciPy sparse product": partial(by_frames, lambda block: matrix @ block[0]),
+        "SciPy sparse product of 16 frames": partial(by_frames, by_transposed_product, 16),
+        "flox": lambda: flox.groupby_reduce(frames, labels, func="mean")[0],
+        "numbagg": lambda: numbagg.group_nanmean(frames, labels, axis=1),
+        "JAX": jitted(by_segments, frames),
+    }
