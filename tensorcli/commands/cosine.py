@@ -7,7 +7,7 @@ from typing import Annotated
 from tensorcli import options
 from tensorcli.arrays import Array, DType, promoted
 from tensorcli.commands.base import ArrayCommand
-from tensorcli.commands.declarations import MIN_VALID, Argument, Data, Operand, Option, axes_option
+from tensorcli.commands.declarations import MIN_VALID, Argument, Data, Flag, Operand, Option, axes_option
 from tensorcli.engine.reduction import Reduction
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.source import Source
@@ -21,11 +21,11 @@ from tensorcli.run.plan import Plan
 class Cosine(ArrayCommand[Array]):
     """Cosine similarity along one axis.
 
-    A and B broadcast against each other. A zero vector gives 0.
+    A and B broadcast against each other. A zero vector gives 0, as a constant one does with --center.
     """
 
     name = "cosine"
-    examples = ("a.npy b.npy --axis 1 -o similarity.npy", "embeddings.npy query.npy --axis -1")
+    examples = ("a.npy b.npy --axis 1 -o similarity.npy", "embeddings.npy query.npy --axis -1", "model.nc observed.nc --axis time --center -o r.nc")
 
     a: Annotated[Input, Data(), Argument("A...")]
     b: Annotated[Input, Operand("second input", broadcasts=True, is_measured=True), Argument("B")]
@@ -33,6 +33,7 @@ class Cosine(ArrayCommand[Array]):
         options.Axis | None, axes_option("The axis that holds the vectors. Default: 1, or 0 at rank 1.", metavar="AXIS")
     ] = None
     _: KW_ONLY
+    center: Annotated[bool, Flag("Subtract each vector's mean first, which gives Pearson's correlation.")] = False
     eps: Annotated[options.Number, Option("E", "Add E to the product of the squared norms.")] = 0
     min_valid: Annotated[options.Number | None, MIN_VALID] = None
 
@@ -48,7 +49,8 @@ class Cosine(ArrayCommand[Array]):
 
             preparation = missing_together(a, b)
         reduction = Reduction(
-            ops=("cosine",),
+            ops=("correlation" if self.center else "cosine",),
+
             dtype=preparation.types[0] if preparation else common_type,
             skip_nan=preparation is not None,
             min_valid=options.share(self.min_valid, "--min-valid"),

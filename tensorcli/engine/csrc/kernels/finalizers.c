@@ -48,6 +48,12 @@ INLINE f64v corrected_sum(void *const *fields, int64_t i) {
     return choose_f64(is_finite(sum), sum + lanes_at(fields[1], i), sum);
 }
 
+static const double *corrected_sums(const struct finalizing *job, void *const *fields) {
+    double *out = new_doubles(job);
+    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, corrected_sum(fields, i));
+    return out;
+}
+
 /* A 128-bit integer as float64. The low half is read as signed, so that a small negative number is not the difference
  * of two large ones; its top bit then carries into the high half. */
 INLINE f64v wide_integer_to_f64(vec low, vec high) {
@@ -175,10 +181,7 @@ static struct values finalize_log_sum_exp(const struct finalizing *job) {
 }
 
 static struct values finalize_weighted_sum(const struct finalizing *job) {
-    void *const *fields = own_lanes(job)->field;
-    double *out = new_doubles(job);
-    for (int64_t i = 0; i < job->count; i += F64_LANES) set_lanes(out, i, corrected_sum(fields + WEIGHTED_TOTAL, i));
-    return doubles(out);
+    return doubles(corrected_sums(job, own_lanes(job)->field + WEIGHTED_TOTAL));
 }
 
 /* Weights that add up to zero give NaN, and not an infinity, even if some are negative. */
@@ -287,7 +290,7 @@ static struct values finalize_nan_count(const struct finalizing *job) {
     return doubles(out);
 }
 
-/* ---- Cosine ---- */
+/* ---- Cosine and correlation ---- */
 
 /* |x| |y|. A single root makes the cosine of equal vectors exactly 1, but the product under it may be out of range. */
 INLINE f64v product_of_norms(f64v xx, f64v yy) {
@@ -306,10 +309,7 @@ INLINE f64v hypotenuse_with_one(f64v x) {
 
 /* x.y / sqrt(x.x y.y + eps), kept within [-1, 1], and 0 if either vector is zero. The units cancel in the plain cosine,
  * so eps is applied to it afterwards. */
-static struct values finalize_cosine(const struct finalizing *job) {
-    struct totals xx = totals_of(job, own_place(job), SUM_XX);
-    struct totals yy = totals_of(job, own_place(job), SUM_YY);
-    struct totals xy = totals_of(job, own_place(job), SUM_XY);
+static struct values cosines(const struct finalizing *job, struct totals xx, struct totals yy, struct totals xy) {
     double *out = new_doubles(job);
     double root_eps = sqrt(job->reducer->reduction->eps);
     for (int64_t i = 0; i < job->count; i += F64_LANES) {
@@ -323,6 +323,22 @@ static struct values finalize_cosine(const struct finalizing *job) {
         set_lanes(out, i, choose_f64((i64v)(norms == 0), (f64v){0}, cosine));
     }
     return doubles(out);
+}
+
+static struct values finalize_cosine(const struct finalizing *job) {
+    int place = own_place(job);
+    return cosines(job, totals_of(job, place, SUM_XX), totals_of(job, place, SUM_YY), totals_of(job, place, SUM_XY));
+}
+
+static struct totals spreads_of(const struct finalizing *job, const struct lanes *moments) {
+    return (struct totals){.values = corrected_sums(job, moments->field), .units = moments->field[MOMENTS_UNIT]};
+}
+
+/* The cosine of the deviations from the means. */
+static struct values finalize_correlation(const struct finalizing *job) {
+    const struct lanes *own = own_lanes(job);
+    struct totals xy = {.values = corrected_sums(job, own->field)};
+    return cosines(job, spreads_of(job, &own[X_MOMENTS]), spreads_of(job, &own[Y_MOMENTS]), xy);
 }
 
 /* ---- What all ops share ---- */

@@ -1,6 +1,7 @@
 /* Each kind of statistic has two methods. `measure` runs one or more folds over a piece and leaves an accumulator for
  * each of its groups; `combine` merges the accumulators of two pieces. reducer.h says what their fields mean. The plain
  * kind, which is just a fold's own fields, is here, and every other kind has a file in statistics/. */
+#include "statistics/comoments.h"
 #include "statistics/exponentials.h"
 #include "statistics/extreme_indices.h"
 #include "statistics/integer_sums.h"
@@ -28,6 +29,10 @@ struct statistic_methods EXPORTED(methods_of)(enum statistic_kind kind) {
     case STATISTIC_PRECISE: return (struct statistic_methods){.measure = measure_precise, .combine = combine_precise};
     case STATISTIC_PRODUCT: return (struct statistic_methods){.measure = measure_product, .combine = combine_product};
     case STATISTIC_MOMENTS: return (struct statistic_methods){.measure = measure_moments, .combine = combine_moments};
+    case STATISTIC_COMOMENT:
+        return (struct statistic_methods){.measure = measure_comoment, .combine = combine_comoment};
+    case STATISTIC_OPERAND_MOMENTS:
+        return (struct statistic_methods){.measure = measure_nothing, .combine = combine_moments};
     case STATISTIC_WEIGHTED_SUMS:
         return (struct statistic_methods){.measure = measure_weighted_sums, .combine = combine_weighted_sums};
     case STATISTIC_WEIGHTED_MOMENTS:

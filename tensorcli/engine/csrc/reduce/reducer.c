@@ -29,6 +29,7 @@ static enum statistic_kind choose_kind(const struct tc_reduction *reduction, enu
     case AS_COUNT: return integer_sum;
     case AS_PRODUCT: return STATISTIC_PRODUCT;
     case AS_MOMENTS: return STATISTIC_MOMENTS;
+    case AS_COMOMENTS: return STATISTIC_COMOMENT;
     case AS_WEIGHTED_SUMS: return STATISTIC_WEIGHTED_SUMS;
     case AS_WEIGHTED_MOMENTS: return STATISTIC_WEIGHTED_MOMENTS;
     case AS_EXPONENTIALS: return STATISTIC_EXPONENTIALS;
@@ -54,6 +55,8 @@ static struct cost cost_of(enum statistic_kind kind, enum fold_name fold, enum t
     case STATISTIC_PRODUCT:
         return (struct cost){.fields = IS_FLOAT(type) ? PRODUCT_EXPONENT + 1 : PRODUCT_WRAPPED + 1, .passes = 1};
     case STATISTIC_MOMENTS: return (struct cost){.fields = MOMENTS_FIELDS, .passes = 1};
+    case STATISTIC_COMOMENT: return (struct cost){.fields = COMOMENT_FIELDS, .passes = 1};
+    case STATISTIC_OPERAND_MOMENTS: return (struct cost){.fields = MOMENTS_FIELDS, .passes = 0};
     case STATISTIC_WEIGHTED_SUMS: return (struct cost){.fields = WEIGHTED_FIELDS, .passes = 1};
     case STATISTIC_WEIGHTED_MOMENTS: return (struct cost){.fields = MOMENTS_FIELDS, .passes = 2};
     case STATISTIC_EXPONENTIALS: return (struct cost){.fields = EXPONENTIALS_FIELDS, .passes = 2};
@@ -62,15 +65,8 @@ static struct cost cost_of(enum statistic_kind kind, enum fold_name fold, enum t
     abort();
 }
 
-/* Returns the statistic's place in the reducer, and adds it unless another op already has. */
-static int require_statistic(struct reducer *reducer, enum subject subject, enum fold_name fold,
-                             enum accumulation accumulation) {
-    if (fold == FOLD_COUNT && !can_be_missing(reducer->reduction)) return NO_STATISTIC;
-    enum statistic_kind kind = choose_kind(reducer->reduction, accumulation);
-    for (int place = 0; place < reducer->statistic_count; place++) {
-        const struct statistic *known = &reducer->statistics[place];
-        if (known->subject == subject && known->kind == kind && known->fold == fold) return place;
-    }
+/* Returns the new statistic's place in the reducer. */
+static int add_statistic(struct reducer *reducer, enum subject subject, enum fold_name fold, enum statistic_kind kind) {
     enum tc_type type = reducer->reduction->type;
     struct cost cost = cost_of(kind, fold, type);
     int lane_size = kind == STATISTIC_PLAIN ? SIZE_OF(find_fold(type, fold)->lanes->type) : (int)sizeof(double);
@@ -86,6 +82,23 @@ static int require_statistic(struct reducer *reducer, enum subject subject, enum
     };
     reducer->bytes_per_group += cost.fields * lane_size;
     reducer->passes += cost.passes;
+    return place;
+}
+
+/* Returns the statistic's place in the reducer, and adds it unless another op already has. */
+static int require_statistic(struct reducer *reducer, enum subject subject, enum fold_name fold,
+                             enum accumulation accumulation) {
+    if (fold == FOLD_COUNT && !can_be_missing(reducer->reduction)) return NO_STATISTIC;
+    enum statistic_kind kind = choose_kind(reducer->reduction, accumulation);
+    for (int place = 0; place < reducer->statistic_count; place++) {
+        const struct statistic *known = &reducer->statistics[place];
+        if (known->subject == subject && known->kind == kind && known->fold == fold) return place;
+    }
+    int place = add_statistic(reducer, subject, fold, kind);
+    if (kind == STATISTIC_COMOMENT) {
+        for (int operand = X_MOMENTS; operand <= Y_MOMENTS; operand++)
+            add_statistic(reducer, subject, fold, STATISTIC_OPERAND_MOMENTS);
+    }
     return place;
 }
 

@@ -17,6 +17,8 @@ enum statistic_kind {
     STATISTIC_PRECISE,          /* float64 sums, each with its rounding error, in units that keep them in range */
     STATISTIC_PRODUCT,          /* a mantissa and an exponent, so that no partial product leaves the range */
     STATISTIC_MOMENTS,          /* the count, the mean, and the sum of squared deviations from it */
+    STATISTIC_COMOMENT,         /* the sum of the products of a pair's deviations, with its rounding error */
+    STATISTIC_OPERAND_MOMENTS,  /* as STATISTIC_MOMENTS, of one operand of a comoment, which measures them */
     STATISTIC_WEIGHTED_SUMS,    /* of the weighted elements and of the weights, each with its rounding error */
     STATISTIC_WEIGHTED_MOMENTS, /* as STATISTIC_MOMENTS, with the sum of the weights as the count */
     STATISTIC_EXPONENTIALS,     /* the maximum, and the sum of exp(x - maximum) */
@@ -31,6 +33,9 @@ enum { PAIR_XX = 0, PAIR_YY = PRECISE_FIELDS, PAIR_XY = 2 * PRECISE_FIELDS, PAIR
 /* The spread is the sum of squared deviations. The mean is kept in two parts, center + offset, so that it keeps enough
  * digits even when it is far larger than the deviations. */
 enum { MOMENTS_SPREAD, MOMENTS_ERROR, MOMENTS_UNIT, MOMENTS_COUNT, MOMENTS_CENTER, MOMENTS_OFFSET, MOMENTS_FIELDS };
+enum { COMOMENT_SUM, COMOMENT_ERROR, COMOMENT_FIELDS };
+/* A comoment uses the means and units of its operands' moments, which lie so many places after it in the reducer. */
+enum { X_MOMENTS = 1, Y_MOMENTS };
 enum { WEIGHTED_TOTAL, WEIGHTED_ERROR, WEIGHTS_TOTAL, WEIGHTS_ERROR, WEIGHTED_FIELDS };
 enum { EXPONENTIALS_SUM, EXPONENTIALS_ERROR, EXPONENTIALS_MAX, EXPONENTIALS_FIELDS };
 /* Only integers have the last field, which is their product modulo 2^64. */

@@ -19,6 +19,7 @@
     ROW(ABSOLUTE_SUM)     /* as FOLD_SUM */ \
     ROW(SQUARES)          /* the sum of squares */ \
     ROW(PAIR)             /* the dot products x.x, y.y and x.y of two operands */ \
+    ROW(PAIR_AND_SUMS)    /* as FOLD_PAIR, and then the sums of x and of y */ \
     ROW(DEVIATIONS)       /* the sums of x - pivot and of its square */ \
     ROW(WEIGHTED_SUM)     /* the sums of x y and of y */ \
     ROW(WEIGHTED_DEVIATIONS) /* as FOLD_DEVIATIONS, with each term times y */ \
@@ -86,6 +87,7 @@ enum accumulation {
     AS_COUNT,            /* an exact sum of the fold's counts */
     AS_PRODUCT,          /* a mantissa and an exponent */
     AS_MOMENTS,          /* a count, a mean and a sum of squared deviations */
+    AS_COMOMENTS,        /* the moments of two operands, and the sum of the products of their deviations */
     AS_WEIGHTED_SUMS,    /* of the weighted elements and of the weights, in float64 with their rounding errors */
     AS_WEIGHTED_MOMENTS, /* moments whose count is the sum of the weights */
     AS_EXPONENTIALS,     /* a maximum, and a sum of exponentials relative to it */
@@ -179,6 +181,9 @@ struct op {
     /* Of two arrays. */ \
     ROW(TC_COSINE, .name = "cosine", .is_public = false, .result_type = float_type, \
         .subject = OF_DATA, .fold = FOLD_PAIR, .accumulation = AS_SUM_OF_PRODUCTS, .finalize = finalize_cosine, \
+        .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
+    ROW(TC_CORRELATION, .name = "correlation", .is_public = false, .result_type = float_type, \
+        .subject = OF_DATA, .fold = FOLD_PAIR_AND_SUMS, .accumulation = AS_COMOMENTS, .finalize = finalize_correlation, \
         .skips_missing_marker = false, .is_nan_when_all_skipped = true) \
     /* With float64 weights as a second array. kernels/typed/rules/weighted_sums.h has the data's types. */ \
     ROW(TC_WEIGHTED_SUM, .name = "weighted_sum", .is_public = false, .result_type = float_type, \

@@ -8,12 +8,14 @@
 /* A count to divide by. That of an empty group becomes 1, which leaves its sums at zero. */
 INLINE f64v unless_zero(f64v count) { return choose_f64((i64v)(count == 0), all_f64(1), count); }
 
+/* How many times the spread the squares may be. A float32 result leaves float64 many more digits to spare. */
+INLINE double tolerated_loss_of(enum tc_type type) { return IS_SHORT_FLOAT(type) ? 0x1p16 : 0x1p5; }
+
 /* Finds the offsets and spreads. Returns false if some group's center was so far from its mean that the correction
  * cancelled too many digits of the spread. */
 static bool measure_around_centers(struct worker *worker, enum fold_name fold, const struct piece *piece,
                                    const struct lanes *out) {
-    /* The squares may be this many times the spread. A float32 result leaves float64 many more digits to spare. */
-    const double tolerated_loss = IS_SHORT_FLOAT(piece->x.type) ? 0x1p16 : 0x1p5;
+    const double tolerated_loss = tolerated_loss_of(piece->x.type);
     void *offsets = out->field[MOMENTS_OFFSET];
     void *spreads = out->field[MOMENTS_SPREAD];
     fold_piece(worker, fold, piece, out->field[MOMENTS_CENTER], &(struct lanes){.field = {offsets, spreads}});
@@ -57,16 +59,22 @@ INLINE bool moments_are_in_range(const struct lanes *out, int64_t count) {
     return is_within(sizes, count, 1 / SAFE_SQUARE, SAFE_SQUARE);
 }
 
+/* Writes how many of each group's elements are not skipped, as float64. */
+static void count_elements(struct worker *worker, const struct statistic *statistic, const struct piece *piece,
+                           void *to) {
+    if (piece->skip_nan) {
+        void *counts = run_fold(worker, statistic, FOLD_COUNT, piece, NULL).field[0];
+        widen_lanes(to, TC_F64, statistic, FOLD_COUNT, counts, group_count(piece));
+    } else {
+        fill(to, piece->depth, group_count(piece));
+    }
+}
+
 static void measure_moments(struct worker *worker, const struct statistic *statistic, const struct piece *piece,
                             const struct indexing *indexing, const struct lanes *out) {
     (void)indexing;
     int64_t count = group_count(piece);
-    if (piece->skip_nan) {
-        void *counts = run_fold(worker, statistic, FOLD_COUNT, piece, NULL).field[0];
-        widen_lanes(out->field[MOMENTS_COUNT], TC_F64, statistic, FOLD_COUNT, counts, count);
-    } else {
-        fill(out->field[MOMENTS_COUNT], piece->depth, count);
-    }
+    count_elements(worker, statistic, piece, out->field[MOMENTS_COUNT]);
     fill(out->field[MOMENTS_ERROR], 0, count);
     measure_spread(worker, piece, out);
 
@@ -80,8 +88,25 @@ static void measure_moments(struct worker *worker, const struct statistic *stati
     if (is_scaled) measure_spread(worker, &scaled, out);
 }
 
+/* The mean of one accumulator, as center + offset, and the distance from it to the mean of another. */
+struct means {
+    f64v center;
+    f64v offset;
+    f64v distance;
+};
+
+/* Centers and offsets are subtracted apart, which keeps the digits of a small distance. */
+INLINE struct means compare_means(const struct lanes *a, const struct lanes *b, int64_t i, struct ratios ratio) {
+    i64v a_is_empty = (i64v)(lanes_at(a->field[MOMENTS_COUNT], i) == 0);
+    f64v center_b = lanes_at(b->field[MOMENTS_CENTER], i) * ratio.b;
+    f64v center = choose_f64(a_is_empty, center_b, lanes_at(a->field[MOMENTS_CENTER], i) * ratio.a);
+    f64v offset = lanes_at(a->field[MOMENTS_OFFSET], i) * ratio.a;
+    f64v distance = (center_b - center) + (lanes_at(b->field[MOMENTS_OFFSET], i) * ratio.b - offset);
+    return (struct means){.center = center, .offset = offset, .distance = distance};
+}
+
 /* The update of Chan, Golub and LeVeque: the spreads add up, along with the squared distance between the means times
- * in_a * in_b / (in_a + in_b). Centers and offsets are subtracted apart, which keeps the digits of a small distance. */
+ * in_a * in_b / (in_a + in_b). */
 static void combine_moments(const struct statistic *statistic, const struct lanes *to, const struct lanes *first,
                             const struct lanes *second, int64_t count) {
     (void)statistic;
@@ -92,16 +117,13 @@ static void combine_moments(const struct statistic *statistic, const struct lane
         struct ratios ratio = combine_units(MOMENTS_UNIT, &out, &a, &b, i);
         f64v in_a = lanes_at(a.field[MOMENTS_COUNT], i);
         f64v in_b = lanes_at(b.field[MOMENTS_COUNT], i);
-        f64v center_b = lanes_at(b.field[MOMENTS_CENTER], i) * ratio.b;
-        f64v center = choose_f64((i64v)(in_a == 0), center_b, lanes_at(a.field[MOMENTS_CENTER], i) * ratio.a);
-        f64v offset = lanes_at(a.field[MOMENTS_OFFSET], i) * ratio.a;
-        f64v distance = (center_b - center) + (lanes_at(b.field[MOMENTS_OFFSET], i) * ratio.b - offset);
-        f64v shift = distance * (in_b / unless_zero(in_a + in_b));
-        combine_sums(MOMENTS_SPREAD, &out, &a, &b, i, ratio, ratio, distance * shift * in_a);
+        struct means means = compare_means(&a, &b, i, ratio);
+        f64v shift = means.distance * (in_b / unless_zero(in_a + in_b));
+        combine_sums(MOMENTS_SPREAD, &out, &a, &b, i, ratio, ratio, means.distance * shift * in_a);
         /* The center follows the mean, so that the offset stays small and its roundings do not add up. */
-        f64v moved = center + (offset + shift);
+        f64v moved = means.center + (means.offset + shift);
         set_lanes(out.field[MOMENTS_COUNT], i, in_a + in_b);
         set_lanes(out.field[MOMENTS_CENTER], i, moved);
-        set_lanes(out.field[MOMENTS_OFFSET], i, rounding_error_f64(center, offset + shift, moved));
+        set_lanes(out.field[MOMENTS_OFFSET], i, rounding_error_f64(means.center, means.offset + shift, moved));
     }
 }

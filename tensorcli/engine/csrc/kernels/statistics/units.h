@@ -75,15 +75,20 @@ struct ratios {
 
 INLINE struct ratios unscaled(void) { return (struct ratios){.a = all_f64(1), .b = all_f64(1)}; }
 
+/* The ratios that convert to the larger of the two units in `field`. */
+INLINE struct ratios to_larger_unit(int field, const struct lanes *a, const struct lanes *b, int64_t i) {
+    f64v of_a = lanes_at(a->field[field], i);
+    f64v of_b = lanes_at(b->field[field], i);
+    f64v inverse = inverse_of_power(larger_f64(of_a, of_b));
+    return (struct ratios){.a = of_a * inverse, .b = of_b * inverse};
+}
+
 /* Gives `out` the larger of the two units in `field`, and returns the ratios that convert to it. */
 INLINE struct ratios combine_units(int field, const struct lanes *out, const struct lanes *a, const struct lanes *b,
                                    int64_t i) {
-    f64v of_a = lanes_at(a->field[field], i);
-    f64v of_b = lanes_at(b->field[field], i);
-    f64v unit = larger_f64(of_a, of_b);
-    f64v inverse = inverse_of_power(unit);
-    set_lanes(out->field[field], i, unit);
-    return (struct ratios){.a = of_a * inverse, .b = of_b * inverse};
+    struct ratios ratios = to_larger_unit(field, a, b, i);
+    set_lanes(out->field[field], i, larger_f64(lanes_at(a->field[field], i), lanes_at(b->field[field], i)));
+    return ratios;
 }
 
 /* Adding -0 changes no number, not even a zero's sign, so the compiler leaves the addition out. */

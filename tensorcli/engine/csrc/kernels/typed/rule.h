@@ -8,7 +8,7 @@
 #include "element.h"
 #include "reduce/piece.h"
 
-enum { MAX_RULE_FIELDS = 3 };
+enum { MAX_RULE_FIELDS = 5 };
 
 /* One accumulator in each lane, held in registers. A rule uses the first `shape.fields` fields. */
 typedef struct {

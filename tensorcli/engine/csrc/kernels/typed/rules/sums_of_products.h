@@ -11,14 +11,16 @@ INLINE vec_accumulator step_squares(vec_accumulator total, struct sample sample)
     return one_field(add_product(total.field[0], x, x));
 }
 
-/* Where x is skipped, y is too. */
+/* Gives the fields of FOLD_PAIR_AND_SUMS, of which FOLD_PAIR uses the first three. Where x is skipped, y is too. */
 INLINE vec_accumulator step_pair(vec_accumulator total, struct sample sample) {
     f64v x = load_number(sample, 0);
     f64v y = or_if_skipped(load_f64(sample.y), load_f64(sample.x), 0, sample);
     vec xx = add_product(total.field[0], x, x);
     vec yy = add_product(total.field[1], y, y);
     vec xy = add_product(total.field[2], x, y);
-    return (vec_accumulator){.field = {xx, yy, xy}};
+    vec sum_of_x = (vec)((f64v)total.field[3] + x);
+    vec sum_of_y = (vec)((f64v)total.field[4] + y);
+    return (vec_accumulator){.field = {xx, yy, xy, sum_of_x, sum_of_y}};
 }
 
 INLINE vec_accumulator step_deviations(vec_accumulator total, struct sample sample) {
@@ -42,6 +44,7 @@ enum { HAS_BYTE_PRODUCTS = TYPE == TC_I8 || TYPE == TC_U8 };
 /* The lower and the upper byte of each 16-bit lane, widened to that lane. */
 INLINE vec even_bytes(vec x) { return SIGNED ? (vec)((i16v)((u16v)x << 8) >> 8) : (vec)((u16v)x & UINT8_MAX); }
 INLINE vec odd_bytes(vec x) { return SIGNED ? (vec)((i16v)x >> 8) : (vec)((u16v)x >> 8); }
+INLINE vec add_byte_pairs(vec x) { return (vec)((i16v)even_bytes(x) + (i16v)odd_bytes(x)); }
 
 INLINE vec add_byte_products(vec total, vec a, vec b) {
     total = multiply_add_i16_pairs(odd_bytes(a), odd_bytes(b), total);
@@ -55,8 +58,9 @@ INLINE f64v add_i32_pairs(vec lanes) {
     return small_to_f64((biased >> 32) + (biased & LOW_HALF_BITS)) - 2.0 * SIGN_BIT_32;
 }
 
-/* Gives the fields of FOLD_PAIR. */
+/* Gives the fields of FOLD_PAIR_AND_SUMS. The compiler drops those that a rule does not use. */
 INLINE vec_accumulator sweep_bytes(const char *x_bytes, const char *y_bytes, int64_t vectors, int operands) {
+    const vec ones = (vec)((i16v){0} + 1);
     vec_accumulator sums = zeros();
     for (int64_t at = 0; at < vectors * VECTOR_BYTES; at += VECTOR_BYTES) {
         vec x = load(x_bytes + at);
@@ -66,6 +70,8 @@ INLINE vec_accumulator sweep_bytes(const char *x_bytes, const char *y_bytes, int
         sums.field[0] = add_byte_products(sums.field[0], x, x);
         sums.field[1] = add_byte_products(sums.field[1], y, y);
         sums.field[2] = add_byte_products(sums.field[2], x, y);
+        sums.field[3] = multiply_add_i16_pairs(add_byte_pairs(x), ones, sums.field[3]);
+        sums.field[4] = multiply_add_i16_pairs(add_byte_pairs(y), ones, sums.field[4]);
     }
     UNROLLED_FOR (int f = 0; f < MAX_RULE_FIELDS; f++) sums.field[f] = (vec)add_i32_pairs(sums.field[f]);
     return sums;
@@ -103,6 +109,18 @@ static const struct rule PAIR = {
     .can_skip_nan = TYPE == TC_F32 || TYPE == TC_F64,
 };
 #define PAIR_KERNELS BASIC_LOOPS(PAIR)
+
+static const struct rule PAIR_AND_SUMS = {
+    .shape = {.type = TC_F64, .fields = 5},
+    .start = zeros,
+    .step = step_pair,
+    .combine = add_fields,
+    .sweep = HAS_BYTE_PRODUCTS ? sweep_pair : NULL,
+    .accumulates_rounding_error = true,
+    .has_y = true,
+    .can_skip_nan = TYPE == TC_F32 || TYPE == TC_F64,
+};
+#define PAIR_AND_SUMS_KERNELS BASIC_LOOPS(PAIR_AND_SUMS)
 
 static const struct rule DEVIATIONS = {
     .shape = {.type = TC_F64, .fields = 2},
