@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _CACHED_BYTES = 8 << 20
 # With fewer kept cells than this, a tile would read an unchunked file in runs that are too short.
 _FEWEST_KEPT = 1 << 14
-# A gap this small is cheaper to read than to skip with a block of its own.
+# In a file without chunks, a gap this small is cheaper to read than to skip with a block of its own.
 _SMALL_GAP_BYTES = 256 << 10
 # If tiles would decode the chunks more often than this, copying the data first is quicker.
 _MAX_REREADS = 2
@@ -244,13 +244,15 @@ def _stretches(grouping: _Grouping, label_cuts: Sequence[int], step_bytes: int) 
     """By each tile's first label, the stretches of the line that hold its labels. None share a chunk."""
     assert grouping.labels.line is not None
     chunk_cuts = grouping.layout.cuts[grouping.labels.axes[0]]
+    is_chunked = any(widest_gap(positions) > 1 for positions in grouping.layout.cuts)
     stretches: dict[int, list[range]] = {first: [] for first in label_cuts[:-1]}
     for label, run in _runs(grouping.labels.line):
         if label < 0:
             continue
         own = stretches[label_cuts[bisect_right(label_cuts, label) - 1]]
         shares_chunk = own and bisect_right(chunk_cuts, own[-1][-1]) == bisect_right(chunk_cuts, run.start)
-        if own and (shares_chunk or (run.start - own[-1].stop) * step_bytes <= _SMALL_GAP_BYTES):
+        is_near = own and (run.start - own[-1].stop) * step_bytes <= (0 if is_chunked else _SMALL_GAP_BYTES)
+        if shares_chunk or is_near:
             own[-1] = range(own[-1].start, run.stop)
         else:
             own.append(run)

@@ -10,7 +10,7 @@
 #include "rows.h"
 
 enum {
-    BATCH = 512,
+    BATCH = 256,
     /* Equal neighbours would each wait for the increment before, so they go to different copies of a table. */
     COPIES = 4,
     TABLES_BYTES = 256 * KIB,  /* of a task, unless one table is larger */
@@ -45,6 +45,18 @@ DEFINE_INCREMENT(increment_by_bytes, uint8_t)
 DEFINE_INCREMENT(increment_by_shorts, uint16_t)
 DEFINE_INCREMENT(increment_by_slots, uint32_t)
 
+/* For at most BATCH values. `slots` has room for that many. */
+static void find_slots(const struct binning *binning, int32_t *slots, const void *values, enum tc_type type,
+                       int64_t count) {
+    _Alignas(WIDEST_VECTOR) char converted[BATCH * sizeof(double) + WIDEST_VECTOR];
+    if (type != binning->type || count < BATCH) {
+        convert(converted, binning->type, values, type, count, ALLOW_OVERFLOW);
+        memset(converted + count * SIZE_OF(binning->type), 0, WIDEST_VECTOR);
+        values = converted;
+    }
+    kernels->distributions->find_slots(slots, values, count, binning);
+}
+
 static void count_row(const struct counting_job *job, const struct row *row, uint32_t *tables) {
     enum { AHEAD_BYTES = 4 * KIB };
     int64_t size = SIZE_OF(row->type);
@@ -54,7 +66,6 @@ static void count_row(const struct counting_job *job, const struct row *row, uin
         else increment_by_shorts(tables, pitch, row->data, row->length);
         return;
     }
-    _Alignas(WIDEST_VECTOR) double values[BATCH] = {0};
     _Alignas(WIDEST_VECTOR) int32_t slots[BATCH];
     for (int64_t done = 0; done < row->length; done += BATCH) {
         int64_t count = min_i64(BATCH, row->length - done);
@@ -62,8 +73,7 @@ static void count_row(const struct counting_job *job, const struct row *row, uin
         for (int64_t line = 0; line < count * size; line += WIDEST_VECTOR) {
             __builtin_prefetch((const void *)((uintptr_t)batch + AHEAD_BYTES + line));
         }
-        convert(values, TC_F64, batch, row->type, count, ALLOW_OVERFLOW);
-        kernels->distributions->find_slots(slots, values, count, &job->binning);
+        find_slots(&job->binning, slots, batch, row->type, count);
         increment_by_slots(tables, pitch, slots, count);
     }
 }
@@ -103,20 +113,35 @@ static void counting_task(const void *data, int64_t number, struct worker *worke
 
 /* ---- Setting up ---- */
 
-/* `starts` has room for three more than the bins. The estimate never falls as a value rises, so it is nowhere further
- * from the truth than at the edges. */
-static struct binning binning_of(const struct tc_bins *bins, double *starts) {
+/* The estimate never falls as a value rises, so it is nowhere further from the truth than at the edges. A NaN among the
+ * errors means that the type's range is not enough. */
+static double doubt_of(const struct binning *binning) {
+    double doubt = 0;
+    for (int64_t slot = 1; slot <= binning->bins + 1; slot++) {
+        double edge = fmin(binning->starts[slot], DBL_MAX);
+        double estimate = binning->type == TC_F32
+                              ? ESTIMATED_SLOT((float)edge, (float)binning->low, (float)binning->scale)
+                              : ESTIMATED_SLOT(edge, binning->low, binning->scale);
+        doubt = isnan(estimate) ? INFINITY : fmax(doubt, fabs(estimate - slot));
+    }
+    return doubt;
+}
+
+/* `starts` has room for three more than the bins. */
+static struct binning binning_of(const struct tc_bins *bins, enum tc_type type, double *starts) {
+    /* With more doubt than this, float32 would leave too many values to be looked up one by one. */
+    const double SMALL_DOUBT = 1.0 / 512;
     int64_t count = bins->count;
     starts[0] = -INFINITY;
     memcpy(starts + 1, bins->edges, count * sizeof *starts);
     starts[count + 1] = nextafter(bins->edges[count], INFINITY);
     starts[count + 2] = NAN;
-    struct binning binning = {.bins = count, .starts = starts, .low = bins->edges[0]};
+    struct binning binning = {.bins = count, .starts = starts, .type = TC_F32, .low = bins->edges[0]};
     binning.scale = fmin(count / (bins->edges[count] - bins->edges[0]), DBL_MAX);
-    for (int64_t slot = 1; slot <= count + 1; slot++) {
-        double edge = fmin(starts[slot], DBL_MAX);
-        binning.doubt = fmax(binning.doubt, fabs(ESTIMATED_SLOT(binning, edge) - slot));
-    }
+    binning.doubt = doubt_of(&binning);
+    if (binning.doubt <= SMALL_DOUBT && (IS_SHORT_FLOAT(type) || SIZE_OF(type) <= 2)) return binning;
+    binning.type = TC_F64;
+    binning.doubt = doubt_of(&binning);
     return binning;
 }
 
@@ -125,13 +150,11 @@ static int32_t *slots_of_all_values(const struct binning *binning, enum tc_type 
     int32_t *slots = malloc(count * sizeof *slots);
     for (int64_t first = 0; slots && first < count; first += UINT8_MAX + 1) {
         uint16_t bits[UINT8_MAX + 1];
-        double values[UINT8_MAX + 1];
         for (int i = 0; i <= UINT8_MAX; i++) {
             if (SIZE_OF(type) == 1) ((uint8_t *)bits)[i] = i;
             else bits[i] = first + i;
         }
-        convert(values, TC_F64, bits, type, UINT8_MAX + 1, ALLOW_OVERFLOW);
-        kernels->distributions->find_slots(slots + first, values, UINT8_MAX + 1, binning);
+        find_slots(binning, slots + first, bits, type, UINT8_MAX + 1);
     }
     return slots;
 }
@@ -172,7 +195,7 @@ int run_count_bins(const struct tc_call *call, const void *earlier, void *accumu
 
     double *starts = malloc((call->bins->count + 3) * sizeof *starts);
     if (!starts) return TC_OUT_OF_MEMORY;
-    job.binning = binning_of(call->bins, starts);
+    job.binning = binning_of(call->bins, block.type[X], starts);
     int status = count_block(&job, &block, threads);
     free(starts);
     return status;

@@ -13,6 +13,10 @@
 
 /* How many standard deviations of a sample's rank lie between the percentile and each end of a guess. */
 static const double MARGIN = 4;
+/* The deviation of `sample_size` for a median, and the least to count on. Near an end it understates a guess's width.
+ */
+static const double LARGEST_DEVIATION = 0.5;
+static const double SMALLEST_DEVIATION = 0.2;
 
 enum {
     FEWEST_KEYS = 2048, /* with less room a round would narrow the range too little */
@@ -21,10 +25,12 @@ enum {
 
 /* ---- Planning a round ---- */
 
-/* A sample of s keys leaves about MARGIN / sqrt(s) of a population within its guess. This is the sample for which those
- * fill half of the capacity, if there is room for one so large. */
-static int64_t sample_size(const struct tc_search *search, double population) {
-    double root = 2 * MARGIN * population / search->capacity;
+/* A sample of s keys leaves about 2 MARGIN deviation / sqrt(s) of a population within its guess, where the deviation is
+ * that of whether one key lies below the answer. This is the sample for which those fill most of the capacity, if there
+ * is room for one so large. */
+static int64_t sample_size(const struct tc_search *search, double population, double deviation) {
+    const double FILLED = 0.7;
+    double root = 2 * MARGIN * deviation * population / (FILLED * search->capacity);
     return fmax(fmin(root * root, search->capacity / 2), FEWEST_KEYS / 4);
 }
 
@@ -33,7 +39,8 @@ static void aim(struct tc_search *search, uint64_t first, uint64_t last, double 
     search->step = 1;
     search->first = first;
     search->last = last;
-    search->thinning = expected <= search->capacity ? 1 : ceil(expected / sample_size(search, expected));
+    search->thinning =
+        expected <= search->capacity ? 1 : ceil(expected / sample_size(search, expected, LARGEST_DEVIATION));
 }
 
 struct tc_search new_search(enum tc_type type, int64_t size, double percent, int64_t max_keys) {
@@ -48,7 +55,8 @@ struct tc_search new_search(enum tc_type type, int64_t size, double percent, int
         .high = IS_FLOAT(type) ? top_key - 1 : top_key,
     };
     aim(&search, search.low, search.high, size);
-    search.step = search.thinning;
+    double deviation = fmax(sqrt(percent * (100 - percent)) / 100, SMALLEST_DEVIATION);
+    if (size > search.capacity) search.step = ceil_div(size, sample_size(&search, size, deviation));
     search.thinning = 1;
     return search;
 }
@@ -172,12 +180,13 @@ static void find_neighbours(struct worker *worker, const struct row *keys, int64
     struct piece piece = {.slabs = 1, .depth = keys->length, .width = 1};
     piece.x = (struct operand){.data = keys->data, .end = keys->end, .depth_stride = size, .type = keys->type};
     struct strips strips;
-    kernels->distributions->make_strips(worker, &piece, &strips);
+    struct lookahead nothing_ahead = {0};
+    kernels->distributions->make_strips(worker, &piece, &strips, &nothing_ahead);
     /* A row has a single rank and a single result, and a narrow key fills the first bytes of a wide one. */
     uint16_t ranks = rank;
     found[0] = 0;
     found[1] = 0;
-    kernels->distributions->select_keys(worker, &strips, &ranks, &found[0], &found[1], &(struct lookahead){0});
+    kernels->distributions->select_keys(worker, &strips, &ranks, &found[0], &found[1], &nothing_ahead);
     arena_release(worker, mark);
 }
 

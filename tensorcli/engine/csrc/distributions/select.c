@@ -76,7 +76,7 @@ static struct positions find_positions(struct worker *worker, const struct tc_re
 static void select_in_strips(struct worker *worker, const struct tc_reduction *reduction, const struct piece *piece,
                              void *const results[], struct lookahead *lookahead) {
     struct strips strips;
-    kernels->distributions->make_strips(worker, piece, &strips);
+    kernels->distributions->make_strips(worker, piece, &strips, lookahead);
     struct lanes found = alloc_lanes(worker, 2, strips.groups, key_size(strips.type));
     int mark = arena_mark(worker);
     for (int op = 0; op < reduction->op_count; op++) {
@@ -93,7 +93,7 @@ void select_elements(struct worker *worker, const struct tc_reduction *reduction
                      double percent, void *values, struct lookahead *lookahead) {
     int mark = arena_mark(worker);
     struct strips strips;
-    kernels->distributions->make_strips(worker, piece, &strips);
+    kernels->distributions->make_strips(worker, piece, &strips, lookahead);
     int size = key_size(strips.type);
     struct positions positions = find_positions(worker, reduction, &strips, percent);
     for (int64_t i = 0; positions.fractions && i < strips.groups; i++) positions.ranks[i] += positions.fractions[i] > 0;

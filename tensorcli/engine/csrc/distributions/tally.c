@@ -4,6 +4,7 @@
  * the order of those keys depends on the threads. No result does. */
 #include "distributions.h"
 
+#include "arrays/copy.h"
 #include "reduce/accumulators.h"
 #include "reduce/segments.h"
 #include "rows.h"
@@ -28,17 +29,18 @@ int64_t tc_start_searches(struct tc_search *states, const struct tc_reduction *r
     int64_t offset = 0;
     for (int64_t label = 0; label < label_count(labels); label++) {
         int64_t size = labels ? labels->sizes[label] : reduction->group_size;
-        struct tc_search search = new_search(reduction->type, size, 0, max_keys);
-        for (int64_t group = 0; group < groups; group++) {
-            for (int op = 0; op < reduction->op_count; op++) {
-                if (!is_percentile(reduction, op)) continue;
-                search.percent = reduction->percents[op];
-                search.offset = offset;
-                states[count] = search;
-                offset += search.capacity;
-                count++;
-            }
+        struct tc_search *of_label = states + count;
+        for (int op = 0; op < reduction->op_count && groups > 0; op++) {
+            if (!is_percentile(reduction, op)) continue;
+            states[count] = new_search(reduction->type, size, reduction->percents[op], max_keys);
+            count++;
         }
+        repeat_item(of_label, (states + count - of_label) * sizeof *states, groups);
+        count = (label + 1) * groups * percentile_count(reduction);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        states[i].offset = offset;
+        offset += states[i].capacity;
     }
     return accumulator_bytes(reduction, states, count);
 }

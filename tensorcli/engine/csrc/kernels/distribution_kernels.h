@@ -63,17 +63,19 @@ struct census {
 struct binning {
     int64_t bins;
     const double *starts; /* the lowest value of each slot, and then a NaN */
-    double low;           /* `estimated_slot` takes these two */
+    /* A slot is estimated in this type, TC_F32 or TC_F64, which must hold the values. */
+    enum tc_type type;
+    double low;
     double scale;
     double doubt; /* an estimate is right unless it is this close to a whole number */
 };
 
 /* Its whole part is the value's slot, but for rounding. It never falls as the value rises. Serves vectors too. */
-#define ESTIMATED_SLOT(binning, value) (((value) - (binning).low) * (binning).scale + 1)
+#define ESTIMATED_SLOT(value, low, scale) (((value) - (low)) * (scale) + 1)
 
 struct distribution_kernels {
     /* For a piece of one slab or of width 1, with a depth from 1 to MAX_STRIP_DEPTH. Can jump out of the task. */
-    void (*make_strips)(struct worker *, const struct piece *, struct strips *);
+    void (*make_strips)(struct worker *, const struct piece *, struct strips *, struct lookahead *);
     /* Gives each group's key of the given rank, which counts from 0 and is below the number of its elements that are
      * not NaN, or else 0. Unless `next` is NULL, it also gives the key of the following rank, where there is one.
      * `ranks` must be 0 for a strip's lanes past the last group, and for columns the outputs need slack. Can jump out
@@ -88,6 +90,6 @@ struct distribution_kernels {
     /* Moves each of `values` its fraction of the way to `next`. A fraction of 0 leaves it alone. All need slack. */
     void (*interpolate)(double *values, const double *next, const double *fractions, int64_t count);
 
-    /* The slot of each value. Both sides need slack. */
-    void (*find_slots)(int32_t *slots, const double *values, int64_t count, const struct binning *);
+    /* The slot of each value, which has the binning's type. It takes whole vectors on both sides. */
+    void (*find_slots)(int32_t *slots, const void *values, int64_t count, const struct binning *);
 };

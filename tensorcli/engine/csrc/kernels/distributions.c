@@ -23,22 +23,35 @@ static int32_t exact_slot(const double *starts, double value, int32_t slot) {
     return slot;
 }
 
-static void find_slots(int32_t *slots, const double *values, int64_t count, const struct binning *given) {
-    typedef int32_t half_of_slots __attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
-    const struct binning binning = *given;
-    /* The middles of the two outer slots. A NaN goes to the first. */
-    f64v lowest = all_f64(0.5);
-    f64v highest = all_f64(binning.bins + 1.5);
-    for (int64_t i = 0; i < count; i += F64_LANES) {
-        f64v estimate = smaller_f64(larger_f64(ESTIMATED_SLOT(binning, lanes_at(values, i)), lowest), highest);
-        *(half_of_slots *)(slots + i) = __builtin_convertvector(estimate, half_of_slots);
-        f64v nearest_whole = (estimate + INTEGER_SHIFT) - INTEGER_SHIFT;
-        f64v distance = absolute_f64(estimate - nearest_whole);
-        if (USUALLY(!any_bit((vec)(distance <= binning.doubt)))) continue;
-        for (int64_t lane = i; lane < i + F64_LANES; lane++) {
-            slots[lane] = exact_slot(binning.starts, values[lane], slots[lane]);
-        }
+/* Estimates stay between the middles of the two outer slots, and a NaN goes to the first. Adding and subtracting
+ * `shift` rounds to a whole number. */
+#define DEFINE_FIND_SLOTS(name, scalar, vector, type, shift)                                                           \
+    static void name(int32_t *slots, const char *values, int64_t count, const struct binning *binning) {               \
+        enum { LANES = VECTOR_BYTES / sizeof(scalar) };                                                                \
+        typedef int32_t slots_vector __attribute__((vector_size(LANES * sizeof(int32_t)), aligned(1), may_alias));     \
+        const scalar low = binning->low;                                                                               \
+        const scalar scale = binning->scale;                                                                           \
+        const scalar doubt = binning->doubt;                                                                           \
+        const vec lowest = (vec)((vector){0} + (scalar)0.5);                                                           \
+        const vec highest = (vec)((vector){0} + (scalar)(binning->bins + 1.5));                                        \
+        for (int64_t i = 0; i < count; i += LANES) {                                                                   \
+            vector value = (vector)load(values + i * sizeof(scalar));                                                  \
+            vec unbounded = (vec)ESTIMATED_SLOT(value, low, scale);                                                    \
+            vector estimate = (vector)extreme(extreme(unbounded, lowest, type, LARGER), highest, type, SMALLER);       \
+            *(slots_vector *)(slots + i) = __builtin_convertvector(estimate, slots_vector);                            \
+            vector error = estimate - ((estimate + shift) - shift);                                                    \
+            if (USUALLY(!any_bit((vec)(error * error <= doubt * doubt)))) continue;                                    \
+            for (int lane = 0; lane < LANES; lane++) {                                                                 \
+                slots[i + lane] = exact_slot(binning->starts, value[lane], slots[i + lane]);                           \
+            }                                                                                                          \
+        }                                                                                                              \
     }
+DEFINE_FIND_SLOTS(find_slots_f32, float, f32v, TC_F32, INTEGER_SHIFT_F32)
+DEFINE_FIND_SLOTS(find_slots_f64, double, f64v, TC_F64, INTEGER_SHIFT)
+
+static void find_slots(int32_t *slots, const void *values, int64_t count, const struct binning *binning) {
+    if (binning->type == TC_F32) find_slots_f32(slots, values, count, binning);
+    else find_slots_f64(slots, values, count, binning);
 }
 
 const struct distribution_kernels EXPORTED(distribution_kernels) = {

@@ -76,25 +76,30 @@ int combine_packed(const struct destination *to, const void *const *accumulators
 }
 
 /* Measuring a piece of depth 0 gives every statistic its starting value, so empty groups need no code of their own. */
-static void empty_task(const void *data, int64_t task, struct worker *worker) {
-    const struct destination *to = data;
-    int64_t first = task * MAX_GROUPS;
-    int64_t groups = min_i64(MAX_GROUPS, to->groups - first);
-    const char *readable = arena_alloc(worker, MAX_GROUPS * sizeof(double));
-    struct operand operand = {.data = readable, .end = readable + SLACK, .type = to->reducer->reduction->type};
+void measure_nothing(struct worker *worker, const struct reducer *reducer, int64_t groups,
+                     const struct accumulator *out) {
+    const char *readable = arena_alloc(worker, groups * sizeof(double));
+    struct operand operand = {.data = readable, .end = readable + SLACK, .type = reducer->reduction->type};
     struct piece empty = {
         .slabs = 1,
         .depth = 0,
         .width = groups,
         .x = operand,
         .y = operand,
-        .skip_nan = to->reducer->skip_nan,
+        .skip_nan = reducer->skip_nan,
     };
     struct axes no_axes = {.rank = 0};
     struct indexing indexing = {.axes = &no_axes};
+    measure_piece(worker, reducer, &empty, &indexing, out);
+}
+
+static void empty_task(const void *data, int64_t task, struct worker *worker) {
+    const struct destination *to = data;
+    int64_t first = task * MAX_GROUPS;
+    int64_t groups = min_i64(MAX_GROUPS, to->groups - first);
     struct accumulator accumulator;
     alloc_accumulator(worker, to->reducer, groups, &accumulator);
-    measure_piece(worker, to->reducer, &empty, &indexing, &accumulator);
+    measure_nothing(worker, to->reducer, groups, &accumulator);
     write_groups(worker, to, &accumulator, first, groups);
 }
 

@@ -23,6 +23,9 @@ void write_groups(struct worker *, const struct destination *, const struct accu
 void load_accumulator(const struct destination *shape, const void *packed, int64_t first, int64_t count,
                       const struct accumulator *);
 
+/* Gives so many groups the statistics of no elements. Can jump out of the task. */
+void measure_nothing(struct worker *, const struct reducer *, int64_t groups, const struct accumulator *out);
+
 /* The last two run tasks of their own, and return a tc_status. */
 
 /* Combines `count` packed accumulators, at least one, in order, and writes all the groups. */

@@ -93,27 +93,26 @@ void set_extent(struct grid *grid, int from_end, int64_t limit) {
 
 /* ---- Making a piece ---- */
 
-static struct operand operand_in_place(const struct block *block, int cursor, int64_t offset) {
+static struct operand operand_in_place(const struct block *block, const struct placed_piece *placed, int cursor) {
     const struct tc_array *array = block->array[cursor];
-    struct axis depth = from_the_end(&block->reduced.axes, 0);
+    struct axis depth = from_the_end(&placed->reduced, 0);
     struct axis slabs = from_the_end(&block->kept.axes, block->depth_is_fastest ? 0 : 1);
     return (struct operand){
-        .data = address(array, offset),
+        .data = address(array, placed->offset[cursor]),
         .end = block->end[cursor],
         .slab_stride = slabs.stride[cursor],
-        .depth_stride = depth.length > 1 ? depth.stride[cursor] : SIZE_OF(array->type),
+        .depth_stride = placed->reduced.rank > 0 ? depth.stride[cursor] : SIZE_OF(array->type),
         .type = array->type,
     };
 }
 
 /* Sets the piece's width, slabs and operands, for the group cell `kept`. */
-static void read_in_place(const struct block *block, const struct axes *kept, const int64_t offset[CURSORS],
-                          struct piece *piece) {
-    int64_t groups = element_count(kept);
+static void read_in_place(const struct block *block, const struct axes *kept, struct placed_piece *placed) {
+    struct piece *piece = &placed->piece;
     piece->width = block->depth_is_fastest ? 1 : from_the_end(kept, 0).length;
-    piece->slabs = groups / piece->width;
-    piece->x = operand_in_place(block, X, offset[X]);
-    if (block->array[Y]) piece->y = operand_in_place(block, Y, offset[Y]);
+    piece->slabs = element_count(kept) / piece->width;
+    piece->x = operand_in_place(block, placed, X);
+    if (block->array[Y]) piece->y = operand_in_place(block, placed, Y);
 }
 
 static struct operand staged_operand(struct worker *worker, const struct block *block, int cursor, int64_t offset,
@@ -177,17 +176,41 @@ void locate_groups(const struct block *block, int64_t number, struct group_cell 
     cell->count = element_count(&cell->axes);
 }
 
-void make_piece(struct worker *worker, const struct block *block, const struct group_cell *groups, int64_t depth_cell,
-                struct placed_piece *placed) {
-    memcpy(placed->offset, groups->offset, sizeof placed->offset);
-    placed->offset[LABEL] = 0;
-    locate_cell(&block->reduced, depth_cell, placed->offset, &placed->reduced);
+/* `placed` has its axes and its offsets. */
+static void fill_piece(struct worker *worker, const struct block *block, const struct group_cell *groups,
+                       struct placed_piece *placed) {
     placed->piece = (struct piece){.depth = element_count(&placed->reduced)};
     if (!block->is_staged) {
-        read_in_place(block, &groups->axes, placed->offset, &placed->piece);
+        read_in_place(block, &groups->axes, placed);
         return;
     }
     /* Of equal extremes the kernels find the first, so the depth must run in the order of the indices. */
     if (block->needs_indices) sort_axes(&placed->reduced, INDEX);
     stage_piece(worker, block, &groups->axes, &placed->reduced, placed->offset, &placed->piece);
+}
+
+static void start_at(const struct group_cell *groups, struct placed_piece *placed) {
+    memcpy(placed->offset, groups->offset, sizeof placed->offset);
+    placed->offset[LABEL] = 0;
+}
+
+void make_piece(struct worker *worker, const struct block *block, const struct group_cell *groups, int64_t depth_cell,
+                struct placed_piece *placed) {
+    start_at(groups, placed);
+    locate_cell(&block->reduced, depth_cell, placed->offset, &placed->reduced);
+    fill_piece(worker, block, groups, placed);
+}
+
+void make_piece_of_stretch(struct worker *worker, const struct block *block, const struct group_cell *groups,
+                           struct stretch stretch, struct placed_piece *placed) {
+    start_at(groups, placed);
+    struct axis axis = block->reduced.axes.axis[0];
+    axis.length = stretch.length;
+    for (int cursor = 0; cursor < CURSORS; cursor++) {
+        placed->offset[cursor] += stretch.start * axis.stride[cursor];
+        axis.stride[cursor] *= stretch.step;
+    }
+    placed->reduced.rank = 1;
+    placed->reduced.axis[0] = axis;
+    fill_piece(worker, block, groups, placed);
 }

@@ -55,6 +55,18 @@ struct placed_piece {
     int64_t offset[CURSORS];
 };
 
+/* Evenly spaced positions along a block's only reduced axis. */
+struct stretch {
+    int64_t start;
+    int64_t length;
+    int64_t step; /* 1 if the block `is_computed` */
+};
+
+/* It points into the placed piece. */
+INLINE struct indexing indexing_of(const struct placed_piece *placed) {
+    return (struct indexing){.first = placed->offset[INDEX], .axes = &placed->reduced, .cursor = INDEX};
+}
+
 INLINE bool is_computed(const struct block *block) { return block->evaluator.program != NULL; }
 INLINE int64_t label_count(const struct tc_labels *labels) { return labels ? labels->count : 1; }
 
@@ -70,3 +82,6 @@ void locate_groups(const struct block *, int64_t number, struct group_cell *);
 /* The piece skips no NaN until the caller says so. Can jump out of the task. */
 void make_piece(struct worker *, const struct block *, const struct group_cell *, int64_t depth_cell,
                 struct placed_piece *);
+/* The same with a stretch in place of a depth cell. */
+void make_piece_of_stretch(struct worker *, const struct block *, const struct group_cell *, struct stretch,
+                           struct placed_piece *);

@@ -4,13 +4,14 @@
  * A task takes some group cells. For each, it measures the piece of every depth cell, combines them, and writes the
  * groups. If that would make too few tasks, the depth cells are divided into splits too. Each split then writes a
  * packed accumulator of its own, a partial, and the partials are combined at the end. With labels, a piece adds to
- * many sets of groups, so each of its segments is combined straight into the partial.
+ * many sets of groups, so each of its segments is combined straight into the partial; but see by_label.h.
  *
  * The cuts depend only on the block's shape and layout, and accumulators are combined in the order of the cuts. So the
  * results have the same bits for any number of threads. */
 #include "reduce.h"
 
 #include "accumulators.h"
+#include "by_label.h"
 #include "cutting.h"
 #include "segments.h"
 
@@ -46,10 +47,6 @@ static struct destination partial_of(const struct reduce_job *job, int64_t split
 
 static int64_t first_depth_cell(const struct reduce_job *job, int64_t split) {
     return job->depth_cells * split / job->splits;
-}
-
-static struct indexing indexing_of(const struct placed_piece *placed) {
-    return (struct indexing){.first = placed->offset[INDEX], .axes = &placed->reduced, .cursor = INDEX};
 }
 
 /* ---- Without labels ---- */
@@ -248,6 +245,7 @@ int run_reduce(const struct tc_call *call, const void *earlier, void *accumulato
     int64_t size = SIZE_OF(call->reduction->type);
     if (operands > 1) size += reducer.has_weights ? (int64_t)sizeof(double) : size;
     cut_pieces(&block, &reducer, size);
+    if (call->labels && suits_by_label(&block)) return reduce_by_label(&block, &to, earlier, threads);
     struct reduce_job job = {.destination = to, .earlier = earlier, .block = &block};
     cut_tasks(&job, size);
     if (job.splits > 1 || call->labels) return reduce_by_partials(&job, threads);

@@ -107,6 +107,8 @@ static struct operand sorted_operand(struct worker *worker, const struct piece *
         case 2: scatter_rows(to, from, stride, places, depth, 2); break;
         case 4: scatter_rows(to, from, stride, places, depth, 4); break;
         case 8: scatter_rows(to, from, stride, places, depth, 8); break;
+        case 32: scatter_rows(to, from, stride, places, depth, 32); break;
+        case 64: scatter_rows(to, from, stride, places, depth, 64); break;
         default: scatter_rows(to, from, stride, places, depth, row_bytes);
         }
     }

@@ -3,33 +3,52 @@
 
 #include "keys.h"
 
+struct gathering {
+    char *to;
+    vec below;
+    vec nans;
+};
+
+/* The range has `span` more keys after `start`. */
+INLINE void gather_vector(struct family family, struct gathering *gathering, vec keys, vec start, vec span) {
+    int size = family.size;
+    gathering->below = count_below(gathering->below, keys, start, size);
+    if (family.is_float) gathering->nans = count_below(gathering->nans, all_lanes(UINT64_MAX - 1, size), keys, size);
+    gathering->to += size * store_where_at_most(gathering->to, keys, minus(keys, start, size), span, size);
+}
+
 INLINE void gather_keys_of(struct family family, char *to, const struct row *row, uint64_t first, uint64_t last,
                            struct census *census) {
-    /* A run is short enough that the counts of all lanes add up within 16 bits. */
-    enum { RUN = 32768, AHEAD_BYTES = 4 * KIB };
+    /* So many elements are few enough that the counts of all lanes add up within 16 bits. */
+    enum { COUNTED_AT_ONCE = 32768, AHEAD_BYTES = 2 * KIB };
     const int size = family.size;
     const int lanes = VECTOR_BYTES / size;
     struct encoding encoding = encoding_of(family, row->type);
     vec start = all_lanes(first, size);
     vec span = all_lanes(last - first, size);
-    vec highest_number = all_lanes(UINT64_MAX - 1, size);
+    const int vector_bytes = lanes * family.stored_size;
     const char *data = row->data;
     int64_t whole = row->length / lanes * lanes;
     int64_t within = 0;
 
-    for (int64_t run = 0; run < whole; run += RUN) {
-        vec below = {0};
-        vec nans = {0};
-        int64_t end = min_i64(run + RUN, whole);
-        for (int64_t i = run; i < end; i += lanes) {
-            fetch_ahead(data, i * family.stored_size + AHEAD_BYTES);
-            vec keys = load_keys(family, encoding, data + i * family.stored_size);
-            below = count_below(below, keys, start, size);
-            if (family.is_float) nans = count_below(nans, highest_number, keys, size);
-            within += store_where_at_most(to + within * size, keys, minus(keys, start, size), span, size);
+    for (int64_t first_element = 0; first_element < whole; first_element += COUNTED_AT_ONCE) {
+        const char *part = data + first_element * family.stored_size;
+        int64_t bytes = min_i64(COUNTED_AT_ONCE, whole - first_element) * family.stored_size;
+        int64_t stream_bytes = bytes / (STREAMS * vector_bytes) * vector_bytes;
+        struct gathering gathering = {.to = to + within * size};
+        for (int64_t at = 0; at < stream_bytes; at += vector_bytes) {
+            UNROLLED_FOR (int stream = 0; stream < STREAMS; stream++) {
+                const char *from = part + stream * stream_bytes + at;
+                fetch_ahead(from, AHEAD_BYTES);
+                gather_vector(family, &gathering, load_keys(family, encoding, from), start, span);
+            }
         }
-        census->below += merge_lanes(below, size, MERGE_SUM);
-        census->nans += merge_lanes(nans, size, MERGE_SUM);
+        for (int64_t at = STREAMS * stream_bytes; at < bytes; at += vector_bytes) {
+            gather_vector(family, &gathering, load_keys(family, encoding, part + at), start, span);
+        }
+        within = (gathering.to - to) / size;
+        census->below += merge_lanes(gathering.below, size, MERGE_SUM);
+        census->nans += merge_lanes(gathering.nans, size, MERGE_SUM);
     }
 
     int64_t rest = row->length - whole;

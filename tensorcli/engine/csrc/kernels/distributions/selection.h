@@ -10,16 +10,26 @@
 
 enum { DIGIT_BITS = 16, DIGIT_SIGN = 0x8000 };
 
+struct range {
+    struct step low;
+    struct step high;
+};
+
+/* A strip, and how far the search in it has come. */
 struct strip {
     const vec *keys;
     int64_t steps;
     vec *digits; /* room for a vector for each step; they have DIGIT_SIGN flipped, to be compared as signed */
-    struct lookahead *lookahead;
-};
+    vec ranks;
+    struct range range;
 
-struct range {
-    struct step low;
-    struct step high;
+    /* The present round. */
+    int shift;     /* from a digit to a key */
+    int open_bits; /* the low bits of the digit that have not been looked for */
+    vec digit;
+    /* Masks of the lanes whose answer is known to be the lowest, or the highest, of the keys with that digit. */
+    vec is_first;
+    vec is_last;
 };
 
 /* Keys outside the range get the lowest or a high digit, so they keep their order and every rank stays as it is. */
@@ -28,7 +38,7 @@ INLINE void make_digits(const struct strip *strip, struct step low, int shift, i
     vec *digits = strip->digits;
     vec largest = all_lanes(UINT16_MAX, size);
     for (int64_t step = 0, steps = strip->steps; step < steps; step++) {
-        struct step wide;
+        struct step wide = {0};
         FOR_EACH_PART (part, size) {
             vec above = minus(higher(*keys++, low.part[part], size), low.part[part], size);
             wide.part[part] = size == 2 ? above : lower(shifted_right(above, shift, size), largest, size);
@@ -55,36 +65,40 @@ INLINE vec count_digits_below(const struct strip *strip, vec trial, bool is_row)
     return is_row ? all_lanes(merge_lanes(total, 2, MERGE_SUM), 2) : total;
 }
 
-struct found_digit {
-    vec digit;
-    int open_bits; /* how many of its low bits were not looked for, since every lane has one of the masks set */
-    vec is_first;  /* masks of the lanes whose rank is known to be the first, or the last, of those with that digit */
-    vec is_last;
-};
+/* The rest of the digit is not needed once every lane's answer is at one end. */
+INLINE bool needs_another_bit(const struct strip *strip) {
+    return strip->open_bits > 0 && any_bit(~(strip->is_first | strip->is_last));
+}
 
-static NOINLINE struct found_digit find_digit(const struct strip *strip, vec ranks, int bits, bool is_row) {
-    struct found_digit found = {.is_first = is_equal(ranks, (vec){0}, 2)};
-    vec following_ranks = plus(ranks, all_lanes(1, 2), 2);
-    found.open_bits = bits;
-    while (found.open_bits > 0 && any_bit(~(found.is_first | found.is_last))) {
-        found.open_bits--;
-        look_ahead(strip->lookahead);
-        vec trial = found.digit | all_lanes(1 << found.open_bits, 2);
-        vec below = is_row ? count_digits_below(strip, trial, true) : count_digits_below(strip, trial, false);
-        vec is_too_high = is_below(ranks, below, 2);
-        found.digit = choose(is_too_high, found.digit, trial);
-        /* A trial that has exactly these counts below it parts the answer from its neighbour. */
-        found.is_first |= is_equal(below, ranks, 2);
-        found.is_last |= is_equal(below, following_ranks, 2);
+INLINE void find_next_bit(struct strip *strip, bool is_row) {
+    strip->open_bits--;
+    vec trial = strip->digit | all_lanes(1 << strip->open_bits, 2);
+    vec below = count_digits_below(strip, trial, is_row);
+    strip->digit = choose(is_below(strip->ranks, below, 2), strip->digit, trial);
+    /* A trial that has exactly these counts below it parts the answer from its neighbour. */
+    strip->is_first |= is_equal(below, strip->ranks, 2);
+    strip->is_last |= is_equal(below, plus(strip->ranks, all_lanes(1, 2), 2), 2);
+}
+
+/* Each bit waits for the one before, so several strips take turns. The digits are the same for any size of key. */
+static NOINLINE void find_digits(struct strip *strips, int count, bool is_row, struct lookahead *lookahead) {
+    for (bool goes_on = true; goes_on;) {
+        goes_on = false;
+        for (struct strip *strip = strips; strip < strips + count; strip++) {
+            if (!needs_another_bit(strip)) continue;
+            goes_on = true;
+            look_ahead(lookahead);
+            if (is_row) find_next_bit(strip, true);
+            else find_next_bit(strip, false);
+        }
     }
-    return found;
 }
 
 /* Moves both ends in to the nearest keys. A key beyond an end is far from it, because the difference wraps. */
 INLINE struct range tightened(const struct strip *strip, struct range range, int size, bool is_row) {
     const vec *keys = strip->keys;
-    struct step above;
-    struct step below;
+    struct step above = {0};
+    struct step below = {0};
     FOR_EACH_PART (part, size) {
         above.part[part] = ~(vec){0};
         below.part[part] = ~(vec){0};
@@ -113,37 +127,56 @@ INLINE int bits_of(const struct range *range, int size) {
     return widest ? 64 - __builtin_clzll(widest) : 0;
 }
 
-INLINE struct step search_strip(const struct strip *strip, struct range range, vec ranks, int size, bool is_row) {
-    for (int bits = bits_of(&range, size); bits > 0; bits = bits_of(&range, size)) {
-        int shift = max_i64(bits - DIGIT_BITS, 0);
-        make_digits(strip, range.low, shift, size);
-        struct found_digit found = find_digit(strip, ranks, bits - shift, is_row);
-        struct step digits = widened(found.digit, size, false);
-        vec digit_span =
-            all_lanes(shift + found.open_bits < 64 ? (1ull << (shift + found.open_bits)) - 1 : UINT64_MAX, size);
-        FOR_EACH_PART (part, size) {
-            vec low = plus(range.low.part[part], shifted_left(digits.part[part], shift, size), size);
-            range.low.part[part] = low;
-            range.high.part[part] = plus(low, lower(digit_span, minus(range.high.part[part], low, size), size), size);
-        }
-        if (shift + found.open_bits == 0) break;
-
-        range = tightened(strip, range, size, is_row);
-        struct step is_first = widened(found.is_first, size, true);
-        struct step is_last = widened(found.is_last, size, true);
-        FOR_EACH_PART (part, size) {
-            range.high.part[part] = choose(is_first.part[part], range.low.part[part], range.high.part[part]);
-            range.low.part[part] = choose(is_last.part[part], range.high.part[part], range.low.part[part]);
-        }
-    }
-    return range.low;
+/* Returns false if each lane's range is a single key, which is then its answer. */
+INLINE bool start_round(struct strip *strip, int size) {
+    int bits = bits_of(&strip->range, size);
+    strip->shift = max_i64(bits - DIGIT_BITS, 0);
+    strip->open_bits = bits - strip->shift;
+    strip->digit = (vec){0};
+    strip->is_first = is_equal(strip->ranks, (vec){0}, 2);
+    strip->is_last = (vec){0};
+    if (bits > 0) make_digits(strip, strip->range.low, strip->shift, size);
+    return bits > 0;
 }
 
-/* The keys of the ranks after `ranks`, whose own keys are `found`: the same again, or else the lowest above them. */
-INLINE struct step following_keys(const struct strip *strip, struct step found, vec ranks, int size, bool is_row) {
+/* Narrows the range to the keys that have the digit. */
+INLINE void end_round(struct strip *strip, int size, bool is_row) {
+    struct range range = strip->range;
+    struct step digits = widened(strip->digit, size, false);
+    int unknown_bits = strip->shift + strip->open_bits;
+    vec digit_span = all_lanes(unknown_bits < 64 ? (1ull << unknown_bits) - 1 : UINT64_MAX, size);
+    FOR_EACH_PART (part, size) {
+        vec low = plus(range.low.part[part], shifted_left(digits.part[part], strip->shift, size), size);
+        range.low.part[part] = low;
+        range.high.part[part] = plus(low, lower(digit_span, minus(range.high.part[part], low, size), size), size);
+    }
+    if (unknown_bits > 0) range = tightened(strip, range, size, is_row);
+    struct step is_first = widened(strip->is_first, size, true);
+    struct step is_last = widened(strip->is_last, size, true);
+    FOR_EACH_PART (part, size) {
+        strip->range.high.part[part] = choose(is_first.part[part], range.low.part[part], range.high.part[part]);
+        strip->range.low.part[part] = choose(is_last.part[part], strip->range.high.part[part], range.low.part[part]);
+    }
+}
+
+/* Leaves the answers at both ends of the ranges. */
+INLINE void search_strips(struct strip *strips, int count, int size, bool is_row, struct lookahead *lookahead) {
+    while (true) {
+        bool goes_on = false;
+        for (int i = 0; i < count; i++) goes_on |= start_round(&strips[i], size);
+        if (!goes_on) return;
+        find_digits(strips, count, is_row, lookahead);
+        for (int i = 0; i < count; i++) end_round(&strips[i], size, is_row);
+    }
+}
+
+/* After a search, the keys of the next ranks: the answers again, or else the lowest keys above them. */
+INLINE struct step following_keys(const struct strip *strip, int size, bool is_row) {
+    struct step found = strip->range.low;
+    vec ranks = strip->ranks;
     const vec *keys = strip->keys;
-    struct step beyond;
-    struct step nearest;
+    struct step beyond = {0};
+    struct step nearest = {0};
     struct step higher_ones = {0};
     FOR_EACH_PART (part, size) {
         beyond.part[part] = plus(found.part[part], all_lanes(1, size), size);
@@ -168,58 +201,71 @@ INLINE struct step following_keys(const struct strip *strip, struct step found, 
 }
 
 /* In sorted columns a rank is a position. Those past the end take the last. */
-INLINE struct step pick_sorted(const struct strip *strip, vec ranks, int size) {
-    struct step picked;
-    int64_t first = min_i64(((u16v)ranks)[0], strip->steps - 1);
-    FOR_EACH_PART (part, size) picked.part[part] = strip->keys[first * (size / 2) + part];
+INLINE struct step pick_sorted(const vec *keys, int64_t depth, vec ranks, int size) {
+    struct step picked = {0};
+    int64_t first = min_i64(((u16v)ranks)[0], depth - 1);
+    FOR_EACH_PART (part, size) picked.part[part] = keys[first * (size / 2) + part];
     if (!any_bit(ranks ^ all_lanes(((u16v)ranks)[0], 2))) return picked;
-    for (int64_t step = 0; step < strip->steps; step++) {
+    for (int64_t step = 0; step < depth; step++) {
         struct step is_here = widened(is_equal(ranks, all_lanes(step, 2), 2), size, true);
         FOR_EACH_PART (part, size)
-            picked.part[part] = choose(is_here.part[part], strip->keys[step * (size / 2) + part], picked.part[part]);
+            picked.part[part] = choose(is_here.part[part], keys[step * (size / 2) + part], picked.part[part]);
     }
     return picked;
 }
 
-INLINE void select_in_strips(const struct strips *strips, struct strip strip, const uint16_t *all_ranks, void *keys,
-                             void *next, int size, bool is_row) {
+INLINE void pick_from_strips(const struct strips *strips, const uint16_t *all_ranks, void *keys, void *next, int size) {
     for (int64_t number = 0; number < strip_count(strips); number++) {
-        strip.keys = strip_at(strips, number, size);
-        vec ranks = load_entries(all_ranks, number, 2, is_row).part[0];
-        if (!is_row && strips->are_sorted) {
-            look_ahead(strip.lookahead);
-            store_entries(keys, number, pick_sorted(&strip, ranks, size), size, is_row);
-            if (next)
-                store_entries(next, number, pick_sorted(&strip, plus(ranks, all_lanes(1, 2), 2), size), size, is_row);
-            continue;
+        const vec *sorted = strip_at(strips, number, size);
+        vec ranks = load_entries(all_ranks, number, 2, false).part[0];
+        store_entries(keys, number, pick_sorted(sorted, strips->depth, ranks, size), size, false);
+        if (!next) continue;
+        store_entries(next, number, pick_sorted(sorted, strips->depth, plus(ranks, all_lanes(1, 2), 2), size), size,
+                      false);
+    }
+}
+
+INLINE void select_in_strips(struct worker *worker, const struct strips *strips, const uint16_t *all_ranks, void *keys,
+                             void *next, struct lookahead *lookahead, int size, bool is_row) {
+    enum { MOST_AT_ONCE = 8, DIGITS_BYTES = 16 * KIB };
+    if (!is_row && strips->are_sorted) {
+        pick_from_strips(strips, all_ranks, keys, next, size);
+        return;
+    }
+    int64_t steps = step_count(strips);
+    int at_once = clamp(DIGITS_BYTES / (steps * VECTOR_BYTES), 1, MOST_AT_ONCE);
+    vec *digits = arena_alloc(worker, at_once * steps * VECTOR_BYTES);
+    struct strip batch[MOST_AT_ONCE];
+    for (int64_t first = 0; first < strip_count(strips); first += at_once) {
+        int count = min_i64(at_once, strip_count(strips) - first);
+        for (int i = 0; i < count; i++) {
+            batch[i].keys = strip_at(strips, first + i, size);
+            batch[i].steps = steps;
+            batch[i].digits = digits + i * steps;
+            batch[i].ranks = load_entries(all_ranks, first + i, 2, is_row).part[0];
+            batch[i].range.low = load_entries(strips->lowest, first + i, size, is_row);
+            batch[i].range.high = load_entries(strips->highest, first + i, size, is_row);
         }
-        struct range range = {
-            .low = load_entries(strips->lowest, number, size, is_row),
-            .high = load_entries(strips->highest, number, size, is_row),
-        };
-        struct step found = search_strip(&strip, range, ranks, size, is_row);
-        store_entries(keys, number, found, size, is_row);
-        if (next) store_entries(next, number, following_keys(&strip, found, ranks, size, is_row), size, is_row);
+        search_strips(batch, count, size, is_row, lookahead);
+        for (int i = 0; i < count; i++) {
+            store_entries(keys, first + i, batch[i].range.low, size, is_row);
+            if (next) store_entries(next, first + i, following_keys(&batch[i], size, is_row), size, is_row);
+        }
     }
 }
 
 static void select_keys(struct worker *worker, const struct strips *strips, const uint16_t *ranks, void *keys,
                         void *next, struct lookahead *lookahead) {
     int mark = arena_mark(worker);
-    struct strip strip = {
-        .steps = step_count(strips),
-        .digits = arena_alloc(worker, step_count(strips) * VECTOR_BYTES),
-        .lookahead = lookahead,
-    };
     int size = key_size(strips->type);
     if (strips->are_rows) {
-        if (size == 2) select_in_strips(strips, strip, ranks, keys, next, 2, true);
-        else if (size == 4) select_in_strips(strips, strip, ranks, keys, next, 4, true);
-        else select_in_strips(strips, strip, ranks, keys, next, 8, true);
+        if (size == 2) select_in_strips(worker, strips, ranks, keys, next, lookahead, 2, true);
+        else if (size == 4) select_in_strips(worker, strips, ranks, keys, next, lookahead, 4, true);
+        else select_in_strips(worker, strips, ranks, keys, next, lookahead, 8, true);
     } else {
-        if (size == 2) select_in_strips(strips, strip, ranks, keys, next, 2, false);
-        else if (size == 4) select_in_strips(strips, strip, ranks, keys, next, 4, false);
-        else select_in_strips(strips, strip, ranks, keys, next, 8, false);
+        if (size == 2) select_in_strips(worker, strips, ranks, keys, next, lookahead, 2, false);
+        else if (size == 4) select_in_strips(worker, strips, ranks, keys, next, lookahead, 4, false);
+        else select_in_strips(worker, strips, ranks, keys, next, lookahead, 8, false);
     }
     arena_release(worker, mark);
 }

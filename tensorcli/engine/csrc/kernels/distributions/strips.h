@@ -45,7 +45,7 @@ INLINE vec narrowed(struct step step, int size) {
 
 /* The reverse. A mask stays one if `is_signed`. */
 INLINE struct step widened(vec narrow, int size, bool is_signed) {
-    struct step step;
+    struct step step = {0};
     FOR_EACH_PART (part, size)
         step.part[part] = load_widened((const char *)&narrow + part * VECTOR_BYTES * 2 / size, 2, size, is_signed);
     return step;
@@ -53,7 +53,7 @@ INLINE struct step widened(vec narrow, int size, bool is_signed) {
 
 /* A strip's entries in an array that has one of `size` bytes for each group. */
 INLINE struct step load_entries(const void *array, int64_t strip, int size, bool is_row) {
-    struct step step;
+    struct step step = {0};
     FOR_EACH_PART (part, size) {
         if (is_row) step.part[part] = broadcast((const char *)array + strip * size, size);
         else step.part[part] = load((const char *)array + strip * STRIP_LANES * size + part * VECTOR_BYTES);
@@ -68,99 +68,131 @@ INLINE void store_entries(void *array, int64_t strip, struct step step, int size
             store((char *)array + strip * STRIP_LANES * size + part * VECTOR_BYTES, step.part[part]);
 }
 
-/* ---- Copying ---- */
+/* ---- Copying and surveying ---- */
 
-/* It goes along the piece's rows, so that memory is read in long runs. The lanes past the last group get zeros. */
-INLINE void copy_columns(struct family family, const struct piece *piece, const struct strips *strips) {
-    enum { ROWS_AHEAD = 8 };
+/* What is known of a strip's keys so far. For floats, `highest` is one too high: that takes the key of NaN from the top
+ * to the bottom, where it cannot be the highest. */
+struct survey {
+    struct step lowest;
+    struct step highest;
+    struct step nans;
+};
+
+INLINE struct survey empty_survey(int size) {
+    struct survey survey = {0};
+    FOR_EACH_PART (part, size) survey.lowest.part[part] = ~(vec){0};
+    return survey;
+}
+
+INLINE void survey_keys(struct family family, struct survey *survey, int part, vec keys) {
+    int size = family.size;
+    vec one = all_lanes(1, size);
+    vec lifted = family.is_float ? plus(keys, one, size) : keys;
+    survey->lowest.part[part] = lower(survey->lowest.part[part], keys, size);
+    survey->highest.part[part] = higher(survey->highest.part[part], lifted, size);
+    if (family.is_float) survey->nans.part[part] = count_below(survey->nans.part[part], lifted, one, size);
+}
+
+/* Writes the strip's entries, and returns a vector that has a bit set if it has a NaN. */
+INLINE vec end_survey(struct family family, struct survey survey, const struct strips *strips, int64_t strip,
+                      bool is_row) {
+    int size = family.size;
+    struct step highest = merged(survey.highest, size, is_row, MERGE_HIGHEST);
+    FOR_EACH_PART (part, size) highest.part[part] = minus(highest.part[part], all_lanes(family.is_float, size), size);
+    store_entries(strips->highest, strip, highest, size, is_row);
+    store_entries(strips->lowest, strip, merged(survey.lowest, size, is_row, MERGE_LOWEST), size, is_row);
+    if (!family.is_float) return (vec){0};
+    vec nans = narrowed(merged(survey.nans, size, is_row, MERGE_SUM), size);
+    store_entries(strips->nans, strip, (struct step){{nans}}, 2, is_row);
+    return nans;
+}
+
+/* Copies a strip's steps from `start` up to `end`. The lanes past the last group get zeros. */
+INLINE void copy_steps(struct family family, const struct piece *piece, const struct strips *strips, int64_t strip,
+                       int64_t start, int64_t end, struct survey *survey, bool is_whole) {
     const int size = family.size;
     const int lanes = VECTOR_BYTES / size;
-    const int64_t part_bytes = lanes * family.stored_size;
     struct encoding encoding = encoding_of(family, strips->type);
-    int64_t whole_strips = piece->width / STRIP_LANES;
-    int64_t rest = piece->width % STRIP_LANES;
-    int64_t strip_vectors = piece->depth * (size / 2);
     int64_t stride = piece->x.depth_stride;
-    for (int64_t position = 0; position < piece->depth; position++) {
-        const char *from = piece->x.data + position * stride;
-        vec *to = (vec *)strips->keys + position * (size / 2);
-        for (int64_t strip = 0; strip < whole_strips; strip++) {
-            FOR_EACH_PART (part, size) {
-                fetch_ahead(from, ROWS_AHEAD * stride);
-                to[part] = load_keys(family, encoding, from);
-                from += part_bytes;
-            }
-            to += strip_vectors;
-        }
-        if (rest == 0) continue;
+    int64_t groups = piece->width - strip * STRIP_LANES;
+    const char *from = piece->x.data + start * stride + strip * STRIP_LANES * family.stored_size;
+    vec *to = strip_at(strips, strip, size) + start * (size / 2);
+    struct survey own = *survey;
+    for (int64_t position = start; position < end; position++) {
         FOR_EACH_PART (part, size) {
-            int64_t count = rest - part * lanes;
-            to[part] = (vec){0};
-            if (count <= 0) continue;
-            vec keys = load_some_keys(family, encoding, from + part * part_bytes, count, piece->x.end);
-            to[part] = keys & first_keys(count, size);
+            int64_t count = groups - part * lanes;
+            int64_t offset = part * lanes * family.stored_size;
+            vec keys = {0};
+            if (is_whole) keys = load_keys(family, encoding, from + offset);
+            else if (count > 0)
+                keys = load_some_keys(family, encoding, from + offset, count, piece->x.end) & first_keys(count, size);
+            survey_keys(family, &own, part, keys);
+            to[part] = keys;
         }
+        from += stride;
+        to += size / 2;
+    }
+    FOR_EACH_PART (part, size) {
+        survey->lowest.part[part] = own.lowest.part[part];
+        survey->highest.part[part] = own.highest.part[part];
+        survey->nans.part[part] = own.nans.part[part];
     }
 }
 
-INLINE void copy_rows(struct family family, const struct piece *piece, const struct strips *strips) {
+/* It takes a few positions of every strip before the next few, so that memory is read in a few long runs at a time.
+ * Returns whether there is a NaN. */
+INLINE bool copy_columns(struct family family, struct worker *worker, const struct piece *piece,
+                         const struct strips *strips) {
+    enum { POSITIONS_AT_ONCE = 16 };
+    struct survey *surveys = arena_alloc(worker, strip_count(strips) * sizeof *surveys);
+    vec any_nan = {0};
+    for (int64_t start = 0; start < piece->depth; start += POSITIONS_AT_ONCE) {
+        int64_t end = min_i64(start + POSITIONS_AT_ONCE, piece->depth);
+        for (int64_t strip = 0; strip < strip_count(strips); strip++) {
+            struct survey survey = start == 0 ? empty_survey(family.size) : surveys[strip];
+            bool is_whole = (strip + 1) * STRIP_LANES <= piece->width;
+            if (is_whole) copy_steps(family, piece, strips, strip, start, end, &survey, true);
+            else copy_steps(family, piece, strips, strip, start, end, &survey, false);
+            if (end < piece->depth) surveys[strip] = survey;
+            else any_nan |= end_survey(family, survey, strips, strip, false);
+        }
+    }
+    return any_bit(any_nan);
+}
+
+/* Returns whether there is a NaN. */
+INLINE bool copy_rows(struct family family, const struct piece *piece, const struct strips *strips) {
     const int size = family.size;
     const int lanes = VECTOR_BYTES / size;
     struct encoding encoding = encoding_of(family, strips->type);
     int64_t depth = piece->depth;
-    int64_t padded = round_up(depth, STRIP_LANES);
+    int64_t whole = depth / STRIP_LANES * STRIP_LANES;
+    vec any_nan = {0};
     for (int64_t row = 0; row < piece->slabs; row++) {
         const char *from = piece->x.data + row * piece->x.slab_stride;
         vec *to = strip_at(strips, row, size);
-        int64_t i = 0;
-        for (; i + lanes <= depth; i += lanes) *to++ = load_keys(family, encoding, from + i * family.stored_size);
-        for (; i < padded; i += lanes) {
-            vec keys = {0};
-            if (i < depth)
-                keys = load_some_keys(family, encoding, from + i * family.stored_size, depth - i, piece->x.end);
-            *to++ = keys | ~first_keys(depth - i, size);
-        }
-    }
-}
-
-/* ---- Surveying ---- */
-
-/* Finds each group's lowest and highest key and counts its NaNs. Returns whether there is any. */
-INLINE bool survey_strips(struct family family, const struct strips *strips, bool is_row) {
-    const int size = family.size;
-    int64_t steps = step_count(strips);
-    /* Adding one takes a NaN's key, and the padding, from the top to the bottom, where they cannot be the highest. */
-    bool skips_top = family.is_float || is_row;
-    vec lift = all_lanes(skips_top ? 1 : 0, size);
-    vec highest_number = all_lanes(UINT64_MAX - 1, size);
-    uint16_t padding = is_row ? steps * STRIP_LANES - strips->depth : 0;
-    vec any_nan = {0};
-    for (int64_t strip = 0; strip < strip_count(strips); strip++) {
-        const vec *keys = strip_at(strips, strip, size);
-        struct step lowest;
-        struct step highest = {0};
-        struct step tops = {0};
-        FOR_EACH_PART (part, size) lowest.part[part] = ~(vec){0};
-        for (int64_t step = 0; step < steps; step++) {
+        struct survey survey = empty_survey(size);
+        for (int64_t first = 0; first < whole; first += STRIP_LANES) {
             FOR_EACH_PART (part, size) {
-                vec key = in_register(*keys++);
-                lowest.part[part] = lower(lowest.part[part], key, size);
-                highest.part[part] = higher(highest.part[part], plus(key, lift, size), size);
-                if (skips_top) tops.part[part] = count_below(tops.part[part], highest_number, key, size);
+                to[part] = load_keys(family, encoding, from + (first + part * lanes) * family.stored_size);
+                survey_keys(family, &survey, part, to[part]);
             }
+            to += size / 2;
         }
-        highest = merged(highest, size, is_row, MERGE_HIGHEST);
-        FOR_EACH_PART (part, size) highest.part[part] = minus(highest.part[part], lift, size);
-        vec at_top = minus(narrowed(merged(tops, size, is_row, MERGE_SUM), size), all_lanes(padding, 2), 2);
-        if (family.is_float) {
-            any_nan |= at_top;
-            store_entries(strips->nans, strip, (struct step){{at_top}}, 2, is_row);
-        } else if (is_row && any_bit(at_top)) {
-            /* Among integers the top key is a number like any other. */
-            highest.part[0] = ~(vec){0};
+        FOR_EACH_PART (part, size) {
+            if (whole == depth) break;
+            int64_t first = min_i64(whole + part * lanes, depth);
+            vec keys = load_some_keys(family, encoding, from + first * family.stored_size, depth - first, piece->x.end);
+            vec is_real = first_keys(depth - first, size);
+            to[part] = keys | ~is_real;
+            /* The padding takes no part in the survey. */
+            struct survey before = survey;
+            survey_keys(family, &survey, part, keys);
+            survey.lowest.part[part] = choose(is_real, survey.lowest.part[part], before.lowest.part[part]);
+            survey.highest.part[part] = choose(is_real, survey.highest.part[part], before.highest.part[part]);
+            survey.nans.part[part] = choose(is_real, survey.nans.part[part], before.nans.part[part]);
         }
-        store_entries(strips->lowest, strip, merged(lowest, size, is_row, MERGE_LOWEST), size, is_row);
-        store_entries(strips->highest, strip, highest, size, is_row);
+        any_nan |= end_survey(family, survey, strips, row, true);
     }
     return any_bit(any_nan);
 }
@@ -171,6 +203,7 @@ enum { MAX_COMPARATORS = 191 }; /* for MAX_SORTED_DEPTH */
 
 /* Each comparator puts two positions in order. Together they sort any input. */
 struct network {
+    int depth;
     int count;
     uint8_t pairs[MAX_COMPARATORS][2];
 };
@@ -178,6 +211,7 @@ struct network {
 /* Batcher's odd-even merge sort. Sorted runs of one length are merged into runs of twice that, by comparing positions
  * that are ever closer. Comparators that would reach past the depth are not needed. */
 static void build_network(struct network *network, int depth) {
+    network->depth = depth;
     network->count = 0;
     for (int run = 1; run < depth; run *= 2) {
         for (int distance = run; distance > 0; distance /= 2) {
@@ -193,10 +227,13 @@ static void build_network(struct network *network, int depth) {
     }
 }
 
-INLINE void sort_strips(int size, const struct strips *strips) {
-    struct network network;
-    build_network(&network, strips->depth);
+INLINE void sort_strips(int size, const struct strips *strips, struct lookahead *lookahead) {
+    /* Building a network takes as long as sorting several strips, and the next piece mostly has the same depth. */
+    static _Thread_local struct network latest;
+    if (latest.depth != strips->depth) build_network(&latest, strips->depth);
+    const struct network network = latest;
     for (int64_t strip = 0; strip < strip_count(strips); strip++) {
+        look_ahead(lookahead);
         vec *keys = strip_at(strips, strip, size);
         for (int i = 0; i < network.count; i++) {
             vec *first = keys + network.pairs[i][0] * (size / 2);
@@ -211,20 +248,15 @@ INLINE void sort_strips(int size, const struct strips *strips) {
     }
 }
 
-INLINE void fill_strips(struct family family, const struct piece *piece, struct strips *strips) {
-    bool has_nans = false;
-    if (strips->are_rows) {
-        copy_rows(family, piece, strips);
-        has_nans = survey_strips(family, strips, true);
-    } else {
-        copy_columns(family, piece, strips);
-        if (family.is_float || !strips->are_sorted) has_nans = survey_strips(family, strips, false);
-        if (strips->are_sorted) sort_strips(family.size, strips);
-    }
+INLINE void fill_strips(struct family family, struct worker *worker, const struct piece *piece, struct strips *strips,
+                        struct lookahead *lookahead) {
+    bool has_nans = strips->are_rows ? copy_rows(family, piece, strips) : copy_columns(family, worker, piece, strips);
     if (!has_nans) strips->nans = NULL;
+    if (strips->are_sorted) sort_strips(family.size, strips, lookahead);
 }
 
-static void make_strips(struct worker *worker, const struct piece *piece, struct strips *strips) {
+static void make_strips(struct worker *worker, const struct piece *piece, struct strips *strips,
+                        struct lookahead *lookahead) {
     int size = key_size(piece->x.type);
     bool are_rows = has_rows(piece);
     *strips = (struct strips){
@@ -239,5 +271,5 @@ static void make_strips(struct worker *worker, const struct piece *piece, struct
     strips->highest = entries.field[1];
     strips->nans = entries.field[2];
     strips->keys = arena_alloc(worker, strip_count(strips) * step_count(strips) * STRIP_LANES * size);
-    CALL_FOR_FAMILY(strips->type, fill_strips, piece, strips);
+    CALL_FOR_FAMILY(strips->type, fill_strips, worker, piece, strips, lookahead);
 }
