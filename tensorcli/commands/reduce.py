@@ -180,11 +180,10 @@ class Reduce(ArrayCommand[Any]):
             from tensorcli.ops.pairing import weighted
 
             reduction, preparation = weighted(reduction, data, weights)
-        if labels is not None and 0 in labels.sizes:
-            types = map(partial(_type_with_empty_groups, labels), ops, reduction.result_types)
-            reduction = reduction._replace(result_types=tuple(types))
         if dtype is not None:
             reduction = reduction._replace(result_types=(dtype,) * len(ops))
+        if labels is not None and 0 in labels.sizes:
+            reduction = _with_empty_groups(reduction, ops, labels, dtype, data.label)
         return plan_reduction(
             sources,
             axes,
@@ -291,10 +290,21 @@ def _is_op(word: str) -> bool:
     return word.lower() in RESULT_TYPES or (word[:1] in "pP" and word[1:].replace(".", "", 1).isdigit())
 
 
-def _type_with_empty_groups(labels: "Labels", op: str, usual: DType) -> DType:
+def _with_empty_groups(
+    reduction: Reduction, ops: Sequence[str], labels: "Labels", dtype: DType | None, label: str
+) -> Reduction:
     """A group of no cells has no extremes, and a gap in a series has only a count of 0 and an index of -1."""
-    is_missing = op not in ("count", "argmax", "argmin") if labels.marks_gaps else op in ("max", "min", "absmax")
-    return FLOAT64 if is_missing and usual.kind != "f" else usual
+    types = list(reduction.result_types)
+    for place, op in enumerate(ops):
+        is_missing = op not in ("count", "argmax", "argmin") if labels.marks_gaps else op in ("max", "min", "absmax")
+        if is_missing and types[place].kind != "f":
+            if dtype is not None:
+                raise TensorError(
+                    f"{label}: a group has no cells, so its {op} is missing, which {dtype} cannot show; "
+                    "use --dtype float64"
+                )
+            types[place] = FLOAT64
+    return reduction._replace(result_types=tuple(types))
 
 
 @cache

@@ -11,7 +11,7 @@ from tensorcli.errors import TensorError, did_you_mean
 from tensorcli.formats import read
 from tensorcli.formats.conventions.calendars import SEASONS, Timeline
 from tensorcli.formats.conventions.packing import packing_of
-from tensorcli.formats.conventions.times import TimeBase
+from tensorcli.formats.conventions.times import HOUR, TimeBase
 from tensorcli.formats.coordinates import Coordinate, Role
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Metadata, text_of, without
@@ -24,7 +24,7 @@ from tensorcli.ops.groups import Labels
 
 # One wrong date could otherwise make a result of any size.
 MAX_EMPTY_PERIODS = 1_000_000
-# A stamp that lies within this share of its interval from the end is on the end.
+# A stamp that lies within this share of its interval from the end, and within an hour, is on the end.
 _ROUNDING_SHARE = 0.01
 _LONG_NAMES = {"month": "month of the year", "dayofyear": "day of the year", "hour": "hour of the day"}
 
@@ -131,9 +131,16 @@ def _within_bounds(instants: Array, base: TimeBase, bounds: Coordinate) -> Array
         return instants
     starts, has_start = base.instants(np.minimum(edges[:, 0], edges[:, 1]))
     ends, has_end = base.instants(np.maximum(edges[:, 0], edges[:, 1]))
-    middles = starts + (ends - starts) // 2
-    is_at_end = np.abs(instants - ends) < _ROUNDING_SHARE * (ends - starts)
-    return np.where(has_start & has_end & is_at_end, middles, instants)
+    lengths = np.where(has_start & has_end, ends - starts, 0)
+    slack = np.minimum(_ROUNDING_SHARE * lengths, HOUR)
+    is_at_end = np.abs(instants - ends) < slack
+    if not is_at_end.any():
+        return instants
+    # The bounds of CDO's climatologies span many years, and overlap. Their middles may lie in any month.
+    distinct_starts, places = np.unique(starts, return_index=True)
+    if (np.diff(distinct_starts) < (lengths - slack)[places[:-1]]).any():
+        return instants
+    return np.where(is_at_end, starts + lengths // 2, instants)
 
 
 def part_values(timeline: Timeline, part: str) -> Array:

@@ -3,18 +3,19 @@
 from array import array
 from math import prod
 
-from tensorcli.arrays import INT32, INT64, UINT64, float_holding, holds_all, whole
+from tensorcli.arrays import INT32, INT64, UINT64, Box, float_holding, holds_all, whole
 from tensorcli.engine.elementwise import in_c_order
 from tensorcli.engine.formula import Builder, Fault
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
-from tensorcli.formats.read.computed import Computed, Remembered, Stored
-from tensorcli.formats.read.views import Rearranged, described
+from tensorcli.formats.read.computed import Computed, Stored
+from tensorcli.formats.read.views import Rearranged, View, described
 from tensorcli.formats.source import Source
 from tensorcli.inputs.broadcasting import within
 from tensorcli.inputs.groups import Groups
+from tensorcli.ops.elementwise import plan_convert
 from tensorcli.ops.groups import Labels
 from tensorcli.ops.histogram import plan_histogram
 from tensorcli.ops.reduce import plan_reduction
@@ -49,7 +50,7 @@ def label_groups(given: Source, threads: int, memory: int) -> Groups:
     axes = tuple(axis for axis, name in enumerate(given.dims) if name)
     if not axes:
         raise TensorError(f"{given.label}: the labels of --group-by span no axis of the data")
-    values = Remembered(_as_int32(read.spooled(given) if given.forward_only else given))
+    values = _as_int32(read.spooled(given) if given.forward_only else given, memory)
     counter = _Counter(values, threads, memory)
     largest = counter.largest() if prod(values.shape) else -1
     if largest < 0:
@@ -67,10 +68,16 @@ def _too_large(labels: Source) -> str:
     return f"{labels.label}: --group-by takes labels up to {MAX_LABEL:,}; number the groups from 0"
 
 
-def _as_int32(labels: Source) -> Source:
+def _as_int32(labels: Source, memory: int) -> Source:
+    """Labels that take no more room than a block are computed once, since each frame of the data needs them."""
+    is_small = prod(labels.shape) * INT32.itemsize <= memory // 4
+    if labels.dtype == INT32 and (labels.in_memory or not is_small):
+        return labels
+    return _Held(_converted(labels), memory) if is_small else Stored(_converted(labels))
+
+
+def _converted(labels: Source) -> Source:
     """Missing labels become negative. Reading a value that is no label is an error."""
-    if labels.dtype == INT32:
-        return Stored(labels)
     builder = Builder()
     values = builder.operand(0, labels.dtype)
     if labels.dtype.kind == "f":
@@ -86,7 +93,7 @@ def _as_int32(labels: Source) -> Source:
         values = builder.against("maximum", values, -1)
     converted = Computed(builder.finish(builder.cast(values, INT32)), [labels])
     converted.marks_missing = False
-    return Stored(converted)
+    return converted
 
 
 def _as_sequence(values: Strided, type_code: str) -> "array[int]":
@@ -98,8 +105,31 @@ def _as_sequence(values: Strided, type_code: str) -> "array[int]":
     return sequence
 
 
+class _Held(View):
+    """Is computed whole at its first read, and stays in memory until it is closed."""
+
+    def __init__(self, inner: Source, memory: int) -> None:
+        super().__init__(inner, inner.shape, inner.dtype)
+        self._plan = plan_convert(inner, dtype=inner.dtype, saturates=False, in_c_order=False, memory=memory)
+        self._values: Strided | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_values": None}
+
+    def cell_bytes(self, is_deferred: bool = False) -> int:
+        return 0
+
+    def read(self, box: Box, threads: int) -> Strided:
+        if self._values is None:
+            self._values = _result_of(self._plan, self.inner, threads)
+        return self._values.part(box)
+
+    def close(self) -> None:
+        self._values = None
+
+
 class _KeptOpen(Rearranged):
-    """An executor closes its sources. Labels that fit one block are to be computed once for all their passes."""
+    """An executor closes its sources, and held labels would then be computed again for each pass."""
 
     def close(self) -> None:
         pass
@@ -117,14 +147,16 @@ class _Counter:
     def largest(self) -> int:
         reduction = Reduction(("max",), INT32, (INT32,), prod(self._labels.shape), refuse_overflow=False)
         plan = plan_reduction([self._labels], self._axes, reduction, keepdims=False, memory=self._memory)
-        return _as_sequence(self._result_of(plan), "i")[0]
+        return _as_sequence(_result_of(plan, self._labels, self._threads), "i")[0]
 
     def sizes(self, count: int) -> "array[int]":
         """A bin for each label. Negative ones lie outside the range."""
         plan = plan_histogram(self._labels, self._axes, count, (0, count), dtype=None, memory=self._memory)
-        return _as_sequence(self._result_of(plan), "q")
+        return _as_sequence(_result_of(plan, self._labels, self._threads), "q")
 
-    def _result_of(self, plan: Plan) -> Strided:
-        sink = ArraySink(plan.results)
-        Executor(self._threads).run(plan, [self._labels], sink, Monitor())
-        return sink.arrays[plan.results[0].name]
+
+def _result_of(plan: Plan, source: Source, threads: int) -> Strided:
+    """The plan's first, in memory."""
+    sink = ArraySink(plan.results)
+    Executor(threads).run(plan, [source], sink, Monitor())
+    return sink.arrays[plan.results[0].name]

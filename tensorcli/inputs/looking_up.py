@@ -78,11 +78,12 @@ class Lookup:
         coordinate = operand.metadata.main_coordinate(axis)
         if coordinate is not None and coordinate.is_numeric == (self._values.dtype.kind != "O"):
             return axis, coordinate.values.load()
-        values = self._implied_values(operand.shape[axis])
+        # Seasons have no agreed order: xarray sorts them by name.
+        values = None if self._name == "season" else self._implied_values(operand.shape[axis])
         if values is None:
             raise MismatchError(
                 f"{operand.label}: its axis {self._name} has {operand.shape[axis]} positions and no coordinate that "
-                f"names them, and {self._data.label} has {len(self._values)} groups"
+                f"names them, so they cannot be paired with the {len(self._values)} groups of {self._data.label}"
             )
         return axis, values
 
@@ -92,7 +93,9 @@ class Lookup:
             return None
         for axis, length in enumerate(operand.shape):
             dates = operand.metadata.main_coordinate(axis)
-            if length > 1 and dates is not None and dates.time_base and operand.dims[axis] not in self._kept_dims():
+            # A single date is meant for every step, unless they are all of one group.
+            may_be_groups = (length > 1 or length == len(self._values)) and operand.dims[axis] not in self._kept_dims()
+            if may_be_groups and dates is not None and dates.time_base:
                 values = part_values(timeline_of(operand, dates, self._key), self._name)
                 if len(set(values.tolist())) == length:
                     return axis, values

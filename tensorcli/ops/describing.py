@@ -107,8 +107,11 @@ def grouped(
     names = [new_names.get(name, name) for name in method_names(metadata, axes)]
     attributes = with_methods_renamed(metadata.attributes, {old: new for old, new in new_names.items() if new})
 
+    # CDO takes an unlimited first axis for time. It takes any other for vertical, and refuses that beside a height.
+    dates = metadata.main_coordinate(first)
+    stands_for_time = not is_resampled and first == 0 and dates is not None and dates.time_base is not None
     unlimited = metadata.unlimited
-    if is_resampled and metadata.dims[first] in unlimited:
+    if stands_for_time or metadata.dims[first] in unlimited:
         unlimited |= {labels.name}
     metadata = _without_measures(metadata._replace(attributes=attributes), axes)
     return metadata._replace(coordinates=coordinates, unlimited=unlimited), list(filter(None, names))

@@ -126,6 +126,11 @@ def test_kept_axes():
     assert tensorcli.reduce(data, "sum", keep_axes=[2], group_by=labels).shape == (6, 4)
 
 
+def test_empty_axes_beside_the_labels():
+    assert tensorcli.reduce(np.ones((0, 3)), "mean", group_by=[0, 1, 1]).shape == (0, 2)
+    assert tensorcli.reduce(np.ones((0, 3)), "sum", 0, group_by=[0, 1, 1]).tolist() == [0, 0]
+
+
 def test_a_repeated_call_sees_other_labels():
     data = np.arange(4.0)
     labels = np.array([0, 0, 1, 1], "i4")

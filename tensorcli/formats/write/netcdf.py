@@ -44,6 +44,8 @@ class NetcdfFile(WholeFile):
     def start(self) -> None:
         self._namespace = Namespace(self.destinations)
         self._described_groups: set[str] = set()
+        # The paths of the unlimited dimensions. h5netcdf loses sight of one whose variable holds characters.
+        self._unlimited: set[str] = set()
         # The paths of the current job's variables, each with its watch for the default fill, if it needs one.
         self._current: dict[str, _DefaultFillWatch | None] = {}
         self._editor = self.resources.enter_context(closing(Editor(self.draft)))
@@ -112,6 +114,7 @@ class NetcdfFile(WholeFile):
                 group.dimensions[name] = None if is_unlimited else length
                 if is_unlimited:
                     group.resize_dimension(name, length)
+                    self._unlimited.add(path)
         for variable in placement.new_variables:
             is_spelled = variable.is_dimension and variable.coordinate.is_spelled
             self._add_coordinate(self._as_characters(variable) if is_spelled else variable)
@@ -159,12 +162,14 @@ class NetcdfFile(WholeFile):
         with self._editor.step():
             group, name = self._parent(path)
             names = tuple(map(posixpath.basename, dims))
+            if self._has_unlimited(dims):
+                lengths = {dim: self._namespace.occupants[dim].length for dim in dims if dim not in self._unlimited}
+                options = {**options, "maxshape": tuple(map(lengths.get, dims))}
             variable = group.create_variable(name, names, dtype, fillvalue=fill, **options)
             self._set_attributes(variable, path, without(attributes, ["_FillValue"]))
 
     def _has_unlimited(self, dims: Sequence[str]) -> bool:
-        with self._editor.step():
-            return any(group.dimensions[name].isunlimited() for group, name in map(self._parent, dims))
+        return not self._unlimited.isdisjoint(dims)
 
     def _parent(self, path: str) -> tuple[Any, str]:
         """The group that is to hold a path, which is made if need be, and the name in it."""

@@ -120,6 +120,8 @@ def test_refusals():
     assert "more than one month 1" in refusal(ANOMALIES)
     saved(normal.isel(month=range(5)).drop_vars("month"), "normal.nc")
     assert "has 5 positions and no coordinate" in refusal(ANOMALIES)
+    saved(data.sst.groupby("time.season").mean().drop_vars("season"), "normal.nc")
+    assert "has 4 positions and no coordinate" in refusal(ANOMALIES.replace("month", "season"))
     saved(normal.assign_coords(lat=data.lat + 1), "normal.nc")
     assert "lat differs" in refusal(ANOMALIES)
     saved(field(time=18).isel(time=slice(6, None)))

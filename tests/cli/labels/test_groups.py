@@ -42,6 +42,7 @@ def test_each_part_of_the_dates(calendar):
         assert_alike(got.sst, want.sel(season=SEASONS) if part == "season" else want)
         assert set(got.variables) == {"sst", part, "lat", "lon"}
         assert got.sst.cell_methods == "time: mean"
+        assert got.encoding["unlimited_dims"] == {part}
 
 
 @pytest.mark.parametrize("calendar", [*CALENDARS, "proleptic_gregorian"])
@@ -84,6 +85,7 @@ def test_a_period_with_no_step_is_missing():
         [got[f"v_{op}"] for op in ("sum", "max", "any", "count", "argmax", "median")],
         [[3, np.nan, 4], [2, np.nan, 4], [1, np.nan, 1], [2, 0, 1], [1, np.nan, 2], [1.5, np.nan, 4]],
     )
+    assert "int32 cannot show" in refusal("reduce sum in.h5:v --resample time=month --dtype int32")
     assert tensorcli.reduce("in.h5:v", "sum", raw=True, resample="time=year").dtype == "i8"
     assert tensorcli.reduce("in.h5:v", "sum", raw=True, group_by="time.month").tolist() == [3, 4]
 
@@ -94,6 +96,9 @@ def test_a_step_stamped_at_the_end_of_its_bounds_belongs_to_the_time_before():
         series(stamps, bounds=edges)
         assert result_of("reduce mean in.nc:v --group-by time.month").month.values.tolist() == [1, 2, 3]
     series(edges[:, 1], bounds=edges, cell_methods="time: point")
+    assert result_of("reduce mean in.nc:v --group-by time.month").month.values.tolist() == [2, 3, 4]
+    # As in a climatology of CDO's, which has the dates of the last year and bounds over all years.
+    series(edges[:, 1], bounds=edges - [1065, 0])
     assert result_of("reduce mean in.nc:v --group-by time.month").month.values.tolist() == [2, 3, 4]
 
 
@@ -225,6 +230,12 @@ def test_streams(words):
     np.save(stream, np.load("a.npy") if words.startswith("-") else np.load("a.npy") > 11)
     ended = finish(start(f"reduce sum {words} --memory 100B"), stream.getvalue())
     assert (ended.out.split(), ended.err) == (["66.0", "210.0"], "")
+
+
+def test_labels_in_a_npy_file_need_no_numpy():
+    np.save("rings.npy", np.arange(12).reshape(3, 4) // 5)
+    setup = "import atexit, sys; atexit.register(lambda: print('numpy' in sys.modules))"
+    assert finish(start("reduce mean a.npy --group-by rings.npy -o out.npy", setup=setup)).out == "False\n"
 
 
 @pytest.mark.parametrize("chunks", [(1, 20, 24), (120, 2, 3), (25, 10, 8)])
