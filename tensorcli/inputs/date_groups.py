@@ -12,6 +12,7 @@ from tensorcli.formats import read
 from tensorcli.formats.conventions.calendars import SEASONS, Timeline
 from tensorcli.formats.conventions.packing import packing_of
 from tensorcli.formats.conventions.times import HOUR, TimeBase
+from tensorcli.formats.conventions.units import calendar_name
 from tensorcli.formats.coordinates import Coordinate, Role
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Metadata, text_of, without
@@ -70,15 +71,16 @@ def dates_named(data: Source, key: DateKey) -> Coordinate:
     elif found.time_base is not None:
         cause = f"its {found.leaf} varies along several axes"
     else:
-        cause = f"its {found.leaf} has {_meaning(found)}. Dates have units such as 'days since 2000-01-01'"
+        cause = f"its {found.leaf} has {_why_no_dates(found)}"
     raise TensorError(f"{data.label}: {key} needs an axis of dates, but {cause}")
 
 
-def _meaning(coordinate: Coordinate) -> str:
-    if not coordinate.units:
-        return "no units"
-    calendar = text_of(coordinate.attributes, "calendar")
-    return f"the units {coordinate.units!r}" + (f" and the calendar {calendar!r}" if calendar else "")
+def _why_no_dates(coordinate: Coordinate) -> str:
+    units = f"the units {coordinate.units!r}" if coordinate.units else "no units"
+    if " since " not in coordinate.units:
+        return f"{units}. Dates have units such as 'days since 2000-01-01'"
+    calendar = calendar_name(text_of(coordinate.attributes, "calendar"))
+    return f"{units} and the calendar {calendar!r}, which give none"
 
 
 def _name_of(metadata: Metadata, dates: Coordinate) -> str:

@@ -6,6 +6,7 @@ where the years and the months start, and the instants are looked up among those
 
 from functools import cached_property
 
+import cftime
 import numpy as np
 
 from tensorcli.arrays import Array
@@ -19,7 +20,7 @@ class Timeline:
     """There must be at least one instant, and they may come in any order."""
 
     def __init__(self, base: TimeBase, instants: Array) -> None:
-        self._base = base
+        self._base = _extended_backwards(base)
         self._instants = instants
         epoch = base.epoch
         # The midnight that starts the epoch's day, as an instant.
@@ -76,3 +77,10 @@ class Timeline:
 
     def _month_start(self, year: int, month: int) -> int:
         return self._base.instant(self._base.date(year, month, 1))
+
+
+def _extended_backwards(base: TimeBase) -> TimeBase:
+    """TAI has the Gregorian calendar's dates, but cftime refuses those before 1958, and the tables start early."""
+    if base.calendar != "tai":
+        return base
+    return base._replace(epoch=cftime.num2date(0, f"seconds since {base.epoch}", "proleptic_gregorian"))

@@ -13,6 +13,7 @@ from cli.labels.fields import CALENDARS, assert_alike, contents, field, load, re
 from cli.running import finish, refusal, start, succeeds
 
 import tensorcli
+from tensorcli.formats.conventions.times import time_base
 from tensorcli.formats.read.hdf5.chunked import ChunkedSource
 
 SEASONS = ["DJF", "MAM", "JJA", "SON"]
@@ -115,6 +116,14 @@ def test_rounded_times_keep_their_hours(times, units):
     series(times, {"units": units})
     assert means(group_by="time.hour") == list(range(12, 36))
     assert means(resample="time=day") == [11.5, 35.5]
+
+
+def test_the_first_year_of_atomic_time():
+    attributes = {"units": "days since 1958-01-01", "calendar": "tai"}
+    if time_base(*attributes.values()) is None:
+        pytest.skip("this cftime has no TAI")
+    series([0, 30, 31], attributes)
+    assert means(resample="time=month") == [0.5, 2]
 
 
 def test_a_million_steps():
@@ -234,8 +243,8 @@ def test_streams(words):
 
 def test_labels_in_a_npy_file_need_no_numpy():
     np.save("rings.npy", np.arange(12).reshape(3, 4) // 5)
-    setup = "import atexit, sys; atexit.register(lambda: print('numpy' in sys.modules))"
-    assert finish(start("reduce mean a.npy --group-by rings.npy -o out.npy", setup=setup)).out == "False\n"
+    setup = "import atexit, sys; atexit.register(lambda: print('numpy' in sys.modules, file=sys.stderr))"
+    assert finish(start("reduce mean a.npy --group-by rings.npy -o out.npy -q", setup=setup)).err == "False\n"
 
 
 @pytest.mark.parametrize("chunks", [(1, 20, 24), (120, 2, 3), (25, 10, 8)])
