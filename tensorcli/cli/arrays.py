@@ -1,28 +1,34 @@
 """Performs a command whose results are arrays: on each of its inputs in turn, or once on all of them joined."""
 
-import sys
+import os
+from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tensorcli.cli.recipients import Printer, Writer
+from tensorcli import options
+from tensorcli.cli.recipients import Printer, Writer, previews
 from tensorcli.cli.session import Session
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.batch import Batch, Target
 from tensorcli.errors import TensorError
 from tensorcli.inputs import naming
 from tensorcli.jobs import JOB_FAILURES, Job
+from tensorcli.report.presenter import Presenter
 
 if TYPE_CHECKING:
     from tensorcli.formats.write import OutputRequest, Outputs
+    from tensorcli.formats.write.levels import Scaling
 
 # Every HDF5 result of a batch holds the command, so with all of its inputs the output would grow with their square.
 _MAX_RECORDED_INPUTS = 20
 
 
-def perform(command: ArrayCommand[Any], session: Session) -> int:
+def perform(command: ArrayCommand[Any], session: Session, on_terminal: Callable[[bool], Presenter] = previews) -> int:
+    """`on_terminal` makes what shows the results there, given whether there are several inputs."""
     reporting = session.reporting
+    scaling = _scaling(command, session)
     batch = Batch(command, _target(session), processes=session.threads)
     is_batch = len(batch.choices) > 1
     _check_streams(batch, reporting.benchmarks)
@@ -30,13 +36,13 @@ def perform(command: ArrayCommand[Any], session: Session) -> int:
     jobs = _plan_jobs(batch, session)
     outputs = None
     if jobs and reporting.output is not None:
-        outputs = session.enter_context(closing(_plan_outputs(reporting.output, batch, jobs, session)))
+        outputs = session.enter_context(closing(_plan_outputs(reporting.output, scaling, batch, jobs, session)))
 
     if reporting.explain:
         for job in jobs:
             session.explain(job, outputs.labels(job.number) if outputs else {})
     elif jobs:
-        recipient = Writer(session, is_batch, outputs) if outputs else Printer(session, is_batch)
+        recipient = Writer(session, is_batch, outputs) if outputs else Printer(session, is_batch, on_terminal)
         if outputs and session.failures:
             in_vain = outputs.would_be_in_vain(set(range(len(batch.choices))) - {job.number for job in jobs})
             jobs = [job for job in jobs if job.number not in in_vain]
@@ -57,7 +63,7 @@ def _target(session: Session) -> Target:
                 raise TensorError(f"{option} needs a file to write; add -o with a .h5 or .nc name")
         if reporting.labels and reporting.json:
             raise TensorError("--labels makes a table, which --json does not print; leave one out")
-        return Target(has_labels=reporting.labels or (sys.stdout.isatty() and not reporting.json))
+        return Target(has_labels=reporting.labels or reporting.shows_previews)
     from tensorcli.formats.write.destinations import WITH_GROUPS, format_of
 
     format_name = format_of(reporting.output)
@@ -73,6 +79,22 @@ def _target(session: Session) -> Target:
         has_companions=is_container,
         keeps_every_name=format_name == "netcdf",
     )
+
+
+def _scaling(command: ArrayCommand[Any], session: Session) -> "Scaling | None":
+    """None unless the output is a picture. Any other has no use for a picture's options, so they are errors."""
+    reporting = session.reporting
+    value_range = options.value_range(reporting.value_range, "--range")
+    if reporting.output is None or not reporting.output.lower().endswith(".png"):
+        if (value_range or reporting.log) and reporting.output != os.devnull:
+            option = "--range" if value_range else "--log"
+            raise TensorError(f"{option} scales a picture; give -o with a .png name, or change the values with --expr")
+        return None
+    if reporting.log and value_range and value_range[0] < 0:
+        raise TensorError(f"--range {reporting.value_range}: with --log it must start at 0 or above")
+    from tensorcli.formats.write.levels import Scaling
+
+    return Scaling(value_range, reporting.log, options.dtype(command.dtype))
 
 
 def _check_streams(batch: Batch, is_repeated: bool) -> None:
@@ -99,7 +121,9 @@ def _plan_jobs(batch: Batch, session: Session) -> list[Job]:
     return jobs
 
 
-def _plan_outputs(template: str, batch: Batch, jobs: list[Job], session: Session) -> "Outputs":
+def _plan_outputs(
+    template: str, scaling: "Scaling | None", batch: Batch, jobs: list[Job], session: Session
+) -> "Outputs":
     from tensorcli.cli.recording import recorded_command
     from tensorcli.formats.write import Outputs
 
@@ -116,6 +140,7 @@ def _plan_outputs(template: str, batch: Batch, jobs: list[Job], session: Session
         _requests(batch, jobs),
         compress=reporting.compress,
         chunking=chunking,
+        scaling=scaling,
         has_labels=reporting.labels,
         force=reporting.force,
         threads=session.threads,

@@ -11,6 +11,9 @@ import click
 if TYPE_CHECKING:
     from tensorcli.commands.base import ArrayCommand
 
+# The fields of `Reporting` that say how arrays are written.
+_OF_ARRAYS = ("compress", "chunks", "value_range", "log", "labels")
+
 
 def _with_arrays(definition: "type[ArrayCommand[Any]]") -> click.Command:
     from tensorcli.cli.arrays import perform
@@ -24,9 +27,7 @@ def _info() -> click.Command:
     from tensorcli.cli.info import perform
     from tensorcli.commands.info import Info
 
-    return click_command(
-        Info, perform, without=("output", "compress", "chunks", "labels", "explain", "bench", "repeat", "force")
-    )
+    return click_command(Info, perform, without=(*_OF_ARRAYS, "output", "explain", "bench", "repeat", "force"))
 
 
 def _compare() -> click.Command:
@@ -34,7 +35,7 @@ def _compare() -> click.Command:
     from tensorcli.cli.compare import perform
     from tensorcli.commands.compare.definition import Compare
 
-    return click_command(Compare, perform, without=("compress", "chunks", "labels"))
+    return click_command(Compare, perform, without=_OF_ARRAYS)
 
 
 def _reduce() -> click.Command:
@@ -44,9 +45,12 @@ def _reduce() -> click.Command:
 
 
 def _histogram() -> click.Command:
+    from tensorcli.cli.building import click_command
+    from tensorcli.cli.histogram import perform
     from tensorcli.commands.histogram import Histogram
 
-    return _with_arrays(Histogram)
+    # Its --range is that of its bins.
+    return click_command(Histogram, perform, without=("value_range",))
 
 
 def _pool() -> click.Command:

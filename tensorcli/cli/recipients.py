@@ -1,6 +1,7 @@
 """Where the command line's arrays go: to stdout, or to the files of `-o`."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tensorcli.cli.reporting import Reporting
@@ -8,10 +9,11 @@ from tensorcli.cli.session import Session
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.jobs import Job, Recipient
 from tensorcli.report.presenter import Presenter
-from tensorcli.report.text import array_text
+from tensorcli.report.text import array_text, range_text
 
 if TYPE_CHECKING:
     from tensorcli.formats.write import Outputs
+    from tensorcli.formats.write.levels import Scale
 
 
 class _InSession(Recipient):
@@ -35,9 +37,10 @@ class _InSession(Recipient):
 
 
 class Printer(_InSession):
-    def __init__(self, session: Session, is_batch: bool) -> None:
+    def __init__(self, session: Session, is_batch: bool, on_terminal: Callable[[bool], Presenter]) -> None:
         super().__init__(session, is_batch)
-        self._presenter = _presenter(session.reporting, is_batch)
+        reporting = session.reporting
+        self._presenter = on_terminal(is_batch) if reporting.shows_previews else _for_programs(reporting, is_batch)
 
     def open_sink(self, job: Job) -> Sink:
         return self._presenter.sink(job.label, job.results)
@@ -79,7 +82,7 @@ class Writer(_InSession):
                 from tensorcli.report.json_lines import print_written
 
                 self._session.progress.make_way()
-                print_written(job.label, result, place, figures)
+                print_written(job.label, result, place, _scale_fields(self._outputs.scales.get(place)), figures)
                 sys.stdout.flush()
 
     def finish(self) -> None:
@@ -91,21 +94,36 @@ class Writer(_InSession):
         if self._outputs.uses_stdout or self._session.reporting.json:
             return
         if self._is_batch and len(self._written) > 1:
-            self._session.summarize(f"Wrote {len(self._written):,} results to {self._session.reporting.output}")
+            has_own_ranges = len(set(self._outputs.scales.values())) > 1 and not self._session.reporting.value_range
+            remark = ", each scaled to its own range; --range gives all the same" if has_own_ranges else ""
+            self._session.summarize(f"Wrote {len(self._written):,} results to {self._session.reporting.output}{remark}")
             return
         for result, place in self._written:
-            self._session.summarize(f"Wrote {place}: {array_text(result.dtype, result.shape, result.dims)}")
+            described = array_text(result.dtype, result.shape, result.dims)
+            self._session.summarize(f"Wrote {place}: {described}{_scale_text(self._outputs.scales.get(place))}")
 
 
-def _presenter(reporting: Reporting, is_batch: bool) -> Presenter:
+def _scale_fields(scale: "Scale | None") -> dict[str, Any]:
+    return {} if scale is None else {"range": [scale.low, scale.high], "log": scale.log_unit is not None}
+
+
+def _scale_text(scale: "Scale | None") -> str:
+    if scale is None:
+        return ""
+    return f", {'range' if scale.log_unit is None else 'logarithmic range'} {range_text(scale.low, scale.high)}"
+
+
+def previews(is_batch: bool) -> Presenter:
+    from tensorcli.report.preview import Previews
+
+    return Previews(is_batch)
+
+
+def _for_programs(reporting: Reporting, is_batch: bool) -> Presenter:
     if reporting.json:
         from tensorcli.report.json_lines import JsonLines
 
         return JsonLines()
-    if sys.stdout.isatty():
-        from tensorcli.report.preview import Previews
-
-        return Previews(is_batch)
     if reporting.labels:
         from tensorcli.report.labelled import LabelledRows
 

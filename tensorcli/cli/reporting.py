@@ -1,5 +1,6 @@
 """The options that only the command line has: where results go, and what is said about the run."""
 
+import sys
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -34,6 +35,16 @@ class Reporting:
             takes_assignments=True,
         ),
     ] = None
+    value_range: Annotated[
+        str | None,
+        Option(
+            "A:B",
+            "The values that are black and white in a .png. Default: the 0.1 and 99.9 percentiles.",
+            ("--range",),
+            only_once=True,
+        ),
+    ] = None
+    log: Annotated[bool, Flag("Scale a .png, or a histogram's bars, logarithmically.")] = False
     labels: Annotated[bool, Flag("In .csv or a pipe, give each cell a row that starts with its coordinates.")] = False
     explain: Annotated[bool, Flag("Show the plan and read no data.")] = False
     time: Annotated[bool, Flag("Show on stderr where the time went.")] = False
@@ -42,6 +53,11 @@ class Reporting:
     json: Annotated[bool, Flag("Print one JSON object a line.")] = False
     force: Annotated[bool, Flag("Allow replacing an input, or an HDF5 data set that another program wrote.")] = False
     quiet: Annotated[bool, Flag("Show no progress or summary.", ("-q", "--quiet"))] = False
+
+    @property
+    def shows_previews(self) -> bool:
+        """Whether the results are drawn on a terminal."""
+        return self.output is None and sys.stdout.isatty() and not (self.json or self.explain)
 
     @property
     def benchmarks(self) -> bool:

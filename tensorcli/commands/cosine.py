@@ -25,7 +25,11 @@ class Cosine(ArrayCommand[Array]):
     """
 
     name = "cosine"
-    examples = ("a.npy b.npy --axis 1 -o similarity.npy", "embeddings.npy query.npy --axis -1", "model.nc observed.nc --axis time --center -o r.nc")
+    examples = (
+        "a.npy b.npy --axis 1 -o similarity.npy",
+        "embeddings.npy query.npy --axis -1",
+        "model.nc observed.nc --axis time --center -o r.nc",
+    )
 
     a: Annotated[Input, Data(), Argument("A...")]
     b: Annotated[Input, Operand("second input", broadcasts=True, is_measured=True), Argument("B")]
@@ -50,7 +54,6 @@ class Cosine(ArrayCommand[Array]):
             preparation = missing_together(a, b)
         reduction = Reduction(
             ops=("correlation" if self.center else "cosine",),
-
             dtype=preparation.types[0] if preparation else common_type,
             skip_nan=preparation is not None,
             min_valid=options.share(self.min_valid, "--min-valid"),

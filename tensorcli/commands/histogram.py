@@ -9,7 +9,7 @@ from tensorcli.arrays import Array, DType
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Argument, Data, Option, axes_option
 from tensorcli.errors import TensorError
-from tensorcli.formats.metadata import Metadata
+from tensorcli.formats.metadata import Metadata, has_scaling
 from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.ops.histogram import MAX_BINS, HistogramPlan, plan_histogram
@@ -28,7 +28,7 @@ class Histogram(ArrayCommand[Binned]):
     """Count the values in equal bins.
 
     The results are counts, with the bins as their last axis, and edges, as numpy.histogram gives them. Missing cells,
-    NaNs and values outside the range are left out.
+    NaNs and values outside the range are left out. A terminal shows bars, and a .csv file gets a row for each bin.
     """
 
     name = "histogram"
@@ -67,16 +67,19 @@ class Histogram(ArrayCommand[Binned]):
         return plan_histogram(data, axes, self._bin_count(), value_range, dtype=dtype, memory=memory)
 
     def describe(self, sources: Sequence[Source], plan: HistogramPlan) -> Sequence[Metadata]:
+        from tensorcli.formats.conventions.units import MEANING
         from tensorcli.ops import describing
 
         [data] = sources
         counts, edges = plan.results
         of_groups = describing.reduced(data.metadata, plan.grouping.axes, keepdims=False)
-        units = {"units": data.metadata.units} if data.metadata.units else {}
+        # Values that are still packed are not in those units.
+        attributes = {} if has_scaling(data.metadata.attributes) else data.metadata.attributes
+        meaning = {name: value for name, value in attributes.items() if name in MEANING}
         return [
             describing.computed(of_groups, "histogram", counts, has_missing=False),
             of_groups._replace(
-                dims=edges.dims, attributes=units, coordinates=(), has_default_fill=False, is_whole=False
+                dims=edges.dims, attributes=meaning, coordinates=(), has_default_fill=False, is_whole=False
             ),
         ]
 

@@ -3,17 +3,18 @@
 from array import array
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, count, pairwise
 from math import inf, isfinite, nan, prod
 from typing import TYPE_CHECKING, Any
 
-from tensorcli.arrays import FLOAT32, FLOAT64, INT64, Box, DType, box_shape, box_size, whole
+from tensorcli.arrays import FLOAT32, FLOAT64, INT64, Box, Dims, DType, box_shape, box_size, whole
 from tensorcli.engine import elementwise, histogram
 from tensorcli.engine.call import Accumulator, Call, Steps, Work
 from tensorcli.engine.numbers import as_numbers
 from tensorcli.engine.reduction import Reduction
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
+from tensorcli.formats.bins import COUNTS, EDGES
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Source
@@ -27,9 +28,6 @@ if TYPE_CHECKING:
     from tensorcli.engine.program import Values
 
 MAX_BINS = 2**22
-COUNTS = "counts"
-EDGES = "edges"
-BIN_AXIS = "bin"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -159,6 +157,11 @@ def bin_edges(label: str, low: float, high: float, bins: int, dtype: DType, is_f
     return edges
 
 
+def _unused_name(name: str, dims: Dims) -> str:
+    """A kept axis may have the name already, as one of an earlier histogram does."""
+    return next(each for each in chain([name], (f"{name}_{number}" for number in count(2))) if each not in dims)
+
+
 def plan_histogram(
     data: Source,
     axes: Sequence[int],
@@ -192,11 +195,11 @@ def plan_histogram(
 
     [of_groups] = grouping.results
     tiles = Grid((*of_groups.cuts, (0, bins)), (*of_groups.order, len(kept)))
-    dims = (*of_groups.dims, BIN_AXIS)
+    dims = (*of_groups.dims, _unused_name("bin", of_groups.dims))
     return HistogramPlan(
         results=(
             Result(COUNTS, (*of_groups.shape, bins), count_type, Metadata(dims), tiles.cuts, tiles.order),
-            Result(EDGES, (bins + 1,), edge_type, Metadata(("edge",)), ((0, bins + 1),), (0,)),
+            Result(EDGES, (bins + 1,), edge_type, Metadata((_unused_name("edge", dims),)), ((0, bins + 1),), (0,)),
         ),
         tiles=tiles,
         blocks_per_tile=grouping.blocks_per_tile,

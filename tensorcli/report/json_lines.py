@@ -100,6 +100,9 @@ class JsonLines(Presenter):
         return printing_sink(results, [_NestedLists(self, label, result) for result in results])
 
 
-def print_written(label: str, result: Result, output: str, bench: Mapping[str, Any] | None) -> None:
+def print_written(
+    label: str, result: Result, output: str, details: Mapping[str, Any], bench: Mapping[str, Any] | None
+) -> None:
     """Prints the object for a result that went to a file. It names the file in place of listing the values."""
-    sys.stdout.write(f'{_opening(label, result)}"output": {json.dumps(output)}{_closing(bench)}')
+    fields = json.dumps({"output": output, **details})[1:-1]
+    sys.stdout.write(_opening(label, result) + fields + _closing(bench))

@@ -22,19 +22,19 @@ _MAX_COLUMNS = 24
 _MAX_INPUTS = 40
 # An input's name may wrap to this width before the columns beside it are split.
 _NARROWEST_LABEL = 24
-_GAP = "..."
-_ELIDED = "Part of the result is shown. For all of it, pipe the output or use -o."
+GAP = "..."
+ELIDED = "Part of the result is shown. For all of it, pipe the output or use -o."
 
 
-def _ends(count: int, limit: int) -> list[int]:
+def ends(count: int, limit: int) -> list[int]:
     """The first and last of `count` positions, at most `limit` of them in all."""
     return list(range(count)) if count <= limit else [*range((limit + 1) // 2), *range(count - limit // 2, count)]
 
 
-def _with_gap(items: list[str], count: int) -> list[str]:
-    """Marks where items were left out, if `items` are only the `_ends` of `count` items."""
+def with_gap(items: list[str], count: int) -> list[str]:
+    """Marks where items were left out, if `items` are only the `ends` of `count` items."""
     middle = (len(items) + 1) // 2
-    return items if len(items) == count else [*items[:middle], _GAP, *items[middle:]]
+    return items if len(items) == count else [*items[:middle], GAP, *items[middle:]]
 
 
 def _rounded(values: Strided) -> list[str]:
@@ -76,7 +76,15 @@ def _axis_labels(result: Result, axis: int, positions: Sequence[int]) -> list[st
     return list(map(str, positions))
 
 
-def _scalar_coordinates(result: Result) -> list[str]:
+def row_labels(result: Result, rows: Sequence[Sequence[int]]) -> list[str]:
+    """A header, and then the coordinates of each of `rows`, which are positions on the result's leading axes."""
+    dims = result.dims[: len(rows[0])]
+    header = ", ".join(dim or "" for dim in dims) if all(result.dims) else ""
+    by_axis = [_axis_labels(result, axis, positions) for axis, positions in enumerate(zip(*rows, strict=True))]
+    return [header, *(", ".join(labels[row] for labels in by_axis) for row in range(len(rows)))]
+
+
+def scalar_coordinates(result: Result) -> list[str]:
     """A line that says where the whole result lies, as in "time 2000-01-01 to 2000-12-31; lat 45 degrees_north"."""
     parts = []
     for coordinate in result.metadata.coordinates:
@@ -104,8 +112,8 @@ class _Corners(Sink):
         self._row_count = prod(self._down)
         self._column_count = shape[-1] if len(shape) > 1 else 1
         # The positions that are kept: on the axes that run down, and on the one that runs across.
-        self._rows = [position_of(row, self._down) for row in _ends(self._row_count, _MAX_ROWS)]
-        self._columns = _ends(self._column_count, _MAX_COLUMNS)
+        self._rows = [position_of(row, self._down) for row in ends(self._row_count, _MAX_ROWS)]
+        self._columns = ends(self._column_count, _MAX_COLUMNS)
         kept_shape = len(self._rows), len(self._columns)
         self.values = {result.name: Strided.empty(kept_shape, result.dtype) for result in results}
 
@@ -129,31 +137,30 @@ class _Corners(Sink):
         if 0 in first.shape:
             tables.show(self._title(label, self.results), notes=["The result is empty."])
             return
-        header = ", ".join(dim or "" for dim in first.dims[: len(self._down)]) if all(first.dims) else ""
-        down = [_axis_labels(first, axis, positions) for axis, positions in enumerate(zip(*self._rows, strict=True))]
-        labels = [header, *_with_gap(list(map(", ".join, zip(*down, strict=True))), self._row_count)]
+        header, *names = row_labels(first, self._rows)
+        labels = [header, *with_gap(names, self._row_count)]
         elided = len(self._rows) < self._row_count
         if len(first.shape) == 1:
-            columns = [[name, *_with_gap(_exact(values), self._row_count)] for name, values in self.values.items()]
+            columns = [[name, *with_gap(_exact(values), self._row_count)] for name, values in self.values.items()]
             tables.show(self._title(label, self.results), *_side_by_side(labels, columns))
         else:
             for result in self.results:
                 elided |= self._show_matrix(self._title(label, [result]), labels, self.values[result.name])
-        tables.show("", notes=[*_scalar_coordinates(first), *([_ELIDED] if elided else [])])
+        tables.show("", notes=[*scalar_coordinates(first), *([ELIDED] if elided else [])])
 
     def _show_matrix(self, title: str, labels: list[str], values: Strided) -> bool:
         """Shows as many of the kept columns as fit on the screen, and returns whether any column was left out."""
         cells = _rounded(values)
         first = self.results[0]
         held = [
-            [header, *_with_gap(cells[place :: len(self._columns)], self._row_count)]
+            [header, *with_gap(cells[place :: len(self._columns)], self._row_count)]
             for place, header in enumerate(_axis_labels(first, len(first.shape) - 1, self._columns))
         ]
         room = tables.console().width - _width(labels) - 1
         for count in range(len(held), 0, -1):
-            columns = [held[place] for place in _ends(len(held), count)]
+            columns = [held[place] for place in ends(len(held), count)]
             if count < self._column_count:
-                columns.insert((count + 1) // 2, [_GAP] * len(labels))
+                columns.insert((count + 1) // 2, [GAP] * len(labels))
             if sum(map(_width, columns)) <= room:
                 break
         tables.show(title, _table([labels, *columns]))
@@ -201,11 +208,11 @@ class Previews(Presenter):
             return
         if not self._several_inputs:
             label, cells = self._scalar_rows[0]
-            tables.show(label, tables.table(["", ""], cells.items()), notes=_scalar_coordinates(self._results[0]))
+            tables.show(label, tables.table(["", ""], cells.items()), notes=scalar_coordinates(self._results[0]))
             return
-        columns = [["input", *_with_gap([label for label, _ in self._scalar_rows], self._scalar_count)]]
+        columns = [["input", *with_gap([label for label, _ in self._scalar_rows], self._scalar_count)]]
         for name in dict.fromkeys(name for _, cells in self._scalar_rows for name in cells):
             column = [cells.get(name, "") for _, cells in self._scalar_rows]
-            columns.append([name, *_with_gap(column, self._scalar_count)])
-        notes = [_ELIDED] if self._scalar_count > _MAX_INPUTS else []
+            columns.append([name, *with_gap(column, self._scalar_count)])
+        notes = [ELIDED] if self._scalar_count > _MAX_INPUTS else []
         tables.show("", *_side_by_side(columns[0], columns[1:]), notes=notes)

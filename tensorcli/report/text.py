@@ -94,6 +94,14 @@ def value_text(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
+def range_text(low: float, high: float) -> str:
+    """As `--range` takes it. It has six digits, or as many more as give the distance between its ends three."""
+    for digits in range(6, 18):
+        if max(abs(low), abs(high)) <= (high - low) * 10 ** (digits - 3):
+            break
+    return ":".join(str(end) if isinstance(end, int) else f"{end:.{digits}g}" for end in (low, high))
+
+
 def size_text(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB", "TiB", "PiB"):
         if size < 1000 or unit == "PiB":

@@ -37,6 +37,8 @@ def awkward_names(folder: Path, monkeypatch: pytest.MonkeyPatch) -> None:
         ("reduce sum 'my scan.h5' --dataset 'raw counts' --axes ", ["wave length"]),
         ("reduce sum 'my scan.h5':o\\'clock --axes ", ["hour"]),
         ("reduce sum a.npy --keep-axes ", ["0", "1", "2"]),
+        ("histogram named.h5 --keep-axes l", ["lat", "lon"]),
+        ("histogram a.npy --ran", ["--range"]),
         ("reduce sum missing.h5 --axes ", []),
         ("convert a.npy --dtype float", ["float16", "float32", "float64"]),
         ("filter a.npy b.npy --border r", ["reflect"]),

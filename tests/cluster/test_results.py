@@ -69,6 +69,7 @@ ROUNDED = {
     "masked and weighted": lambda f, **o: tensorcli.reduce(
         f["images"], "mean,std", 0, expr="hypot(x, b)", let={"b": f["others"]}, where="b > -1", weights="abs(x)", **o
     ),
+    "long correlation": lambda f, **o: tensorcli.cosine(f["images"], f["others"], axis=0, center=True, **o),
     "long cosine": lambda f, **o: tensorcli.cosine(f["corpus"], f["corpus"], axis=0, **o),
 }
 

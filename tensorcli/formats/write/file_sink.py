@@ -13,6 +13,7 @@ from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.draft import Draft
 
 if TYPE_CHECKING:
+    from tensorcli.formats.write.levels import Scale, Scaling
     from tensorcli.formats.write.storage import Chunking, Compression
 
 
@@ -21,6 +22,7 @@ class Settings(NamedTuple):
 
     compression: "Compression | None"
     chunking: "Chunking | None"
+    scaling: "Scaling | None"
     force: bool
     threads: int
     memory: int
@@ -28,6 +30,8 @@ class Settings(NamedTuple):
     command: str
     # What the formats could not hold, for the user to be told.
     notes: list[str]
+    # The scale of each picture that has one, by its file's label.
+    scales: "dict[str, Scale]"
 
     def note_attribute(self, owner: str, name: str) -> None:
         self.notes.append(f"leaving out the attribute {name!r} of {owner or 'the file'}, which the output cannot hold")

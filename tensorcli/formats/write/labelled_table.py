@@ -3,13 +3,16 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from tensorcli.arrays import Box, box_shape, box_size, slabs, whole
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
+from tensorcli.formats.bins import EDGES, is_histogram
 from tensorcli.formats.coordinates import Coordinate
 from tensorcli.formats.read.agreement import agree
 from tensorcli.formats.sink import Result, Sink
@@ -24,46 +27,76 @@ from tensorcli.formats.write.whole_file import WholeFile
 _ROWS_AT_ONCE = 1 << 15
 
 
+class _Stored(NamedTuple):
+    result: Result
+    header: str
+    # In the temporary file.
+    offset: int
+    # It holds the edges of the bins that the result before it counts.
+    holds_edges: bool
+
+
 class Columns:
-    """Results of one shape. They wait in a temporary file, since no row is whole until the last has come."""
+    """Results of one shape. They wait in a temporary file, since no row is whole until the last has come.
+
+    A histogram's edges are the exception: they make two columns, with the start and the end of each row's bin.
+    """
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._scratch = open_scratch(folder)
-        # Each with its header and its offset in the file.
-        self.results: list[tuple[Result, str, int]] = []
+        self.results: list[_Stored] = []
 
     def add(self, result: Result, header: str) -> Sink:
-        offset = sum(stored_bytes(each) for each, _, _ in self.results)
-        if self.results:
-            first, first_header, _ = self.results[0]
-            if not _has_same_cells(first, result):
+        offset = sum(stored_bytes(each.result) for each in self.results)
+        holds_edges = bool(self.results) and is_histogram([self.results[-1].result, result])
+        if self.results and not holds_edges:
+            first = self.results[0]
+            if not _has_same_cells(first.result, result):
                 raise TensorError(
-                    f"{first_header} and {header} cannot share a table, as their axes or coordinates differ; "
+                    f"{first.header} and {header} cannot share a table, as their axes or coordinates differ; "
                     "write them apart, with {name} or {stem} in the file's name"
                 )
         require_space(self._scratch, stored_bytes(result))
-        self.results.append((result, header, offset))
+        self.results.append(_Stored(result, header, offset, holds_edges))
         return contiguous_writer(result, self._scratch, offset, self._folder)
 
     def lines(self, separator: str, escape: Callable[[str], str], prefix: str = "") -> Iterator[str]:
         """The header, and then many rows at a time. `escape` makes a field of any text that the input brought."""
-        first = self.results[0][0]
+        first = self.results[0].result
         labels = _label_columns(first)
-        headers = [*(header for header, _ in labels), *(header for _, header, _ in self.results)]
+        values = self._value_columns()
+        headers = [header for header, _ in (*labels, *values)]
         yield prefix + separator.join(map(escape, headers)) + "\n"
         for box in slabs(whole(first.shape), _ROWS_AT_ONCE) if prod(first.shape) else ():
             columns = [_label_texts(label, box, escape) for _, label in labels]
-            columns += [self._value_texts(result, offset, box) for result, _, offset in self.results]
+            columns += [texts(box) for _, texts in values]
             yield "".join(f"{prefix}{row}\n" for row in map(separator.join, zip(*columns, strict=True)))
 
     def close(self) -> None:
         os.close(self._scratch)
 
-    def _value_texts(self, result: Result, offset: int, slab: Box) -> list[str]:
-        itemsize = result.dtype.itemsize
-        stored = os.pread(self._scratch, box_size(slab) * itemsize, offset + first_cell(slab, result.shape) * itemsize)
-        return format_numbers(Strided.over(stored, (box_size(slab),), result.dtype))
+    def _value_columns(self) -> list[tuple[str, Callable[[Box], list[str]]]]:
+        """Each is a header, and a function that gives the texts of a slab of rows."""
+        columns: list[tuple[str, Callable[[Box], list[str]]]] = []
+        for stored in self.results:
+            if not stored.holds_edges:
+                columns.append((stored.header, partial(self._value_texts, stored)))
+                continue
+            # They go before their counts.
+            for shift, end in enumerate(("from", "to")):
+                columns.insert(-1, (stored.header.removesuffix(EDGES) + end, partial(self._edge_texts, stored, shift)))
+        return columns
+
+    def _value_texts(self, stored: _Stored, slab: Box) -> list[str]:
+        dtype = stored.result.dtype
+        start = stored.offset + first_cell(slab, stored.result.shape) * dtype.itemsize
+        data = os.pread(self._scratch, box_size(slab) * dtype.itemsize, start)
+        return format_numbers(Strided.over(data, (box_size(slab),), dtype))
+
+    def _edge_texts(self, edges: _Stored, shift: int, slab: Box) -> list[str]:
+        bins = slab[-1]
+        return self._value_texts(edges, (range(bins.start + shift, bins.stop + shift),)) * box_size(slab[:-1])
 
 
 def _label_columns(result: Result) -> list[tuple[str, Coordinate | int]]:

@@ -17,6 +17,7 @@ from tensorcli.options import DEFAULT_MEMORY
 
 if TYPE_CHECKING:
     from tensorcli.formats.write.hdf5.output import Hdf5Output
+    from tensorcli.formats.write.levels import Scale, Scaling
     from tensorcli.formats.write.storage import Chunking
     from tensorcli.formats.write.whole_file import WholeFile
 
@@ -35,6 +36,7 @@ class Outputs:
         *,
         compress: str | None = None,
         chunking: "Chunking | None" = None,
+        scaling: "Scaling | None" = None,
         has_labels: bool = False,
         force: bool = False,
         threads: int = 1,
@@ -48,7 +50,11 @@ class Outputs:
             compression = Compression.of(compress)
         # What the formats could not hold, for the user to be told.
         self.notes: list[str] = []
-        self._settings = Settings(compression, chunking, force, threads, memory, command, self.notes)
+        # The scale of each picture so far that has one, by its label.
+        self.scales: dict[str, Scale] = {}
+        self._settings = Settings(
+            compression, chunking, scaling, force, threads, memory, command, self.notes, self.scales
+        )
         self._destinations = plan_destinations(template, jobs, compression.codec if compression else None, has_labels)
         self._hdf5_outputs: dict[str, Hdf5Output] = {}
         self._whole_files: dict[str, WholeFile] = {}

@@ -1,23 +1,23 @@
-"""PNG: an 8-bit picture of a result, grey or RGB."""
+"""PNG: a picture of a result, grey or RGB."""
 
 import os
 from collections.abc import Iterator
-from math import isfinite, prod
+from math import prod
 
-import numpy as np
-from PIL import Image
-
-from tensorcli.arrays import BOOL, UINT8, Array, Shape
+from tensorcli.arrays import Box, Shape, box_shape
+from tensorcli.engine.elementwise import stored
+from tensorcli.engine.program import applied
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.file_sink import DraftSink, stored_bytes
-from tensorcli.formats.write.files import open_scratch, read_buffers, require_space
+from tensorcli.formats.write.files import open_scratch, read_buffers, require_space, write_at
+from tensorcli.formats.write.levels import Scaling, choose_scale, levels_formula
+from tensorcli.formats.write.ordering import first_cell
+from tensorcli.formats.write.png_encoding import encode
 
-# Pillow encodes from memory, and by default warns on opening a picture not much larger than this.
+# Viewers hold a whole picture in memory, and Pillow by default warns on opening one not much larger than this.
 MAX_VALUES = 8192 * 8192
-_BATCH_SIZE = 1 << 18
-# On noisy data Pillow's default of 6 takes several times as long for a few percent.
-_DEFLATE_LEVEL = 3
 
 
 class PngSink(DraftSink):
@@ -33,33 +33,39 @@ class PngSink(DraftSink):
         self.route(self._result, contiguous_writer(self._result, self._scratch, 0, self.draft.folder))
 
     def finish(self) -> None:
-        low, high = self._range()
-        pixels = np.empty(prod(self._shape), np.uint8)
-        for at, values in enumerate(self._batches()):
-            pixels[at * _BATCH_SIZE : (at + 1) * _BATCH_SIZE] = _levels(values, low, high)
-        with open(self.draft.descriptor, "wb", closefd=False) as file:
-            Image.fromarray(pixels.reshape(self._shape)).save(file, "PNG", compress_level=_DEFLATE_LEVEL)
-
-    def _batches(self) -> Iterator[Array]:
         dtype = self._result.dtype
-        return (np.frombuffer(data, dtype) for data in read_buffers(self._scratch, _BATCH_SIZE * dtype.itemsize))
+        threads = self.settings.threads
+        scaling = self.settings.scaling or Scaling()
+        scale = choose_scale(scaling, dtype, self._blocks, prod(self._shape), threads)
+        formula = None
+        if scale is not None:
+            self.settings.scales[self.label] = scale
+            formula = levels_formula(scale, dtype, scaling.pixel_type)
 
-    def _range(self) -> tuple[float, float]:
-        """The values that become black and white."""
-        if self._result.dtype == UINT8:
-            return 0, 255
-        if self._result.dtype == BOOL:
-            return 0, 1
-        ends = []
-        for values in self._batches():
-            finite = values[np.isfinite(values)]
-            if finite.size:
-                ends += [finite.min().item(), finite.max().item()]
-        return min(ends, default=0), max(ends, default=0)
+        def pixels(band: Box) -> Strided:
+            values = self._read(band)
+            return stored(applied(formula, [values]), scaling.pixel_type) if formula else values
+
+        size = 0
+        for data in encode(pixels, self._shape, scaling.pixel_type, threads):
+            write_at(self.draft.descriptor, data, size)
+            size += len(data)
+
+    def _blocks(self) -> Iterator[Strided]:
+        dtype = self._result.dtype
+        return (Strided.over(data, (len(data) // dtype.itemsize,), dtype) for data in read_buffers(self._scratch))
+
+    def _read(self, band: Box) -> Strided:
+        """The band's values must follow each other in C order."""
+        dtype = self._result.dtype
+        box = (*band, range(self._shape[-1]))
+        shape = box_shape(box)
+        data = os.pread(self._scratch, prod(shape) * dtype.itemsize, first_cell(box, self._shape) * dtype.itemsize)
+        return Strided.over(data, shape, dtype)
 
 
-def _picture_shape(shape: Shape, label: str) -> Shape:
-    """Drops axes of length 1, first to last, until the shape is (H, W) or (H, W, 3)."""
+def _picture_shape(shape: Shape, label: str) -> tuple[int, int, int]:
+    """Drops axes of length 1, first to last, until the shape is (H, W) or (H, W, 3). Grey has one channel."""
     lengths = list(shape)
     while len(lengths) != 2 and lengths[2:] != [3]:
         if len(lengths) < 2 or 1 not in lengths:
@@ -73,18 +79,5 @@ def _picture_shape(shape: Shape, label: str) -> Shape:
             f"{label}: a PNG holds 1 to {MAX_VALUES:,} values and the result has shape {shape}; "
             "write a .npy file, or change its size with --slice or pool"
         )
-    return tuple(lengths)
-
-
-def _levels(values: Array, low: float, high: float) -> Array:
-    """Brightness from 0 to 255: NaN and -inf are black, inf is white, and a constant is mid-grey."""
-    if low == high:
-        share = np.where(np.isfinite(values), 0.5, values)
-    elif values.dtype.kind == "f":
-        # The widest ranges overflow unless they are halved, and the narrowest would vanish if they were.
-        scale = 1.0 if isfinite(high - low) else 0.5
-        share = (values.astype(np.float64) * scale - low * scale) / (high * scale - low * scale)
-    else:
-        # Subtracting modulo 2**64 is exact where float64 cannot tell large neighbours apart.
-        share = (values.astype(np.uint64) - np.uint64(low % 2**64)) / float(high - low)
-    return np.rint(np.nan_to_num(share, nan=0, posinf=1, neginf=0) * 255)
+    height, width, *channels = lengths
+    return height, width, prod(channels)
