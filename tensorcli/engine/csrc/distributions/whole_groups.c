@@ -23,21 +23,18 @@ static void locate_results(const struct tc_call *call, int64_t first_group, void
     }
 }
 
-/* Plans to prefetch the piece that most likely comes next: the one after this in memory. */
-static struct lookahead plan_lookahead(const struct block *block, const struct piece *piece) {
-    if (block->is_staged) return (struct lookahead){0};
-    int64_t size = SIZE_OF(piece->x.type);
-    struct lookahead ahead = {.run_bytes = piece->width * size, .runs = piece->depth, .stride = piece->x.depth_stride};
-    int64_t distance = ahead.run_bytes;
-    if (block->depth_is_fastest) {
-        ahead =
-            (struct lookahead){.run_bytes = piece->depth * size, .runs = piece->slabs, .stride = piece->x.slab_stride};
-        distance = piece->slabs * piece->x.slab_stride;
+/* Plans to prefetch the largest array's part of a group cell, if there is such a cell. */
+static struct lookahead plan_lookahead(const struct select_job *job, int64_t cell, int64_t turns) {
+    if (cell == job->cells) return (struct lookahead){0};
+    const struct block *block = job->block;
+    struct group_cell groups;
+    locate_groups(block, cell, &groups);
+    struct axes *box = &groups.axes;
+    for (int i = 0; i < block->reduced.axes.rank; i++) box->axis[box->rank++] = block->reduced.axes.axis[i];
+    for (int i = 0; i < box->rank; i++) {
+        box->axis[i] = (struct axis){.length = box->axis[i].length, .stride = {[X] = box->axis[i].stride[X]}};
     }
-    ahead.run = (const char *)((uintptr_t)piece->x.data + distance);
-    ahead.lines_per_turn =
-        ceil_div(ahead.runs * (ceil_div(ahead.run_bytes, WIDEST_VECTOR) + 1), selection_turns(piece));
-    return ahead;
+    return lookahead_over(box, X, address(block->array[X], groups.offset[X]), SIZE_OF(block->array[X]->type), turns);
 }
 
 static void select_task(const void *data, int64_t task, struct worker *worker) {
@@ -51,9 +48,10 @@ static void select_task(const void *data, int64_t task, struct worker *worker) {
         locate_groups(block, cell, &groups);
         struct placed_piece placed;
         make_piece(worker, block, &groups, 0, &placed);
-        struct lookahead lookahead = plan_lookahead(block, &placed.piece);
         struct segments segments = find_segments(worker, &sorter, &placed, ONE_SEGMENT_PER_LABEL);
-        lookahead.lines_per_turn = ceil_div(lookahead.lines_per_turn, max_i64(segments.count, 1));
+        struct piece typical = part_of_depth(&placed.piece, 0, ceil_div(block->depth, max_i64(segments.count, 1)));
+        int64_t turns = selection_turns(&typical) * max_i64(segments.count, 1);
+        struct lookahead lookahead = plan_lookahead(job, cell + 1, turns);
         for (int64_t i = 0; i < segments.count; i++) {
             struct segment segment = segments.list[i];
             struct piece part = part_of_depth(&segments.piece, segment.start, segment.length);

@@ -48,20 +48,24 @@ INLINE void make_digits(const struct strip *strip, struct step low, int shift, i
 }
 
 INLINE vec count_digits_below(const struct strip *strip, vec trial, bool is_row) {
-    enum { CHAINS = 8 };
-    const vec *digits = strip->digits;
-    const vec *end = digits + strip->steps;
-    vec limit = trial ^ all_lanes(DIGIT_SIGN, 2);
-    vec counts[CHAINS] = {0};
-    for (; end - digits >= CHAINS; digits += CHAINS) {
-        UNROLLED_FOR (int i = 0; i < CHAINS; i++) counts[i] = count_below_i16(counts[i], digits[i], limit);
+    const i16v *digits = (const i16v *)strip->digits;
+    const i16v *end = digits + strip->steps;
+    i16v limit = (i16v)(trial ^ all_lanes(DIGIT_SIGN, 2));
+    /* Four counts, so that none waits for its own last addition. GCC would keep an array of them in memory. */
+    i16v first = {0};
+    i16v second = {0};
+    i16v third = {0};
+    i16v fourth = {0};
+    for (const i16v *last_four = end - strip->steps % 4; digits != last_four; digits += 4) {
+        first = count_below_i16(first, digits[0], limit);
+        second = count_below_i16(second, digits[1], limit);
+        third = count_below_i16(third, digits[2], limit);
+        fourth = count_below_i16(fourth, digits[3], limit);
     }
-    vec total = {0};
-    for (; digits < end; digits++) total = count_below_i16(total, *digits, limit);
-    UNROLLED_FOR (int width = CHAINS / 2; width > 0; width /= 2) {
-        UNROLLED_FOR (int i = 0; i < width; i++) counts[i] = plus(counts[i], counts[i + width], 2);
-    }
-    total = plus(total, counts[0], 2);
+    vec total = plus(plus((vec)first, (vec)second, 2), plus((vec)third, (vec)fourth, 2), 2);
+    i16v rest = {0};
+    for (; digits != end; digits++) rest = count_below_i16(rest, *digits, limit);
+    total = plus(total, (vec)rest, 2);
     return is_row ? all_lanes(merge_lanes(total, 2, MERGE_SUM), 2) : total;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "keys.h"
+#include "sorting.h"
 
 enum { STRIP_LANES = VECTOR_BYTES / 2, MAX_PARTS = 4 };
 
@@ -70,46 +71,52 @@ INLINE void store_entries(void *array, int64_t strip, struct step step, int size
 
 /* ---- Copying and surveying ---- */
 
-/* What is known of a strip's keys so far. For floats, `highest` is one too high: that takes the key of NaN from the top
- * to the bottom, where it cannot be the highest. */
+/* What is known so far of the keys in one part of a strip. For floats, `highest` is one too high: that takes the key of
+ * NaN from the top to the bottom, where it cannot be the highest. */
 struct survey {
-    struct step lowest;
-    struct step highest;
-    struct step nans;
+    vec lowest;
+    vec highest;
+    vec nans;
 };
 
-INLINE struct survey empty_survey(int size) {
-    struct survey survey = {0};
-    FOR_EACH_PART (part, size) survey.lowest.part[part] = ~(vec){0};
-    return survey;
-}
+INLINE struct survey empty_survey(void) { return (struct survey){.lowest = ~(vec){0}}; }
 
-INLINE void survey_keys(struct family family, struct survey *survey, int part, vec keys) {
+INLINE struct survey with_keys(struct family family, struct survey survey, vec keys) {
     int size = family.size;
     vec one = all_lanes(1, size);
     vec lifted = family.is_float ? plus(keys, one, size) : keys;
-    survey->lowest.part[part] = lower(survey->lowest.part[part], keys, size);
-    survey->highest.part[part] = higher(survey->highest.part[part], lifted, size);
-    if (family.is_float) survey->nans.part[part] = count_below(survey->nans.part[part], lifted, one, size);
+    survey.lowest = lower(survey.lowest, keys, size);
+    survey.highest = higher(survey.highest, lifted, size);
+    if (family.is_float) survey.nans = count_below(survey.nans, lifted, one, size);
+    return survey;
 }
 
-/* Writes the strip's entries, and returns a vector that has a bit set if it has a NaN. */
-INLINE vec end_survey(struct family family, struct survey survey, const struct strips *strips, int64_t strip,
+/* Writes the strip's entries from the surveys of its parts. Returns a vector that has a bit set if there is a NaN. */
+INLINE vec end_survey(struct family family, const struct survey *surveys, const struct strips *strips, int64_t strip,
                       bool is_row) {
     int size = family.size;
-    struct step highest = merged(survey.highest, size, is_row, MERGE_HIGHEST);
+    struct step lowest = {0};
+    struct step highest = {0};
+    struct step nans = {0};
+    FOR_EACH_PART (part, size) {
+        lowest.part[part] = surveys[part].lowest;
+        highest.part[part] = surveys[part].highest;
+        nans.part[part] = surveys[part].nans;
+    }
+    highest = merged(highest, size, is_row, MERGE_HIGHEST);
     FOR_EACH_PART (part, size) highest.part[part] = minus(highest.part[part], all_lanes(family.is_float, size), size);
     store_entries(strips->highest, strip, highest, size, is_row);
-    store_entries(strips->lowest, strip, merged(survey.lowest, size, is_row, MERGE_LOWEST), size, is_row);
+    store_entries(strips->lowest, strip, merged(lowest, size, is_row, MERGE_LOWEST), size, is_row);
     if (!family.is_float) return (vec){0};
-    vec nans = narrowed(merged(survey.nans, size, is_row, MERGE_SUM), size);
-    store_entries(strips->nans, strip, (struct step){{nans}}, 2, is_row);
-    return nans;
+    nans.part[0] = narrowed(merged(nans, size, is_row, MERGE_SUM), size);
+    store_entries(strips->nans, strip, nans, 2, is_row);
+    return nans.part[0];
 }
 
-/* Copies a strip's steps from `start` up to `end`. The lanes past the last group get zeros. */
+/* Copies a strip's steps from `start` up to `end`, and adds them to its surveys. The lanes past the last group, which a
+ * whole strip does not have, get zeros. */
 INLINE void copy_steps(struct family family, const struct piece *piece, const struct strips *strips, int64_t strip,
-                       int64_t start, int64_t end, struct survey *survey, bool is_whole) {
+                       int64_t start, int64_t end, struct survey *surveys, bool is_whole) {
     const int size = family.size;
     const int lanes = VECTOR_BYTES / size;
     struct encoding encoding = encoding_of(family, strips->type);
@@ -117,7 +124,8 @@ INLINE void copy_steps(struct family family, const struct piece *piece, const st
     int64_t groups = piece->width - strip * STRIP_LANES;
     const char *from = piece->x.data + start * stride + strip * STRIP_LANES * family.stored_size;
     vec *to = strip_at(strips, strip, size) + start * (size / 2);
-    struct survey own = *survey;
+    struct survey own[MAX_PARTS];
+    FOR_EACH_PART (part, size) own[part] = start == 0 ? empty_survey() : surveys[part];
     for (int64_t position = start; position < end; position++) {
         FOR_EACH_PART (part, size) {
             int64_t count = groups - part * lanes;
@@ -126,17 +134,13 @@ INLINE void copy_steps(struct family family, const struct piece *piece, const st
             if (is_whole) keys = load_keys(family, encoding, from + offset);
             else if (count > 0)
                 keys = load_some_keys(family, encoding, from + offset, count, piece->x.end) & first_keys(count, size);
-            survey_keys(family, &own, part, keys);
+            own[part] = with_keys(family, own[part], keys);
             to[part] = keys;
         }
         from += stride;
         to += size / 2;
     }
-    FOR_EACH_PART (part, size) {
-        survey->lowest.part[part] = own.lowest.part[part];
-        survey->highest.part[part] = own.highest.part[part];
-        survey->nans.part[part] = own.nans.part[part];
-    }
+    FOR_EACH_PART (part, size) surveys[part] = own[part];
 }
 
 /* It takes a few positions of every strip before the next few, so that memory is read in a few long runs at a time.
@@ -144,17 +148,18 @@ INLINE void copy_steps(struct family family, const struct piece *piece, const st
 INLINE bool copy_columns(struct family family, struct worker *worker, const struct piece *piece,
                          const struct strips *strips) {
     enum { POSITIONS_AT_ONCE = 16 };
-    struct survey *surveys = arena_alloc(worker, strip_count(strips) * sizeof *surveys);
+    const int parts = family.size / 2;
+    int64_t count = strip_count(strips);
+    struct survey *surveys = arena_alloc(worker, count * parts * sizeof *surveys);
     vec any_nan = {0};
     for (int64_t start = 0; start < piece->depth; start += POSITIONS_AT_ONCE) {
         int64_t end = min_i64(start + POSITIONS_AT_ONCE, piece->depth);
-        for (int64_t strip = 0; strip < strip_count(strips); strip++) {
-            struct survey survey = start == 0 ? empty_survey(family.size) : surveys[strip];
+        for (int64_t strip = 0; strip < count; strip++) {
+            struct survey *own = surveys + strip * parts;
             bool is_whole = (strip + 1) * STRIP_LANES <= piece->width;
-            if (is_whole) copy_steps(family, piece, strips, strip, start, end, &survey, true);
-            else copy_steps(family, piece, strips, strip, start, end, &survey, false);
-            if (end < piece->depth) surveys[strip] = survey;
-            else any_nan |= end_survey(family, survey, strips, strip, false);
+            if (is_whole) copy_steps(family, piece, strips, strip, start, end, own, true);
+            else copy_steps(family, piece, strips, strip, start, end, own, false);
+            if (end == piece->depth) any_nan |= end_survey(family, own, strips, strip, false);
         }
     }
     return any_bit(any_nan);
@@ -171,11 +176,12 @@ INLINE bool copy_rows(struct family family, const struct piece *piece, const str
     for (int64_t row = 0; row < piece->slabs; row++) {
         const char *from = piece->x.data + row * piece->x.slab_stride;
         vec *to = strip_at(strips, row, size);
-        struct survey survey = empty_survey(size);
+        struct survey surveys[MAX_PARTS];
+        FOR_EACH_PART (part, size) surveys[part] = empty_survey();
         for (int64_t first = 0; first < whole; first += STRIP_LANES) {
             FOR_EACH_PART (part, size) {
                 to[part] = load_keys(family, encoding, from + (first + part * lanes) * family.stored_size);
-                survey_keys(family, &survey, part, to[part]);
+                surveys[part] = with_keys(family, surveys[part], to[part]);
             }
             to += size / 2;
         }
@@ -186,73 +192,19 @@ INLINE bool copy_rows(struct family family, const struct piece *piece, const str
             vec is_real = first_keys(depth - first, size);
             to[part] = keys | ~is_real;
             /* The padding takes no part in the survey. */
-            struct survey before = survey;
-            survey_keys(family, &survey, part, keys);
-            survey.lowest.part[part] = choose(is_real, survey.lowest.part[part], before.lowest.part[part]);
-            survey.highest.part[part] = choose(is_real, survey.highest.part[part], before.highest.part[part]);
-            survey.nans.part[part] = choose(is_real, survey.nans.part[part], before.nans.part[part]);
+            struct survey padded = with_keys(family, surveys[part], keys);
+            surveys[part].lowest = choose(is_real, padded.lowest, surveys[part].lowest);
+            surveys[part].highest = choose(is_real, padded.highest, surveys[part].highest);
+            surveys[part].nans = choose(is_real, padded.nans, surveys[part].nans);
         }
-        any_nan |= end_survey(family, survey, strips, row, true);
+        any_nan |= end_survey(family, surveys, strips, row, true);
     }
     return any_bit(any_nan);
 }
 
-/* ---- Sorting shallow columns ---- */
-
-enum { MAX_COMPARATORS = 191 }; /* for MAX_SORTED_DEPTH */
-
-/* Each comparator puts two positions in order. Together they sort any input. */
-struct network {
-    int depth;
-    int count;
-    uint8_t pairs[MAX_COMPARATORS][2];
-};
-
-/* Batcher's odd-even merge sort. Sorted runs of one length are merged into runs of twice that, by comparing positions
- * that are ever closer. Comparators that would reach past the depth are not needed. */
-static void build_network(struct network *network, int depth) {
-    network->depth = depth;
-    network->count = 0;
-    for (int run = 1; run < depth; run *= 2) {
-        for (int distance = run; distance > 0; distance /= 2) {
-            for (int first = 0; first + distance < depth; first++) {
-                bool is_in_one_merge = (first ^ (first + distance)) < 2 * run;
-                bool is_upper_half = (first & distance) != 0;
-                if (!is_in_one_merge || is_upper_half != (distance < run)) continue;
-                network->pairs[network->count][0] = first;
-                network->pairs[network->count][1] = first + distance;
-                network->count++;
-            }
-        }
-    }
-}
-
-INLINE void sort_strips(int size, const struct strips *strips, struct lookahead *lookahead) {
-    /* Building a network takes as long as sorting several strips, and the next piece mostly has the same depth. */
-    static _Thread_local struct network latest;
-    if (latest.depth != strips->depth) build_network(&latest, strips->depth);
-    const struct network network = latest;
-    for (int64_t strip = 0; strip < strip_count(strips); strip++) {
-        look_ahead(lookahead);
-        vec *keys = strip_at(strips, strip, size);
-        for (int i = 0; i < network.count; i++) {
-            vec *first = keys + network.pairs[i][0] * (size / 2);
-            vec *second = keys + network.pairs[i][1] * (size / 2);
-            FOR_EACH_PART (part, size) {
-                vec a = first[part];
-                vec b = second[part];
-                first[part] = lower(a, b, size);
-                second[part] = higher(a, b, size);
-            }
-        }
-    }
-}
-
-INLINE void fill_strips(struct family family, struct worker *worker, const struct piece *piece, struct strips *strips,
-                        struct lookahead *lookahead) {
+INLINE void fill_strips(struct family family, struct worker *worker, const struct piece *piece, struct strips *strips) {
     bool has_nans = strips->are_rows ? copy_rows(family, piece, strips) : copy_columns(family, worker, piece, strips);
     if (!has_nans) strips->nans = NULL;
-    if (strips->are_sorted) sort_strips(family.size, strips, lookahead);
 }
 
 static void make_strips(struct worker *worker, const struct piece *piece, struct strips *strips,
@@ -271,5 +223,6 @@ static void make_strips(struct worker *worker, const struct piece *piece, struct
     strips->highest = entries.field[1];
     strips->nans = entries.field[2];
     strips->keys = arena_alloc(worker, strip_count(strips) * step_count(strips) * STRIP_LANES * size);
-    CALL_FOR_FAMILY(strips->type, fill_strips, worker, piece, strips, lookahead);
+    CALL_FOR_FAMILY(strips->type, fill_strips, worker, piece, strips);
+    if (strips->are_sorted) sort_columns((vec *)strips->keys, strip_count(strips), strips->depth, size, lookahead);
 }

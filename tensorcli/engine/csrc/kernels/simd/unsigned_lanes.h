@@ -57,12 +57,12 @@ INLINE vec count_below(vec counts, vec a, vec b, int size) {
 }
 
 /* The same for 16-bit lanes that are signed, which every instruction set compares in one step. */
-INLINE vec count_below_i16(vec counts, vec a, vec b) {
+INLINE i16v count_below_i16(i16v counts, i16v a, i16v b) {
 #ifdef HAS_MASK_REGISTERS
     __mmask32 is_less = _mm512_cmpgt_epi16_mask((__m512i)b, (__m512i)a);
-    return (vec)_mm512_mask_sub_epi16((__m512i)counts, is_less, (__m512i)counts, _mm512_set1_epi32(-1));
+    return (i16v)_mm512_mask_sub_epi16((__m512i)counts, is_less, (__m512i)counts, _mm512_set1_epi32(-1));
 #else
-    return minus(counts, (vec)((i16v)a < (i16v)b), 2);
+    return (i16v)((u16v)counts - (u16v)(a < b));
 #endif
 }
 
