@@ -5,7 +5,8 @@
 
 /* ---- As a mantissa and an exponent, which never leave their range ---- */
 
-INLINE vec_accumulator start_product(void) { return one_field((vec)all_f64(1)); }
+/* Unless the exponent's zero is spelled out, GCC keeps these accumulators in memory. */
+INLINE vec_accumulator start_product(void) { return two_fields((vec)all_f64(1), (vec){0}); }
 
 INLINE vec_accumulator combine_products(vec_accumulator a, vec_accumulator b) {
     vec exponent = a.field[1] + b.field[1];
