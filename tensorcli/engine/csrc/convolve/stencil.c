@@ -307,21 +307,6 @@ int64_t plan_stencil(struct worker *worker, const struct convolving *job, const 
 
 /* ---- Tasks, which are numbered by their channel groups and then by cell ---- */
 
-/* Turns the cell's `results` into the box of the block that it reads, and returns that box's offset in the input. */
-static int64_t clip_to_input(const struct windowing *windowing, struct window_cell *cell) {
-    int64_t offset = 0;
-    for (int i = 0; i < cell->results.rank; i++) {
-        struct axis *axis = &cell->results.axis[i];
-        int64_t stride = axis->stride[INPUT];
-        int64_t first = cell->first_taps[i] - windowing->window[i].block_start;
-        int64_t start = clamp(first, 0, windowing->block_length[i]);
-        int64_t end = clamp(first + footprint(&windowing->window[i], axis->length), start, windowing->block_length[i]);
-        *axis = (struct axis){.length = end - start, .stride = {[INPUT] = stride}};
-        offset += start * stride;
-    }
-    return offset;
-}
-
 struct lookahead plan_lookahead(const struct convolving *job, int64_t task, int64_t turns) {
     const struct windowing *windowing = &job->windowing;
     int64_t cells = cell_count(&windowing->grid);
@@ -338,21 +323,7 @@ struct lookahead plan_lookahead(const struct convolving *job, int64_t task, int6
     box->axis[box->rank] = job->in_channels;
     box->axis[box->rank].length *= min_i64(channel_groups, channel_groups_left);
     box->rank++;
-    sort_axes(box, INPUT);
-
-    int64_t size = SIZE_OF(windowing->x->type);
-    struct axis run = from_the_end(box, 0);
-    struct axis runs = from_the_end(box, 1);
-    if (element_count(box) == 0 || run.stride[INPUT] != size) return (struct lookahead){0};
-    /* A run that is not aligned touches one more cache line. */
-    int64_t cache_lines = runs.length * (ceil_div(run.length * size, WIDEST_VECTOR) + 1);
-    return (struct lookahead){
-        .run = address(windowing->x, offset),
-        .run_bytes = run.length * size,
-        .runs = runs.length,
-        .stride = runs.stride[INPUT],
-        .lines_per_turn = ceil_div(cache_lines, turns),
-    };
+    return lookahead_over(box, INPUT, address(windowing->x, offset), SIZE_OF(windowing->x->type), turns);
 }
 
 static const void *bias_of(const struct convolving *job, int64_t channel) {

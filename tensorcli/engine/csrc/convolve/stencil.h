@@ -25,8 +25,7 @@ const char *stage_planes(struct worker *, const struct convolving *, const struc
 int64_t plan_stencil(struct worker *, const struct convolving *, const struct planes *, const struct axes *results,
                      struct stencil *);
 
-/* Plans to prefetch a task's input, as far as its two fastest axes cover it, in `turns` equal turns. The plan is empty
- * if there is no such task, or its input has no dense runs. */
+/* `lookahead_over` a task's input. The plan is empty if there is no such task. */
 struct lookahead plan_lookahead(const struct convolving *, int64_t task, int64_t turns);
 
 /* A `task_function` of a `struct convolving`. With one channel, a task's number is that of its cell. */

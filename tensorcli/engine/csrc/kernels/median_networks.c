@@ -148,11 +148,11 @@ INLINE void take_shared_rows(const struct median_network *job, struct shape shap
 
 /* ---- The kernel ---- */
 
-/* It crosses the rows in bands, since memory keeps up with only so many of them at once. A band starts by sorting the
- * rows above it again, so a taller window has taller bands. The last vector of a row may overlap the one before. */
+/* It crosses the rows in bands, since the cache holds a line of only so many of them. A band starts by sorting the rows
+ * above it again. The last vector of a row may overlap the one before. */
 INLINE bool take_medians(const struct median_network job, struct shape shape) {
-    enum { BAND_ROWS_PER_ROW = 4 };
-    const int64_t band = even_part(job.results_down, BAND_ROWS_PER_ROW * shape.rows);
+    enum { BAND_ROWS = 32 };
+    const int64_t band = even_part(job.results_down, BAND_ROWS);
     int64_t row_bytes = job.results_across * SIZE_OF(shape.type);
     vec nans = {0};
     for (int64_t top = 0; top < job.results_down; top += band) {

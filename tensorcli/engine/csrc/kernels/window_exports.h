@@ -11,3 +11,4 @@ void EXPORTED(drop_signs)(double *values, int64_t count);
 void EXPORTED(round_to_whole)(double *values, int64_t count);
 network_kernel *EXPORTED(find_network)(enum tc_type, int64_t rows, int64_t taps);
 void EXPORTED(slide_ranks)(struct worker *, const struct sliding *);
+void EXPORTED(count_bytes)(struct worker *, const struct byte_windows *);

@@ -107,6 +107,24 @@ struct sliding {
     double *fractions;
 };
 
+/* Windows along one axis, one step apart. Steps are in bytes. */
+struct byte_axis {
+    int64_t results;
+    int64_t kernel;
+    int64_t step;
+    int64_t out_step;
+};
+
+/* Asks for the middle byte of each window, or the higher of two. A window has at most INT8_MAX rows and INT16_MAX taps.
+ */
+struct byte_windows {
+    const uint8_t *values;
+    uint8_t *out;
+    uint8_t sign; /* the sign bit, or 0 for unsigned bytes */
+    struct byte_axis down;
+    struct byte_axis across;
+};
+
 /* ---- The table ---- */
 
 struct window_kernels {
@@ -123,5 +141,7 @@ struct window_kernels {
     /* The kernel for windows of so many rows, with so many taps in each; NULL if there is none for those or the type.
      */
     network_kernel *(*find_network)(enum tc_type, int64_t rows, int64_t taps);
-    void (*slide_ranks)(struct worker *, const struct sliding *); /* can jump out of the task */
+    /* These two can jump out of the task. */
+    void (*slide_ranks)(struct worker *, const struct sliding *);
+    void (*count_bytes)(struct worker *, const struct byte_windows *);
 };

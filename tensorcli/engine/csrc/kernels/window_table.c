@@ -9,4 +9,5 @@ const struct window_kernels EXPORTED(window_kernels) = {
     .round_to_whole = EXPORTED(round_to_whole),
     .find_network = EXPORTED(find_network),
     .slide_ranks = EXPORTED(slide_ranks),
+    .count_bytes = EXPORTED(count_bytes),
 };

@@ -8,16 +8,15 @@
 static void take_region(struct worker *worker, const struct medians *job, const struct region *region) {
     if (element_count(&region->results) == 0) return;
     int mark = arena_mark(worker);
-    bool is_done = false;
-    if (taps_per_window(region) == job->reduction->group_size) {
-        if (job->route == BY_NETWORK) is_done = medians_by_network(worker, job, region);
-        if (job->route == BY_RANKS) {
-            medians_by_ranks(worker, job, region);
-            is_done = true;
-        }
+    bool has_whole_windows = taps_per_window(region) == job->reduction->group_size;
+    switch (has_whole_windows ? job->route : BY_SELECTION) {
+    case BY_NETWORK:
+        if (!medians_by_network(worker, job, region)) medians_by_selection(worker, job, region);
+        break;
+    case BY_COUNTS: medians_by_counts(worker, job, region); break;
+    case BY_RANKS: medians_by_ranks(worker, job, region); break;
+    case BY_SELECTION: medians_by_selection(worker, job, region); break;
     }
-    arena_release(worker, mark);
-    if (!is_done) medians_by_selection(worker, job, region);
     arena_release(worker, mark);
 }
 
@@ -141,6 +140,7 @@ static enum median_route choose_route(const struct medians *job) {
         if (window->stride > 1 || (window->dilation > 1 && window->kernel > 1)) return BY_SELECTION;
     }
     if (suits_network(job)) return BY_NETWORK;
+    if (suits_counts(job)) return BY_COUNTS;
     return suits_ranks(job) ? BY_RANKS : BY_SELECTION;
 }
 

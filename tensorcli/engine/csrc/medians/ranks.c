@@ -12,7 +12,7 @@ static int sliding_axis(const struct windowing *windowing) {
 }
 
 bool suits_ranks(const struct medians *job) {
-    enum { CYCLES_PER_RESULT = 100, CYCLES_PER_FACE_TAP = 5, CYCLES_PER_SELECTED_VECTOR = 16 };
+    enum { CYCLES_PER_RESULT = 56, CYCLES_PER_FACE_TAP = 8, CYCLES_PER_SELECTED_VECTOR = 20 };
     int64_t taps = job->reduction->group_size;
     if (taps == 1) return false;
     int64_t face = taps / job->windowing.window[sliding_axis(&job->windowing)].kernel;

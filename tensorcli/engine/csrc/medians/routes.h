@@ -1,11 +1,11 @@
-/* The three routes to the medians of a region. A job picks one, but only selection takes every region, and the others
+/* The four routes to the medians of a region. A job picks one, but only selection takes every region, and the others
  * leave it those that they decline. The functions that take a worker can jump out of the task. */
 #pragma once
 
 #include "kernels/window_kernels.h"
 #include "windows/windows.h"
 
-enum median_route { BY_SELECTION, BY_NETWORK, BY_RANKS };
+enum median_route { BY_SELECTION, BY_NETWORK, BY_COUNTS, BY_RANKS };
 
 struct medians {
     const struct tc_reduction *reduction;
@@ -40,13 +40,20 @@ INLINE int64_t center_tap(int64_t taps) { return taps / 2; }
 
 void medians_by_selection(struct worker *, const struct medians *, const struct region *);
 
-/* ---- networks.c: for the commonest small windows, with a stride and a dilation of 1 ---- */
+/* The other routes take only regions of whole windows, with a stride and a dilation of 1. */
+
+/* ---- networks.c: for the commonest small windows ---- */
 
 bool suits_network(const struct medians *);
-/* For a region of whole windows. Returns false if it holds a NaN, and may then have written wrong results. */
+/* Returns false if the region holds a NaN, and may then have written wrong results. */
 bool medians_by_network(struct worker *, const struct medians *, const struct region *);
 
-/* ---- ranks.c: for large windows, with a stride and a dilation of 1 ---- */
+/* ---- counts.c: for larger windows of two axes over bytes ---- */
+
+bool suits_counts(const struct medians *);
+void medians_by_counts(struct worker *, const struct medians *, const struct region *);
+
+/* ---- ranks.c: for any large windows ---- */
 
 bool suits_ranks(const struct medians *);
 /* How many input positions a cell should have. */

@@ -4,6 +4,7 @@
  * The planes are taken in runs as long as the window. A window is then a suffix of one run and a prefix of the next, so
  * it takes one combination to make, and two to keep up the prefixes and the suffixes. Nothing is ever subtracted. Each
  * plane of windows is pooled along the other axes by passes, while it is still in the first-level cache. */
+#include "kernels/lookahead.h"
 #include "passes.h"
 
 bool suits_sweep(const struct pooling *job) {
@@ -70,6 +71,24 @@ static void turn_into_suffixes(const struct run *run, int64_t length) {
     }
 }
 
+/* Plans to prefetch what `plane` would read at the block's first position along the swept axis. */
+static struct lookahead plan_lookahead(const struct windowing *within_plane, struct window_cell plane, int axis) {
+    enum { TURNS_PER_PLANE = 4 };
+    plane.first_taps[axis] = within_plane->window[axis].block_start;
+    int64_t offset = clip_to_input(within_plane, &plane);
+    const struct tc_array *x = within_plane->x;
+    return lookahead_over(&plane.results, INPUT, address(x, offset), SIZE_OF(x->type), TURNS_PER_PLANE);
+}
+
+/* The same at another position, or nothing if that lies outside the block. */
+static struct lookahead moved_to_plane(struct lookahead ahead, const struct windowing *windowing, int axis,
+                                       int64_t position) {
+    position -= windowing->window[axis].block_start;
+    if (!ahead.runs || position < 0 || position >= windowing->block_length[axis]) return (struct lookahead){0};
+    ahead.run += position * windowing->grid.axes.axis[axis].stride[INPUT];
+    return ahead;
+}
+
 void pool_by_sweep(struct worker *worker, const struct pooling *job, const struct window_cell *cell) {
     const struct reducer *reducer = &job->reducer;
     int axis = first_windowed_axis(&job->windowing);
@@ -92,16 +111,21 @@ void pool_by_sweep(struct worker *worker, const struct pooling *job, const struc
     alloc_accumulator(worker, reducer, run.items, &windows[0]);
     alloc_accumulator(worker, reducer, run.items, &windows[1]);
 
+    struct lookahead first_plane = plan_lookahead(&within_plane, results, axis);
+
     int mark = arena_mark(worker);
     for (int64_t step = 0; step < footprint(window, cell->results.axis[axis].length); step++) {
         int64_t place = step % window->kernel;
         bool ends_run = place == window->kernel - 1;
+        struct lookahead ahead = moved_to_plane(first_plane, &job->windowing, axis, cell->first_taps[axis] + step + 1);
         struct accumulator plane;
         plane_of(&run, place, &plane);
         plan.spans[axis].first = cell->first_taps[axis] + step;
         measure_cell(worker, job, &plan, NO_AXIS, &plane);
+        look_ahead(&ahead);
         if (place == 0) copy_accumulator(reducer, &prefix, &plane, run.items);
         else combine_accumulators(reducer, &prefix, &prefix, &plane, run.items);
+        look_ahead(&ahead);
 
         int64_t start = step + 1 - window->kernel; /* of the window that ends here */
         if (start >= 0 && start % window->stride == 0) {
@@ -112,7 +136,10 @@ void pool_by_sweep(struct worker *worker, const struct pooling *job, const struc
                 plane_of(&run, place + 1, &suffix);
                 combine_accumulators(reducer, &windows[0], &suffix, &prefix, run.items);
             }
-            finalize_cell(worker, job, &results, combine_cell(worker, reducer, &plan, NO_AXIS, windows));
+            look_ahead(&ahead);
+            const struct accumulator *pooled = combine_cell(worker, reducer, &plan, NO_AXIS, windows);
+            look_ahead(&ahead);
+            finalize_cell(worker, job, &results, pooled);
             results.first_taps[axis] += window->stride;
             results.offset += results.results.axis[axis].stride[RESULT];
         }

@@ -145,6 +145,20 @@ int64_t spread_offsets(int64_t *offsets, int64_t count, int64_t steps, int64_t s
     return count * steps;
 }
 
+int64_t clip_to_input(const struct windowing *windowing, struct window_cell *cell) {
+    int64_t offset = 0;
+    for (int i = 0; i < cell->results.rank; i++) {
+        struct axis *axis = &cell->results.axis[i];
+        int64_t stride = axis->stride[INPUT];
+        int64_t first = cell->first_taps[i] - windowing->window[i].block_start;
+        int64_t start = clamp(first, 0, windowing->block_length[i]);
+        int64_t end = clamp(first + footprint(&windowing->window[i], axis->length), start, windowing->block_length[i]);
+        *axis = (struct axis){.length = end - start, .stride = {[INPUT] = stride}};
+        offset += start * stride;
+    }
+    return offset;
+}
+
 /* ---- Staging ---- */
 
 /* Consecutive positions of a span that one strided copy can fill. */

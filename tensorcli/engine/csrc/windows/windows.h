@@ -93,6 +93,9 @@ struct span taps_within(const struct tc_window_axis *, int64_t first, int64_t st
  * list must have room for them all. Returns the new count. */
 int64_t spread_offsets(int64_t *offsets, int64_t count, int64_t steps, int64_t stride);
 
+/* Turns the cell's `results` into the box of the block that it reads, and returns that box's offset in the input. */
+int64_t clip_to_input(const struct windowing *, struct window_cell *);
+
 /* Copies the box that has one span along each axis to `to`, keeping the input's type and byte order. Positions outside
  * the input follow the border; for TC_CONSTANT they take the element at `constant`. `extra` is one more axis to copy,
  * such as the channels, with its strides on TO and FROM, and `input_offset` is where it starts. Offsets and strides
