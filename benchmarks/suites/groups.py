@@ -25,7 +25,9 @@ def _radial_means(shape: Shape, threads: int) -> Race:
     rows, columns = np.ogrid[: shape[1], : shape[2]]
     rings = np.hypot(rows - shape[1] // 2, columns - shape[2] // 2).astype("i4")
     expected = np.bincount(rings.ravel(), x[0].ravel()) / np.bincount(rings.ravel())
-    return Race([x], lambda: tensorcli.reduce(x, "mean", group_by=rings), peers.radial_means(x, rings, threads), expected)
+    return Race(
+        [x], lambda: tensorcli.reduce(x, "mean", group_by=rings), peers.radial_means(x, rings, threads), expected
+    )
 
 
 CASES = [

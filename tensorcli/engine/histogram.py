@@ -4,11 +4,19 @@ from array import array
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcli.arrays import INT64
+from tensorcli.arrays import INT64, DType
 from tensorcli.engine._native import ffi, lib
 from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.reduction import Reduction, as_struct
 from tensorcli.engine.strided import Strided
+from tensorcli.engine.tables import type_code
+
+
+def space_edges(low: float, high: float, bins: int, arithmetic: DType, dtype: DType) -> tuple["array[float]", bool]:
+    """NumPy's edges as doubles, computed in one float type and rounded to another; and whether they all differ."""
+    edges = array("d", [0]) * (bins + 1)
+    types = map(type_code, (arithmetic, dtype))
+    return edges, lib.tc_space_edges(ffi.from_buffer("double[]", edges), bins, low, high, *types)
 
 
 def count_bins(

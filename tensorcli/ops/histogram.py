@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count, pairwise
+from itertools import chain, count
 from math import inf, isfinite, nan, prod
 from typing import TYPE_CHECKING, Any
 
@@ -135,21 +135,14 @@ def bin_edges(label: str, low: float, high: float, bins: int, dtype: DType, is_f
 
     NumPy spaces them in float32 if its ends are of that type, as the extremes of float32 data are.
     """
-
-    def rounded(values: Any, is_due: bool = True) -> "array[float]":
-        return array("f" if is_due and dtype == FLOAT32 else "d", values)
-
     if low == high:
         # Half a unit is lost beside a large value, and the bins then take the least room in which they differ.
         margin = max(0.5, abs(low) * bins * 2.0 ** (-22 if dtype == FLOAT32 else -51))
-        low, high = rounded([low - margin, high + margin], is_from_data)
-    [width] = rounded([high - low], is_from_data)
-    [step] = rounded([(width if isfinite(width) else high - low) / bins], is_from_data)
-    offsets = rounded((number * step for number in range(bins)), is_from_data and isfinite(width))
-    edges = array("d", rounded([*(low + offset for offset in offsets), high]))
+        low, high = array("f" if dtype == FLOAT32 else "d", [low - margin, high + margin])
+    edges, all_differ = histogram.space_edges(low, high, bins, dtype if is_from_data else FLOAT64, dtype)
     if not isfinite(edges[-1] - edges[0]):
         raise TensorError(f"{label}: the range {low:g}:{high:g} is too wide for {dtype}; give a narrower --range")
-    if not is_from_data and any(start >= end for start, end in pairwise(edges)):
+    if not (all_differ or is_from_data):
         raise TensorError(
             f"{label}: {dtype} cannot tell {bins:,} bins apart in the range {low!r}:{high!r}; "
             "give fewer --bins or a wider --range"

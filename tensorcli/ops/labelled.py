@@ -4,12 +4,14 @@ A tile is a run of labels with a box on the kept axes. It has all the labels if 
 is then read once. Where it cannot, labels along one axis let it read only the stretches of that axis that have its own.
 """
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, islice, pairwise
 from math import nan, prod
+from operator import le
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.arrays import INT32, Box, box_shape
@@ -49,8 +51,8 @@ class LabelledPlan(ReducePlan):
     labels: Labels
     # Where the axis of labels stands among the result's axes.
     label_place: int
-    # How many elements of a group one position of the labels stands for.
-    repeats: int
+    # The elements in a group of each label.
+    group_sizes: "array[int]"
     # By a tile's first label, the stretches that its blocks read along the labels' one axis, which `blocks` then leaves
     # uncut. Empty if every tile has the same blocks.
     stretches: dict[int, Sequence[range]]
@@ -73,8 +75,7 @@ class LabelledPlan(ReducePlan):
 
     def tile_arguments(self, tile: Box, values: Strided | None = None) -> dict[str, Any]:
         own = tile[self.label_place]
-        sizes = self.labels.sizes[own.start : own.stop]
-        struct, owners = labels_struct(own.start, (size * self.repeats for size in sizes), values)
+        struct, owners = labels_struct(own.start, memoryview(self.group_sizes)[own.start : own.stop], values)
         return {**super().tile_arguments(tile), "labels": struct, "keeps_alive": owners}
 
     def block_arguments(
@@ -113,10 +114,11 @@ class LabelledPlan(ReducePlan):
 
     def mark_empty_groups(self, tile: Box, tiles: Sequence[Strided]) -> None:
         own = tile[self.label_place]
-        gaps = [run for has_cells, run in _runs(map(bool, self.labels.sizes[own.start : own.stop])) if not has_cells]
+        sizes = self.group_sizes[own.start : own.stop]
         for op, values in zip(self.reduction.ops, tiles, strict=True):
-            if values.dtype.kind != "f" or not (self.labels.marks_gaps or op in _EXTREMES):
+            if values.dtype.kind != "f" or not (self.labels.marks_gaps or op in _EXTREMES) or all(sizes):
                 continue
+            gaps = (run for has_cells, run in _runs(map(bool, sizes)) if not has_cells)
             box = list(map(range, values.shape))
             for gap in gaps:
                 box[self.label_place] = gap
@@ -152,6 +154,7 @@ class _Grouping(NamedTuple):
     layout: BlockLayout
     kept: Sequence[int]
     labels: Labels
+    # How many elements of a group one position of the labels stands for.
     repeats: int
     memory: int
     # If the labels rise along their one axis: where each starts, and then where the last ends.
@@ -173,18 +176,11 @@ class _Grouping(NamedTuple):
 
 
 def _label_starts(labels: Labels) -> list[int] | None:
-    """A label that no position has starts where the next does."""
-    if labels.line is None:
+    line = labels.line
+    if line is None or not all(map(le, line, islice(line, 1, None))):
         return None
-    starts: list[int] = []
-    end = 0
-    for label, run in _runs(labels.line):
-        if 0 <= label < len(starts) - 1:
-            return None
-        if label >= 0:
-            starts += [run.start] * (label + 1 - len(starts))
-            end = run.stop
-    return starts + [end] * (len(labels.sizes) + 1 - len(starts))
+    # Any positions that are left out come first.
+    return list(accumulate(labels.sizes, initial=len(line) - sum(labels.sizes)))
 
 
 def _cut_labels(costs: Iterable[int], limit: int) -> tuple[list[int], int]:
@@ -242,6 +238,8 @@ def _cut_for_percentiles(grouping: _Grouping, reduction: Reduction, depth: int) 
 
 def _stretches(grouping: _Grouping, label_cuts: Sequence[int], step_bytes: int) -> dict[int, list[range]]:
     """By each tile's first label, the stretches of the line that hold its labels. None share a chunk."""
+    if starts := grouping.starts:
+        return {first: [range(starts[first], starts[end])] for first, end in pairwise(label_cuts)}
     assert grouping.labels.line is not None
     chunk_cuts = grouping.layout.cuts[grouping.labels.axes[0]]
     is_chunked = any(widest_gap(positions) > 1 for positions in grouping.layout.cuts)
@@ -284,7 +282,8 @@ def plan_labelled(
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     repeats = prod(shape[axis] for axis in axes if axis not in labels.axes)
     depth = reduction.group_size
-    reduction = reduction._replace(group_size=max(labels.sizes, default=0) * repeats)
+    group_sizes = array("q", labels.sizes if repeats == 1 else map(repeats.__mul__, labels.sizes))
+    reduction = reduction._replace(group_size=max(group_sizes, default=0))
     grouping = _Grouping(layout, kept, labels, repeats, memory, _label_starts(labels))
     if reduction.percentile_count:
         label_cuts, cutting = _cut_for_percentiles(grouping, reduction, depth)
@@ -300,7 +299,7 @@ def plan_labelled(
     if labels.line is not None and depth and (len(label_cuts) > 2 or (is_selected and grouping.starts)):
         step_bytes = prod(cutting.extents) // cutting.extents[axis] * layout.element_bytes
         for first, own in _stretches(grouping, label_cuts, 0 if is_selected else step_bytes).items():
-            # A tile whose labels are all absent still takes one block, which gives it the ops' identities.
+            # A tile whose labels are all absent still takes an empty block, which gives it the ops' identities.
             stretches[first] = [part for each in own for part in _divided(each, blocks.cuts[axis])] or [range(0)]
         cuts = tuple((0, 1) if each == axis else positions for each, positions in enumerate(blocks.cuts))
         fields["blocks"] = Grid(cuts, blocks.order)
@@ -310,5 +309,10 @@ def plan_labelled(
             fields["spooling_memory"] = memory
     label_place = axis if keepdims else sum(each < axis for each in kept)
     return LabelledPlan(
-        **fields, preparation=preparation, labels=labels, label_place=label_place, repeats=repeats, stretches=stretches
+        **fields,
+        preparation=preparation,
+        labels=labels,
+        label_place=label_place,
+        group_sizes=group_sizes,
+        stretches=stretches,
     )

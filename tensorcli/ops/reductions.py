@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from tensorcli import options
 from tensorcli.arrays import INT32, INT64, DType, float_holding, holds_all
@@ -34,9 +35,10 @@ def narrowest_type(data: Source, ops: Sequence[str]) -> DType:
     return INT32 if data.dtype == INT64 and holds_all(INT32, data.value_type) else data.dtype
 
 
+@lru_cache(maxsize=256)
 def _op_name(given: str) -> str:
     """A percentile keeps its digits as they were typed, since they name its result."""
-    percentile = re.fullmatch(r"[pP](-?(?:[0-9]+\.?[0-9]*|\.[0-9]+))%?", str(given).strip())
+    percentile = re.fullmatch(r"[pP](-?(?:[0-9]+\.?[0-9]*|\.[0-9]+))%?", given.strip())
     if percentile is None:
         # The example shows the form in the message for an unknown op.
         return options.choice(given, [*RESULT_TYPES, "p95"], "op", ALIASES)
@@ -47,7 +49,7 @@ def _op_name(given: str) -> str:
 
 
 def op_names(ops: str | Sequence[str]) -> tuple[str, ...]:
-    names = tuple(map(_op_name, options.items(ops) or [""]))
+    names = tuple(_op_name(str(op)) for op in options.items(ops) or [""])
     if len(names) > MAX_OPS:
         raise TensorError(f"{len(names):,} ops are given, and the limit is {MAX_OPS}")
     if len(set(names)) < len(names):

@@ -86,9 +86,12 @@ def layout_of(sources: Sequence[Source], shape: Shape, memory: int, is_deferred:
     largest = max(sources, key=lambda source: prod(source.shape))
     added_axes = len(shape) - len(largest.shape)
     order = (*range(added_axes), *(axis + added_axes for axis in largest.order))
-    # Sources that are broadcast are small beside the others.
-    whole = [source for source in sources if source is largest or source.shape == shape]
-    element_bytes = sum(source.cell_bytes(is_deferred) or source.value_type.itemsize for source in whole)
+    element_bytes = 0
+    for source in sources:
+        cell_bytes = source.cell_bytes(is_deferred)
+        # One that is broadcast counts only if it is large, since a block may hold as many of its cells as of the data's.
+        if source is largest or source.shape == shape or cell_bytes * prod(source.shape) > budget // 2:
+            element_bytes += cell_bytes or source.value_type.itemsize
     cuts = _coarsest_cuts(sources, shape)
     # Unlike chunks can make the smallest block that suits every source too large.
     if len(sources) > 1 and prod(map(widest_gap, cuts)) * element_bytes > budget:

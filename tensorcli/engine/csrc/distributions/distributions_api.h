@@ -63,3 +63,7 @@ struct tc_bins {
     int64_t count;
     const double *edges; /* `count` + 1 rising numbers that are about evenly spaced, over a finite distance */
 };
+
+/* Writes the `bins` + 1 edges that NumPy would. They are computed in the first of the two types and rounded to the
+ * second, which are each TC_F32 or TC_F64. Returns whether every edge is above the one before. */
+bool tc_space_edges(double *edges, int64_t bins, double low, double high, enum tc_type arithmetic, enum tc_type type);

@@ -113,6 +113,20 @@ static void counting_task(const void *data, int64_t number, struct worker *worke
 
 /* ---- Setting up ---- */
 
+/* Rounding the float64 result of one operation on float32 values gives what float32 arithmetic does. */
+static double rounded(double value, enum tc_type type) { return type == TC_F32 ? (float)value : value; }
+
+bool tc_space_edges(double *edges, int64_t bins, double low, double high, enum tc_type arithmetic, enum tc_type type) {
+    if (isinf(rounded(high - low, arithmetic))) arithmetic = TC_F64;
+    double step = rounded(rounded(high - low, arithmetic) / bins, arithmetic);
+    bool rises = true;
+    for (int64_t i = 0; i <= bins; i++) {
+        edges[i] = rounded(i < bins ? low + rounded(i * step, arithmetic) : high, type);
+        rises &= i == 0 || edges[i] > edges[i - 1];
+    }
+    return rises;
+}
+
 /* The estimate never falls as a value rises, so it is nowhere further from the truth than at the edges. A NaN among the
  * errors means that the type's range is not enough. */
 static double doubt_of(const struct binning *binning) {

@@ -103,12 +103,9 @@ static void cut_columns(struct block *block, bool is_stored_as_columns) {
     if (is_stored_as_columns) width = max_i64(width, min_i64(WANTED_RUN_BYTES, LARGEST_BYTES / block->depth) / size);
     width = clamp(width / WIDEST_STRIP * WIDEST_STRIP, WIDEST_STRIP, MAX_GROUPS);
 
-    struct grid *kept = &block->kept;
-    int last = kept->axes.rank - 1;
-    if (kept->axes.axis[last].length < width && last > 0) block->is_staged = true;
-    fill_cells(kept, width);
-    /* Whole strips leave no lane idle. */
-    kept->extent[last] = min_i64(width, kept->axes.axis[last].length);
+    /* A piece in place is one slab. */
+    if (block->kept.axes.rank > 1 && from_the_end(&block->kept.axes, 0).length < width) block->is_staged = true;
+    fill_cells_unevenly(&block->kept, width);
 }
 
 /* Lanes run across the groups, unless those are few, or are stored as rows long enough to fill the lanes themselves. */

@@ -40,13 +40,18 @@ INLINE void transpose_squares(char *to, const char *from, struct axis rows, stru
 INLINE void transpose(char *to, const char *from, struct axis rows, struct axis columns, int size) {
     const int side = SEGMENT_BYTES / size;
     const int line = CACHE_LINE_BYTES / size;
+    enum { AHEAD_BYTES = 4 * CACHE_LINE_BYTES };
     for (int64_t top = 0; top < rows.length; top += line)
-        for (int64_t next_column = 0; next_column < columns.length; next_column += side * SEGMENTS)
+        for (int64_t next_column = 0; next_column < columns.length; next_column += side * SEGMENTS) {
+            /* There are more columns than the processor can follow as streams. */
+            for (int64_t column = next_column; column < next_column + side * SEGMENTS; column++)
+                fetch_ahead(from, column * columns.stride[FROM] + top * size + AHEAD_BYTES);
             for (int64_t next_row = top; next_row < min_i64(top + line, rows.length); next_row += side) {
                 int64_t row = min_i64(next_row, rows.length - side);
                 int64_t column = min_i64(next_column, columns.length - side * SEGMENTS);
                 transpose_squares(to, from, rows, columns, row, column, size);
             }
+        }
 }
 
 /* The reverse of `deinterleave`, for 2 or 4 ways. */

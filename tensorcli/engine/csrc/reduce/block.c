@@ -91,6 +91,12 @@ void set_extent(struct grid *grid, int from_end, int64_t limit) {
     if (place >= 0) grid->extent[place] = even_part(grid->axes.axis[place].length, limit);
 }
 
+void fill_cells_unevenly(struct grid *grid, int64_t budget) {
+    fill_cells(grid, budget);
+    int last = grid->axes.rank - 1;
+    if (last >= 0) grid->extent[last] = min_i64(budget, grid->axes.axis[last].length);
+}
+
 /* ---- Making a piece ---- */
 
 static struct operand operand_in_place(const struct block *block, const struct placed_piece *placed, int cursor) {

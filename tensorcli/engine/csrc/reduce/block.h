@@ -78,6 +78,10 @@ bool is_readable_in_place(const struct block *);
 /* Cuts the axis that is `from_end` places from the fastest, if there is one, into even parts of at most `limit`. */
 void set_extent(struct grid *, int from_end, int64_t limit);
 
+/* Like `fill_cells`. But if the fastest axis is cut, its cells but the last are just `budget` long, so
+ * that they can fill whole vectors. */
+void fill_cells_unevenly(struct grid *, int64_t budget);
+
 void locate_groups(const struct block *, int64_t number, struct group_cell *);
 /* The piece skips no NaN until the caller says so. Can jump out of the task. */
 void make_piece(struct worker *, const struct block *, const struct group_cell *, int64_t depth_cell,

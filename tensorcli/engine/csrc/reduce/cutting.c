@@ -92,10 +92,13 @@ static void cut_staged(struct block *block, const struct reducer *reducer, int64
 /* Each label's part of a piece is measured apart, and should be large enough to repay that. Where labels vary along the
  * rows, several groups become the columns of a piece, which sorting then moves a vector at a time. */
 static void cut_labelled_rows(struct block *block, int64_t size) {
-    enum { FEWEST_COLUMNS = 8, ROW_BYTES = 64, PIECE_BYTES = 512 * KIB };
+    enum { SHORTEST_ROW_BYTES = 32, PIECE_BYTES = MIB };
+    int64_t data_size = SIZE_OF(block->type[X]);
     block->is_staged = true;
-    block->depth_is_fastest = block->groups < FEWEST_COLUMNS;
-    fill_cells(&block->kept, max_i64(max_i64(ROW_BYTES, PIECE_BYTES / block->depth) / size, FEWEST_COLUMNS));
+    /* Shorter rows are slow to transpose. */
+    block->depth_is_fastest = block->groups * data_size < SHORTEST_ROW_BYTES;
+    int64_t vectors = max_i64(PIECE_BYTES / (block->depth * size * WIDEST_VECTOR), 1);
+    fill_cells_unevenly(&block->kept, min_i64(vectors * WIDEST_VECTOR / data_size, MAX_GROUPS));
     fill_cells(&block->reduced, min_i64(PIECE_BYTES / (cell_size(&block->kept) * size), MAX_DEPTH));
 }
 
