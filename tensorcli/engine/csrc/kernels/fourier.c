@@ -8,6 +8,8 @@
 #include "vector_math.h"
 #include "window_exports.h"
 
+#include "full_unrolling.h"
+
 enum {
     /* One pass splits a block this many times, in registers. */
     MOST_LEVELS = VECTOR_REGISTERS >= 32 ? 3 : 2,

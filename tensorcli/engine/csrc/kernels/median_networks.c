@@ -5,11 +5,7 @@
  * are merged once for both. The networks are written out whole, and the compiler drops what the medians do not need. */
 #include "window_exports.h"
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define NETWORK_FOR for
-#else
-#define NETWORK_FOR _Pragma("GCC unroll 64") for
-#endif
+#include "full_unrolling.h"
 
 enum {
     MOST_PAIRS = MOST_NETWORK_ROWS / 2,
@@ -33,13 +29,14 @@ INLINE void exchange(vec *low, vec *high, enum tc_type type) {
 }
 
 /* Batcher's odd-even merge of the sorted lists before and from `middle`. It is the network for two lists of `half`
- * items, without the comparisons of any that would lie before the first item or after the last. */
-INLINE void merge(vec items[], int middle, int count, enum tc_type type) {
+ * items, without the comparisons of any that would lie before the first item or after the last. `most`
+ * is a bound on the count that is the same in every round of the caller's loops. */
+INLINE void merge(vec items[], int middle, int count, int most, enum tc_type type) {
     const int longer = middle > count - middle ? middle : count - middle;
     const int half = longer == 1 ? 1 : 2 << (31 - __builtin_clz(longer - 1));
-    NETWORK_FOR(int round = 0; round < MERGING_ROUNDS; round++) {
+    UNROLLED_FOR (int round = 0; round < MERGING_ROUNDS; round++) {
         const int distance = half >> round;
-        NETWORK_FOR(int i = 0; i < count; i++) {
+        UNROLLED_FOR (int i = 0; i < most; i++) {
             const int place = i + half - middle;
             const bool is_compared = round == 0 ? place < half : (place & distance) != 0;
             if (is_compared && i + distance < count) exchange(&items[i], &items[i + distance], type);
@@ -48,7 +45,7 @@ INLINE void merge(vec items[], int middle, int count, enum tc_type type) {
 }
 
 INLINE void copy_items(vec to[], const vec from[], int count) {
-    NETWORK_FOR(int i = 0; i < count; i++) to[i] = from[i];
+    UNROLLED_FOR (int i = 0; i < count; i++) to[i] = from[i];
 }
 
 /* A mask of the lanes in which either value is NaN. */
@@ -62,14 +59,15 @@ INLINE vec either_is_nan(vec a, vec b, enum tc_type type) {
 INLINE void sort_row(vec items[], const struct median_network *job, struct shape shape, const char *row, vec *nans) {
     enum { AHEAD_BYTES = 256, SORTING_ROUNDS = 4 };
     fetch_ahead(row, AHEAD_BYTES);
-    NETWORK_FOR(int i = 0; i < shape.taps; i++) items[i] = in_register(load(row + job->tap_offsets[i]));
-    NETWORK_FOR(int i = 0; i < shape.taps; i += 2)
-    *nans |= either_is_nan(items[i], items[i + 1 < shape.taps ? i + 1 : i], shape.type);
-    NETWORK_FOR(int round = 0; round < SORTING_ROUNDS; round++) {
+    UNROLLED_FOR (int i = 0; i < shape.taps; i++) items[i] = in_register(load(row + job->tap_offsets[i]));
+    UNROLLED_FOR (int i = 0; i < shape.taps; i += 2)
+        *nans |= either_is_nan(items[i], items[i + 1 < shape.taps ? i + 1 : i], shape.type);
+    UNROLLED_FOR (int round = 0; round < SORTING_ROUNDS; round++) {
         const int sorted = 1 << round;
-        NETWORK_FOR(int first = 0; first + sorted < shape.taps; first += 2 * sorted) {
-            const int left = shape.taps - first;
-            merge(items + first, sorted, left < 2 * sorted ? left : 2 * sorted, shape.type);
+        UNROLLED_FOR (int first = 0; first < shape.taps; first += 2) {
+            const int count = min_i64(shape.taps - first, 2 * sorted);
+            if (first % (2 * sorted) == 0 && count > sorted)
+                merge(items + first, sorted, count, shape.taps, shape.type);
         }
     }
 }
@@ -77,7 +75,7 @@ INLINE void sort_row(vec items[], const struct median_network *job, struct shape
 INLINE void merge_rows(vec pair[], const vec upper[], const vec lower[], struct shape shape) {
     copy_items(pair, upper, shape.taps);
     copy_items(pair + shape.taps, lower, shape.taps);
-    merge(pair, shape.taps, 2 * shape.taps, shape.type);
+    merge(pair, shape.taps, 2 * shape.taps, 2 * shape.taps, shape.type);
 }
 
 /* The median of two sorted lists together. Of all ways to take the items up to the median from the starts of the two,
@@ -85,7 +83,7 @@ INLINE void merge_rows(vec pair[], const vec upper[], const vec lower[], struct 
 INLINE vec median_of_both(const vec shared[], const vec own[], struct shape shape) {
     const int rank = shape.rows * shape.taps / 2;
     vec median = shared[rank];
-    NETWORK_FOR(int i = 0; i < shape.taps; i++) {
+    UNROLLED_FOR (int i = 0; i < shape.taps; i++) {
         vec largest = extreme(shared[rank - 1 - i], own[i], shape.type, LARGER);
         median = extreme(median, largest, shape.type, SMALLER);
     }
@@ -118,7 +116,7 @@ INLINE void take_shared_rows(const struct median_network *job, struct shape shap
     vec even_rows[MOST_PAIRS + 1][MOST_NETWORK_TAPS];
     vec pairs[MOST_PAIRS][2 * MOST_NETWORK_TAPS];
     vec odd_row[MOST_NETWORK_TAPS];
-    NETWORK_FOR(int i = 0; i < pair_count; i++) {
+    UNROLLED_FOR (int i = 0; i < pair_count; i++) {
         sort_row(even_rows[i], job, shape, values, nans);
         if (i > 0) merge_rows(pairs[i - 1], odd_row, even_rows[i], shape);
         sort_row(odd_row, job, shape, values + job->row_stride, nans);
@@ -128,16 +126,16 @@ INLINE void take_shared_rows(const struct median_network *job, struct shape shap
         sort_row(even_rows[pair_count], job, shape, values, nans);
         merge_rows(pairs[pair_count - 1], odd_row, even_rows[pair_count], shape);
         vec shared[MOST_SHARED];
-        NETWORK_FOR(int i = 0; i < pair_count; i++) {
+        UNROLLED_FOR (int i = 0; i < pair_count; i++) {
             copy_items(shared + i * pair_items, pairs[i], pair_items);
-            if (i > 0) merge(shared, i * pair_items, (i + 1) * pair_items, shape.type);
+            if (i > 0) merge(shared, i * pair_items, (i + 1) * pair_items, pair_count * pair_items, shape.type);
         }
         store_medians(out, median_of_both(shared, even_rows[0], shape));
         if (row + 1 == rows) break;
         sort_row(odd_row, job, shape, values + job->row_stride, nans);
         store_medians(out + job->out_stride, median_of_both(shared, odd_row, shape));
 
-        NETWORK_FOR(int i = 0; i < pair_count; i++) {
+        UNROLLED_FOR (int i = 0; i < pair_count; i++) {
             copy_items(even_rows[i], even_rows[i + 1], shape.taps);
             if (i > 0) copy_items(pairs[i - 1], pairs[i], pair_items);
         }

@@ -3,6 +3,8 @@
 #include "product_lanes.h"
 #include "window_exports.h"
 
+#include "full_unrolling.h"
+
 /* A patch is wide if its vectors are adjacent, both in the values and in the sums. */
 enum patch_shape { ANY_PATCH, WIDE_PATCH };
 
