@@ -89,7 +89,7 @@ def layout_of(sources: Sequence[Source], shape: Shape, memory: int, is_deferred:
     element_bytes = 0
     for source in sources:
         cell_bytes = source.cell_bytes(is_deferred)
-        # One that is broadcast counts only if it is large, since a block may hold as many of its cells as of the data's.
+        # One that is broadcast counts only if it is large. A block may hold as many of its cells as of the data's.
         if source is largest or source.shape == shape or cell_bytes * prod(source.shape) > budget // 2:
             element_bytes += cell_bytes or source.value_type.itemsize
     cuts = _coarsest_cuts(sources, shape)

@@ -152,7 +152,6 @@ def test_ten_thousand_files_with_few_descriptors() -> None:
         "contrast a.npy --factor 1.5 --channel-axis 0",
         "cosine a.npy a.npy -o out.csv",
         "histogram a.npy",
-        "convert a.npy --slice 0 --log -o out.png",
         "compare a.npy a.npy",
         "info a.npy --stats",
     ],

@@ -4,8 +4,11 @@ import os
 from collections.abc import Iterator
 from math import prod
 
-from tensorcli.arrays import Box, Shape, box_shape
-from tensorcli.engine.elementwise import stored
+from imagecodecs import PNG, png_encode
+
+from tensorcli.arrays import Array, Shape
+from tensorcli.engine.elementwise import conversion
+from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.program import applied
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
@@ -13,11 +16,12 @@ from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.file_sink import DraftSink, stored_bytes
 from tensorcli.formats.write.files import open_scratch, read_buffers, require_space, write_at
 from tensorcli.formats.write.levels import Scaling, choose_scale, levels_formula
-from tensorcli.formats.write.ordering import first_cell
-from tensorcli.formats.write.png_encoding import encode
 
 # Viewers hold a whole picture in memory, and Pillow by default warns on opening one not much larger than this.
 MAX_VALUES = 8192 * 8192
+# The most that libpng writes, or reads.
+MAX_SIDE = 1_000_000
+_HEADER_BYTES = 1024
 
 
 class PngSink(DraftSink):
@@ -42,26 +46,25 @@ class PngSink(DraftSink):
             self.settings.scales[self.label] = scale
             formula = levels_formula(scale, dtype, scaling.pixel_type)
 
-        def pixels(band: Box) -> Strided:
-            values = self._read(band)
-            return stored(applied(formula, [values]), scaling.pixel_type) if formula else values
-
-        size = 0
-        for data in encode(pixels, self._shape, scaling.pixel_type, threads):
-            write_at(self.draft.descriptor, data, size)
-            size += len(data)
+        pixels = Strided.empty((prod(self._shape),), scaling.pixel_type)
+        start = 0
+        for values in self._blocks():
+            part = pixels.part((range(start, start + values.size),))
+            call = applied(formula, [values]).writing(part) if formula else conversion(part, values)
+            call.run(threads)
+            start += values.size
+        write_at(self.draft.descriptor, _encoded(pixels.numpy().reshape(self._shape)), 0)
 
     def _blocks(self) -> Iterator[Strided]:
         dtype = self._result.dtype
         return (Strided.over(data, (len(data) // dtype.itemsize,), dtype) for data in read_buffers(self._scratch))
 
-    def _read(self, band: Box) -> Strided:
-        """The band's values must follow each other in C order."""
-        dtype = self._result.dtype
-        box = (*band, range(self._shape[-1]))
-        shape = box_shape(box)
-        data = os.pread(self._scratch, prod(shape) * dtype.itemsize, first_cell(box, self._shape) * dtype.itemsize)
-        return Strided.over(data, shape, dtype)
+
+def _encoded(pixels: Array) -> memoryview:
+    """Measured data is noisy. Searching it for repeats other than runs takes several times as long, and finds few."""
+    # Each row also has a byte for its filter, which the library's own estimate leaves out. Unused pages cost nothing.
+    room = new_bytes(2 * (pixels.nbytes + len(pixels)) + _HEADER_BYTES)
+    return memoryview(png_encode(pixels, level=1, strategy=PNG.STRATEGY.RLE, filter=PNG.FILTER.SUB, out=room))
 
 
 def _picture_shape(shape: Shape, label: str) -> tuple[int, int, int]:
@@ -74,10 +77,10 @@ def _picture_shape(shape: Shape, label: str) -> tuple[int, int, int]:
                 "write a .npy file, or reduce or slice it to a picture"
             )
         lengths.remove(1)
-    if not 0 < prod(lengths) <= MAX_VALUES:
+    if not 0 < prod(lengths) <= MAX_VALUES or max(lengths) > MAX_SIDE:
         raise TensorError(
-            f"{label}: a PNG holds 1 to {MAX_VALUES:,} values and the result has shape {shape}; "
-            "write a .npy file, or change its size with --slice or pool"
+            f"{label}: a PNG holds 1 to {MAX_VALUES:,} values, at most {MAX_SIDE:,} a side, and the result has shape "
+            f"{shape}; write a .npy file, or change its size with --slice or pool"
         )
     height, width, *channels = lengths
     return height, width, prod(channels)
