@@ -123,6 +123,12 @@ def test_median_of_long_rows_agrees_with_scipy(dtype, instruction_set, seed):
         np.testing.assert_array_equal(tensorcli.filter(values, median=size, border=border), want, strict=True)
 
 
+@pytest.mark.parametrize("width", [4000, 4001])
+def test_medians_that_bypass_the_cache_are_those_of_small_blocks(width, instruction_set):
+    values = np.random.default_rng(0).integers(0, 60000, (2200, width), "u2")
+    assert same_bits(tensorcli.filter(values, median=3), tensorcli.filter(values, median=3, memory="1M"))
+
+
 def test_medians_of_windows_too_deep_for_strips():
     values = np.random.default_rng(0).integers(0, 60000, 70_020, "u2")
     windows = sliding_window_view(np.pad(values, (35_000, 34_999), "wrap"), 70_000)[::9000]

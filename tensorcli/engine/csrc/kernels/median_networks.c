@@ -92,8 +92,14 @@ INLINE vec median_of_both(const vec shared[], const vec own[], struct shape shap
 
 /* ---- One vector of columns ---- */
 
-INLINE void store_medians(char *to, vec medians) {
+/* A store that fills a cache line need not fetch it first. */
+INLINE void store_medians(const struct median_network *job, char *to, vec medians) {
     enum { AHEAD_BYTES = 256 };
+    bool fills_line = (int)VECTOR_BYTES == CACHE_LINE_BYTES && (uintptr_t)to % CACHE_LINE_BYTES == 0;
+    if (job->is_uncached && fills_line) {
+        store_streaming(to, medians);
+        return;
+    }
     claim_ahead(to, AHEAD_BYTES);
     store(to, medians);
 }
@@ -103,7 +109,7 @@ INLINE void take_single_rows(const struct median_network *job, struct shape shap
     for (int64_t row = 0; row < rows; row++) {
         vec items[MOST_NETWORK_TAPS];
         sort_row(items, job, shape, values + row * job->row_stride, nans);
-        store_medians(out + row * job->out_stride, items[shape.taps / 2]);
+        store_medians(job, out + row * job->out_stride, items[shape.taps / 2]);
     }
 }
 
@@ -130,10 +136,10 @@ INLINE void take_shared_rows(const struct median_network *job, struct shape shap
             copy_items(shared + i * pair_items, pairs[i], pair_items);
             if (i > 0) merge(shared, i * pair_items, (i + 1) * pair_items, pair_count * pair_items, shape.type);
         }
-        store_medians(out, median_of_both(shared, even_rows[0], shape));
+        store_medians(job, out, median_of_both(shared, even_rows[0], shape));
         if (row + 1 == rows) break;
         sort_row(odd_row, job, shape, values + job->row_stride, nans);
-        store_medians(out + job->out_stride, median_of_both(shared, odd_row, shape));
+        store_medians(job, out + job->out_stride, median_of_both(shared, odd_row, shape));
 
         UNROLLED_FOR (int i = 0; i < pair_count; i++) {
             copy_items(even_rows[i], even_rows[i + 1], shape.taps);
@@ -153,7 +159,7 @@ INLINE bool take_medians(const struct median_network job, struct shape shape) {
     const int64_t band = even_part(job.results_down, BAND_ROWS);
     int64_t row_bytes = job.results_across * SIZE_OF(shape.type);
     vec nans = {0};
-    for (int64_t top = 0; top < job.results_down; top += band) {
+    for (int64_t top = 0; top < job.results_down && !any_bit(nans); top += band) {
         int64_t rows = min_i64(band, job.results_down - top);
         for (int64_t next = 0; next < row_bytes; next += VECTOR_BYTES) {
             int64_t offset = min_i64(next, row_bytes - VECTOR_BYTES);
@@ -162,9 +168,9 @@ INLINE bool take_medians(const struct median_network job, struct shape shape) {
             if (shape.rows == 1) take_single_rows(&job, shape, values, out, rows, &nans);
             else take_shared_rows(&job, shape, values, out, rows, &nans);
         }
-        if (any_bit(nans)) return false;
     }
-    return true;
+    if (job.is_uncached) end_streaming();
+    return !any_bit(nans);
 }
 
 /* clang-format off */

@@ -80,6 +80,7 @@ struct median_network {
     int64_t out_stride;
     int64_t results_down;
     int64_t results_across; /* at least a vector's lanes */
+    bool is_uncached;       /* the results should bypass the cache where they can */
 };
 
 /* Returns false if it meets a NaN, and the results then mean nothing. */

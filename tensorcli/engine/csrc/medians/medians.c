@@ -144,8 +144,21 @@ static enum median_route choose_route(const struct medians *job) {
     return suits_ranks(job) ? BY_RANKS : BY_SELECTION;
 }
 
+static void cut_cells(struct medians *job) {
+    enum { NETWORK_CELL_BYTES = 192 * KIB, OTHER_CELL_BYTES = 64 * KIB };
+    struct windowing *windowing = &job->windowing;
+    int size = SIZE_OF(windowing->x->type);
+    if (job->route == BY_RANKS) fill_windows(windowing, positions_for_ranks(job));
+    else cut_windows(windowing, job->route == BY_NETWORK ? NETWORK_CELL_BYTES : OTHER_CELL_BYTES, size);
+    if (job->route != BY_NETWORK) return;
+
+    /* The cells of a row should be a whole number of cache lines apart. */
+    struct grid *grid = &windowing->grid;
+    int last = grid->axes.rank - 1;
+    grid->extent[last] = min_i64(round_up(grid->extent[last], WIDEST_VECTOR / size), grid->axes.axis[last].length);
+}
+
 int run_medians(const struct tc_call *call, int threads) {
-    enum { NETWORK_CELL_BYTES = 256 * KIB, SELECTION_CELL_BYTES = 64 * KIB };
     const struct tc_array *x = call->arrays;
     struct medians job = {
         .reduction = call->reduction,
@@ -155,9 +168,6 @@ int run_medians(const struct tc_call *call, int threads) {
     };
     set_up_windowing(&job.windowing, call->windows, job.to, x, NO_AXIS);
     job.route = choose_route(&job);
-    if (job.route == BY_RANKS) fill_windows(&job.windowing, positions_for_ranks(&job));
-    else
-        cut_windows(&job.windowing, job.route == BY_NETWORK ? NETWORK_CELL_BYTES : SELECTION_CELL_BYTES,
-                    SIZE_OF(x->type));
+    cut_cells(&job);
     return run_tasks(medians_task, &job, cell_count(&job.windowing.grid), threads);
 }

@@ -50,6 +50,7 @@ static bool is_ready(const struct medians *job, const struct region *region, int
 }
 
 static bool take_in_place(const struct medians *job, const struct region *region, int row_axis, int down) {
+    enum { CACHED_BYTES = 16 * MIB };
     const struct axes *results = &region->results;
     struct axis rows = down == NO_AXIS ? (struct axis){.length = 1} : results->axis[down];
     struct median_network network = {
@@ -59,6 +60,7 @@ static bool take_in_place(const struct medians *job, const struct region *region
         .out_stride = rows.stride[RESULT],
         .results_down = rows.length,
         .results_across = results->axis[results->rank - 1].length,
+        .is_uncached = element_count(&job->windowing.grid.axes) * SIZE_OF(job->to->type) > CACHED_BYTES,
     };
     int64_t strides[TC_MAX_RANK];
     for (int i = 0; i < results->rank; i++) strides[i] = results->axis[i].stride[INPUT];
