@@ -1,13 +1,14 @@
 """Times one call of the Python API beside other libraries' calls for the same job, once their values are checked."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import timing
+from benchmarks import allocator, timing
 from benchmarks.api_race import read_sampler
+from benchmarks.jobs import Shape
 from benchmarks.rows import MEMORY_LIMIT, OURS, Row, describe_error, format_seconds
 from benchmarks.settings import Settings
 
@@ -57,3 +58,16 @@ def measure(case: str, race: Race, settings: Settings) -> Row:
     samplers[MEMORY_LIMIT] = read_sampler(race.data, settings.threads)
     row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
     return row
+
+
+def race_cases(
+    cases: Iterable[tuple[str, Callable[[Shape, int], Race], list[Shape]]], settings: Settings
+) -> Iterator[Row]:
+    """Each case has a title, a function from a shape and the threads to its race, and its shapes."""
+    for title, prepare, shapes in cases:
+        for first, *others in shapes:
+            shape = (max(first // settings.shrink, 4), *others)
+            case = f"{title} {'x'.join(map(str, shape))}"
+            if settings.selects(case):
+                allocator.release_freed_pages()
+                yield measure(case, prepare(shape, settings.threads), settings)

@@ -95,6 +95,11 @@ def _reduce(op: str, values: np.ndarray) -> float:
             mean = total() / values.size
             variance = total(lambda block: np.square(block - mean)) / values.size
             return variance if op == "var" else math.sqrt(variance)
+        case "median" if values.dtype == np.uint16:
+            # Counting needs no copy of a group that may be larger than memory.
+            counts = sum(np.bincount(block.astype(int).ravel(), minlength=2**16) for block in _blocks(values))
+            middle_ranks = [(values.size - 1) // 2, values.size // 2]
+            return float(np.searchsorted(np.cumsum(counts), middle_ranks, side="right").mean())
     return float(getattr(np, op)(values))
 
 

@@ -1,19 +1,17 @@
 """Expressions, masks and weights in memory, at about 250 MB, each on a round shape and an odd one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 import tensorcli
-from benchmarks import allocator
-from benchmarks.call_race import Race, measure
+from benchmarks.call_race import Race, race_cases
+from benchmarks.jobs import Shape
 from benchmarks.peers import expression_peers as peers
 from benchmarks.rows import Row
 from benchmarks.settings import Settings
 
 GAP = 65535
-
-Shape = tuple[int, ...]
 
 
 def _counts(shape: Shape, low: int, high: int, seed: int = 0) -> np.ndarray:
@@ -73,7 +71,7 @@ def _area_mean(shape: Shape, threads: int) -> Race:
     return Race([x], ours, peers.area_mean(x, weights, threads), expected)
 
 
-CASES: list[tuple[str, Callable[[Shape, int], Race], list[Shape]]] = [
+CASES = [
     ("flat-field correction u16", _flat_field, [(128, 1024, 1024), (331, 619, 613)]),
     ("mean with a missing value u16 axes=0", _mean_with_gaps, [(128, 1024, 1024), (1013, 347, 359)]),
     ("weighted sum u16 axes=-2,-1", _weighted_sum, [(64, 128, 128, 128), (97, 53, 157, 163)]),
@@ -84,10 +82,4 @@ CASES: list[tuple[str, Callable[[Shape, int], Race], list[Shape]]] = [
 
 
 def run(settings: Settings) -> Iterator[Row]:
-    for title, prepare, shapes in CASES:
-        for first, *others in shapes:
-            shape = (max(first // settings.shrink, 4), *others)
-            case = f"{title} {'x'.join(map(str, shape))}"
-            if settings.selects(case):
-                allocator.release_freed_pages()
-                yield measure(case, prepare(shape, settings.threads), settings)
+    return race_cases(CASES, settings)

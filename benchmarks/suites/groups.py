@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 import tensorcli
-from benchmarks.call_race import Race, Shape, race_cases
+from benchmarks.call_race import Race, race_cases
+from benchmarks.jobs import Shape
 from benchmarks.peers import statistics_peers as peers
 from benchmarks.rows import Row
 from benchmarks.settings import Settings

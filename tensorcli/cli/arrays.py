@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -29,6 +30,8 @@ def perform(command: ArrayCommand[Any], session: Session, on_terminal: Callable[
     """`on_terminal` makes what shows the results there, given whether there are several inputs."""
     reporting = session.reporting
     scaling = _scaling(command, session)
+    if scaling and scaling.sets_only_depth:
+        command = replace(command, dtype=None)
     batch = Batch(command, _target(session), processes=session.threads)
     is_batch = len(batch.choices) > 1
     _check_streams(batch, reporting.benchmarks)

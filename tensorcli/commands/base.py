@@ -306,6 +306,10 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
         """Whether computing in float64 could change a result that the same data as integers gives exactly."""
         return True
 
+    def tolerates_rounding(self) -> bool:
+        """Whether the results are as accurate as ever if 64-bit integers are first rounded to float64."""
+        return False
+
     def skips_missing_markers(self) -> bool:
         """Whether the plan leaves out the missing cells of data that `has_missing_marker`."""
         return False

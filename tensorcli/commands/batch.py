@@ -167,6 +167,8 @@ class Batch:
         sources = [command.arranged(data), *operands, *command.sources_from(data)]
         if command.skip_nan:
             sources = list(map(nan_as_missing, sources))
+        if sources[0].has_missing_marker and command.tolerates_rounding():
+            sources[0] = read.markers_as_nan(sources[0], may_round=True)
         if any(source.has_missing_marker for source in sources) and not command.skips_missing_markers():
             sources = [read.refusing_markers(source) for source in sources]
         plan = self._plan(command, sources)

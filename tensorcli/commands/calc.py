@@ -1,12 +1,14 @@
 """`calc`."""
 
 import os
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any
 
 from tensorcli.commands.convert import Convert
 from tensorcli.commands.declarations import Argument, Completion, Option
 from tensorcli.formats.read import split_spec
+from tensorcli.formats.source import Source
 
 if TYPE_CHECKING:
     from tensorcli.inputs.date_keys import DateKey
@@ -54,6 +56,14 @@ class Calc(Convert):
         from tensorcli.inputs.date_keys import grouping_key
 
         return grouping_key(self.group_by)
+
+    def advice(self, sources: Sequence[Source], plan: Any) -> Iterator[str]:
+        from tensorcli.inputs.date_keys import PARTS
+
+        dims = sources[0].dims
+        if self.group_by is None and "time" in dims:
+            for part in set(PARTS).intersection(dims):
+                yield f"the result has both time and {part}; to look each step up, add --group-by time.{part}"
 
     def typing_slip(self, has_output: bool) -> str | None:
         path = split_spec(self.expr)[0]

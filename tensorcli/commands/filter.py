@@ -137,7 +137,10 @@ class Filter(ArrayCommand[Array]):
         axes = options.optional_axes(self.axes, data.dims, data.label)
         if axes is None:
             if len(values) > max(len(data.shape), 1):
-                raise TensorError(f"{data.label}: {option} has {len(values)} values, but the shape is {data.shape}")
+                hint = "; name their axes with --axes" if any(data.dims) else ""
+                raise TensorError(
+                    f"{data.label}: {option} has {len(values)} values, but the shape is {data.shape}{hint}"
+                )
             axes = window_axes(data, None, len(values) if len(values) > 1 else min(len(data.shape), 2))
         return axes, tuple(per_axis(values, len(axes), option))
 

@@ -45,9 +45,15 @@ class Histogram(ArrayCommand[Binned]):
     ] = None
     _: KW_ONLY
     axes: Annotated[options.Axes | None, axes_option("Axes to count over. Default: all.", ("--axes", "--axis"))] = None
+    # NumPy's name for `axes`.
+    axis: options.Axes | None = None
     keep_axes: Annotated[options.Axes | None, axes_option("Axes to keep; each position gets a histogram.")] = None
 
     def __post_init__(self) -> None:
+        if self.axis is not None:
+            if self.axes is not None:
+                raise TypeError("histogram() takes axes or axis, not both")
+            self.axes, self.axis = self.axis, None
         # A wrong option is reported once, before any input is opened.
         self._bin_count()
         options.value_range(self.range, "--range")
@@ -85,6 +91,10 @@ class Histogram(ArrayCommand[Binned]):
 
     def may_round_integers(self) -> bool:
         return False
+
+    def tolerates_rounding(self) -> bool:
+        # The edges are floats.
+        return True
 
     def packager(self) -> Callable[[Sequence[Array]], Binned]:
         return Binned._make

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from tensorcli.ops.groups import Labels
 
 _WEIGHTED_OPS = ("sum", "mean", "var", "std")
+# Beside the other percentiles.
+_ROUNDING_OPS = ("median", "count")
 
 
 @dataclass(eq=False, repr=False)
@@ -196,7 +198,10 @@ class Reduce(ArrayCommand[Any]):
         )
 
     def advice(self, sources: Sequence[Source], plan: ReducePlan) -> Iterator[str]:
-        data = sources[0]
+        data, _, groups = self._inputs(sources)
+        derivation = self.derivation()
+        if groups is not None and derivation and derivation.computes_labels and groups.leaves_cells_out:
+            yield "--group-by leaves out the cells whose label is negative or missing"
         if self.weights is not None or "mean" not in op_names(self.op):
             return
         latitudes = [each.array_axes for each in data.metadata.coordinates if each.is_latitude and each.is_dimension]
@@ -264,6 +269,12 @@ class Reduce(ArrayCommand[Any]):
 
     def may_round_integers(self) -> bool:
         return not {"sum", "l1", "prod"}.isdisjoint(op_names(self.op))
+
+    def tolerates_rounding(self) -> bool:
+        # Rounding keeps the order of the values, and a percentile is a float anyway.
+        ops = op_names(self.op)
+        has_float_results = self.dtype is None and all(op not in RESULT_TYPES or op in _ROUNDING_OPS for op in ops)
+        return has_float_results and not self.skips_missing_markers()
 
     def skips_missing_markers(self) -> bool:
         skips = self.skip_nan is None or self.skip_nan

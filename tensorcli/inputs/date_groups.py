@@ -43,7 +43,7 @@ def date_groups(data: Source, key: DateKey) -> Groups:
     labels = Labels(
         axes=tuple(dates.array_axes),
         name=coordinate.leaf,
-        sizes=sizes.tolist(),
+        sizes=array("q", sizes.tolist()),
         line=array("i", line.tobytes()),
         marks_gaps=not sizes.all(),
     )

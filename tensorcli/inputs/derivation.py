@@ -60,6 +60,11 @@ class Derivation(NamedTuple):
         return uses_them or any(each.key != INPUT for each in self.references())
 
     @property
+    def computes_labels(self) -> bool:
+        """Whether the labels are more than an array as it was given."""
+        return isinstance(self.groups, Node) and not isinstance(self.groups, Reference)
+
+    @property
     def reads_input_twice(self) -> bool:
         """Whether the weights or the labels may be computed from the input."""
         return any(each.name not in self.lets for each in _references(self.weights, self.groups))

@@ -1,5 +1,6 @@
 """The groups of `--group-by` and `--resample`, as a source of labels."""
 
+from math import prod
 from typing import TYPE_CHECKING
 
 from tensorcli.formats.read.views import Rearranged
@@ -18,6 +19,10 @@ class Groups(Rearranged):
         self.labels = labels
         # What each label stands for, along axis 0. None if it stands for its own number.
         self.coordinate = coordinate
+
+    @property
+    def leaves_cells_out(self) -> bool:
+        return sum(self.labels.sizes) < prod(self.shape)
 
     def __getstate__(self) -> dict[str, object]:
         """A worker only reads the values, and has `labels` in its plan."""

@@ -60,7 +60,7 @@ def label_groups(given: Source, threads: int, memory: int) -> Groups:
     sizes = counter.sizes(largest + 1)
     line = None
     if len(axes) == 1 and prod(values.shape) <= _MAX_LINE:
-        line = _as_sequence(values.read(whole(values.shape), threads), "i")
+        line = _as_sequence(values.read(whole(values.shape), threads))
     return Groups(values, Labels(axes, AXIS_NAME, sizes, line, marks_gaps=False))
 
 
@@ -96,11 +96,10 @@ def _converted(labels: Source) -> Source:
     return converted
 
 
-def _as_sequence(values: Strided, type_code: str) -> "array[int]":
-    """Of int32 for the code "i", and of int64 for "q"."""
-    sequence = array(type_code)
+def _as_sequence(values: Strided) -> "array[int]":
+    sequence = array("i")
     # The bytes are valid only while this view lives.
-    dense = in_c_order(values, INT32 if type_code == "i" else INT64)
+    dense = in_c_order(values, INT32)
     sequence.frombytes(dense.bytes())
     return sequence
 
@@ -147,16 +146,20 @@ class _Counter:
     def largest(self) -> int:
         reduction = Reduction(("max",), INT32, (INT32,), prod(self._labels.shape), refuse_overflow=False)
         plan = plan_reduction([self._labels], self._axes, reduction, keepdims=False, memory=self._memory)
-        return _as_sequence(_result_of(plan, self._labels, self._threads), "i")[0]
+        return _as_sequence(_result_of(plan, self._labels, self._threads))[0]
 
     def sizes(self, count: int) -> "array[int]":
         """A bin for each label. Negative ones lie outside the range."""
         plan = plan_histogram(self._labels, self._axes, count, (0, count), dtype=None, memory=self._memory)
-        return _as_sequence(_result_of(plan, self._labels, self._threads), "q")
+        sizes = array("q", [0]) * count
+        _result_of(plan, self._labels, self._threads, Strided.over(memoryview(sizes).cast("B"), (count,), INT64))
+        return sizes
 
 
-def _result_of(plan: Plan, source: Source, threads: int) -> Strided:
+def _result_of(plan: Plan, source: Source, threads: int, into: Strided | None = None) -> Strided:
     """The plan's first, in memory."""
     sink = ArraySink(plan.results)
+    if into is not None:
+        sink.arrays[plan.results[0].name] = into
     Executor(threads).run(plan, [source], sink, Monitor())
     return sink.arrays[plan.results[0].name]

@@ -46,7 +46,6 @@ class Lookup:
         # What each label stands for, and the labels that some cell has.
         self._values = groups.coordinate.values.load() if groups.coordinate else np.arange(len(sizes))
         self._present = np.flatnonzero(sizes)
-        self._leaves_cells_out = sizes.sum() < prod(groups.shape)
         self._is_used = False
 
     def __call__(self, operand: Source) -> Source:
@@ -114,6 +113,8 @@ class Lookup:
         lengths = zip(reversed(operand.shape), reversed(data.shape), strict=False)
         if any(own not in (1, full) for own, full in lengths):
             return axis, values
+        if self._key is None and len(values) > len(self._values):
+            return None
         # It also broadcasts as it is. If its axis then lies along the data's groups, the two readings may agree.
         lies_along = (axis + len(data.shape) - len(operand.shape),) == self._axes
         line = self._groups.labels.line
@@ -130,7 +131,7 @@ class Lookup:
         if length == len(self._values):
             return self._values
         if self._key is None:
-            return None
+            return np.arange(length) if length > len(self._values) else None
         return next((np.array(cycle) for cycle in _CYCLES.get(self._name, ()) if len(cycle) == length), None)
 
     def _kept_dims(self) -> list[str]:
@@ -166,7 +167,7 @@ class Lookup:
         gathered: Source = Gathered(table, axis, labels, rows)
         gathered.metadata = self._described(table.metadata, axis)
         gathered.seams = {axis: seams} if (seams := self._seams()) else {}
-        if self._leaves_cells_out:
+        if self._groups.leaves_cells_out:
             later = [None] * (len(table.shape) - axis - 1)
             gathered = _missing_where_negative(gathered, read.sliced(labels, (*[None] * axis, ..., *later)))
         if all(gathered.dims):

@@ -1,5 +1,6 @@
 """What a plan needs to know of `--group-by` and `--resample`."""
 
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,8 +15,8 @@ class Labels(NamedTuple):
     axes: tuple[int, ...]
     # That axis's name.
     name: str
-    # How many positions on `axes` have each label.
-    sizes: Sequence[int]
+    # How many positions on `axes` have each label, as int64.
+    sizes: "array[int]"
     # The labels themselves, if they lie along one axis and are few enough to hold. A tile then reads only its own.
     line: Sequence[int] | None
     # Whether a label that no position has gives a missing result, as a gap in a series does. Only floats can.

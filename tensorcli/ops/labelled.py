@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import accumulate, groupby, islice, pairwise
 from math import nan, prod
-from operator import le
+from operator import le, ne
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.arrays import INT32, Box, box_shape
@@ -38,6 +38,9 @@ _CACHED_BYTES = 8 << 20
 _FEWEST_KEPT = 1 << 14
 # In a file without chunks, a gap this small is cheaper to read than to skip with a block of its own.
 _SMALL_GAP_BYTES = 256 << 10
+# Planning for a run of one label takes about as long as reading this much.
+_WORTHWHILE_RUN_BYTES = 4 << 10
+_FEW_RUNS = 1 << 14
 # If tiles would decode the chunks more often than this, copying the data first is quicker.
 _MAX_REREADS = 2
 # These have no identity that would pass for a result.
@@ -74,8 +77,7 @@ class LabelledPlan(ReducePlan):
         return tuple(box)
 
     def tile_arguments(self, tile: Box, values: Strided | None = None) -> dict[str, Any]:
-        own = tile[self.label_place]
-        struct, owners = labels_struct(own.start, memoryview(self.group_sizes)[own.start : own.stop], values)
+        struct, owners = labels_struct(tile[self.label_place], self.group_sizes, values)
         return {**super().tile_arguments(tile), "labels": struct, "keeps_alive": owners}
 
     def block_arguments(
@@ -240,11 +242,15 @@ def _stretches(grouping: _Grouping, label_cuts: Sequence[int], step_bytes: int) 
     """By each tile's first label, the stretches of the line that hold its labels. None share a chunk."""
     if starts := grouping.starts:
         return {first: [range(starts[first], starts[end])] for first, end in pairwise(label_cuts)}
-    assert grouping.labels.line is not None
+    line = grouping.labels.line
+    assert line is not None
+    run_count = sum(map(ne, line, islice(line, 1, None)))
+    if run_count > max(_FEW_RUNS, len(line) * step_bytes // _WORTHWHILE_RUN_BYTES):
+        return {first: [range(len(line))] for first in label_cuts[:-1]}
     chunk_cuts = grouping.layout.cuts[grouping.labels.axes[0]]
     is_chunked = any(widest_gap(positions) > 1 for positions in grouping.layout.cuts)
     stretches: dict[int, list[range]] = {first: [] for first in label_cuts[:-1]}
-    for label, run in _runs(grouping.labels.line):
+    for label, run in _runs(line):
         if label < 0:
             continue
         own = stretches[label_cuts[bisect_right(label_cuts, label) - 1]]
@@ -282,7 +288,7 @@ def plan_labelled(
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     repeats = prod(shape[axis] for axis in axes if axis not in labels.axes)
     depth = reduction.group_size
-    group_sizes = array("q", labels.sizes if repeats == 1 else map(repeats.__mul__, labels.sizes))
+    group_sizes = labels.sizes if repeats == 1 else array("q", map(repeats.__mul__, labels.sizes))
     reduction = reduction._replace(group_size=max(group_sizes, default=0))
     grouping = _Grouping(layout, kept, labels, repeats, memory, _label_starts(labels))
     if reduction.percentile_count:

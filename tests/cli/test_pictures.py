@@ -134,3 +134,9 @@ def test_a_batch_says_that_its_ranges_differ() -> None:
 )
 def test_refusals(options: str, message: str) -> None:
     assert message in refusal(f"convert a.npy {options}")
+
+
+def test_sixteen_bits_of_floats_in_a_given_range() -> None:
+    values = np.linspace(-1, 1, 400, dtype="f4").reshape(20, 20)
+    pixels, _ = picture(values, "--dtype uint16 --range -1:1")
+    assert_levels(pixels, (values.astype("f8") + 1) / 2, white=65535)

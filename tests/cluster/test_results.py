@@ -21,6 +21,7 @@ from tensorcli.run.monitor import Monitor
 
 RANDOM = np.random.default_rng(1)
 WEIGHTS = RANDOM.normal(size=(4, 3, 3, 3)).astype(np.float32)
+THIRDS = np.arange(24).reshape(24, 1, 1, 1) % 3
 QUERIES = RANDOM.normal(size=(5, 64)).astype(np.float32)
 
 
@@ -47,6 +48,11 @@ SAME_BITS = {
     "extremes": lambda f, **o: tensorcli.reduce(f["shards"], "max,argmax,argmin", 0, concat=0, **o),
     "rows": lambda f, **o: tensorcli.reduce(f["shards"], "mean,std", -1, concat=0, **o),
     "integers": lambda f, **o: tensorcli.reduce(f["photos"], "sum,mean", keep_axes=-1, **o),
+    "medians": lambda f, **o: tensorcli.reduce(f["shards"], "median,max", 0, concat=0, **o),
+    "large groups": lambda f, **o: tensorcli.reduce(f["photos"], "p1,sum,median", keep_axes=-1, **o),
+    "one group": lambda f, **o: tensorcli.reduce(f["corpus"], "p99.9", expr="x * x", **o),
+    "large labels": lambda f, **o: tensorcli.reduce(f["images"], "p25,max", (1, 2, 3), group_by=THIRDS, **o),
+    "histogram": lambda f, **o: tensorcli.histogram(f["images"], 50, keep_axes=1, **o),
     "deflated": lambda f, **o: tensorcli.reduce([f["deflated"]] * 2, "sum", 0, stack=True, **o),
     "empty groups": lambda f, **o: tensorcli.reduce(f["empty"], "sum", 0, **o),
     "no groups": lambda f, **o: tensorcli.reduce(f["empty"], "sum", 1, **o),

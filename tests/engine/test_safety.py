@@ -29,6 +29,10 @@ def every_job(x):
     for axes in ([0], [1], [2], [0, 1], [1, 2], [0, 2], [0, 1, 2]):
         yield from tensorcli.reduce(x, OPS, axes, dtype="float64")
         yield tensorcli.reduce(x[..., ::2], "max", axes)
+        yield tensorcli.histogram(x, 3, axes=axes).counts
+        labels = np.indices([length if axis in axes else 1 for axis, length in enumerate(x.shape)]).sum(axis=0) % 3
+        if labels.size > 1:
+            yield from tensorcli.reduce(x, "mean,median", group_by=labels)
     for axis in range(3):
         yield tensorcli.cosine(x, x, axis)
         yield tensorcli.contrast(x, 1.5, channel_axis=axis)

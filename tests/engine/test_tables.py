@@ -51,4 +51,6 @@ def test_an_op_that_pooling_cannot_pad_for_is_refused():
     values, result = Strided.of(np.ones(4, INT64)), Strided.of(np.empty(3, INT64))
     reduction = Reduction(("prod",), INT64, (INT64,), 2, refuse_overflow=False)
     with pytest.raises(TensorError, match="prod cannot be pooled"):
-        windows.pool(result, values, reduction, (windows.WindowAxis(2, 1, 1, 0, 0, 4, 0, 4),)).run(1)
+        windows.pool(
+            result, values, reduction, (windows.WindowAxis(2, 1, 1, 0, 0, 4, 0, 4),), "zero", is_filter=False
+        ).run(1)

@@ -1,5 +1,7 @@
 """`group_by=` with arrays of labels, beside a reduction of each label's own cells."""
 
+import gc
+
 import numpy as np
 import oracles
 import pytest
@@ -164,3 +166,32 @@ def test_a_percentile_s_field():
 def test_bad_labels(labels, message):
     with pytest.raises(TensorError, match=message):
         tensorcli.reduce(np.ones(3), "sum", group_by=labels)
+
+
+def test_an_error_can_be_collected():
+    """Its traceback holds the engine's arguments in a cycle."""
+
+    def caught():
+        try:
+            tensorcli.reduce(np.array([2**62] * 4), "sum", group_by=np.array([0, 0, 0, 1]))
+        except TensorError as error:
+            kept = error
+        return str(kept)
+
+    assert "int64" in caught()
+    gc.collect()
+
+
+def test_many_scattered_labels_in_several_tiles(seed):
+    rng = np.random.default_rng(seed)
+    values, labels = rng.random(60_000), rng.permutation(60_000) % 20_000
+    got = tensorcli.reduce(values, "mean,median", group_by=labels, memory="256K")
+    rows = values[np.argsort(labels)].reshape(-1, 3)
+    np.testing.assert_allclose(got, [rows.mean(1), np.median(rows, 1)], rtol=1e-14)
+
+
+def test_a_table_may_have_more_rows_than_there_are_labels():
+    labels = np.array([[0, 2], [1, 1]])
+    table = np.arange(10.0, 15)
+    got = tensorcli.calc("x * t", np.ones((2, 2)), let={"t": table}, group_by=labels)
+    np.testing.assert_array_equal(got, table[labels])

@@ -1,5 +1,6 @@
 """The plan for labels, with every op, against one plain oracle for each label."""
 
+from array import array
 from math import prod
 
 import numpy as np
@@ -44,7 +45,7 @@ def reduced(values, labels, label_axes, axes, ops, skip_nan, memory, threads=2):
         skip_nan=skip_nan,
     )
     sources = [array_source(values, "x"), array_source(labels, "labels")]
-    described = Labels(label_axes, "label", sizes, line, marks_gaps=False)
+    described = Labels(label_axes, "label", array("q", sizes), line, marks_gaps=False)
     plan = plan_reduction(sources, axes, reduction, keepdims=False, memory=memory, labels=described)
     sink = ArraySink(plan.results)
     Executor(threads).run(plan, sources, sink, Monitor())

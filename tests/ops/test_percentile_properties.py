@@ -6,6 +6,9 @@ from drawing import draw_type, draw_values, in_some_layout, pick, same_bits
 from oracles import as_groups, assert_close, expected, result_type
 
 import tensorcli
+from tensorcli.arrays import FLOAT64
+from tensorcli.engine.strided import Strided
+from tensorcli.engine.summaries import summarize
 
 PERCENTILES = ["median", "p0", "p100", "p0.1", "p25", "p95", "p99.9", "p66.667"]
 
@@ -76,6 +79,23 @@ def test_a_long_group_on_any_threads(dtype, instruction_set, seed):
         assert_close(got, *expected(op, values[None], skip_nan=True))
 
 
+@pytest.mark.parametrize(
+    "shown", [lambda x: x + 3, lambda x: x - 3, lambda x: x * 50, np.zeros_like, lambda x: x * np.nan]
+)
+def test_a_misleading_sample_costs_only_rounds(shown, seed):
+    """The first round, which samples, is shown other values than the later ones."""
+    values = np.random.default_rng(seed).standard_normal(400_000).round(4)
+    rounds = []
+
+    def blocks():
+        rounds.append(values if rounds else shown(values))
+        return map(Strided.of, np.split(rounds[-1], 5))
+
+    results = summarize(["median", "p99"], FLOAT64, blocks, FLOAT64, values.size, None, threads=2)
+    assert [result.numpy() for result in results] == pytest.approx(np.percentile(values, [50, 99]), rel=1e-14)
+    assert len(rounds) <= 5
+
+
 def test_agrees_with_numpy(seed):
     values = np.random.default_rng(seed).standard_normal((50, 1001, 7))
     got = tensorcli.reduce(values, "p5,median,p99.9", (0, 1))
@@ -121,3 +141,9 @@ def test_an_integer_type_rounds_or_refuses():
     assert tensorcli.reduce(np.uint16([1, 2, 4, 9]), "median", dtype="uint16") == 3
     with pytest.raises(tensorcli.TensorError, match="median does not fit"):
         tensorcli.reduce([1, 300, 300], "min,median", dtype="uint8")
+
+
+def test_wide_integers_with_missing_cells():
+    values = np.array([2**60 + 1, 5, 7, 9])
+    assert tensorcli.reduce(values, "median,p100,count", where="x > 5") == (9, 2.0**60, 3)
+    assert tensorcli.histogram(values, 2, missing=5, axis=0).counts.tolist() == [2, 1]

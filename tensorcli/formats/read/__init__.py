@@ -10,7 +10,7 @@ from tensorcli.formats.read.opening import list_arrays, list_members, list_names
 if TYPE_CHECKING:
     from tensorcli.formats.read.arrays import array_source
     from tensorcli.formats.read.joining import concatenated, joined_dims, stacked
-    from tensorcli.formats.read.missing import refusing_markers
+    from tensorcli.formats.read.missing import markers_as_nan, refusing_markers
     from tensorcli.formats.read.slicing import sliced
     from tensorcli.formats.read.stream import spooled
 else:
@@ -20,6 +20,7 @@ else:
         "concatenated": "joining",
         "joined_dims": "joining",
         "stacked": "joining",
+        "markers_as_nan": "missing",
         "refusing_markers": "missing",
         "sliced": "slicing",
         "spooled": "stream",
@@ -40,6 +41,7 @@ __all__ = [
     "list_arrays",
     "list_members",
     "list_names",
+    "markers_as_nan",
     "open_source",
     "refusing_markers",
     "sliced",

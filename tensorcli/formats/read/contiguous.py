@@ -18,6 +18,7 @@ _MAX_COPIED_BYTES = 256 << 10
 _WINDOW_BYTES = 4 << 20
 # From this size on, it costs less to skip a gap with a new read call than to map it.
 _MIN_SKIPPED_BYTES = 32 << 10
+_MIN_SHARED_RUN_BYTES = 16 << 10
 
 
 class ContiguousSource(Source):
@@ -93,8 +94,13 @@ class ContiguousSource(Source):
         self._file.open()
         outer_rank, run = _far_apart_runs(layout)
         if outer_rank and run.span <= _MAX_COPIED_BYTES:
-            for portion in _without_gaps(layout, outer_rank).portions(_WINDOW_BYTES):
+
+            def read_runs(portion: Box, _slot: int) -> None:
                 self._read_runs(layout.part(portion), outer_rank, block.part(portion))
+
+            # With short runs, threads would mostly wait for each other's turn in the interpreter.
+            readers = threads if run.span >= _MIN_SHARED_RUN_BYTES else 1
+            run_tasks(read_runs, _without_gaps(layout, outer_rank).portions(_WINDOW_BYTES), readers)
             return block
 
         windows = [Scratch() for _ in range(threads)]

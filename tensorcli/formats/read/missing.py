@@ -88,11 +88,16 @@ def _derived(builder: Builder, values: Term, operands: Sequence[Source], marks_m
     return source
 
 
-def markers_as_nan(source: Source) -> Source:
-    """`source` as float64 if it has a missing marker, for use beside floats. A value that would round is an error."""
+def markers_as_nan(source: Source, may_round: bool = False) -> Source:
+    """`source` as float64 if it has a missing marker. By default a value that would round is an error."""
     if not source.has_missing_marker:
         return source
     builder = Builder()
+    if may_round:
+        values = builder.operand(0, source.dtype)
+        is_missing = builder.against("equal", values, missing_marker(source.dtype))
+        rounded = builder.replace_where(is_missing, nan, builder.cast(values, FLOAT64))
+        return _derived(builder, rounded, [source], marks_missing=True)
     floats = marking_missing(
         builder,
         builder.operand(0, source.dtype),

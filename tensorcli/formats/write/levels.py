@@ -31,6 +31,11 @@ class Scaling(NamedTuple):
     def pixel_type(self) -> DType:
         return _UINT16 if self.dtype == _UINT16 else UINT8
 
+    @property
+    def sets_only_depth(self) -> bool:
+        """Whether `dtype` is that of the pixels alone. Values that are to be scaled must not be rounded to it first."""
+        return self.dtype == self.pixel_type and (self.value_range is not None or self.is_log)
+
 
 class Scale(NamedTuple):
     """The values that become black and white. Integers may stand for the floats, and are then exact."""

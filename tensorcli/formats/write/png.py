@@ -8,7 +8,6 @@ from imagecodecs import PNG, png_encode
 
 from tensorcli.arrays import Array, Shape
 from tensorcli.engine.elementwise import conversion
-from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.program import applied
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
@@ -63,7 +62,7 @@ class PngSink(DraftSink):
 def _encoded(pixels: Array) -> memoryview:
     """Measured data is noisy. Searching it for repeats other than runs takes several times as long, and finds few."""
     # Each row also has a byte for its filter, which the library's own estimate leaves out. Unused pages cost nothing.
-    room = new_bytes(2 * (pixels.nbytes + len(pixels)) + _HEADER_BYTES)
+    room = 2 * (pixels.nbytes + len(pixels)) + _HEADER_BYTES
     return memoryview(png_encode(pixels, level=1, strategy=PNG.STRATEGY.RLE, filter=PNG.FILTER.SUB, out=room))
 
 

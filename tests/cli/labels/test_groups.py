@@ -4,7 +4,9 @@ import io
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
+import h5py
 import numpy as np
 import oracles
 import pytest
@@ -343,3 +345,19 @@ def test_quantiles_as_typed():
     assert "--weights is for" in refusal("reduce p95 a.npy --weights b.npy")
     succeeds("reduce median,p99.9 a.npy --axes 0 -o out.nc")
     assert set(load("out.nc").variables) == {"median", "p99_9"}
+
+
+@pytest.mark.parametrize("chunks", [(1, 40, 50), (30, 20, 10), (7, 20, 25)])
+def test_each_chunk_is_decoded_once_for_medians_across_chunks(chunks):
+    values = np.random.default_rng(0).integers(0, 999, (30, 40, 50), "u2")
+    with h5py.File("x.h5", "w") as file:
+        count = file.create_dataset("x", data=values, chunks=chunks, compression="gzip").id.get_num_chunks()
+    with mock.patch.object(ChunkedSource, "_decode", autospec=True, side_effect=ChunkedSource._decode) as decode:
+        succeeds("reduce median x.h5 --axes 0 --memory 16K -o m.npy")
+    np.testing.assert_array_equal(np.load("m.npy"), np.median(values, 0))
+    assert decode.call_count == count
+
+
+def test_cells_that_an_expression_of_labels_leaves_out_are_noted():
+    assert "leaves out" in succeeds("reduce sum a.npy --group-by 'floor(x / 5) - 1'").err
+    assert not succeeds("reduce sum a.npy --group-by 'floor(x / 5)'").err

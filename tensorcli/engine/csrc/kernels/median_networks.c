@@ -5,12 +5,11 @@
  * are merged once for both. The networks are written out whole, and the compiler drops what the medians do not need. */
 #include "window_exports.h"
 
-#include "full_unrolling.h"
+#include "networks.h"
 
 enum {
     MOST_PAIRS = MOST_NETWORK_ROWS / 2,
     MOST_SHARED = (MOST_NETWORK_ROWS - 1) * MOST_NETWORK_ROWS,
-    MERGING_ROUNDS = 6, /* enough for two lists of 32 */
 };
 
 /* What is constant in each copy of the kernel. */
@@ -21,28 +20,6 @@ struct shape {
 };
 
 /* ---- Networks ---- */
-
-INLINE void exchange(vec *low, vec *high, enum tc_type type) {
-    vec smaller = extreme(*low, *high, type, SMALLER);
-    *high = extreme(*high, *low, type, LARGER);
-    *low = smaller;
-}
-
-/* Batcher's odd-even merge of the sorted lists before and from `middle`. It is the network for two lists of `half`
- * items, without the comparisons of any that would lie before the first item or after the last. `most`
- * is a bound on the count that is the same in every round of the caller's loops. */
-INLINE void merge(vec items[], int middle, int count, int most, enum tc_type type) {
-    const int longer = middle > count - middle ? middle : count - middle;
-    const int half = longer == 1 ? 1 : 2 << (31 - __builtin_clz(longer - 1));
-    UNROLLED_FOR (int round = 0; round < MERGING_ROUNDS; round++) {
-        const int distance = half >> round;
-        UNROLLED_FOR (int i = 0; i < most; i++) {
-            const int place = i + half - middle;
-            const bool is_compared = round == 0 ? place < half : (place & distance) != 0;
-            if (is_compared && i + distance < count) exchange(&items[i], &items[i + distance], type);
-        }
-    }
-}
 
 INLINE void copy_items(vec to[], const vec from[], int count) {
     UNROLLED_FOR (int i = 0; i < count; i++) to[i] = from[i];
@@ -57,19 +34,12 @@ INLINE vec either_is_nan(vec a, vec b, enum tc_type type) {
 
 /* Loads the taps of one row of a vector of windows, and sorts them. `nans` gains a set bit if any is NaN. */
 INLINE void sort_row(vec items[], const struct median_network *job, struct shape shape, const char *row, vec *nans) {
-    enum { AHEAD_BYTES = 256, SORTING_ROUNDS = 4 };
+    enum { AHEAD_BYTES = 256 };
     fetch_ahead(row, AHEAD_BYTES);
     UNROLLED_FOR (int i = 0; i < shape.taps; i++) items[i] = in_register(load(row + job->tap_offsets[i]));
     UNROLLED_FOR (int i = 0; i < shape.taps; i += 2)
         *nans |= either_is_nan(items[i], items[i + 1 < shape.taps ? i + 1 : i], shape.type);
-    UNROLLED_FOR (int round = 0; round < SORTING_ROUNDS; round++) {
-        const int sorted = 1 << round;
-        UNROLLED_FOR (int first = 0; first < shape.taps; first += 2) {
-            const int count = min_i64(shape.taps - first, 2 * sorted);
-            if (first % (2 * sorted) == 0 && count > sorted)
-                merge(items + first, sorted, count, shape.taps, shape.type);
-        }
-    }
+    sort_items(items, shape.taps, shape.type);
 }
 
 INLINE void merge_rows(vec pair[], const vec upper[], const vec lower[], struct shape shape) {

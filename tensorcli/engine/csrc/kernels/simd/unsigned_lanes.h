@@ -18,6 +18,8 @@
      : (size) == 4 ? (vec)((u32v)(a) operator(uint32_t)(b))                                                            \
                    : (vec)((a) operator(uint64_t)(b)))
 
+INLINE enum tc_type unsigned_type(int size) { return size == 2 ? TC_U16 : size == 4 ? TC_U32 : TC_U64; }
+
 INLINE vec all_lanes(uint64_t value, int size) { return BY_NUMBER(size, (vec){0}, +, value); }
 INLINE vec plus(vec a, vec b, int size) { return BY_LANES(size, a, +, b); }
 INLINE vec minus(vec a, vec b, int size) { return BY_LANES(size, a, -, b); }
@@ -36,7 +38,7 @@ INLINE vec unsigned_extreme(vec a, vec b, int size, enum which_extreme which) {
     if (size == 8 && which == LARGER) return (vec)_mm512_max_epu64((__m512i)a, (__m512i)b);
     if (size == 8) return (vec)_mm512_min_epu64((__m512i)a, (__m512i)b);
 #endif
-    return extreme(a, b, size == 2 ? TC_U16 : size == 4 ? TC_U32 : TC_U64, which);
+    return extreme(a, b, unsigned_type(size), which);
 }
 INLINE vec lower(vec a, vec b, int size) { return unsigned_extreme(a, b, size, SMALLER); }
 INLINE vec higher(vec a, vec b, int size) { return unsigned_extreme(a, b, size, LARGER); }
