@@ -18,7 +18,7 @@ def _frames(gigabytes: int) -> Tensor:
 
 CASES = [
     *((size, reduce("mean,std", _frames(size), 0)) for size in (1, 10)),
-    *((size, reduce("median", _frames(size), axes)) for axes in (0, (0, 1, 2)) for size in (1, 10)),
+    *((size, reduce("median", _frames(size), *axes)) for axes in ([0], [0, 1, 2]) for size in (1, 10)),
     *((size, pool("sum", _frames(size), (2, 2))) for size in (1, 10)),
     (1, compare(Tensor((32768, 8192)))),
 ]
