@@ -1,11 +1,13 @@
 """Reading arrays that the engine cannot compute with, such as text, records and complex numbers, for `compare`."""
 
 from abc import ABC, abstractmethod
+from contextlib import closing
 
 import numpy as np
 
 from tensorcli.arrays import Array, Box, Cuts, Dims, NumpyType, Shape, box_shape, index
 from tensorcli.errors import TensorError
+from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.missing import markers_as_nan
 from tensorcli.formats.read.slicing import Selection, bind, rising, spans_under
@@ -82,6 +84,26 @@ class SourceCells(Cells):
 
     def close(self) -> None:
         self._source.close()
+
+
+def lazy_values(source: Source) -> LazyArray:
+    """For the values of a coordinate. The source's file is open only during a read."""
+    cells = SourceCells(source)
+
+    def read(box: Box) -> Array:
+        with closing(cells):
+            return cells.read(box).astype(source.dtype, copy=False)
+
+    return LazyArray(source.shape, np.dtype(source.dtype), read)
+
+
+class LazyCells(Cells):
+    def __init__(self, label: str, values: LazyArray) -> None:
+        super().__init__(label, values.shape, OBJECT_BYTES if values.dtype.hasobject else values.dtype.itemsize)
+        self._values = values
+
+    def read(self, box: Box) -> Array:
+        return self._values.read(box)
 
 
 class ByteCells(Cells):

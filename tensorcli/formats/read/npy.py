@@ -17,7 +17,7 @@ from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.read.views import transposed, with_axes_reversed
-from tensorcli.formats.source import Origin, Source
+from tensorcli.formats.source import Decoding, Origin, Source
 
 if TYPE_CHECKING:
     from tensorcli.formats.read.cells import Cells
@@ -150,7 +150,7 @@ def _described_type(descr: Any) -> "DType | NumpyType":
 class NpyFile:
     """A .npy file as a container of one unnamed array. `head` is the first bytes of the file."""
 
-    def __init__(self, file: InputFile, head: bytes) -> None:
+    def __init__(self, file: InputFile, head: bytes, decoding: Decoding) -> None:
         size = header_size(head, file.label)
         self._file = file
         self._header = parse_header(head if size <= len(head) else file.read(0, size), file.label)

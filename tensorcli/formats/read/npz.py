@@ -15,7 +15,7 @@ from tensorcli.formats.read.catalog import Entry, Kind, Member, no_such_array, o
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated, unreadable
 from tensorcli.formats.read.stream import StreamSource
-from tensorcli.formats.source import Origin, Source, member_path
+from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
 _READ_BYTES = 1 << 18
 # The signature, then the lengths of the name and the extra field that lie between this header and the data.
@@ -149,7 +149,7 @@ class _StoredSource(ContiguousSource):
 class NpzFile:
     """A .npz file as a container of arrays. Each is named after its member, without the ".npy"."""
 
-    def __init__(self, file: InputFile) -> None:
+    def __init__(self, file: InputFile, head: bytes, decoding: Decoding) -> None:
         self._file = file
         try:
             with open(file.open(), "rb", closefd=False) as stream, zipfile.ZipFile(stream) as archive:

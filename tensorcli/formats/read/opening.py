@@ -6,32 +6,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
-from typing import Protocol, cast
+from typing import cast
 
 from tensorcli.errors import TensorError, did_you_mean
-from tensorcli.formats.read import npy, signatures
+from tensorcli.formats.read import signatures
 from tensorcli.formats.read.catalog import Entry, Member
 from tensorcli.formats.read.files import InputFile, unreadable
+from tensorcli.formats.read.table import HEAD_SIZE, NPY, Container, format_of
 from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
-
-# Enough bytes to recognize the format, and to hold any usual .npy header.
-_HEAD_SIZE = 512
-
-
-class _Container(Protocol):
-    """An opened input of any format, which holds one or more arrays."""
-
-    def source(self, name: str | None) -> Source:
-        """Opens the array called `name`, or the only numeric array if there is no name."""
-
-    def entries(self, name: str | None) -> list[Entry]:
-        """Lists the arrays at or under `name`, or all of them if there is no name."""
-
-    def members(self, name: str | None) -> list[Member]:
-        """Sorts everything at or under `name` by kind. It is empty if the input is one array with no name."""
-
-    def names(self) -> set[str]:
-        """Of everything in the file, as it stores them. Nothing is opened, so this is quick."""
 
 
 class _Pipe:
@@ -102,7 +84,7 @@ def split_spec(spec: str) -> tuple[str, str | None]:
 
 
 @contextmanager
-def _opened(path: str, name: str | None, decoding: Decoding) -> Iterator[_Container]:
+def _opened(path: str, name: str | None, decoding: Decoding) -> Iterator[Container]:
     container, file = _open(path, name, decoding)
     try:
         yield container
@@ -111,7 +93,7 @@ def _opened(path: str, name: str | None, decoding: Decoding) -> Iterator[_Contai
             file.close()
 
 
-def _open(path: str, name: str | None, decoding: Decoding) -> tuple[_Container, InputFile | None]:
+def _open(path: str, name: str | None, decoding: Decoding) -> tuple[Container, InputFile | None]:
     """Returns the container, and the file to close afterwards unless the input is a stream."""
     if path == "-":
         if sys.stdin is None:
@@ -137,21 +119,14 @@ def _open(path: str, name: str | None, decoding: Decoding) -> tuple[_Container, 
         raise
 
 
-def _container(file: InputFile, name: str | None, decoding: Decoding) -> _Container:
-    """Chooses the format by the file's first bytes, whatever its extension."""
-    head = file.read(0, _HEAD_SIZE)
-    if head.startswith(npy.MAGIC):
+def _container(file: InputFile, name: str | None, decoding: Decoding) -> Container:
+    head = file.read(0, HEAD_SIZE)
+    row = format_of(file, head)
+    if row is None:
+        raise signatures.unsupported(file.label, head)
+    if row is NPY:
         _refuse_name(file.label, name)
-        return npy.NpyFile(file, head)
-    if head.startswith(signatures.ZIP_MAGICS):
-        from tensorcli.formats.read.npz import NpzFile
-
-        return NpzFile(file)
-    if signatures.is_hdf5(file):
-        from tensorcli.formats.read.hdf5.container import Hdf5File
-
-        return Hdf5File(file, decoding)
-    raise signatures.unsupported(file.label, head)
+    return row.opened(file, head, decoding)
 
 
 def _refuse_name(label: str, name: str | None) -> None:

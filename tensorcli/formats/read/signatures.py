@@ -1,9 +1,8 @@
-"""Telling a file's format from its first bytes."""
+"""The errors for files that cannot be read, which name a format if the first bytes give it away."""
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.table import FORMATS
 
-ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _SAVE_AS_NPY = "Load it in Python and save the array with numpy.save"
 # Formats that users may try by mistake: the bytes that each can start with, and what to say about it.
 _NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
@@ -26,13 +25,6 @@ _NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
 ]
 
 
-def is_hdf5(file: InputFile) -> bool:
-    # Imported here, since a command on .npy files never gets this far.
-    from tensorcli.formats.hdf5_bytes import find_superblock
-
-    return find_superblock(file.read, file.size) is not None
-
-
 def unsupported(label: str, head: bytes) -> TensorError:
     """The error for a file that cannot be read. It names the format if the first bytes, `head`, give that away."""
     if not head:
@@ -42,12 +34,10 @@ def unsupported(label: str, head: bytes) -> TensorError:
             return TensorError(f"{label} is {description}")
     if head[8:10] == b'{"':
         return TensorError(f"{label} is a safetensors file. {_SAVE_AS_NPY}")
-    return TensorError(f"{label} is not in a supported format: .npy, .npz or HDF5 (with NetCDF-4 and MATLAB v7.3)")
+    return TensorError(f"{label} is not in a supported format: {', '.join(row.name for row in FORMATS)} or Zarr")
 
 
 def unsupported_stream(label: str, head: bytes) -> TensorError:
-    from tensorcli.formats.hdf5_bytes import SIGNATURE
-
-    if head.startswith((SIGNATURE, *ZIP_MAGICS)):
-        return TensorError(f"{label}: only .npy can be read from a stream. Give HDF5 and .npz files by name")
+    if any(row.recognizes(head) for row in FORMATS):
+        return TensorError(f"{label}: only .npy can be read from a stream. Give any other file by name")
     return unsupported(label, head)

@@ -9,10 +9,11 @@ import numpy as np
 
 from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, index
 from tensorcli.engine.strided import Strided
+from tensorcli.formats.read.chunks import Run, chunk_batches
 from tensorcli.formats.read.hdf5 import codecs, filters
 from tensorcli.formats.read.hdf5.access import unreadable_part
 from tensorcli.formats.read.hdf5.chunk_index import ChunkIndex, can_be_listed, grid_shape
-from tensorcli.formats.read.hdf5.library import LibrarySource, Run, chunk_batches
+from tensorcli.formats.read.hdf5.library import LibrarySource
 from tensorcli.formats.read.hdf5.links import Node
 from tensorcli.formats.read.layout import Scratch
 from tensorcli.formats.read.parallel import run_tasks

@@ -14,13 +14,14 @@ from tensorcli.formats import read
 from tensorcli.formats.conventions.units import MEANING
 from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata
 from tensorcli.formats.read.catalog import Entry, Member, no_such_array, only_name, type_name
+from tensorcli.formats.read.census import Census
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, nexus, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.attributes import attributes_of
-from tensorcli.formats.read.hdf5.census import Census, members_of
 from tensorcli.formats.read.hdf5.datasets import holds_real_numbers, shown_type, stored_source
 from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays, text
+from tensorcli.formats.read.hdf5.members import count_in, members_of
 from tensorcli.formats.read.unpacking import unpacked
 from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 class Hdf5File:
     """An HDF5 file, which may be NetCDF-4 or MATLAB v7.3, as a container of arrays."""
 
-    def __init__(self, file: InputFile, decoding: Decoding) -> None:
+    def __init__(self, file: InputFile, head: bytes, decoding: Decoding) -> None:
         self._file = file
         self._decoding = decoding
         self._navigator = Navigator()
@@ -48,14 +49,14 @@ class Hdf5File:
     def entries(self, name: str | None) -> list[Entry]:
         name = member_path(name)
         with closing(self._navigator), library_errors(self._label(name), self._file):
-            census = Census(self._file)
+            census = Census()
             entries = []
             for each, node in self._arrays(self._find(name), name):
                 entries.append(self._entry(each, node))
                 if isinstance(node, Node):
                     # The entry has already said what is wrong with it.
                     with suppress(TensorError):
-                        census.add(each, node)
+                        count_in(census, each, node, self._file)
         coordinates = census.coordinates()
         return [entry._replace(is_coordinate=entry.name in coordinates) for entry in entries]
 
@@ -108,14 +109,14 @@ class Hdf5File:
         """The name of a group's NeXus signal, or of its only numeric array. Coordinates count if there is no other."""
         if signal := self._signal(group, group_name):
             return signal
-        census = Census(self._file)
+        census = Census()
         for name, node in self._arrays(group, group_name):
             if isinstance(node, ShortageError):
                 raise node
             if isinstance(node, TensorError):
                 # The unreadable member may be an array too, as in a half-copied scan, so do not choose another.
                 raise TensorError(f"{node}. To read another array in {self._label(group_name)}, name it")
-            census.add(name, node)
+            count_in(census, name, node, self._file)
         return only_name(self._label(group_name), self._file.label, census.data(), census.names())
 
     def _source(self, name: str, node: Node) -> Source:
@@ -150,20 +151,26 @@ class Hdf5File:
         metadata = Metadata(dimensions.names(node, len(shape)), name, is_netcdf=is_netcdf, has_default_fill=is_netcdf)
         if not decoding.labelled:
             return metadata._replace(attributes=attributes_of(node.item, (*PACKING_ATTRIBUTES, *MEANING)))
-        from tensorcli.formats.read.hdf5.coordinates import ESSENTIAL_ATTRIBUTES, CoordinateFinder, group_attributes
+        from tensorcli.formats.read.coordinates import ESSENTIAL_ATTRIBUTES, CoordinateFinder
+        from tensorcli.formats.read.hdf5.variables import Hdf5Variable, group_attributes
 
         is_abridged = decoding.follows_along is not None
+        limits = node.item.maxshape if is_netcdf else ()
         companions = self._find_all(decoding.companions)
         groups = [name[:end] for end, letter in enumerate(name) if letter == "/"]
         groups += [each for each, companion in companions.items() if holds_arrays(companion.item)]
         metadata = metadata._replace(
             attributes=attributes_of(node.item, ESSENTIAL_ATTRIBUTES if is_abridged else None),
             group_attributes=partial(group_attributes, self._file, ["", *groups]),
+            unlimited=frozenset(
+                dim for dim, limit in zip(metadata.dims, limits, strict=False) if dim and limit is None
+            ),
             is_abridged=is_abridged,
         )
-        finder = CoordinateFinder(self._navigator, node, shape, metadata, decoding.follows_along)
-        variables = [companion for each, companion in companions.items() if each not in groups]
-        return finder.described(variables, self._find_all(decoding.neighbours).values())
+        variable = partial(Hdf5Variable, self._navigator, label=self._label(name))
+        finder = CoordinateFinder(variable(node), shape, metadata, decoding.follows_along)
+        arrays = [companion for each, companion in companions.items() if each not in groups]
+        return finder.described(map(variable, arrays), map(variable, self._find_all(decoding.neighbours).values()))
 
     def _find_all(self, names: Sequence[str]) -> dict[str, Node]:
         """Those that the file has. The names may come from another file of a join."""

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import product
 from math import prod
-from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -13,44 +11,17 @@ from tensorcli.arrays import Array, Box, Shape, box_shape, element_type, index, 
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read import cuts
+from tensorcli.formats.read.chunks import chunk_batches
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import filters
 from tensorcli.formats.read.hdf5.access import library_errors, open_root
 from tensorcli.formats.read.hdf5.links import Node
-from tensorcli.formats.read.layout import Scratch, overlap, within
+from tensorcli.formats.read.layout import Scratch, within
 from tensorcli.formats.source import Source
 
 # Limits on one call into libhdf5, which cannot be interrupted and needs kilobytes for each chunk that it touches.
 _CALL_BYTES = 4 << 20
 _CALL_CHUNKS = 1024
-
-
-class Run(NamedTuple):
-    """Neighbouring chunks on one axis."""
-
-    # The chunks' numbers on the axis.
-    chunks: range
-    # The indices, into a box's span on the axis, of the positions that lie in these chunks.
-    members: range
-
-
-def chunk_batches(box: Box, chunk_shape: Shape, most_chunks: int) -> Iterator[tuple[Run, ...]]:
-    """Splits the chunks that `box` touches into batches, in storage order.
-
-    A batch is a run on each axis. It has at most `most_chunks` chunks, but always at least one.
-    """
-    axes: list[list[Run]] = []
-    for span, length in zip(reversed(box), reversed(chunk_shape), strict=True):
-        if span.step > length:
-            # The box skips whole chunks, so each position has a chunk to itself.
-            runs = [range(position // length, position // length + 1) for position in span]
-        else:
-            touched = range(span[0] // length, span[-1] // length + 1)
-            count = max(1, most_chunks)
-            runs = [touched[first : first + count] for first in range(0, len(touched), count)]
-        axes.append([Run(run, overlap(span, run.start * length, run.stop * length)) for run in runs])
-        most_chunks //= len(runs[0])
-    return product(*reversed(axes))
 
 
 class LibrarySource(Source):
