@@ -67,20 +67,23 @@ def _target(session: Session) -> Target:
         if reporting.labels and reporting.json:
             raise TensorError("--labels makes a table, which --json does not print; leave one out")
         return Target(has_labels=reporting.labels or reporting.shows_previews)
-    from tensorcli.formats.write.destinations import WITH_GROUPS, format_of
+    from tensorcli.formats.write.destinations import format_of
+    from tensorcli.formats.write.output_formats import OUTPUT_FORMATS, endings_of
 
     format_name = format_of(reporting.output)
-    if format_name is not None and reporting.chunks is not None and format_name not in WITH_GROUPS:
-        raise TensorError(f"-o {reporting.output}: this format has no chunks; write a .h5 or .nc file")
-    if format_name in ("npy", "npz", "png") and reporting.labels:
-        raise TensorError(f"-o {reporting.output}: this format has no labels; write a .csv, .h5 or .nc file")
-    is_container = format_name in ("npz", *WITH_GROUPS)
+    row = OUTPUT_FORMATS[format_name or "stream"]
+    if format_name is not None and not row.has_groups:
+        with_groups = endings_of(lambda row: row.has_groups)
+        if reporting.chunks is not None:
+            raise TensorError(f"-o {reporting.output}: this format has no chunks; write a {with_groups} file")
+        if reporting.labels and format_name != "csv":
+            raise TensorError(f"-o {reporting.output}: this format has no labels; write a .csv, {with_groups} file")
     return Target(
-        has_labels=format_name in WITH_GROUPS or reporting.labels,
-        has_attributes=format_name in WITH_GROUPS,
-        has_names=is_container or "{name}" in reporting.output,
-        has_companions=is_container,
-        keeps_every_name=format_name == "netcdf",
+        has_labels=row.has_groups or reporting.labels,
+        has_attributes=row.has_groups,
+        has_names=row.has_members or "{name}" in reporting.output,
+        has_companions=row.has_companions,
+        keeps_every_name=row.has_variables,
     )
 
 

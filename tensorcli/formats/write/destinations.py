@@ -13,23 +13,9 @@ from tensorcli.formats.metadata import as_identifier
 from tensorcli.formats.sink import COPY
 from tensorcli.formats.source import Origin, member_path
 from tensorcli.formats.write.files import explaining_failures, status_of
+from tensorcli.formats.write.output_formats import BY_ENDING, OUTPUT_FORMATS, OutputFormat, endings_of
 
 STDOUT = "-"
-_FORMATS = {
-    ".npy": "npy",
-    ".npz": "npz",
-    ".h5": "hdf5",
-    ".hdf5": "hdf5",
-    ".nc": "netcdf",
-    ".nc4": "netcdf",
-    ".csv": "csv",
-    ".png": "png",
-}
-# The formats in which each result has a name. A "table" is a CSV file with `--labels`, whose columns have those.
-_WITH_MEMBERS = ("npz", "hdf5", "netcdf", "table")
-WITH_GROUPS = ("hdf5", "netcdf")
-# NetCDF's library has no bitshuffle filter.
-_CODECS = {"hdf5": ("gzip", "zstd", "bitshuffle"), "netcdf": ("gzip", "zstd"), "npz": ("gzip",)}
 _PLACEHOLDER = r"\{[A-Za-z_]\w*\}"
 _PLACEHOLDERS = ("{stem}", "{name}", "{op}")
 
@@ -55,7 +41,7 @@ class OutputRequest(NamedTuple):
 class Destination(NamedTuple):
     """Where one result goes."""
 
-    # A value of _FORMATS, "table", "stream" for a .npy that goes to a pipe or device, or "null".
+    # A key of OUTPUT_FORMATS.
     format: str
     # The file as the user would write it.
     file: str
@@ -74,6 +60,10 @@ class Destination(NamedTuple):
     dims: Dims = ()
 
     @property
+    def abilities(self) -> OutputFormat:
+        return OUTPUT_FORMATS[self.format]
+
+    @property
     def path(self) -> str:
         """`member` with no leading slash."""
         return str(self.member).lstrip("/")
@@ -84,7 +74,7 @@ class Destination(NamedTuple):
 
 def format_of(template: str) -> str | None:
     """By the ending alone."""
-    return _FORMATS.get(_ending(_split(template)[0]))
+    return BY_ENDING.get(_ending(_split(template)[0]))
 
 
 def _ending(file: str) -> str:
@@ -105,7 +95,7 @@ def plan_destinations(
             destination = _locate(_fill(file, job, name))
             if destination.format == "csv" and has_labels:
                 destination = destination._replace(format="table")
-            if destination.format in _WITH_MEMBERS:
+            if destination.abilities.has_members:
                 destination = _with_member(destination, member, job, name, template)
             destinations[name] = destination
         planned.append(destinations)
@@ -120,15 +110,16 @@ def _with_member(destination: Destination, member: str, job: OutputRequest, name
     array = member_path(job.array)
     needs_op = len(job.names) > 1 and "{op}" not in template
     is_group = member.endswith("/") or not given
-    op = as_identifier(name) if destination.format == "netcdf" else name
+    has_variables = destination.abilities.has_variables
+    op = as_identifier(name) if has_variables else name
     root = None if given else ""
     keeps_path = job.is_one_of_several and "{name}" not in member
-    if destination.format == "netcdf" and job.is_whole_file and is_group:
+    if has_variables and job.is_whole_file and is_group:
         keeps_path = True
     if keeps_path:
         root = given
         base = posixpath.join(given, array)
-    elif destination.format == "netcdf" and is_group and array:
+    elif has_variables and is_group and array:
         base = posixpath.join(given, posixpath.basename(array))
     elif destination.format == "table" and name == COPY and array:
         base = array
@@ -138,7 +129,7 @@ def _with_member(destination: Destination, member: str, job: OutputRequest, name
         needs_op = False
     else:
         base = given
-    separator = "_" if destination.format in ("netcdf", "table") else "/"
+    separator = "_" if has_variables or destination.format == "table" else "/"
     path = f"{base}{separator}{op}" if needs_op else base
     slash = "/" if destination.format == "hdf5" else ""
     return destination._replace(member=slash + path, root=root, keeps_path=keeps_path, op=name, dims=job.dims)
@@ -157,10 +148,11 @@ def _check_placeholders(template: str) -> None:
 
 
 def _split(template: str) -> tuple[str, str]:
-    """Splits `FILE.h5:NAME` or `FILE.nc:NAME` into the file and the name. Any other template is all file."""
+    """Splits `FILE:NAME` into the file and the name, if the format takes names. Any other template is all file."""
     if ":" not in template:
         return template, ""
-    match = re.fullmatch(r"(.*?\.(?:h5|hdf5|nc|nc4)):(.*)", template, re.IGNORECASE | re.DOTALL)
+    endings = "|".join(re.escape(each) for row in OUTPUT_FORMATS.values() if row.takes_names for each in row.endings)
+    match = re.fullmatch(rf"(.*?(?:{endings})):(.*)", template, re.IGNORECASE | re.DOTALL)
     return (match[1], match[2]) if match else (template, "")
 
 
@@ -191,22 +183,22 @@ def _locate(file: str) -> Destination:
         # A path such as missing/../x.npy leads to a file only once it is resolved.
         status = status or status_of(real_path)
     extension = _ending(file)
-    format_name = _FORMATS.get(extension)
+    format_name = BY_ENDING.get(extension)
     if special and format_name in (None, "npy"):
         return Destination("stream", file, real_path, member=None, status=status)
     if format_name is None:
         raise TensorError(
-            f"{file}: cannot tell the format from the name; end it in .npy, .npz, .h5, .h5:NAME, .nc, .csv or .png, "
-            f"or give - for a .npy stream.{did_you_mean(extension, _FORMATS)}"
+            f"{file}: cannot tell the format from the name; end it in {endings_of(lambda row: True)}, "
+            f"or give - for a .npy stream.{did_you_mean(extension, BY_ENDING)}"
         )
     return Destination(format_name, file, real_path, member=None, status=status)
 
 
 def _check_compression(template: str, planned: Sequence[dict[str, Destination]], codec: str | None) -> None:
     formats = {destination.format for job in planned for destination in job.values()} - {"null"}
-    if codec is not None and any(codec not in _CODECS.get(each, ()) for each in formats):
-        endings = [ending for ending in (".h5", ".nc", ".npz") if codec in _CODECS[_FORMATS[ending]]]
-        raise TensorError(f"-o {template}: this format has no {codec} compression; write a {' or '.join(endings)} file")
+    if codec is not None and any(codec not in OUTPUT_FORMATS[each].codecs for each in formats):
+        endings = endings_of(lambda row: codec in row.codecs)
+        raise TensorError(f"-o {template}: this format has no {codec} compression; write a {endings} file")
 
 
 def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Sequence[dict[str, Destination]]) -> None:
@@ -220,7 +212,7 @@ def _check_distinct(template: str, jobs: Sequence[OutputRequest], planned: Seque
                 continue
             path = destination.real_path
             member = destination.member or ""
-            group_ends = [at for at, letter in enumerate(member) if letter == "/" and destination.format in WITH_GROUPS]
+            group_ends = [at for at, letter in enumerate(member) if letter == "/" and destination.abilities.has_groups]
             parents = [(path, member[:at]) for at in group_ends]
             clashes = [groups.get((path, member)), owners.get((path, member)), *map(owners.get, parents)]
             for other_number, other_name in filter(None, clashes):

@@ -11,7 +11,6 @@ from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.destinations import STDOUT, Destination, OutputRequest, plan_destinations
 from tensorcli.formats.write.file_sink import Delivery, FileSink, Settings
 from tensorcli.formats.write.files import explaining_failures
-from tensorcli.formats.write.npy import NpySink, NpyStreamSink
 from tensorcli.formats.write.overwriting import InputIndex, check_writable, replaces_input
 from tensorcli.options import DEFAULT_MEMORY
 
@@ -76,8 +75,8 @@ class Outputs:
                     self._hdf5_outputs[path] = output.Hdf5Output(sharing, inputs, self._settings)
             elif inputs and not force:
                 raise replaces_input(first)
-            elif kind := _whole_file_kind(first.format):
-                self._whole_files[path] = kind(sharing, self._settings)
+            elif first.abilities.is_whole_file:
+                self._whole_files[path] = first.abilities.writer()(sharing, self._settings)
 
     def labels(self, job: int) -> dict[str, str]:
         """Where each result of a job goes, by the result's name, as `FILE` or `FILE:NAME`."""
@@ -121,46 +120,14 @@ class Outputs:
             file.close()
 
     def _file_sink(self, deliveries: Sequence[Delivery]) -> FileSink:
-        # Each format's libraries load only when it is used.
         destination = deliveries[0].destination
-        match destination.format:
-            case "npy":
-                return NpySink(deliveries, self._settings)
-            case "stream":
-                return NpyStreamSink(deliveries, self._settings)
-            case _ if destination.real_path in self._whole_files:
-                from tensorcli.formats.write.whole_file import WholeFileSink
+        if destination.real_path in self._whole_files:
+            from tensorcli.formats.write.whole_file import WholeFileSink
 
-                return WholeFileSink(deliveries, self._settings, self._whole_files[destination.real_path])
-            case "csv":
-                from tensorcli.formats.write.csv import CsvSink
-
-                return CsvSink(deliveries, self._settings)
-            case "png":
-                from tensorcli.formats.write.png import PngSink
-
-                return PngSink(deliveries, self._settings)
-            case _:
-                from tensorcli.formats.write.hdf5.output import Hdf5Sink
-
-                return Hdf5Sink(deliveries, self._settings, self._hdf5_outputs[destination.real_path])
-
-
-def _whole_file_kind(format_name: str) -> "type[WholeFile] | None":
-    match format_name:
-        case "npz":
-            from tensorcli.formats.write.npz import NpzFile
-
-            return NpzFile
-        case "netcdf":
-            from tensorcli.formats.write.netcdf import NetcdfFile
-
-            return NetcdfFile
-        case "table":
-            from tensorcli.formats.write.labelled_table import LabelledCsv
-
-            return LabelledCsv
-    return None
+            return WholeFileSink(deliveries, self._settings, self._whole_files[destination.real_path])
+        if destination.real_path in self._hdf5_outputs:
+            return destination.abilities.writer()(deliveries, self._settings, self._hdf5_outputs[destination.real_path])
+        return destination.abilities.writer()(deliveries, self._settings)
 
 
 class _JobSink(Sink):

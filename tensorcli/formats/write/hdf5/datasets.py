@@ -12,10 +12,11 @@ from tensorcli.arrays import Shape, index
 from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.write.chunks import ChunkWriter, StoredChunk, chunk_boxes
 from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.file_sink import Settings, stored_bytes
 from tensorcli.formats.write.files import COPY_BYTES, write_at
-from tensorcli.formats.write.hdf5.compression import ChunkWriter, StoredChunk, chunk_boxes, filter_options
+from tensorcli.formats.write.hdf5.compression import encode, filter_options
 from tensorcli.formats.write.hdf5.editing import Editor
 from tensorcli.formats.write.regrouping import cell_extents, regrouped
 from tensorcli.formats.write.storage import default_chunk_shape
@@ -68,7 +69,9 @@ class Storage:
         draft = editor.draft
         memory = self._settings.memory
         if self.chunk_shape is not None and self.size:
-            chunks = ChunkWriter(result, self.chunk_shape, self._settings, partial(store_chunks, editor, dataset))
+            chunks = ChunkWriter(
+                result, self.chunk_shape, self._settings, encode, partial(store_chunks, editor, dataset)
+            )
             extents = cell_extents(result, self.chunk_shape, memory)
             return regrouped(result, extents, chunks, draft.folder, memory, self._settings.threads)
         with editor.step():
