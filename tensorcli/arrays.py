@@ -5,8 +5,8 @@ Loading NumPy takes longer than most jobs do, so nothing that a command on .npy 
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
-from math import prod
-from typing import TYPE_CHECKING, Any
+from math import ldexp, prod
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.errors import TensorError
 
@@ -32,7 +32,8 @@ MAX_RANK = 32
 class DType(str):
     """An element type in one byte order.
 
-    It is a string that holds NumPy's name for the type, so NumPy and h5py accept it as a dtype.
+    It is a string that holds NumPy's name for the type, so NumPy and h5py accept it as a dtype. An extension type is
+    one that NumPy knows only once ml_dtypes is loaded, which `numpy` sees to.
     """
 
     name: str
@@ -40,30 +41,78 @@ class DType(str):
     itemsize: int
     # Whether the bytes are big-endian, and so the reverse of this machine's.
     is_swapped: bool
-    # The type as a .npy header spells it, such as "<f4".
+    is_extension: bool
+    # The type as a .npy header spells it, such as "<f4". To that format an extension type is only raw bytes.
     descr: str
 
-    def __new__(cls, kind: str, itemsize: int, is_swapped: bool = False) -> "DType":
+    def __new__(cls, kind: str, itemsize: int, is_swapped: bool = False, extension: str = "") -> "DType":
+        """`extension` is the name of an extension type."""
         name = "bool" if kind == "b" else {"i": "int", "u": "uint", "f": "float"}[kind] + str(8 * itemsize)
+        name = extension or name
         byte_order = ">" if is_swapped else "<"
         if itemsize == 1:
             byte_order = "|"
-        descr = f"{byte_order}{kind}{itemsize}"
-        self = super().__new__(cls, descr if is_swapped else name)
+        descr = f"{byte_order}{'V' if extension else kind}{itemsize}"
+        swapped_text = f">{name}" if extension else descr
+        self = super().__new__(cls, swapped_text if is_swapped else name)
         self.name = name
         self.kind = kind
         self.itemsize = itemsize
         self.is_swapped = is_swapped
+        self.is_extension = bool(extension)
         self.descr = descr
         return self
 
     def __getnewargs__(self) -> tuple[Any, ...]:
-        return self.kind, self.itemsize, self.is_swapped
+        return self.kind, self.itemsize, self.is_swapped, self.name if self.is_extension else ""
 
     @property
     def native(self) -> "DType":
         """The same type in this machine's byte order."""
         return BY_NAME[self.name]
+
+    @property
+    def swapped(self) -> "DType":
+        """The same type, big-endian."""
+        if self.itemsize == 1:
+            return self
+        return DType(self.kind, self.itemsize, is_swapped=True, extension=self.name if self.is_extension else "")
+
+    @property
+    def in_numpy(self) -> "DType":
+        """A type that NumPy has by itself, and that holds every value: float32 for an extension type."""
+        return FLOAT32 if self.is_extension else self
+
+    def numpy(self) -> NumpyType:
+        """NumPy does not count an extension type among its floats, so compute with `in_numpy` instead."""
+        import numpy as np
+
+        if not self.is_extension:
+            return np.dtype(self)
+        import ml_dtypes
+
+        dtype = np.dtype(getattr(ml_dtypes, self.name))
+        return dtype.newbyteorder(">") if self.is_swapped else dtype
+
+
+class FloatLayout(NamedTuple):
+    """The widths in bits of the two fields that follow a float's sign."""
+
+    exponent: int
+    mantissa: int
+    # A type without one uses its highest exponent for numbers, all but one NaN.
+    has_infinity: bool = True
+
+    @property
+    def bias(self) -> int:
+        return (1 << self.exponent - 1) - 1
+
+    @property
+    def highest(self) -> float:
+        """The highest finite value."""
+        if self.has_infinity:
+            return ldexp((2 << self.mantissa) - 1, self.bias - self.mantissa)
+        return ldexp((2 << self.mantissa) - 2, self.bias + 1 - self.mantissa)
 
 
 # The supported types. Each has a row of the same name in csrc/tables/types.h, which importing the engine checks.
@@ -71,11 +120,20 @@ TYPES = (
     DType("b", 1),
     *(DType(kind, size) for size in (1, 2, 4, 8) for kind in "iu"),
     *(DType("f", size) for size in (2, 4, 8)),
+    DType("f", 2, extension="bfloat16"),
+    DType("f", 1, extension="float8_e4m3fn"),
+    DType("f", 1, extension="float8_e5m2"),
 )
+FLOAT_LAYOUTS = {
+    "float16": FloatLayout(5, 10),
+    "float32": FloatLayout(8, 23),
+    "float64": FloatLayout(11, 52),
+    "bfloat16": FloatLayout(8, 7),
+    "float8_e4m3fn": FloatLayout(4, 3, has_infinity=False),
+    "float8_e5m2": FloatLayout(5, 2),
+}
 BY_NAME = {dtype.name: dtype for dtype in TYPES}
-_SWAPPED_TYPES = tuple(DType(dtype.kind, dtype.itemsize, is_swapped=True) for dtype in TYPES)
-# One-byte types have the same `descr` in both orders. The native types come last so that they win.
-BY_DESCR = {dtype.descr: dtype for dtype in (*_SWAPPED_TYPES, *TYPES)}
+BY_DESCR = {each.descr: each for dtype in TYPES if not dtype.is_extension for each in (dtype, dtype.swapped)}
 BOOL = BY_NAME["bool"]
 UINT8 = BY_NAME["uint8"]
 INT32 = BY_NAME["int32"]
@@ -95,15 +153,34 @@ _REFUSED_KINDS = {
     "M": "datetime",
     "m": "timedelta",
 }
+# NumPy's `isbuiltin` of a type that another library has registered.
+_USER_DEFINED = 2
+
+
+def supported_type(dtype: "DType | NumpyType") -> DType | None:
+    """`dtype` as a `DType`, with its byte order kept. None if there is no such type."""
+    if isinstance(dtype, DType):
+        return dtype
+    if usual := BY_DESCR.get(dtype.str):
+        return usual
+    extension = BY_NAME.get(dtype.name)
+    return extension if extension is None or dtype.isnative else extension.swapped
+
+
+def unsupported_type(name: str, label: str) -> TensorError:
+    return TensorError(
+        f"{label}: {name} data is not supported, only bool, integers, float16 to float64, bfloat16, "
+        "float8_e4m3fn and float8_e5m2"
+    )
 
 
 def stored_type(dtype: "DType | NumpyType", label: str) -> DType:
-    """`dtype` as a `DType`, with its byte order kept. An unsupported type raises an error about `label`."""
-    supported = dtype if isinstance(dtype, DType) else BY_DESCR.get(dtype.str)
-    if supported is None:
-        name = _REFUSED_KINDS.get(dtype.kind, str(dtype))
-        raise TensorError(f"{label}: {name} data is not supported, only bool, integers and float16 to float64")
-    return supported
+    """Like `supported_type`, but an unsupported type raises an error about `label`."""
+    if supported := supported_type(dtype):
+        return supported
+    # A library such as ml_dtypes gives its types kinds that say nothing about them.
+    is_registered = getattr(dtype, "isbuiltin", 0) == _USER_DEFINED
+    raise unsupported_type(dtype.name if is_registered else _REFUSED_KINDS.get(dtype.kind, str(dtype)), label)
 
 
 def element_type(dtype: "DType | NumpyType", label: str) -> DType:
@@ -112,12 +189,14 @@ def element_type(dtype: "DType | NumpyType", label: str) -> DType:
 
 
 def promoted(*types: DType) -> DType:
-    """The type that NumPy would give a mix of these types."""
-    if len(set(types)) == 1:
-        return types[0]
+    """The type that NumPy would give a mix of these types. An extension type that cannot hold the rest is widened."""
+    distinct = set(types)
+    for dtype in distinct:
+        if all(holds_all(dtype, other) for other in distinct):
+            return dtype
     import numpy as np
 
-    return BY_NAME[np.result_type(*set(types)).name]
+    return BY_NAME[np.result_type(*(dtype.in_numpy for dtype in distinct)).name]
 
 
 def value_range(dtype: DType) -> tuple[int, int]:
@@ -131,7 +210,11 @@ def value_range(dtype: DType) -> tuple[int, int]:
 def holds_all(wide: DType, narrow: DType) -> bool:
     """Whether every value of `narrow` is exactly one of `wide`."""
     if wide.kind == "f":
-        return narrow.itemsize * (1 if narrow.kind == "f" else 2) <= wide.itemsize
+        room = FLOAT_LAYOUTS[wide.name]
+        if narrow.kind != "f":
+            return max(map(abs, value_range(narrow))) <= 2 << room.mantissa
+        needed = FLOAT_LAYOUTS[narrow.name]
+        return needed.exponent <= room.exponent and needed.mantissa <= room.mantissa
     if narrow.kind == "f":
         return False
     lowest, highest = value_range(wide)

@@ -200,11 +200,17 @@ def permutation(value: Axes, dims: Dims, label: str) -> tuple[int, ...]:
     return order[:gap] + others + order[gap:]
 
 
+# As safetensors files and their tools call the extension types.
+_TYPE_ALIASES = {"bf16": "bfloat16", "f8_e4m3": "float8_e4m3fn", "f8_e5m2": "float8_e5m2"}
+
+
 def dtype(value: Any) -> DType | None:
     if value is None:
         return None
+    if type(value).__module__ == "torch":
+        value = str(value)
     if isinstance(value, str):
-        value = value.strip().lower().removeprefix("np.").removeprefix("numpy.")
+        value = value.strip().lower().removeprefix("np.").removeprefix("numpy.").removeprefix("torch.")
         # NumPy counts bytes in `u8` and `i8`, where most other programs count bits.
         if value in ("u8", "i8"):
             full = {"u": "uint", "i": "int"}[value[0]]
@@ -212,6 +218,7 @@ def dtype(value: Any) -> DType | None:
         short = re.fullmatch(r"(u|i|f|fp)(16|32|64)", value)
         if short:
             value = {"u": "uint", "i": "int"}.get(short[1], "float") + short[2]
+        value = _TYPE_ALIASES.get(value, value)
         if value in BY_NAME:
             return BY_NAME[value]
     import numpy as np

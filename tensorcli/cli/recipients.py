@@ -76,7 +76,8 @@ class Writer(_InSession):
     def deliver(self, job: Job, sink: Sink) -> None:
         figures = self._bench(job)
         sink.commit()
-        for result, place in zip(job.results, self._outputs.labels(job.number).values(), strict=True):
+        stored = self._outputs.as_stored(job.number, job.results)
+        for result, place in zip(stored, self._outputs.labels(job.number).values(), strict=True):
             self._written.append((result, place))
             if self._session.reporting.json:
                 from tensorcli.report.json_lines import print_written

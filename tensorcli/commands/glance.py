@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from tensorcli.arrays import Array, Box
+from tensorcli.engine.elementwise import for_numpy
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read import Entry
 from tensorcli.formats.source import Source
@@ -57,9 +58,9 @@ def _of_numbers(source: Source) -> Glance:
 
     def read(box: Box) -> Array:
         with closing(source):
-            return source.read(box, 1).numpy().astype(source.dtype)
+            return for_numpy(source.read(box, 1)).astype(source.dtype.in_numpy)
 
-    values = LazyArray(source.shape, np.dtype(source.dtype), read)
+    values = LazyArray(source.shape, np.dtype(source.dtype.in_numpy), read)
     attributes = source.metadata.attributes
     coordinate = Coordinate(source.label, Role.AUXILIARY, tuple(range(len(source.shape))), values, attributes)
     ends = tuple(coordinate.texts(coordinate.ends()))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tensorcli.arrays import DType
+from tensorcli.arrays import Array, DType
 from tensorcli.engine._native import lib
 from tensorcli.engine.call import Call
 from tensorcli.engine.reduction import Reduction, as_struct
@@ -37,6 +37,11 @@ def in_c_order(values: Strided, dtype: DType) -> Strided:
     if values.dtype != dtype or not values.is_dense():
         values = copy(Strided.empty(values.shape, dtype), values)
     return values if len(values.shape) == 1 else values.flat()
+
+
+def for_numpy(values: Strided) -> Array:
+    """The values in a type that NumPy can compute with. They are copied only if their own is an extension type."""
+    return (stored(values, values.dtype.in_numpy) if values.dtype.is_extension else values).numpy()
 
 
 def contrast(to: Strided, inputs: Sequence[Strided], mean: Reduction, reduced_axes: int, refuse_overflow: bool) -> Call:

@@ -2,9 +2,10 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from math import frexp, inf, ldexp
 from typing import Any, NamedTuple
 
-from tensorcli.arrays import BOOL, FLOAT32, FLOAT64, INT32, DType, holds_all
+from tensorcli.arrays import BOOL, FLOAT32, FLOAT64, FLOAT_LAYOUTS, INT32, DType, holds_all
 
 # The value of a step, as that step's place in its formula.
 Term = int
@@ -13,7 +14,7 @@ Term = int
 TRUTH = INT32
 _TESTS = ("less", "less_equal", "equal", "not_equal", "rounds_as_float64")
 _RESULT_TYPES = {"to_bool": BOOL, "mark_as_float32": FLOAT32, "mark_as_float64": FLOAT64}
-_STRUCT_CODES = {"b": "?", "i": "bhiq", "u": "BHIQ", "f": " efd"}
+_STRUCT_CODES = {"b": "?", "i": "bhiq", "u": "BHIQ", "f": "  fd"}
 
 
 class Fault(NamedTuple):
@@ -72,11 +73,16 @@ def _unpacked(constant: Step) -> Any:
 
 def rounded(number: float, dtype: DType) -> float | None:
     """The nearest value of a float type. None if the number is too large or too small to have one."""
+    layout = FLOAT_LAYOUTS[dtype.name]
+    if number == 0 or number != number or (abs(number) == inf and layout.has_infinity):
+        return float(number)
     try:
-        [nearest] = struct.unpack(_struct_format(dtype), struct.pack(_struct_format(dtype), number))
-    except (OverflowError, struct.error):
+        # Denormals are as far apart as the smallest normal numbers.
+        exponent = max(frexp(number)[1] - 1, 1 - layout.bias) - layout.mantissa
+        nearest = ldexp(round(ldexp(number, -exponent)), exponent)
+    except OverflowError:
         return None
-    return None if nearest == 0 and number != 0 else nearest
+    return nearest if 0 < abs(nearest) <= layout.highest else None
 
 
 class Builder:

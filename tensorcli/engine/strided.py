@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from tensorcli.arrays import BY_DESCR, Array, Box, DType, Shape, box_shape, dense_strides, strides_of_part
+from tensorcli.arrays import Array, Box, DType, Shape, box_shape, dense_strides, stored_type, strides_of_part
 from tensorcli.engine._native import ffi
 from tensorcli.engine.memory import address_of, new_bytes
 
@@ -25,7 +25,10 @@ class Strided:
 
     @classmethod
     def of(cls, array: Array) -> "Strided":
-        return cls(array, array.ctypes.data, BY_DESCR[array.dtype.str], array.shape, array.strides)
+        dtype = stored_type(array.dtype, "an array")
+        # An array of an extension type is no buffer.
+        owner = array.view(f"u{dtype.itemsize}") if dtype.is_extension else array
+        return cls(owner, array.ctypes.data, dtype, array.shape, array.strides)
 
     @classmethod
     def over(cls, buffer: Any, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> "Strided":
@@ -101,7 +104,8 @@ class Strided:
     def numpy(self) -> Array:
         import numpy as np
 
-        return np.asarray(self)
+        array = np.asarray(self)
+        return array.view(self.dtype.numpy()) if self.dtype.is_extension else array
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Strided.of, (self.numpy(),)

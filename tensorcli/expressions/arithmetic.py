@@ -11,7 +11,6 @@ from tensorcli.errors import IntegerFormError, TensorError
 from tensorcli.expressions.parsing import Place
 from tensorcli.expressions.ranges import RANGES
 from tensorcli.expressions.values import (
-    FLOAT16,
     FLOAT64_INTEGERS,
     HIGHEST_INT64,
     LOWEST_INT64,
@@ -51,7 +50,7 @@ class Arithmetic:
             "hypot": partial(self._where_present, partial(self._in_floats, "hypot")),
             "radians": lambda a: self._in_floats("multiply", a, Value.of_number(math.pi / 180)),
             "clip": self._clip,
-            "positive": lambda a: a._replace(is_float16=False),
+            "positive": lambda a: a._replace(narrow_float=None),
             "negative": self._negative,
             "abs": self._absolute,
             "bitwise_and": partial(self._bitwise, "and"),
@@ -311,8 +310,8 @@ class Arithmetic:
 
 
 def _as_compared_with(value: Value, other: Value) -> Value:
-    """Programs do not compute in float16, so a number beside such an array is rounded beforehand."""
-    nearest = rounded(value.number, FLOAT16) if value.term is None and other.is_float16 else None
+    """Programs do not compute in narrow floats, so a number beside such an array is rounded beforehand."""
+    nearest = rounded(value.number, other.narrow_float) if value.term is None and other.narrow_float else None
     return value if nearest is None else Value.of_number(nearest)
 
 

@@ -13,7 +13,6 @@ from tensorcli.engine.formula import Term, rounded
 FLOAT32_INTEGERS = 2**24
 FLOAT64_INTEGERS = 2**53
 LOWEST_INT64, HIGHEST_INT64 = value_range(INT64)
-FLOAT16 = BY_NAME["float16"]
 _INTEGER_TYPES = tuple(BY_NAME[name] for name in ("uint8", "int8", "uint16", "int16", "int32", "uint32", "int64"))
 
 
@@ -30,8 +29,8 @@ class Value(NamedTuple):
     is_wide: bool = False
     # Whether a NaN in it stands for a missing cell.
     may_be_missing: bool = False
-    # Whether it is a float16 array itself. What is computed from one is float32.
-    is_float16: bool = False
+    # Its type, if it is itself an array of floats narrower than float32. What is computed from one is float32.
+    narrow_float: DType | None = None
 
     @classmethod
     def of_number(cls, number: float) -> "Value":
@@ -44,7 +43,8 @@ class Value(NamedTuple):
         """`value_type` is that of the cells that are present."""
         is_wide = float_holding(value_type) == FLOAT64
         if value_type.kind == "f":
-            return cls(term, "f", is_wide=is_wide, may_be_missing=may_be_missing, is_float16=value_type == FLOAT16)
+            narrow_float = value_type if value_type.itemsize < FLOAT32.itemsize else None
+            return cls(term, "f", is_wide=is_wide, may_be_missing=may_be_missing, narrow_float=narrow_float)
         lowest, highest = value_range(value_type)
         kind = "b" if value_type == BOOL else "i"
         return cls(term, kind, 0, lowest, highest, is_wide, may_be_missing)

@@ -46,8 +46,8 @@ class Sink(ABC):
     def write(self, name: str, box: Box, values: Strided) -> None:
         """Takes the tile at `box` of the result called `name`.
 
-        `values` may have any strides, and the caller may overwrite it once this returns. The tiles of different results
-        may arrive interleaved.
+        `values` may have any strides, and a narrower type than the sink was opened for. The caller may overwrite it
+        once this returns. The tiles of different results may arrive interleaved.
         """
 
     def commit(self) -> None:  # noqa: B027

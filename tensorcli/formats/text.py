@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from tensorcli.engine.elementwise import in_c_order
 from tensorcli.engine.numbers import as_numbers, shortest_decimals
 from tensorcli.engine.strided import Strided
 
@@ -11,8 +12,11 @@ _PORTION_SIZE = 1 << 15
 def format_numbers(values: Strided) -> list[str]:
     """Formats each value, in C order, with the fewest digits that read back as the same value of its type.
 
-    Bools are 0 and 1, and the non-finite values are nan, inf and -inf.
+    Bools are 0 and 1, and the non-finite values are nan, inf and -inf. An extension type is written as float32, since
+    its own few digits would mislead: 448, the highest float8_e4m3fn, would be 450.
     """
+    if values.dtype.is_extension:
+        values = in_c_order(values, values.dtype.in_numpy)
     if values.dtype.kind == "f" and values.dtype.itemsize < 8:
         return [f"{number:.9}" for number in shortest_decimals(values)]
     return list(map(repr, as_numbers(values)))

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from tensorcli.engine.elementwise import for_numpy
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.conventions.units import unlike_meanings
@@ -65,7 +66,7 @@ def only_one_of(sources: Sequence[Source], axis: int | str | None) -> Source:
 
 
 def _values(source: Source) -> LazyArray:
-    return LazyArray(source.shape, np.dtype(source.dtype), lambda box: source.read(box, 1).numpy())
+    return LazyArray(source.shape, np.dtype(source.dtype.in_numpy), lambda box: for_numpy(source.read(box, 1)))
 
 
 def on_grid_of(

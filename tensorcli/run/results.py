@@ -49,7 +49,7 @@ def _pages_for(size: int) -> mmap.mmap:
 def result_maker(result: Result) -> Callable[[], Array]:
     """A function that gives an uninitialised array, dense in the result's order."""
     shape = result.shape
-    dtype = np.dtype(result.dtype)
+    dtype = result.dtype.numpy()
     size = prod(shape) * dtype.itemsize
     strides = dense_strides(shape, dtype.itemsize, result.order)
     if LARGE_BYTES <= size <= _LARGEST_KEPT:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from drawing import TYPES, same_bits
+from drawing import EXTENSION_TYPES, TYPES, same_bits
 from oracles import OPS
 
 import tensorcli
@@ -52,7 +52,7 @@ def every_job(x):
     yield tensorcli.convert(x.T, dtype="float32")
 
 
-@pytest.mark.parametrize("dtype", TYPES, ids=str)
+@pytest.mark.parametrize("dtype", [*TYPES, *EXTENSION_TYPES], ids=str)
 def test_nothing_is_read_outside_an_array(dtype, instruction_set):
     rng = np.random.default_rng(0)
     for shape in [(1, 1, 1), (2, 3, 5), (3, 67, 3), (9, 5, 71), (2, 40, 2), (1, 3, 1025), (5, 37, 4), (2, 70, 7)]:

@@ -27,7 +27,9 @@ def test_every_public_op_has_an_oracle_that_agrees_on_its_types():
     assert {*RESULT_TYPES, "p99.9"} == set(oracles.OPS)
     for op, result_type in RESULT_TYPES.items():
         for dtype in TYPES:
-            assert result_type(dtype) == oracles.result_type(op, np.dtype(dtype)).name, (op, dtype)
+            like = np.dtype("f2" if dtype.is_extension else dtype)
+            want = oracles.result_type(op, like).name
+            assert result_type(dtype) == (dtype if want == "float16" else want), (op, dtype)
 
 
 @pytest.mark.parametrize("dtype", [INT64, UINT64])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from tensorcli.arrays import BY_DESCR
+from tensorcli.arrays import supported_type
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Decoding, Source, member_path
@@ -122,4 +122,4 @@ def _open_value(item: Input, label: str, dataset: str | None, decoding: Decoding
 
     # h5py's data sets with a null dataspace have no values to ask for.
     array = as_array(None if getattr(item, "shape", ()) is None else item, label)
-    return open_input(array, label, dataset, decoding) if array.dtype.str in BY_DESCR else MemoryCells(label, array)
+    return open_input(array, label, dataset, decoding) if supported_type(array.dtype) else MemoryCells(label, array)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from tensorcli.arrays import Dims, DType, NumpyType, Shape
+from tensorcli.arrays import Dims, DType, NumpyType, Shape, supported_type
 from tensorcli.errors import ShortageError, TensorError, did_you_mean
 from tensorcli.formats.source import Source
 
@@ -92,7 +92,7 @@ class Member(NamedTuple):
 
 def type_name(dtype: "DType | NumpyType") -> str:
     """What a listing calls a stored type, supported or not."""
-    return _KIND_NAMES.get(dtype.kind) or dtype.name
+    return dtype.name if supported_type(dtype) else _KIND_NAMES.get(dtype.kind) or dtype.name
 
 
 def listed(names: Sequence[str]) -> str:

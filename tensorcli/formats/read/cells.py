@@ -6,6 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from tensorcli.arrays import Array, Box, Cuts, Dims, NumpyType, Shape, box_shape, index
+from tensorcli.engine.elementwise import for_numpy
 from tensorcli.errors import TensorError
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Metadata
@@ -78,7 +79,7 @@ class SourceCells(Cells):
         self._source = spooled(source) if source.forward_only else source
 
     def read(self, box: Box) -> Array:
-        values = self._source.read(box, 1).numpy().copy()
+        values = for_numpy(self._source.read(box, 1)).copy()
         self._source.verify()
         return values
 
@@ -92,9 +93,9 @@ def lazy_values(source: Source) -> LazyArray:
 
     def read(box: Box) -> Array:
         with closing(cells):
-            return cells.read(box).astype(source.dtype, copy=False)
+            return cells.read(box).astype(source.dtype.in_numpy, copy=False)
 
-    return LazyArray(source.shape, np.dtype(source.dtype), read)
+    return LazyArray(source.shape, np.dtype(source.dtype.in_numpy), read)
 
 
 class LazyCells(Cells):

@@ -124,7 +124,9 @@ class Scratch:
     def array(self, shape: Shape, dtype: "DType | NumpyType") -> Array:
         import numpy as np
 
-        return np.ndarray(shape, dtype, self.bytes(prod(shape) * dtype.itemsize))
+        return np.ndarray(
+            shape, dtype.numpy() if isinstance(dtype, DType) else dtype, self.bytes(prod(shape) * dtype.itemsize)
+        )
 
     def release(self) -> None:
         self._memory = None

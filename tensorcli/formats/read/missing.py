@@ -40,7 +40,7 @@ def marking_missing(
     if dtype.kind == "f" and holds_all(FLOAT64, given):
         # The narrowest float keeps the most lanes in a vector, for a reader that need not widen it.
         narrow = float_holding(dtype if will_widen else given)
-        is_markable = given.kind != "b" and given.name != "float16"
+        is_markable = given.kind in "iu" or given == float_holding(given)
         marked = values if fills and is_markable else builder.cast(values, narrow)
         for fill in fills:
             marked = builder.apply(f"mark_as_{narrow}", marked, builder.constant(fill, narrow))

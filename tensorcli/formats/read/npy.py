@@ -55,6 +55,12 @@ class Header(NamedTuple):
 
     def source(self, label: str, open_stored: OpenStored) -> Source:
         """Opens the array that this header describes, or raises if it is not supported."""
+        if self.dtype.kind == "V" and self.dtype.itemsize <= 2 and not getattr(self.dtype, "names", None):
+            likely = "bfloat16" if self.dtype.itemsize == 2 else "float8"
+            raise TensorError(
+                f"{label}: its values are raw bytes of no named type, which is how NumPy saves {likely}. "
+                "Save the array as .safetensors, or as float32"
+            )
         dtype = stored_type(self.dtype, label)
         check_shape(self.shape, label)
         stored = open_stored(self.stored_shape, dtype)
@@ -144,7 +150,9 @@ def _described_type(descr: Any) -> "DType | NumpyType":
         return BY_DESCR[descr]
     from numpy.lib.format import descr_to_dtype
 
-    return descr_to_dtype(descr)
+    # NumPy writes the first for float8_e5m2, and cannot read it back.
+    spelling: Any = "|V1" if descr == "<f1" else descr
+    return descr_to_dtype(spelling)
 
 
 class NpyFile:

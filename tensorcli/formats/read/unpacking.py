@@ -30,11 +30,16 @@ def unpacked(stored: Source, decoding: Decoding) -> Source:
     stored = refusing_markers(stored)
     builder = Builder()
     packed_type = element_type(packing.packed_type, stored.label) if packing else stored.dtype
-    packed = builder.reinterpret(builder.operand(0, stored.dtype), packed_type)
+    operand = builder.operand(0, stored.dtype)
+    packed = (
+        builder.cast(operand, packed_type) if stored.dtype.is_extension else builder.reinterpret(operand, packed_type)
+    )
     fills = [fill.item() for fill in packing.fills] if packing else []
     for number in decoding.missing:
         # Under `_Unsigned`, people give either the unsigned value or the signed one with the same bits.
-        is_signed_form = packed_type != stored.dtype and _as_stored(number, stored.dtype) is not None and number < 0
+        is_signed_form = (
+            packed_type.kind != stored.dtype.kind and _as_stored(number, stored.dtype) is not None and number < 0
+        )
         fill = _as_stored(number + (1 << 8 * packed_type.itemsize) if is_signed_form else number, packed_type)
         if fill is not None:
             fills.append(fill)
@@ -96,10 +101,11 @@ def _packing_of(stored: Source, decoding: Decoding) -> "Packing | None":
 
     from tensorcli.formats.conventions.packing import packing_of
 
-    packing = packing_of(metadata.attributes, np.dtype(stored.dtype), metadata.has_default_fill, stored.label)
+    dtype = stored.dtype.in_numpy
+    packing = packing_of(metadata.attributes, np.dtype(dtype), metadata.has_default_fill, stored.label)
     if not decoding.valid_range:
         packing = packing.without_range()
-    is_plain = packing.unpacked_type == stored.dtype and not packing.marks_missing and not packing.is_scaled
+    is_plain = packing.unpacked_type == dtype and not packing.marks_missing and not packing.is_scaled
     return None if is_plain else packing
 
 

@@ -42,7 +42,7 @@ class ChunkWriter(Sink):
         encode: Callable[[Compression, Array], Any],
         store: Callable[[Sequence[StoredChunk]], None],
     ) -> None:
-        self._dtype = result.dtype
+        self._dtype = result.dtype.numpy()
         self._chunk_shape = chunk_shape
         self._compression = settings.compression
         self._encode = encode

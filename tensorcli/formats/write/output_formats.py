@@ -4,6 +4,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from tensorcli.arrays import DType
+
 
 class OutputFormat(NamedTuple):
     # The first is the usual one.
@@ -23,8 +25,14 @@ class OutputFormat(NamedTuple):
     has_companions: bool = False
     # Whether it holds variables that keep their inputs' names, as xarray and NetCDF's tools expect.
     has_variables: bool = False
+    # Whether it names bfloat16 and the float8 types, or stores no types. Any other holds them as float32.
+    takes_extension_types: bool = False
     # Those of `--compress`.
     codecs: tuple[str, ...] = ()
+
+    def stored_type(self, dtype: DType) -> DType:
+        """The type in which it holds a result, with no change of value."""
+        return dtype if self.takes_extension_types else dtype.in_numpy
 
     def writer(self) -> Any:
         return getattr(import_module(f"{__package__}.{self.module}"), self.class_name)
@@ -58,13 +66,15 @@ OUTPUT_FORMATS = {
         has_variables=True,
         codecs=("gzip", "zstd"),
     ),
-    "csv": OutputFormat((".csv",), "csv", "CsvSink"),
-    "png": OutputFormat((".png",), "png", "PngSink"),
+    "csv": OutputFormat((".csv",), "csv", "CsvSink", takes_extension_types=True),
+    "png": OutputFormat((".png",), "png", "PngSink", takes_extension_types=True),
     # No ending chooses the rest. A table is a CSV file with `--labels`, whose columns have the results' names.
-    "table": OutputFormat((), "labelled_table", "LabelledCsv", is_whole_file=True, has_members=True),
+    "table": OutputFormat(
+        (), "labelled_table", "LabelledCsv", is_whole_file=True, has_members=True, takes_extension_types=True
+    ),
     # A .npy that goes to a pipe or a device.
     "stream": OutputFormat((), "npy", "NpyStreamSink"),
-    "null": OutputFormat((), "", ""),
+    "null": OutputFormat((), "", "", takes_extension_types=True),
 }
 BY_ENDING = {ending: name for name, row in OUTPUT_FORMATS.items() for ending in row.endings}
 

@@ -92,13 +92,22 @@ class Outputs:
         """The labels of the results that went, or were to go, to a file that a failed job has kept from appearing."""
         return {str(each) for file in self._whole_files.values() if file.awaited for each in file.destinations}
 
+    def as_stored(self, job: int, results: Sequence[Result]) -> list[Result]:
+        """The results of a job, in the types that their files give them."""
+        formats = [self._destinations[job][result.name].abilities for result in results]
+        return [
+            result._replace(dtype=row.stored_type(result.dtype)) for result, row in zip(results, formats, strict=True)
+        ]
+
     def open_sink(self, job: int, results: Sequence[Result]) -> Sink:
         """Opens the sink for job number `job`. The names of `results` must be those of its `OutputRequest`."""
         by_file: dict[str, list[Delivery]] = {}
-        for result in results:
+        for result, stored in zip(results, self.as_stored(job, results), strict=True):
             destination = self._destinations[job][result.name]
+            if stored.dtype != result.dtype:
+                self.notes.append(f"the output cannot hold {result.dtype}, so it has the same values as {stored.dtype}")
             if destination.format != "null":
-                by_file.setdefault(destination.real_path, []).append(Delivery(result, destination))
+                by_file.setdefault(destination.real_path, []).append(Delivery(stored, destination))
         return _JobSink([self._file_sink(deliveries) for deliveries in by_file.values()])
 
     def finish(self) -> None:

@@ -92,7 +92,7 @@ bool convert(void *to, enum tc_type to_type, const void *from, enum tc_type from
     bool widens_to_64_bits = is_narrow_integer && (to_type == TC_I64 || (to_type == TC_U64 && !IS_SIGNED(from_type)));
     /* The first six cases cannot overflow. */
     if (to_type == from_type && to_type != TC_BOOL) memcpy(to, from, count * size);
-    else if (from_type == TC_BOOL && SIZE_OF(to_type) == 1) normalize_bools(to, from, count);
+    else if (from_type == TC_BOOL && SIZE_OF(to_type) == 1 && !IS_FLOAT(to_type)) normalize_bools(to, from, count);
     else if (to_type == TC_F64) source->to_f64(to, from, count);
     else if (to_type == TC_F32 && source->to_f32) source->to_f32(to, from, count);
     else if (to_type == TC_I32 && source->to_i32) source->to_i32(to, from, count);

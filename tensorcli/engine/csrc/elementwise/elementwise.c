@@ -2,8 +2,6 @@
  * along the order in which the result is stored. Each cell's inputs are made dense, computed, and written out. */
 #include "elementwise.h"
 
-#include <float.h>
-
 #include "arrays/copy.h"
 #include "kernels/kernels.h"
 #include "program/evaluate.h"
@@ -150,14 +148,13 @@ int evaluate_array(const struct tc_call *call, int threads) {
 
 /* The range of a type, as far as 64-bit integers reach. */
 static uint64_t highest_integer_of(enum tc_type type) {
-    enum { HIGHEST_F16 = 65504 };
-    if (IS_FLOAT(type)) return type == TC_F16 ? HIGHEST_F16 : UINT64_MAX;
+    if (IS_FLOAT(type)) return highest_finite(type) < 0x1p64 ? (uint64_t)highest_finite(type) : UINT64_MAX;
     if (type == TC_BOOL) return 1;
     return UINT64_MAX >> (64 - 8 * SIZE_OF(type) + (IS_SIGNED(type) ? 1 : 0));
 }
 
 static int64_t lowest_integer_of(enum tc_type type) {
-    if (IS_FLOAT(type)) return type == TC_F16 ? -(int64_t)highest_integer_of(type) : INT64_MIN;
+    if (IS_FLOAT(type)) return highest_finite(type) < 0x1p63 ? -(int64_t)highest_finite(type) : INT64_MIN;
     return IS_SIGNED(type) ? -(int64_t)highest_integer_of(type) - 1 : 0;
 }
 
@@ -173,11 +170,14 @@ static void clamp_64_bits(uint64_t *to, const char *from, int64_t count, bool is
     }
 }
 
-static void clamp_finite(double *to, const char *from, int64_t count, double highest) {
+/* An infinity stays, if the type has one. */
+static void clamp_floats(double *to, const char *from, int64_t count, enum tc_type range) {
+    const double highest = highest_finite(range);
+    const double kept = has_infinity(range) ? INFINITY : highest;
     for (int64_t i = 0; i < count; i++) {
         double value;
         memcpy(&value, from + i * sizeof value, sizeof value);
-        bool is_beyond = fabs(value) > highest && fabs(value) < INFINITY;
+        bool is_beyond = fabs(value) > highest && fabs(value) != kept;
         to[i] = is_beyond ? copysign(highest, value) : value;
     }
 }
@@ -205,8 +205,7 @@ static void saturate_cell(struct worker *worker, const struct elementwise *job, 
     if (is_wide_integer) {
         clamp_64_bits(clamped, values, count, IS_SIGNED(type), to->type);
     } else if (IS_FLOAT(to->type)) {
-        double highest = to->type == TC_F16 ? (double)highest_integer_of(TC_F16) : FLT_MAX;
-        clamp_finite(clamped, values, count, to->type == TC_F64 ? INFINITY : highest);
+        clamp_floats(clamped, values, count, to->type);
     } else {
         if (IS_FLOAT(from->type) && has_nan(values, count)) fail_task(worker, TC_OVERFLOW);
         /* This conversion clamps whatever it reports as an overflow. */

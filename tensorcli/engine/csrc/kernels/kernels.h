@@ -130,6 +130,7 @@ extern const struct kernels *kernels;
 /* A type's kernels for a fold. Where the sign makes no difference, it has those of the unsigned type of its size.
  * Returns NULL if the type does not have the fold. */
 INLINE const struct fold *find_fold(enum tc_type type, enum fold_name name) {
+    type = folded_type(type);
     const struct fold *own = kernels->folds[type][name];
     return own ? own : kernels->folds[TYPE_ROWS[type].as_unsigned][name];
 }

@@ -16,7 +16,8 @@ bool suits_counts(const struct medians *job) {
     const struct windowing *windowing = &job->windowing;
     int64_t taps = job->reduction->group_size;
     bool gives_an_element = job->is_filter || taps % 2 == 1;
-    if (SIZE_OF(windowing->x->type) != 1 || windowed_axis_count(windowing) != 2 || !gives_an_element) return false;
+    bool has_bytes = SIZE_OF(windowing->x->type) == 1 && !IS_FLOAT(windowing->x->type);
+    if (!has_bytes || windowed_axis_count(windowing) != 2 || !gives_an_element) return false;
     return taps >= FEWEST_TAPS && taps <= INT16_MAX && windowing->window[axis_down(windowing)].kernel <= INT8_MAX;
 }
 

@@ -4,10 +4,10 @@
 
 /* The type of the network that orders such values. 64-bit integers give one that has none. */
 static enum tc_type network_type(enum tc_type type) {
+    if (IS_NARROW_FLOAT(type)) return TC_F32;
     switch (type) {
     case TC_BOOL: return TC_U8;
     case TC_I8: return TC_I16;
-    case TC_F16: return TC_F32;
     case TC_U32: return TC_F64;
     default: return type;
     }

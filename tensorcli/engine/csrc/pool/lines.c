@@ -71,6 +71,7 @@ bool suits_lines(const struct pooling *job) {
     const struct windowing *windowing = &job->windowing;
     int last = windowing->grid.axes.rank - 1;
     if (last < 1 || !fold_for(job)->lines || windowing->x->swapped) return false;
+    if (folded_type(windowing->x->type) != windowing->x->type) return false;
     if (job->reducer.statistics[0].kind != STATISTIC_PLAIN && !finalizes_sums(job)) return false;
     bool rows_are_dense = windowing->grid.axes.axis[last].stride[INPUT] == SIZE_OF(windowing->x->type);
     bool rows_are_long =

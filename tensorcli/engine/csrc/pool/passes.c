@@ -29,7 +29,8 @@ static uint64_t padding_for(enum tc_op op, const struct tc_array *x) {
     uint64_t padding = 0;
     if (op != TC_MAX && op != TC_MIN && op != TC_COUNT) return padding;
     if (IS_FLOAT(x->type)) {
-        double value = op == TC_MAX ? -INFINITY : INFINITY;
+        double highest = has_infinity(x->type) ? INFINITY : highest_finite(x->type);
+        double value = op == TC_MAX ? -highest : highest;
         if (op == TC_COUNT) value = NAN;
         convert(&padding, x->type, &value, TC_F64, 1, ALLOW_OVERFLOW);
     } else {

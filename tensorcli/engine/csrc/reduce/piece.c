@@ -186,12 +186,51 @@ static void fold_short_rows(struct worker *worker, const struct fold *fold, cons
     arena_release(worker, mark);
 }
 
+/* ---- Types that have no folds of their own ---- */
+
+static struct operand widened_operand(struct worker *worker, const struct operand *operand, const struct piece *piece) {
+    enum tc_type type = folded_type(operand->type);
+    if (!operand->data || type == operand->type) return *operand;
+    struct tc_array array = {.data = (char *)operand->data, .type = operand->type};
+    struct axes axes;
+    axes.rank = 0;
+    push_axis(&axes, (struct axis){.length = piece->slabs, .stride = {[FROM] = operand->slab_stride}});
+    push_axis(&axes, (struct axis){.length = piece->depth, .stride = {[FROM] = operand->depth_stride}});
+    push_axis(&axes, (struct axis){.length = piece->width, .stride = {[FROM] = SIZE_OF(operand->type)}});
+    return scratch_operand(densify(worker, &array, 0, &axes, FROM, type), type, piece);
+}
+
+/* It takes a few slabs at a time, so that their copy stays in the cache. */
+static void fold_widened(struct worker *worker, enum fold_name name, const struct piece *piece, const char *pivots,
+                         const struct lanes *out) {
+    enum { BATCH_ELEMENTS = 8 * KIB, ROWS_SIDE_BY_SIDE = 4 };
+    const struct lane_shape *lanes = find_fold(piece->x.type, name)->lanes;
+    int64_t slab_size = max_i64(piece->depth * piece->width, 1);
+    int64_t slabs_at_once = round_up(ceil_div(BATCH_ELEMENTS, slab_size), ROWS_SIDE_BY_SIDE);
+    int mark = arena_mark(worker);
+    for (int64_t first = 0; first < piece->slabs; first += slabs_at_once) {
+        struct piece part = *piece;
+        part.slabs = min_i64(slabs_at_once, piece->slabs - first);
+        part.next = 0;
+        part.x.data += first * part.x.slab_stride;
+        if (part.y.data) part.y.data += first * part.y.slab_stride;
+        part.x = widened_operand(worker, &part.x, &part);
+        part.y = widened_operand(worker, &part.y, &part);
+        int64_t offset = first * piece->width * SIZE_OF(lanes->type);
+        struct lanes part_out = advanced(out, lanes->fields, offset);
+        fold_piece(worker, name, &part, pivots ? pivots + offset : NULL, &part_out);
+        arena_release(worker, mark);
+    }
+}
+
 /* ---- Choosing ---- */
 
 void fold_piece(struct worker *worker, enum fold_name name, const struct piece *piece, const void *pivots,
                 const struct lanes *out) {
     const struct fold *fold = find_fold(piece->x.type, name);
-    if (piece->width == 1 && piece->depth > 0 && is_short_row(piece->depth, piece->x.type)) {
+    if (folded_type(piece->x.type) != piece->x.type) {
+        fold_widened(worker, name, piece, pivots, out);
+    } else if (piece->width == 1 && piece->depth > 0 && is_short_row(piece->depth, piece->x.type)) {
         fold_short_rows(worker, fold, piece, pivots, out);
     } else if (!rows_follow_each_other(piece)) {
         fold->columns(piece, pivots, out);

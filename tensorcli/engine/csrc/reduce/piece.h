@@ -55,6 +55,10 @@ enum {
 /* Whether float64 sums of this type's values have no digits to spare, so that their roundings show in the result. */
 INLINE bool rounds_at_result_precision(enum tc_type type) { return SIZE_OF(type) > 2 && type != TC_F32; }
 
+/* The type whose folds serve `type`. The float8 types are too rare to repay their own share of the build, so
+ * `fold_piece` widens them in the cache. */
+INLINE enum tc_type folded_type(enum tc_type type) { return IS_BYTE_FLOAT(type) ? TC_F32 : type; }
+
 /* Whether rows of this length are quicker to transpose and fold as columns than to fold one by one. */
 INLINE bool is_short_row(int64_t length, enum tc_type type) {
     enum { LONGEST_ROW = 32 };
@@ -95,7 +99,7 @@ struct lines {
      * TC_L2 of floats. */
     bool finalizes;
     enum tc_op op;
-    /* A mean's divisor is `row_size` times the entry of `sizes` for its window. For float16 and float32 data both hold
+    /* A mean's divisor is `row_size` times the entry of `sizes` for its window. For short floats both hold
      * reciprocals, so that the kernel multiplies. */
     double row_size;
     const double *sizes;

@@ -20,6 +20,7 @@ struct family {
         case 2: function((struct family){2, 2, false}, __VA_ARGS__); break;                                            \
         case 4: function((struct family){4, 4, false}, __VA_ARGS__); break;                                            \
         case 8: function((struct family){8, 8, false}, __VA_ARGS__); break;                                            \
+        case -1: function((struct family){1, 2, true}, __VA_ARGS__); break;                                            \
         case -2: function((struct family){2, 2, true}, __VA_ARGS__); break;                                            \
         case -4: function((struct family){4, 4, true}, __VA_ARGS__); break;                                            \
         case -8: function((struct family){8, 8, true}, __VA_ARGS__); break;                                            \
@@ -27,17 +28,21 @@ struct family {
         }                                                                                                              \
     } while (0)
 
+/* A float8 moves to the top of its key, where the wider floats have their signs. */
+INLINE int shift_of(struct family family) { return family.is_float ? 8 * (family.size - family.stored_size) : 0; }
+
 /* What tells the types of a family apart. */
 struct encoding {
     vec sign;    /* the sign bit; none for unsigned types */
-    vec largest; /* of a float, the bits of infinity; of a byte, its highest key */
+    vec largest; /* of a float, the highest magnitude that is not a NaN; of a byte, its highest key */
 };
 
 INLINE struct encoding encoding_of(struct family family, enum tc_type type) {
-    const uint64_t F16_INFINITY = 0x7c00;
     uint64_t sign = IS_SIGNED(type) || IS_FLOAT(type) ? 1ull << (8 * family.stored_size - 1) : 0;
     uint64_t largest = type == TC_BOOL ? 1 : UINT8_MAX;
-    if (family.is_float) largest = type == TC_F16 ? F16_INFINITY : type == TC_F32 ? F32_EXPONENT_BITS : EXPONENT_BITS;
+    if (family.is_float) largest = highest_number_bits(type);
+    sign <<= shift_of(family);
+    largest <<= shift_of(family);
     return (struct encoding){.sign = all_lanes(sign, family.size), .largest = all_lanes(largest, family.size)};
 }
 
@@ -47,11 +52,13 @@ typedef uint8_t half_of_bytes __attribute__((vector_size(VECTOR_BYTES / 2), alig
  * negative one has all its bits flipped, since a larger magnitude makes it lower. */
 INLINE vec load_keys(struct family family, struct encoding encoding, const char *from) {
     int size = family.size;
+    vec bits;
     if (family.stored_size == 1) {
-        vec widened = (vec) __builtin_convertvector(*(const half_of_bytes *)from, u16v);
-        return lower(widened ^ encoding.sign, encoding.largest, size);
+        bits = (vec)(__builtin_convertvector(*(const half_of_bytes *)from, u16v) << shift_of(family));
+        if (!family.is_float) return lower(bits ^ encoding.sign, encoding.largest, size);
+    } else {
+        bits = load(from);
     }
-    vec bits = load(from);
     if (!family.is_float) return bits ^ encoding.sign;
     vec is_nan = top_bits(minus(encoding.largest, bits & ~encoding.sign, size), size);
     return (bits ^ (top_bits(bits, size) | encoding.sign)) | is_nan;
@@ -75,7 +82,8 @@ INLINE void decode_keys_of(struct family family, char *to, const char *keys, int
     for (int64_t i = 0; i < count; i += VECTOR_BYTES / size) {
         vec key = load(keys + i * size);
         vec bits = key ^ (family.is_float ? ~top_bits(key, size) | encoding.sign : encoding.sign);
-        if (family.stored_size == 1) *(half_of_bytes *)(to + i) = __builtin_convertvector((u16v)bits, half_of_bytes);
+        if (family.stored_size == 1)
+            *(half_of_bytes *)(to + i) = __builtin_convertvector((u16v)bits >> shift_of(family), half_of_bytes);
         else store(to + i * size, bits);
     }
 }

@@ -69,7 +69,7 @@ enum { F32_LANES = VECTOR_BYTES / 4, F64_LANES = VECTOR_BYTES / 8 };
 enum { CACHE_LINE_BYTES = 64 };
 
 /* The layout of floats: a sign bit, an exponent with a bias added to it, and a mantissa. Widths are in bits. */
-enum { F16_MANTISSA_WIDTH = 10, F32_MANTISSA_WIDTH = 23, F64_MANTISSA_WIDTH = 52, F64_BIAS = 1023 };
+enum { F16_MANTISSA_WIDTH = 10, F32_MANTISSA_WIDTH = 23, F64_MANTISSA_WIDTH = 52, F32_BIAS = 127, F64_BIAS = 1023 };
 #define SIGN_BIT (1ull << 63)
 #define SIGN_BIT_32 (1u << 31)
 #define EXPONENT_BITS (0x7ffull << F64_MANTISSA_WIDTH)

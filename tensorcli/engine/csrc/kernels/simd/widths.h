@@ -112,6 +112,51 @@ INLINE f64v load_f32_as_f64(const void *from) {
 #endif
 }
 
+/* A bfloat16 is the upper half of a float32. */
+INLINE f32v load_bf16_as_f32(const void *from) {
+    const bool is_signed = false;
+    return (f32v)((u32v)load_widened(from, sizeof(uint16_t), sizeof(float), is_signed) << 16);
+}
+
+INLINE f64v load_bf16_as_f64(const void *from) {
+#if defined(ISA_AVX512)
+    /* Both 128-bit segments get all eight numbers, and each takes its four. An index of -1 gives a zero. */
+    const __m256i PLACES = _mm256_setr_epi8(-1, -1, 0, 1, -1, -1, 2, 3, -1, -1, 4, 5, -1, -1, 6, 7, //
+                                            -1, -1, 8, 9, -1, -1, 10, 11, -1, -1, 12, 13, -1, -1, 14, 15);
+    return (f64v)_mm512_cvtps_pd((__m256)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_quarter(from)), PLACES));
+#elif defined(ISA_AVX2)
+    return (f64v)_mm256_cvtps_pd((__m128)_mm_unpacklo_epi16(_mm_setzero_si128(), load_quarter(from)));
+#else
+    return lower_to_f64((f32v)zip((vec){0}, load_leading(from, 4), sizeof(uint16_t), LOWER_HALF));
+#endif
+}
+
+/* The values of float8s of `type`, which each lie in the lowest byte of a 32-bit lane. A denormal is converted as an
+ * integer, since arithmetic on denormals is slow on some processors. */
+INLINE f32v byte_floats_to_f32(vec lanes, enum tc_type type) {
+    const int width = mantissa_width(type);
+    const int bias = exponent_bias(type);
+    const int32_t highest_number = highest_number_bits(type);
+    i32v magnitude = (i32v)lanes & (int32_t)magnitude_bits(type);
+    i32v normal = (magnitude << (F32_MANTISSA_WIDTH - width)) + ((F32_BIAS - bias) << F32_MANTISSA_WIDTH);
+    f32v denormal = __builtin_convertvector(magnitude, f32v) * ldexpf(1, 1 - bias - width);
+    u32v size = (u32v)choose((vec)(magnitude < 1 << width), (vec)denormal, (vec)normal);
+    u32v is_special = (u32v)(has_infinity(type) ? magnitude >= highest_number : magnitude > highest_number);
+    return (f32v)(size | (is_special & F32_EXPONENT_BITS) | ((u32v)lanes << 24 & SIGN_BIT_32));
+}
+
+INLINE f32v load_f8_as_f32(const void *from, enum tc_type type) {
+    const bool is_signed = false;
+    return byte_floats_to_f32(load_widened(from, 1, sizeof(float), is_signed), type);
+}
+
+INLINE f64v load_f8_as_f64(const void *from, enum tc_type type) {
+    const bool is_signed = false;
+    vec lanes = load_widened(from, 1, sizeof(double), is_signed);
+    f32v values = byte_floats_to_f32(even_lanes(lanes, lanes, sizeof(float)), type);
+    return load_f32_as_f64(&values);
+}
+
 INLINE void store_as_f32(void *to, f64v value) {
     typedef float half_vector __attribute__((vector_size(VECTOR_BYTES / 2), aligned(1), may_alias));
     *(half_vector *)to = __builtin_convertvector(value, half_vector);

@@ -11,12 +11,11 @@ enum {
     FLOATING = (enum type_kind)PASTE(TYPE, KIND) == KIND_FLOAT,
     SIGNED = (enum type_kind)PASTE(TYPE, KIND) == KIND_SIGNED, /* a signed integer: false for floats */
     SHORT_FLOAT = FLOATING && SIZE <= 4,
+    NARROW_FLOAT = FLOATING && SIZE <= 2,
+    BYTE_FLOAT = FLOATING && SIZE == 1,
 };
 #define COMPARED_TYPE ((enum tc_type)PASTE(TYPE, COMPARED_AS))
 #define UNSIGNED_TYPE ((enum tc_type)PASTE(TYPE, AS_UNSIGNED))
-
-_Static_assert(!FLOATING || SIZE >= 4 || TYPE == TC_F16,
-               "a float that C lacks needs its own loads here, and its own rounding and range in conversions.h");
 
 /* The range of an integer type. */
 #define VALUE_BITS (8 * SIZE - (SIGNED ? 1 : 0))
@@ -43,7 +42,10 @@ INLINE vec load_integers(const void *from, int lane_size) {
 
 /* Fills a vector with elements as COMPARED_TYPE. */
 INLINE vec load_compared(const void *from) {
-    return TYPE == TC_F16 ? (vec)load_f16_as_f32(from) : load_integers(from, SIZE);
+    if (TYPE == TC_F16) return (vec)load_f16_as_f32(from);
+    if (TYPE == TC_BF16) return (vec)load_bf16_as_f32(from);
+    if (BYTE_FLOAT) return (vec)load_f8_as_f32(from, TYPE);
+    return load_integers(from, SIZE);
 }
 
 /* Fills a vector with elements as float64, which is exact for all but 64-bit integers. */
@@ -51,6 +53,8 @@ INLINE f64v load_f64(const void *from) {
     if (TYPE == TC_F64) return (f64v)load(from);
     if (TYPE == TC_F32) return load_f32_as_f64(from);
     if (TYPE == TC_F16) return load_f16_as_f64(from);
+    if (TYPE == TC_BF16) return load_bf16_as_f64(from);
+    if (BYTE_FLOAT) return load_f8_as_f64(from, TYPE);
     return SIZE == 8 ? integer_to_f64(load(from), SIGNED) : small_to_f64(load_integers(from, 8));
 }
 

@@ -10,7 +10,9 @@ const struct elementwise_kernels ELEMENTWISE_OF(TYPE) = {
     .to_f64 = to_f64,
     .to_i64 = FLOATING ? NULL : to_i64,
 #ifdef X86
-    .from_f32 = TYPE == TC_F16 ? halves_from_f32 : NULL,
+    .from_f32 = TYPE == TC_BF16 || TYPE == TC_F16 ? from_f32 : NULL,
+#else
+    .from_f32 = TYPE == TC_BF16 ? from_f32 : NULL,
 #endif
     .from_f64 = from_f64,
     .from_64_bits = from_64_bits,

@@ -55,5 +55,6 @@ FOR_EACH_FOLD(DEFINE_LOOPS)
     };
 FOR_EACH_FOLD(DEFINE_CHOICES)
 
-#define FOLD_ENTRY(RULE) [FOLD_##RULE] = RULE##_KERNELS,
+/* The float8 types have none: see `folded_type`. */
+#define FOLD_ENTRY(RULE) [FOLD_##RULE] = BYTE_FLOAT ? NOT_NEEDED : RULE##_KERNELS,
 const struct fold *const FOLDS_OF(TYPE)[FOLDS] = {FOR_EACH_FOLD(FOLD_ENTRY)};

@@ -1,4 +1,4 @@
-/* The rule for the sum of exp(x - pivot), where the pivot is the group's maximum. Float16 and float32 are summed in
+/* The rule for the sum of exp(x - pivot), where the pivot is the group's maximum. Short floats are summed in
  * float32 lanes, and all other types in float64. */
 #pragma once
 
