@@ -82,10 +82,10 @@ def _array_function(definition: Callable[Parameters, ArrayCommand[Returned]]) ->
 def _compare_function(definition: Callable[Parameters, Compare]) -> Callable[Parameters, Comparisons]:
     def function(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Comparisons:
         command = definition(*args, **kwargs)
-        pairs = command.pairs(*command.named_inputs())
+        pairing = command.pairing(*command.named_inputs())
         gatherer = Gatherer()
-        _run(command, [pair.job for pair in pairs if pair.job], gatherer)
-        return command.comparisons(pairs, gatherer.outcomes)
+        _run(command, pairing.jobs, gatherer)
+        return command.listed(command.comparisons(pairing, gatherer.outcomes))
 
     _describe(function, definition)
     return function

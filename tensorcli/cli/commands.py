@@ -27,7 +27,7 @@ def _info() -> click.Command:
     from tensorcli.cli.info import perform
     from tensorcli.commands.info import Info
 
-    return click_command(Info, perform, without=(*_OF_ARRAYS, "output", "explain", "bench", "repeat", "force"))
+    return click_command(Info, perform, without=(*_OF_ARRAYS, "explain", "bench", "repeat"))
 
 
 def _compare() -> click.Command:

@@ -1,14 +1,12 @@
 """Performs `compare`."""
 
-from collections.abc import Sequence
-
 from tensorcli.cli.session import Session
 from tensorcli.cli.status import DIFFERENT, DONE, FAILED
-from tensorcli.commands.compare.definition import Compare, Pair
+from tensorcli.commands.compare.definition import Compare, Pairing
 from tensorcli.inputs import naming
-from tensorcli.jobs import Gatherer, Job
+from tensorcli.jobs import Gatherer
 from tensorcli.report import differences
-from tensorcli.report.text import complain
+from tensorcli.report.text import complain, print_rows
 
 
 def perform(command: Compare, session: Session) -> int:
@@ -19,51 +17,54 @@ def perform(command: Compare, session: Session) -> int:
     naming.check_streams([*first, second, *lets], reporting.benchmarks)
     if command.where is not None:
         naming.refuse_streams(lets, "both sides need it")
-    pairs = command.pairs(first, second)
+    pairing = command.pairing(first, second)
+    for pattern in pairing.unmatched:
+        session.note(f"ignoring --exclude {pattern}: no array that is paired by name matches it")
     session.monitor.lap("open")
     table_file = None
     if reporting.output is not None:
         from tensorcli.formats.write.table import TableFile
 
-        table_file = TableFile(reporting.output, naming.whole_files([*first, second]), reporting.force)
+        table_file = TableFile(reporting.output, command.name, naming.whole_files([*first, second]), reporting.force)
     if reporting.explain:
-        return _explain(pairs, session)
+        return _explain(pairing, session)
 
     gatherer = Gatherer()
-    session.run(_jobs_of(pairs), gatherer)
-    comparisons = command.comparisons(pairs, gatherer.outcomes)
+    session.run(pairing.jobs, gatherer)
+    comparisons = command.comparisons(pairing, gatherer.outcomes)
     session.monitor.lap("compute")
     title = f"{first[0]}{' ...' if len(first) > 1 else ''} and {second}"
     figures = None
-    if reporting.benchmarks and _jobs_of(pairs) and not comparisons.unreadable:
+    if reporting.benchmarks and pairing.jobs and not comparisons.unreadable:
         from tensorcli.cli.bench import bench
 
-        figures = bench(session, title, lambda: _jobs_of(command.pairs(first, second)))
+        figures = bench(session, title, lambda: command.pairing(first, second).jobs)
 
+    listed = command.listed(comparisons)
+    verdict = differences.verdict(comparisons, command.cosine_limit())
     if table_file:
-        table_file.write(differences.rows(comparisons))
+        table_file.write(differences.rows(listed))
     if reporting.json:
-        differences.print_json(comparisons, first[0], second, figures)
-    elif not table_file:
-        differences.show(comparisons, title)
+        differences.print_json(listed, first[0], second, figures)
+    elif not table_file and not reporting.shows_previews:
+        print_rows(differences.rows(listed))
     for comparison in comparisons.unreadable:
         complain(comparison.detail)
-    session.summarize(differences.verdict(comparisons))
+    if reporting.shows_previews:
+        differences.show(listed, title, None if reporting.quiet else verdict, command.cosine_limit())
+    else:
+        session.summarize(verdict)
     session.conclude(1)
     if comparisons.unreadable:
         return FAILED
     return DONE if comparisons.equal else DIFFERENT
 
 
-def _jobs_of(pairs: Sequence[Pair]) -> list[Job]:
-    return [pair.job for pair in pairs if pair.job]
-
-
-def _explain(pairs: Sequence[Pair], session: Session) -> int:
-    for job in _jobs_of(pairs):
+def _explain(pairing: Pairing, session: Session) -> int:
+    for job in pairing.jobs:
         session.explain(job, {})
-    for pair in pairs:
+    for pair in pairing.pairs:
         if not pair.job:
             reason = "the engine compares only real numbers" if pair.cells else pair.known.detail
             complain(f"no plan for {pair.known.name}: {reason}")
-    return FAILED if any(pair.known.status == "unreadable" for pair in pairs) else DONE
+    return FAILED if any(pair.known.status == "unreadable" for pair in pairing.pairs) else DONE

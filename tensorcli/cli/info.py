@@ -5,12 +5,20 @@ from tensorcli.commands.glance import glance_at
 from tensorcli.commands.info import Info
 from tensorcli.inputs import naming
 from tensorcli.jobs import JOB_FAILURES, Gatherer
-from tensorcli.report.listing import Listed, show_listing
+from tensorcli.report import listing
+from tensorcli.report.listing import Listed
+from tensorcli.report.text import print_rows
 
 
 def perform(command: Info, session: Session) -> int:
     files = naming.data_items(command.files, is_joined=False)
     naming.check_streams(files, is_repeated=False)
+    reporting = session.reporting
+    table_file = None
+    if reporting.output is not None:
+        from tensorcli.formats.write.table import TableFile
+
+        table_file = TableFile(reporting.output, command.name, naming.whole_files(files), reporting.force)
     listed = []
     for number, spec in enumerate(files):
         session.monitor.begin("opening", number, len(files))
@@ -23,8 +31,18 @@ def perform(command: Info, session: Session) -> int:
     if command.stats:
         _add_stats(command, listed, session)
     session.progress.hide()
-    if has_opened_any:
-        show_listing(listed, files, with_stats=command.stats, as_json=session.reporting.json)
+    if not has_opened_any:
+        return session.conclude(len(files))
+    if table_file:
+        table_file.write(listing.rows(listed, command.stats))
+    if reporting.json:
+        listing.print_json(listed, command.stats)
+    elif reporting.shows_previews:
+        listing.show(listed, files, None if reporting.quiet else listing.summary(listed))
+    else:
+        if listed and not table_file:
+            print_rows(listing.rows(listed, command.stats))
+        session.summarize(listing.summary(listed))
     return session.conclude(len(files))
 
 

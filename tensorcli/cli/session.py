@@ -1,5 +1,6 @@
 """What lasts for one command, however many jobs it runs: the executor, the clock, the progress bar and the failures."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
@@ -92,6 +93,8 @@ class Session(ExitStack):
     def summarize(self, text: str) -> None:
         self.progress.hide()
         if not self.reporting.quiet:
+            # It comes last even where both streams go to one log.
+            sys.stdout.flush()
             say(text)
 
     def conclude(self, job_count: int) -> int:

@@ -28,7 +28,7 @@ class Info(Command):
     """
 
     name = "info"
-    examples = ("scan.h5", "model.h5:encoder --stats", "shard_*.npy --json")
+    examples = ("scan.h5", "model.h5:encoder --stats -o table.csv", "shard_*.npy --json")
 
     files: Annotated[Input, Data(), Argument("FILE...")]
     stats: Annotated[

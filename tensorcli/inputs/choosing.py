@@ -37,19 +37,25 @@ def named_arrays(item: Input, dataset: str | None) -> tuple[list[str], list[Memb
     members = list_members(path, None)
     if not members or member_path(text) in {member_path(member.name) for member in members}:
         return None
-    parts = [member_path(part.strip()) for part in text.split(",") if part.strip()]
+    parts = patterns_in(text)
     names = [each for part in parts for each in (_matches(part, members, path) if _WILDCARD.search(part) else [part])]
     return list(dict.fromkeys(names)), members
 
 
+def patterns_in(text: str) -> list[str]:
+    """The names and patterns of a list."""
+    return [member_path(part.strip()) for part in text.split(",") if part.strip()]
+
+
+def is_match(name: str, pattern: str) -> bool:
+    """Whether the pattern matches the array's path, or that of a group around it."""
+    groups_and_name = accumulate(member_path(name).split("/"), lambda group, leaf: f"{group}/{leaf}")
+    return any(fnmatchcase(each, pattern) for each in groups_and_name)
+
+
 def _matches(pattern: str, members: Sequence[Member], path: str) -> list[str]:
     """In natural order. A pattern that matches a group takes the arrays in it, and coordinates only if it must."""
-
-    def is_match(member: Member) -> bool:
-        groups_and_name = accumulate(member_path(member.name).split("/"), lambda group, leaf: f"{group}/{leaf}")
-        return any(fnmatchcase(each, pattern) for each in groups_and_name)
-
-    matching = list(filter(is_match, members))
+    matching = [member for member in members if is_match(member.name, pattern)]
     # A broken member may be one of a series, so it is chosen, and its job reports it.
     for kinds in (*_DATA_KINDS, Kind.BROKEN), (Kind.COORDINATE,):
         if names := [member.name for member in matching if member.kind in kinds]:

@@ -42,11 +42,13 @@ class Figures(NamedTuple):
     cosine: float | None = None
     a_nan_count: int | None = None
     b_nan_count: int | None = None
+    # Whether every cell is one number. The cosine of records says nothing of their text, and mixes their fields.
+    is_vector: bool = True
 
     @classmethod
     def of_results(cls, results: Mapping[str, Strided]) -> "Figures":
         """From the results of `plan_compare`."""
-        return cls._make(as_numbers(results[op])[0] for op in _RESULT_TYPES)
+        return cls(*(as_numbers(results[op])[0] for op in _RESULT_TYPES))
 
 
 def plan_compare(a: Source, b: Source, tolerance: Tolerance, memory: int) -> ReducePlan:

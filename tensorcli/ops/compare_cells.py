@@ -33,14 +33,17 @@ def compare_cells(a: Cells, b: Cells, tolerance: Tolerance, memory: int) -> Figu
     """For two arrays of one shape, which it reads block by block and closes."""
     totals = _Totals()
     mismatches = 0
+    is_vector = True
     worst: tuple[bool, bool, float, int] | None = None
     with closing(a), closing(b), np.errstate(all="ignore"):
         for box in _blocks(a, b, memory):
-            fails, errors = _differences(a.read(box), b.read(box), len(box), tolerance, totals)
+            blocks = a.read(box), b.read(box)
+            is_vector &= all(block.dtype.kind in _NUMBER_KINDS for block in blocks)
+            fails, errors = _differences(*blocks, len(box), tolerance, totals)
             mismatches += int(fails.sum())
             candidate = _worst_in_block(fails, errors, box, a.shape)
             worst = candidate if worst is None else max(worst, candidate)
-    return totals.figures(mismatches, worst_index=-1 if worst is None else -worst[-1])
+    return totals.figures(mismatches, worst_index=-1 if worst is None else -worst[-1])._replace(is_vector=is_vector)
 
 
 def _blocks(a: Cells, b: Cells, memory: int) -> Iterator[Box]:

@@ -1,13 +1,12 @@
 """What `compare` shows."""
 
-import sys
 from collections import Counter
-from collections.abc import Iterator
-from math import floor
+from collections.abc import Callable, Iterator
+from math import floor, isfinite, log10
 from typing import Any, NamedTuple
 
 from tensorcli.commands.compare.records import Comparison, Comparisons
-from tensorcli.report.text import print_rows, printable
+from tensorcli.report.text import counted, printable
 
 
 class _Look(NamedTuple):
@@ -26,7 +25,7 @@ _LOOKS = {
     "missing": _Look("missing", "bold red", "on one side only"),
     "unreadable": _Look("error", "bold yellow", "not compared"),
 }
-_FIGURE_HEADERS = ("differ", "match", "max err", "worst", "RMSE", "cosine")
+_COSINE_DECIMALS = 6
 
 
 def _cell(value: Any) -> str:
@@ -52,22 +51,32 @@ def print_json(comparisons: Comparisons, first: str, second: str, bench: dict[st
         print_object(fields)
 
 
-def _figures(comparison: Comparison) -> list[str]:
-    """The table cells under `_FIGURE_HEADERS`."""
-    if comparison.mismatches is None or comparison.matching is None:
-        return [""] * len(_FIGURE_HEADERS)
-    return [
-        f"{comparison.mismatches:,}",
-        _percentage(comparison.matching),
-        _rounded(comparison.max_error, ".3g"),
-        ",".join(map(str, comparison.worst_index or ())),
-        _rounded(comparison.rmse, ".3g"),
-        _rounded(comparison.cosine, ".6f"),
-    ]
+def show(comparisons: Comparisons, title: str, verdict: str | None, min_cosine: float | None) -> None:
+    """The table for a terminal."""
+    from tensorcli.report.columns import Column, Listing, Styled
 
+    def figures(place: int, header: str, field: str, spell: Callable[[Any], str]) -> Column:
+        values = (getattr(comparison, field) for comparison in comparisons)
+        return Column(place, header, ("" if value is None else spell(value) for value in values))
 
-def _rounded(figure: float | None, form: str) -> str:
-    return "" if figure is None else format(figure, form)
+    looks = [_LOOKS[comparison.status] for comparison in comparisons]
+    words = (each.detail if each.status == "missing" else _LOOKS[each.status].in_table for each in comparisons)
+    status = Column(1, "", words, is_text=True, styles=[look.style for look in looks])
+    mismatches = figures(2, "differ", "mismatches", "{:,}".format)
+    matching = figures(3, "match", "matching", _percentage)
+    max_error = figures(4, "max err", "max_error", "{:.3g}".format)
+    worst = figures(5, "worst", "worst_index", _cell)
+    rmse = figures(6, "RMSE", "rmse", "{:.3g}".format)
+    cosine = figures(7, "cosine", "cosine", lambda value: _cosine_text(value, min_cosine))
+
+    listing = Listing(title)
+    names = [comparison.name for comparison in comparisons]
+    if names and min_cosine is None:
+        listing.add_table(names, [status, max_error, cosine], [matching, mismatches, worst, rmse])
+    elif names:
+        listing.add_table(names, [status, cosine], [max_error, rmse, worst, matching, mismatches])
+    listing.add_remarks(_remarks(comparisons), "dim")
+    listing.show(Styled(verdict, "green" if comparisons.equal else "bold red") if verdict else None)
 
 
 def _percentage(share: float) -> str:
@@ -75,32 +84,35 @@ def _percentage(share: float) -> str:
     return f"{floor(share * 1000) / 10:g}%"
 
 
-def _notes(comparison: Comparison) -> Iterator[str]:
-    if comparison.detail and comparison.status not in ("missing", "unreadable"):
-        yield f"{comparison.name}: {comparison.detail}"
-    if comparison.a_nan_count or comparison.b_nan_count:
-        yield f"{comparison.name}: NaN in {comparison.a_nan_count:,} cells of A and {comparison.b_nan_count:,} of B"
+def _cosine_text(cosine: float, limit: float | None) -> str:
+    """With two decimals beyond the limit's nines, and never rounded up to a limit that it misses."""
+    decimals = _COSINE_DECIMALS
+    if limit is None or not isfinite(cosine):
+        return f"{cosine:.{decimals}f}"
+    if limit < 1:
+        decimals = max(decimals, min(round(-log10(1 - limit)) + 2, 16))
+    rounded = round(cosine, decimals)
+    if cosine < limit <= rounded:
+        rounded -= 10**-decimals
+    return f"{rounded:.{decimals}f}"
 
 
-def show(comparisons: Comparisons, title: str) -> None:
-    if not sys.stdout.isatty():
-        print_rows(rows(comparisons))
-        return
-    from tensorcli.report import tables
-
-    def cells(comparison: Comparison) -> list[tables.Cell]:
-        look = _LOOKS[comparison.status]
-        status = tables.styled(comparison.detail if comparison.status == "missing" else look.in_table, look.style)
-        return [comparison.name, status, *_figures(comparison)]
-
-    headers = ["array", "", *_FIGURE_HEADERS]
-    table = tables.named_rows(headers, map(cells, comparisons), left=(0, headers.index("worst")), ruled=False)
-    tables.show(title, table, notes=[note for comparison in comparisons for note in _notes(comparison)])
+def _remarks(comparisons: Comparisons) -> Iterator[tuple[str, str]]:
+    """Those on failures come first, as only a few are shown."""
+    for each in sorted(comparisons, key=lambda comparison: comparison.status == "equal"):
+        if each.detail and each.status not in ("missing", "unreadable"):
+            yield each.name, each.detail
+        if each.a_nan_count or each.b_nan_count:
+            yield each.name, f"NaN in {each.a_nan_count:,} cells of A and {each.b_nan_count:,} of B"
 
 
-def verdict(comparisons: Comparisons) -> str:
+def verdict(comparisons: Comparisons, min_cosine: float | None) -> str:
     """A one-line summary, such as "3 arrays: 2 matching, 1 with different values"."""
     counts: Counter[str] = Counter(comparison.status for comparison in comparisons)
-    parts = [f"{counts[status]:,} {look.in_verdict}" for status, look in _LOOKS.items() if counts[status]]
-    noun = "arrays" if len(comparisons) > 1 else "array"
-    return f"{len(comparisons):,} {noun}: {', '.join(parts)}"
+    phrases = {status: look.in_verdict for status, look in _LOOKS.items()}
+    if min_cosine is not None:
+        phrases |= {"equal": "passing", "different": "failing"}
+    parts = [f"{counts[status]:,} {phrase}" for status, phrase in phrases.items() if counts[status]]
+    gate = "" if min_cosine is None else f" at a cosine of {min_cosine}"
+    excluded = f"; {len(comparisons.excluded):,} more excluded" if comparisons.excluded else ""
+    return f"{counted(len(comparisons), 'array')}{gate}: {', '.join(parts)}{excluded}"

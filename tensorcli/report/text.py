@@ -76,6 +76,10 @@ def print_rows(rows: Iterable[Sequence[str]]) -> None:
         sys.stdout.write("\t".join(map(printable, row)) + "\n")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def shape_text(shape: Sequence[int], dims: Sequence[str | None] = ()) -> str:
     names = dims or [None] * len(shape)
     lengths = (f"{name}={length}" if name else str(length) for name, length in zip(names, shape, strict=True))

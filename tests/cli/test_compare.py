@@ -90,12 +90,84 @@ def test_nested_mappings_pair_with_groups() -> None:
         assert compare(file, "named.h5")
 
 
-@pytest.mark.parametrize("line", ["compare x.h5 x.h5", "info x.h5 --stats"])
-def test_long_names_stay_whole(line: str) -> None:
-    name = "model/encoder/layers.10/self_attention/query_projection/weight"
-    dump("x.h5", {name: np.ones((20, 30)), "bias": [1]})
-    lines = succeeds(line, terminal=True).out.splitlines()
-    assert name in lines and max(map(len, lines)) <= 80
+def passes(a: object, b: object, limit: float) -> bool:
+    [found] = compare(a, b, min_cosine=limit)
+    assert found.status in ("equal", "different", "shape")
+    return found.status == "equal"
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "c16"])
+@pytest.mark.parametrize("size", [999, 300_000])
+def test_the_gate_is_the_cosine_in_long_double(dtype: str, size: int) -> None:
+    random = np.random.default_rng(0)
+    a = (1e6 * random.standard_normal(size)).astype(dtype)
+    b = (a + 150 * random.standard_normal(size)).astype(dtype)
+    x, y = (each.real.astype(np.longdouble) for each in (a, b))
+    cosine = float((x * y).sum() / np.sqrt((x * x).sum() * (y * y).sum()))
+    assert 0.99999998 < cosine < 0.99999999
+    assert passes(a, b, cosine - 1e-13) and not passes(a, b, cosine + 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        ([1, 2], [2.0, 4.0], True),
+        ([1, 2], [-1, -2], False),
+        ([0, 0], [0.0, 0.0], True),
+        ([0, 0], [0, 1e-30], False),
+        ([], [], True),
+        ([1e-200, 2e-200], [1e200, 2e200], True),
+        ([np.nan, np.inf, 1, 2], [np.nan, np.inf, 1, 2.001], True),
+        ([np.nan, np.nan], [np.nan, np.nan], True),
+        ([1, 2], [[1, 2]], False),
+        (3.0, 3.01, True),
+        (1, 1000, False),
+        ([0.0], [0], True),
+        (np.array(["a", "b"]), np.array(["a", "b"]), True),
+        (np.array(["a", "b"]), np.array(["a", "c"]), False),
+        (np.array([(1, "a"), (2, "b")], "f4,U1"), np.array([(1, "a"), (2, "c")], "f4,U1"), False),
+    ],
+)
+def test_the_gate_on_unusual_arrays(a: object, b: object, verdict: bool) -> None:
+    assert passes(a, b, 0.999) == passes(b, a, 0.999) == verdict
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+@pytest.mark.parametrize("other", [[1, 2], [0, 0], [-np.inf, 2], [1j, 2], [0j, 0]])
+def test_a_special_value_on_one_side_reaches_no_limit(special: float, other: list[float]) -> None:
+    assert not passes([special, 2], other, -1) and not passes(other, [special, 2], -1)
+
+
+def test_a_cosine_is_not_shown_as_a_limit_that_it_misses() -> None:
+    np.savez("x.npz", w=[1, 0])
+    np.savez("y.npz", w=[1, 1.4143e-4])
+    ended = tensorcli("compare x.npz y.npz --min-cosine 0.99999999", terminal=True)
+    assert ended.status == 1 and "0.9999999899" in ended.out
+    assert "from -1 to 1" in refusal("compare x.npz y.npz --min-cosine 99")
+
+
+def test_exclude() -> None:
+    dump("x.h5", {"w": [1], "step": [1], "adam/m/w": [1], "b[0]": [1], "link": h5py.SoftLink("/gone")})
+    dump("y.h5", {"w": [1], "step": [2], "stamp": [1]})
+    ended = succeeds("compare x.h5 y.h5 --exclude 'st*' --exclude /adam/,link --exclude b[0] --exclude typo --json")
+    assert [each["name"] for each in ended.objects] == ["w"]
+    assert "ignoring --exclude typo" in ended.err and ended.err.endswith("1 matching; 5 more excluded\n")
+    assert "every array" in refusal("compare x.h5 y.h5 --exclude '*'")
+    assert tensorcli("compare a.npy b.npy --exclude '*'").status == 1
+    assert compare({"a": 1, "b": 1}, {"a": 1}, exclude="b").excluded == ("b",)
+
+
+def test_only_failures() -> None:
+    dump("x.h5", {"same": [1], "other": [1], "extra": [1]})
+    dump("y.h5", {"same": [1], "other": [2]})
+    ended = tensorcli("compare x.h5 y.h5 --only-failures --json -o failed.csv")
+    assert ended.status == 1 and "3 arrays: 1 matching" in ended.err
+    rows = csv.DictReader(Path("failed.csv").read_text().splitlines())
+    assert [row["name"] for row in rows] == [each["name"] for each in ended.objects] == ["extra", "other"]
+    assert succeeds("compare x.h5 x.h5 --only-failures", terminal=True).out == "x.h5 and x.h5\n3 arrays: 3 matching\n"
+    assert compare("x.h5", "x.h5", only_failures=True)
+    failures = compare("x.h5", "y.h5", only_failures=True)
+    assert len(failures) == 2 and not failures
 
 
 def test_explain_names_the_pairs_without_a_plan() -> None:

@@ -65,10 +65,6 @@ def test_bench_figures(last: float, outliers: int) -> None:
     assert (figures["median_s"], figures["bandwidth_share"], figures["outliers"]) == (1, 0.25, outliers)
 
 
-def test_storage_wraps_before_a_name_gets_its_own_line() -> None:
-    assert "│ grid/t │ (time=2, lat=3, lon=4) │ float32 │" in succeeds("info named.h5", terminal=True).out
-
-
 def test_info_names_a_missing_virtual_source() -> None:
     layout = h5py.VirtualLayout((2, 3), "f4")
     layout[0] = h5py.VirtualSource("gone.h5", "x", (3,))

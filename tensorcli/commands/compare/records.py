@@ -30,6 +30,9 @@ class Comparison(NamedTuple):
 class Comparisons(list[Comparison]):
     """One for each name. True only if everything was compared and matches, for use in `assert`."""
 
+    # The names that `exclude` left out.
+    excluded: tuple[str, ...] = ()
+
     @property
     def equal(self) -> bool:
         return all(comparison.status == "equal" for comparison in self)
@@ -37,6 +40,11 @@ class Comparisons(list[Comparison]):
     @property
     def unreadable(self) -> list[Comparison]:
         return [comparison for comparison in self if comparison.status == "unreadable"]
+
+    def failures(self) -> "Comparisons":
+        failed = Comparisons(comparison for comparison in self if comparison.status != "equal")
+        failed.excluded = self.excluded
+        return failed
 
     def __bool__(self) -> bool:
         return self.equal

@@ -1,7 +1,7 @@
 """What each side of a comparison holds: one array, or arrays by name."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -9,6 +9,7 @@ from tensorcli.arrays import supported_type
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.source import Decoding, Source, member_path
+from tensorcli.inputs.choosing import is_match, patterns_in
 from tensorcli.inputs.naming import Input, is_file
 from tensorcli.inputs.opening import before_missing, list_named, open_input, with_missing
 from tensorcli.names import natural_order
@@ -70,6 +71,13 @@ def paths_in_order(first: Mapping[str, Member], second: Mapping[str, Member]) ->
     if first and list(first) == sorted(first, key=natural_order):
         return sorted(paths, key=natural_order)
     return paths
+
+
+def excluded_by(text: str, paths: Sequence[str]) -> list[str]:
+    """The paths that one `--exclude` stands for. As in `FILE:NAME`, a very name is no list or pattern."""
+    patterns = patterns_in(text)
+    named = [path for path in paths if member_path(path) == member_path(text)]
+    return named or [path for path in paths if any(is_match(path, pattern) for pattern in patterns)]
 
 
 def _by_path(members: list[Member]) -> dict[str, Member]:

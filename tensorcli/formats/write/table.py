@@ -1,4 +1,4 @@
-"""A table of text, such as `compare` gives, as a CSV file."""
+"""A table of text, such as `compare` and `info` give, as a CSV file."""
 
 import csv
 import io
@@ -14,14 +14,15 @@ from tensorcli.formats.write.overwriting import InputIndex, check_writable, repl
 
 
 class TableFile:
-    """The -o file of `compare`. Constructing it writes nothing, and makes the same checks as for any other output."""
+    """The -o file of `compare` or `info`. Constructing it writes nothing, and checks it like any other output."""
 
-    def __init__(self, template: str, origins: Sequence[Origin], force: bool) -> None:
+    def __init__(self, template: str, name: str, origins: Sequence[Origin], force: bool) -> None:
+        """`name` fills the template's {stem} and {op}."""
         if not template.lower().endswith(".csv"):
             raise TensorError(f"-o {template}: this result is a table; name a .csv file, or use --json")
-        request = OutputRequest(stem="compare", names=["compare"], origins=origins)
+        request = OutputRequest(stem=name, names=[name], origins=origins)
         (destinations,) = plan_destinations(template, [request], codec=None, has_labels=False)
-        self._destination = destinations["compare"]
+        self._destination = destinations[name]
         check_writable(self._destination)
         if InputIndex(origins).members_in(self._destination) and not force:
             raise replaces_input(self._destination)
