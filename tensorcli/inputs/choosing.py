@@ -55,7 +55,7 @@ def is_match(name: str, pattern: str) -> bool:
 
 def _matches(pattern: str, members: Sequence[Member], path: str) -> list[str]:
     """In natural order. A pattern that matches a group takes the arrays in it, and coordinates only if it must."""
-    matching = [member for member in members if is_match(member.name, pattern)]
+    matching = [member for member in members if any(is_match(name, pattern) for name in (member.name, *member.parts))]
     # A broken member may be one of a series, so it is chosen, and its job reports it.
     for kinds in (*_DATA_KINDS, Kind.BROKEN), (Kind.COORDINATE,):
         if names := [member.name for member in matching if member.kind in kinds]:

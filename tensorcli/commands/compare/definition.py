@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from tensorcli.formats.read.cells import Cells
 
 _Opener = Callable[[], Comparable]
+_PART = "part of a sparse matrix or a pandas table, compared as it is stored"
 
 
 class Pair(NamedTuple):
@@ -209,7 +210,11 @@ class Compare(DataCommand):
         try:
             is_coordinate = bool(coordinates) and member_path(a.open().metadata.name) in coordinates
             command = replace(self, expr=None, where=None, let=None) if is_coordinate else self
-            return command._pair(number, a.name, a.open, b.open, items)
+            if not (a.is_part or b.is_part):
+                return command._pair(number, a.name, a.open, b.open, items)
+            # The cosine of a list of indices says nothing of the matrix.
+            pair = replace(command, min_cosine=None)._pair(number, a.name, a.open, b.open, items)
+            return pair._replace(known=pair.known._replace(detail=pair.known.detail or _PART))
         except TensorError as error:
             return Pair(_unreadable(a.name, error))
 

@@ -12,7 +12,7 @@ class Comparison(NamedTuple):
 
     name: str
     status: Status
-    # The cause, unless it is the values themselves that differ.
+    # The cause, unless it is the values themselves that differ; or else that it is only part of something.
     detail: str = ""
     shape: Shape | None = None
     mismatches: int | None = None

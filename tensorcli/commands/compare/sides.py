@@ -25,6 +25,8 @@ class Member(NamedTuple):
     name: str
     # Raises TensorError if the array cannot be read.
     open: Callable[[], Comparable]
+    # Whether it is one of the arrays that a sparse matrix or a table is stored as.
+    is_part: bool = False
 
 
 class Side(NamedTuple):
@@ -47,7 +49,9 @@ def side_of(item: Input, label: str, dataset: str | None, decoding: Decoding) ->
 
     spec = os.fspath(item)
     path, name = read.split_spec(spec)
-    entries = list_named(spec, dataset, before_missing(decoding))
+    listed = list_named(spec, dataset, before_missing(decoding))
+    entries = [part for entry in listed for part in entry.parts or [entry]]
+    parts = {part.name for entry in listed for part in entry.parts}
     group = member_path(name or dataset)
     # The arrays of a list or a pattern are paired by their full names.
     if not all(f"{member_path(entry.name)}/".startswith(f"{group}/") for entry in entries):
@@ -57,12 +61,13 @@ def side_of(item: Input, label: str, dataset: str | None, decoding: Decoding) ->
     if len(entries) == 1 and member_path(entries[0].name) == (group if entries[0].name else ""):
         return Side(None, openers[0])
     members = [
-        Member(member_path(entry.name).removeprefix(f"{group}/") if group else str(entry.name), opener)
+        Member(
+            member_path(entry.name).removeprefix(f"{group}/") if group else str(entry.name), opener, entry.name in parts
+        )
         for entry, opener in zip(entries, openers, strict=True)
     ]
-    return Side(
-        _by_path(members), openers[0] if len(entries) == 1 else partial(open_input, item, label, dataset, decoding)
-    )
+    is_one_array = len(entries) == 1 and not parts
+    return Side(_by_path(members), openers[0] if is_one_array else partial(open_input, item, label, dataset, decoding))
 
 
 def paths_in_order(first: Mapping[str, Member], second: Mapping[str, Member]) -> list[str]:

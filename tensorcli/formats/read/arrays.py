@@ -1,6 +1,7 @@
 """Whatever NumPy takes as an array, as a source."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from tensorcli.arrays import Array, element_type
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
+from tensorcli.formats.conventions import composites
 from tensorcli.formats.read.memory import MemorySource
 from tensorcli.formats.read.missing import masked
 from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
@@ -15,6 +17,11 @@ from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
 
 def as_array(item: Any, label: str) -> Array:
     """Like `numpy.asanyarray`, but masks survive inside lists and tuples."""
+    # Every library's sparse arrays have this count of their stored cells.
+    if hasattr(type(item), "nnz"):
+        raise TensorError(f"{label}: {composites.SPARSE}")
+    if isinstance(item, Mapping) and (problem := composites.problem_of(item, getattr(item, "attrs", {}))):
+        raise TensorError(f"{label}: {problem}")
     try:
         # There can be no masked array unless `numpy.ma` is loaded, and merely naming `np.ma` would load it.
         if "numpy.ma" not in sys.modules or not _may_hold_masks(item):

@@ -40,6 +40,8 @@ class Entry(NamedTuple):
     open_cells: "Callable[[], Cells] | None" = None
     # Whether it is a dimension scale, or another array of the listing names it among its `coordinates`.
     is_coordinate: bool = False
+    # The arrays that it is stored as, if it is a sparse matrix or a table. Only `compare` reads them.
+    parts: "tuple[Entry, ...]" = ()
 
     def refused(self, label: str, error: TensorError) -> "Entry":
         """This entry with `error` as its problem. A shortage is not the array's fault, so it is raised instead."""
@@ -84,6 +86,8 @@ class Member(NamedTuple):
     is_auxiliary: bool = False
     # Whether NeXus attributes name it as the array that the listed file or group stands for.
     is_signal: bool = False
+    # The names of an `Entry`'s parts.
+    parts: tuple[str, ...] = ()
 
     @property
     def is_coordinate(self) -> bool:

@@ -16,6 +16,7 @@ from tensorcli.formats.conventions import references
 from tensorcli.formats.metadata import Attributes, Metadata
 from tensorcli.formats.read.catalog import Entry, Kind, Member, no_such_array, only_name, type_name
 from tensorcli.formats.read.census import Census
+from tensorcli.formats.read.composites import Composites
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
@@ -129,7 +130,8 @@ class Collection(ABC):
     def entries(self, name: str | None) -> list[Entry]:
         arrays = self._selected(name)
         coordinates = _census(arrays).coordinates()
-        return [self._entry(array)._replace(is_coordinate=array.name in coordinates) for array in arrays]
+        entries = [self._entry(array)._replace(is_coordinate=array.name in coordinates) for array in arrays]
+        return self._composites(arrays, name).entries(entries)
 
     def members(self, name: str | None) -> list[Member]:
         arrays = self._selected(name)
@@ -140,7 +142,7 @@ class Collection(ABC):
         members = [Member(array.name, _kind(array), array.dims, is_signal=array.name == signal) for array in arrays]
         members += [Member(each, Kind.GROUP) for each in self.groups() if _is_under(each, group)]
         scales = {array.name: [scale.name for scale in array.scales().values()] for array in arrays}
-        return _census(arrays).classified(members, scales)
+        return self._composites(arrays, name).members(_census(arrays).classified(members, scales))
 
     def names(self) -> set[str]:
         return {array.name for array in self.arrays()}
@@ -159,8 +161,11 @@ class Collection(ABC):
         if not selected and group and group not in self.groups():
             if arrays and not arrays[0].name:
                 raise TensorError(f"{self.label} is one array with no name, so leave out ':{name}'")
-            raise no_such_array(self.label, group, [array.name for array in arrays])
+            raise no_such_array(self.label, group, self._composites(arrays, None).names(each.name for each in arrays))
         return selected
+
+    def _composites(self, arrays: Iterable[StoredArray], top: str | None) -> Composites:
+        return Composites((array.name for array in arrays if array.name), member_path(top), self.group_attributes)
 
     def _only_array(self, group: str) -> StoredArray:
         signal = self.signal(group)
@@ -168,6 +173,7 @@ class Collection(ABC):
             return array
         arrays = self._selected(group)
         census = _census(arrays)
+        self._composites(arrays, group).refuse_choice(self.label, census.data())
         name = only_name(self.label_of(group), self.label, census.data(), census.names())
         return next(array for array in arrays if array.name == name)
 

@@ -12,6 +12,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import npy
 from tensorcli.formats.read.catalog import Entry, Kind, Member, no_such_array, only_name
+from tensorcli.formats.read.composites import Composites
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated, unreadable
 from tensorcli.formats.read.stream import StreamSource
@@ -146,6 +147,10 @@ class _StoredSource(ContiguousSource):
         return values
 
 
+def _composites(entries: list[Entry], name: str | None) -> Composites:
+    return Composites((str(entry.name) for entry in entries), member_path(name))
+
+
 class NpzFile:
     """A .npz file as a container of arrays. Each is named after its member, without the ".npy"."""
 
@@ -170,11 +175,12 @@ class NpzFile:
             )
 
     def source(self, name: str | None) -> Source:
-        entries = self.entries(name)
+        entries = self._stored_entries(name)
         label = self._file.label
         numeric = [str(entry.name) for entry in entries if entry.source]
         # A member too damaged to show its type may be the one that was meant.
         numeric += [str(entry.name) for entry in entries if not entry.source and self._may_be_numeric(entry)]
+        _composites(entries, name).refuse_choice(label, numeric)
         chosen = only_name(label, label, numeric, [str(entry.name) for entry in entries])
         return next(entry for entry in entries if entry.name == chosen).opened(f"{label}:{chosen}")
 
@@ -183,13 +189,18 @@ class NpzFile:
         return is_npy and (not entry.dtype or entry.dtype.startswith(("bool", "int", "uint", "float")))
 
     def entries(self, name: str | None) -> list[Entry]:
-        return [self._entry(each) for each in self._selected(name or "")]
+        entries = self._stored_entries(name)
+        return _composites(entries, name).entries(entries)
 
     def members(self, name: str | None) -> list[Member]:
-        return list(map(self._member, self.entries(name)))
+        entries = self._stored_entries(name)
+        return _composites(entries, name).members(list(map(self._member, entries)))
 
     def names(self) -> set[str]:
         return set(self._members)
+
+    def _stored_entries(self, name: str | None) -> list[Entry]:
+        return [self._entry(each) for each in self._selected(name or "")]
 
     def _member(self, entry: Entry) -> Member:
         if entry.source:
@@ -211,7 +222,7 @@ class NpzFile:
         selected = [each for each in paths if paths[each] in (path, path.removesuffix(".npy"))]
         selected = selected or [each for each in paths if paths[each].startswith(f"{path}/")]
         if not selected:
-            raise no_such_array(self._file.label, name, list(self._members))
+            raise no_such_array(self._file.label, name, Composites(self._members).names(self._members))
         return selected
 
     def _entry(self, name: str) -> Entry:

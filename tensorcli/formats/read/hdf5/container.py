@@ -1,6 +1,6 @@
 """The arrays in an HDF5 file: listing them, and choosing one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from math import prod
@@ -11,10 +11,12 @@ import h5py
 from tensorcli.arrays import Shape
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats import read
+from tensorcli.formats.conventions.composites import MARKS
 from tensorcli.formats.conventions.units import MEANING
-from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Metadata
-from tensorcli.formats.read.catalog import Entry, Member, no_such_array, only_name, type_name
+from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Attributes, Metadata
+from tensorcli.formats.read.catalog import Entry, Kind, Member, no_such_array, only_name, type_name
 from tensorcli.formats.read.census import Census
+from tensorcli.formats.read.composites import Composites
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, nexus, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors
@@ -36,6 +38,8 @@ class Hdf5File:
         self._file = file
         self._decoding = decoding
         self._navigator = Navigator()
+        # For each group that has been walked, the attributes that may make it a sparse matrix or a table.
+        self._marks: dict[str, Attributes] = {}
 
     def source(self, name: str | None) -> Source:
         name = member_path(name)
@@ -58,7 +62,8 @@ class Hdf5File:
                     with suppress(TensorError):
                         count_in(census, each, node, self._file)
         coordinates = census.coordinates()
-        return [entry._replace(is_coordinate=entry.name in coordinates) for entry in entries]
+        entries = [entry._replace(is_coordinate=entry.name in coordinates) for entry in entries]
+        return self._composites((str(entry.name) for entry in entries), name).entries(entries)
 
     def members(self, name: str | None) -> list[Member]:
         name = member_path(name)
@@ -66,6 +71,8 @@ class Hdf5File:
             group = self._find(name)
             signal = self._signal(group, name) if holds_arrays(group.item) else None
             members = members_of(self._walk(group, name), self._file)
+        arrays = (member.name for member in members if member.kind is not Kind.GROUP)
+        members = self._composites(arrays, name).members(members)
         return [member._replace(is_signal=member.name == signal) for member in members] if signal else members
 
     def names(self) -> set[str]:
@@ -82,8 +89,12 @@ class Hdf5File:
         label = self._label(name)
         node = dimensions.find_variable(self._navigator, top, name, label)
         if node is None or isinstance(node.item, h5py.Datatype):
-            raise no_such_array(self._file.label, name, [each for each, _ in self._arrays(top, "")])
+            names = [each for each, _ in self._arrays(top, "")]
+            raise no_such_array(self._file.label, name, self._composites(names, "").names(names))
         return node
+
+    def _composites(self, names: Iterable[str], top: str) -> Composites:
+        return Composites(names, top, lambda group: self._marks.get(group, {}))
 
     def _walk(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
         """Each array and group by the name that users know it by, or the error that kept it from being opened."""
@@ -92,6 +103,8 @@ class Hdf5File:
                 with library_errors(self._label(name), self._file):
                     if isinstance(node, Node) and dimensions.is_placeholder(node.item):
                         continue
+                    if isinstance(node, Node) and holds_arrays(node.item):
+                        self._marks[name] = attributes_of(node.item, MARKS)
             except TensorError as error:
                 node = error
             yield name.replace(dimensions.NAME_CLASH_PREFIX, ""), node
@@ -117,6 +130,7 @@ class Hdf5File:
                 # The unreadable member may be an array too, as in a half-copied scan, so do not choose another.
                 raise TensorError(f"{node}. To read another array in {self._label(group_name)}, name it")
             count_in(census, name, node, self._file)
+        self._composites(census.names(), group_name).refuse_choice(self._file.label, census.data())
         return only_name(self._label(group_name), self._file.label, census.data(), census.names())
 
     def _source(self, name: str, node: Node) -> Source:

@@ -14,6 +14,7 @@ from tensorcli.formats.read.memory import MemorySource
 from tensorcli.formats.read.views import View, with_axes_reversed
 from tensorcli.formats.source import Source
 
+SPARSE = "a MATLAB sparse matrix is not supported. Save it as full(...)"
 _TYPES = {"double": "float64", "single": "float32", "logical": "bool"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
@@ -28,14 +29,18 @@ def is_empty(item: Any) -> bool:
     return bool(np.any(attribute(item, "MATLAB_empty")))
 
 
+def is_sparse(item: Any) -> bool:
+    return attribute(item, "MATLAB_sparse") is not None
+
+
 def type_name(matlab_class: str) -> str:
     return _TYPES.get(matlab_class, matlab_class)
 
 
 def check_class(item: Any, label: str) -> str:
     """The array's MATLAB class, which must be numeric; empty if MATLAB did not write it."""
-    if attribute(item, "MATLAB_sparse") is not None:
-        raise TensorError(f"{label}: a MATLAB sparse matrix is not supported. Save it as full(...)")
+    if is_sparse(item):
+        raise TensorError(f"{label}: {SPARSE}")
     name = class_of(item)
     if name and name not in _TYPES:
         kind = "char (string)" if name == "char" else name

@@ -36,6 +36,8 @@ def members_of(walk: Iterable[tuple[str, Node | TensorError]], file: InputFile) 
             members.append(Member(name, Kind.BROKEN, problem=str(node).removeprefix(f"{label}: ")))
         elif holds_arrays(node.item):
             members.append(Member(name, Kind.GROUP))
+        elif matlab.is_sparse(node.item):
+            members.append(Member(name, Kind.BROKEN, problem=matlab.SPARSE))
         elif (is_numeric := count_in(census, name, node, file)) or is_copyable(node.item):
             with library_errors(label, file):
                 rank = len(node.item.shape)
