@@ -4,9 +4,14 @@ import errno
 import os
 from collections.abc import Iterable
 
+from tensorcli.urls import without_secrets
+
 
 class TensorError(ValueError):
     """Bad input, or a job that cannot be done. The message names the cause and, where there is one, the fix."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
 
 
 class IntegerFormError(TensorError):

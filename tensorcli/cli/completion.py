@@ -35,10 +35,15 @@ def _expanded(word: str) -> str:
     return word if os.path.exists(read.split_spec(word)[0]) else os.path.expandvars(os.path.expanduser(word))
 
 
+def _can_be_listed(path: str) -> bool:
+    """A folder may be a Zarr store. Listing would use up a pipe, and wait for a server."""
+    return os.path.isfile(path) or os.path.isdir(path)
+
+
 def _entries(specs: Iterable[str], dataset: str | None = None) -> list[read.Entry]:
     """The usable arrays of the first file among `specs`."""
     for spec in map(_expanded, specs):
-        if os.path.isfile(read.split_spec(spec)[0]):
+        if _can_be_listed(read.split_spec(spec)[0]):
             with suppress(TensorError):
                 return [entry for entry in read.list_arrays(spec, dataset=dataset) if entry.source]
     return []
@@ -79,7 +84,7 @@ def files(ctx: click.Context, incomplete: str) -> list[CompletionItem]:
 
 def inputs(ctx: click.Context, incomplete: str) -> list[str] | list[CompletionItem]:
     path, name = read.split_spec(incomplete)
-    if path != incomplete and os.path.isfile(_expanded(path)):
+    if path != incomplete and _can_be_listed(_expanded(path)):
         return [f"{path}:{each}" for each in _names([path], name or "")]
     return files(ctx, incomplete)
 

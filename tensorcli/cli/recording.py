@@ -4,12 +4,14 @@ import os
 import shlex
 from collections.abc import Collection, Sequence
 
+from tensorcli.urls import without_secrets
+
 _PLAIN_BYTES = set(range(32, 127)) - set(b"'\\")
 
 
 def recorded_command(arguments: Sequence[str], unrecorded: Collection[str]) -> str:
-    """The command line in printable characters, such that a shell reads it back as the same words."""
-    words = [word for word in arguments if word not in unrecorded]
+    """The command line in printable characters, such that a shell reads it back as the same words, but for secrets."""
+    words = [without_secrets(word) for word in arguments if word not in unrecorded]
     line = " ".join(map(_quoted, ["tensorcli", *words]))
     omitted = len(arguments) - len(words)
     return f"{line}  # and {omitted} more inputs" if omitted else line

@@ -10,12 +10,14 @@ from tensorcli import options
 from tensorcli.cli.reporting import Reporting
 from tensorcli.cli.status import DONE, FAILED
 from tensorcli.commands.base import Command
+from tensorcli.formats.read import split_spec
 from tensorcli.jobs import Job, Recipient, open_executor, run_jobs
 from tensorcli.report.progress import Progress
 from tensorcli.report.text import complain, describe_failure, say
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.executor import Executor
 from tensorcli.run.monitor import Monitor
+from tensorcli.urls import without_secrets
 
 _MAX_REPEATS = 100_000
 _MAX_NAMED = 5
@@ -74,7 +76,8 @@ class Session(ExitStack):
         """
         self.failures += 1
         message = describe_failure(error)
-        if among_several and among_several.partition(":")[0] not in message:
+        among_several = among_several and without_secrets(among_several)
+        if among_several and split_spec(among_several)[0] not in message:
             if message in self._repeated_failures:
                 self._repeated_failures[message].append(among_several)
                 return

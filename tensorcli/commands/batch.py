@@ -18,6 +18,7 @@ from tensorcli.inputs.naming import Choice, Input
 from tensorcli.inputs.opening import open_input
 from tensorcli.jobs import Job
 from tensorcli.run.plan import Plan
+from tensorcli.urls import without_secrets
 
 if TYPE_CHECKING:
     from tensorcli.inputs.choosing import Chosen
@@ -181,7 +182,7 @@ class Batch:
             described = zip(results, command.describe(sources, plan), strict=True)
             results = tuple(result._replace(metadata=metadata) for result, metadata in described)
         is_one_file = len(choice.items) == 1 and isinstance(choice.items[0], str)
-        label = choice.items[0] if is_one_file else whole_data.label
+        label = without_secrets(choice.items[0]) if is_one_file else whole_data.label
         job = Job(number, label, plan, results, tuple(sources), exact_integers, reopen=partial(self._job, number))
         self._note_lost_companions(choice, job)
         self._latest = command, job

@@ -16,6 +16,7 @@ from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input, matches
 from tensorcli.ops.elementwise import plan_convert
 from tensorcli.run.plan import Plan
+from tensorcli.urls import is_url
 
 
 @dataclass(eq=False, repr=False)
@@ -89,4 +90,4 @@ class Convert(ArrayCommand[Array]):
 
 
 def _is_new_file(spec: str) -> bool:
-    return spec != "-" and matches(spec) == [spec] and not os.path.lexists(split_spec(spec)[0])
+    return spec != "-" and not is_url(spec) and matches(spec) == [spec] and not os.path.lexists(split_spec(spec)[0])

@@ -8,6 +8,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read import split_spec
 from tensorcli.formats.source import Origin
 from tensorcli.names import series_order
+from tensorcli.urls import is_url, without_secrets
 
 # A file as `FILE`, `FILE:NAME` or `-`; a source; or anything that NumPy takes as an array.
 Input = Any
@@ -59,7 +60,7 @@ def matches(spec: str) -> list[str]:
     import glob
 
     pattern, name = split_spec(spec)
-    if os.path.lexists(pattern) or glob.escape(pattern) == pattern or "://" in pattern:
+    if os.path.lexists(pattern) or glob.escape(pattern) == pattern or is_url(pattern):
         return [spec]
     paths = sorted(glob.glob(pattern, recursive=True))
     if not paths:
@@ -76,7 +77,7 @@ def only_match(spec: str, noun: str) -> str:
 
 
 def stem(spec: str) -> str:
-    path = split_spec(spec)[0]
+    path = without_secrets(split_spec(spec)[0]).rstrip("/")
     return "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
 
 

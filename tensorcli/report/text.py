@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from tensorcli.errors import TensorError, shortage
 from tensorcli.formats.standard_streams import waiting_stream
+from tensorcli.urls import without_secrets
 
 
 def prepare_streams() -> None:
@@ -54,7 +55,7 @@ def complaint_bytes(message: str) -> bytes:
 
 def _complaint(message: str) -> str:
     # The indent keeps a name with a line break in it from passing for a message of its own.
-    return "tensorcli: " + message.replace("\n", "\n  ")
+    return "tensorcli: " + without_secrets(message).replace("\n", "\n  ")
 
 
 def _printable_lines(text: str) -> str:

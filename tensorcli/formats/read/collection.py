@@ -10,7 +10,7 @@ from functools import partial
 from math import prod
 from typing import TYPE_CHECKING, Any
 
-from tensorcli.arrays import Dims, DType, NumpyType, Shape, element_type
+from tensorcli.arrays import UINT8, Dims, DType, NumpyType, Shape, element_type
 from tensorcli.errors import TensorError
 from tensorcli.formats.conventions import references
 from tensorcli.formats.metadata import Attributes, Metadata
@@ -77,7 +77,8 @@ class StoredArray(ABC):
         found = {}
         for axis, dim in enumerate(self.dims):
             candidates = map(self.find, references.paths_for(dim, self.name)) if dim and self.name else ()
-            if scale := next((each for each in candidates if each and each.is_scale), None):
+            scale = next(filter(None, candidates), None)
+            if scale and scale.is_scale:
                 found[axis] = scale
         return found
 
@@ -88,6 +89,20 @@ class StoredArray(ABC):
         from tensorcli.formats.read.cells import lazy_values
 
         return self.other_values() if self.type_problem() else lazy_values(self.open())
+
+
+class BrokenArray(StoredArray):
+    """Its description cannot be read. That fails only the jobs that might have needed it."""
+
+    def __init__(self, collection: "Collection", name: str, error: TensorError) -> None:
+        super().__init__(collection, name, (), UINT8)
+        self.error = error
+
+    def open(self) -> Source:
+        raise self.error
+
+    def values(self) -> "LazyArray":
+        raise self.error
 
 
 class Collection(ABC):
@@ -139,7 +154,7 @@ class Collection(ABC):
             return []
         group = member_path(name)
         signal = self.signal(group)
-        members = [Member(array.name, _kind(array), array.dims, is_signal=array.name == signal) for array in arrays]
+        members = [_member(array)._replace(is_signal=array.name == signal) for array in arrays]
         members += [Member(each, Kind.GROUP) for each in self.groups() if _is_under(each, group)]
         scales = {array.name: [scale.name for scale in array.scales().values()] for array in arrays}
         return self._composites(arrays, name).members(_census(arrays).classified(members, scales))
@@ -172,6 +187,9 @@ class Collection(ABC):
         if array := signal and self.find(signal):
             return array
         arrays = self._selected(group)
+        for array in arrays:
+            if isinstance(array, BrokenArray):
+                raise TensorError(f"{array.error}. To read another array in {self.label_of(group)}, name it")
         census = _census(arrays)
         self._composites(arrays, group).refuse_choice(self.label, census.data())
         name = only_name(self.label_of(group), self.label, census.data(), census.names())
@@ -218,6 +236,8 @@ class Collection(ABC):
         return filter(None, map(self.find, names))
 
     def _entry(self, array: StoredArray) -> Entry:
+        if isinstance(array, BrokenArray):
+            return Entry(array.name or None).refused(array.label, array.error)
         entry = Entry(
             array.name or None,
             shape=array.shape,
@@ -247,16 +267,19 @@ def _is_under(name: str, group: str) -> bool:
     return not group or member_path(name).startswith(f"{group}/")
 
 
-def _kind(array: StoredArray) -> Kind:
+def _member(array: StoredArray) -> Member:
     """Before the census has its say."""
+    if isinstance(array, BrokenArray):
+        return Member(array.name, Kind.BROKEN, problem=str(array.error).removeprefix(f"{array.label}: "))
     if array.type_problem() is None:
-        return Kind.DATA
-    return Kind.COMPANION if array.dtype.kind in "SUTOc" else Kind.FOREIGN
+        return Member(array.name, Kind.DATA, array.dims)
+    return Member(array.name, Kind.COMPANION if array.dtype.kind in "SUTOc" else Kind.FOREIGN, array.dims)
 
 
 def _census(arrays: Iterable[StoredArray]) -> Census:
     census = Census()
     for array in arrays:
-        identity = None if array.type_problem() else array.name
-        census.add(array.name, array.attributes(references.DESCRIBING), array.is_scale, identity)
+        if not isinstance(array, BrokenArray):
+            identity = None if array.type_problem() else array.name
+            census.add(array.name, array.attributes(references.DESCRIBING), array.is_scale, identity)
     return census

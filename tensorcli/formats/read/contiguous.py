@@ -22,23 +22,33 @@ _MIN_SHARED_RUN_BYTES = 16 << 10
 
 
 class ContiguousSource(Source):
-    """An array that is stored in C order from `offset` on.
+    """An array that is stored in C order from `offset` on: densely, unless it has `strides`, which must fall.
 
     A box's span is the stretch of the file from its first value to its last. A small span is read, a span that the box
     mostly fills is memory-mapped, and from any other the values are gathered into a buffer.
     """
 
-    def __init__(self, label: str, file: InputFile, offset: int, shape: Shape, dtype: "DType | NumpyType") -> None:
+    def __init__(
+        self,
+        label: str,
+        file: InputFile,
+        offset: int,
+        shape: Shape,
+        dtype: "DType | NumpyType",
+        strides: tuple[int, ...] | None = None,
+    ) -> None:
         super().__init__(label, shape, element_type(dtype, label))
         self.storage = "contiguous, memory-mapped"
         self._file = file
         self._stored_type = stored_type(dtype, label)
         self._layout = ByteLayout.dense(shape, dtype.itemsize, offset)
+        if strides is not None:
+            self._layout = self._layout._replace(strides=strides)
         self._block = Scratch()
         # Watches the mapping behind the latest read, and trips if one of its pages could not be loaded.
         self._guard: MappingGuard | None = None
-        if offset + self._layout.nbytes > file.size:
-            raise truncated(label, offset + self._layout.nbytes, file.size)
+        if 0 not in shape and offset + self._layout.span > file.size:
+            raise truncated(label, offset + self._layout.span, file.size)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_guard": None}

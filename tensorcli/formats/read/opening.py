@@ -14,6 +14,7 @@ from tensorcli.formats.read.catalog import Entry, Member
 from tensorcli.formats.read.files import InputFile, unreadable
 from tensorcli.formats.read.table import HEAD_SIZE, NPY, Container, format_of
 from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
+from tensorcli.urls import is_url, split_url
 
 
 class _Pipe:
@@ -68,11 +69,13 @@ def list_names(path: str) -> set[str]:
 
 
 def _is_stream(path: str) -> bool:
-    return path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+    return path == "-" or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
 
 
 def split_spec(spec: str) -> tuple[str, str | None]:
     """Splits `FILE:NAME` into the path and the name. Either may hold colons, so the longest path that exists wins."""
+    if is_url(spec):
+        return split_url(spec)
     end = len(spec) if ":" in spec else 0
     while end > 0:
         if os.path.exists(spec[:end]):
@@ -80,7 +83,7 @@ def split_spec(spec: str) -> tuple[str, str | None]:
         end = spec.rfind(":", 0, end)
     # No such file exists. Guess at the split, so that the error names the right path.
     path, colon, name = spec.rpartition(":")
-    return (path, name or None) if colon and path and "://" not in spec else (spec, None)
+    return (path, name or None) if colon and path else (spec, None)
 
 
 @contextmanager
@@ -100,10 +103,12 @@ def _open(path: str, name: str | None, decoding: Decoding) -> tuple[Container, I
             raise TensorError("standard input is closed. Pipe a .npy stream in, or name a file")
         _refuse_name("standard input", name)
         return _Pipe("standard input", cast(BufferedReader, sys.stdin.buffer), owned=False), None
+    if is_url(path):
+        return _store(path, decoding), None
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
-            raise _folder(path)
+            return _store(path, decoding), None
         if not stat.S_ISREG(status.st_mode):
             _refuse_name(path, name)
             return _Pipe(path, open(path, "rb"), owned=True), None
@@ -134,17 +139,20 @@ def _refuse_name(label: str, name: str | None) -> None:
         raise TensorError(f"{label}: .npy data is one array with no name, so leave out ':{name}'")
 
 
-def _folder(path: str) -> TensorError:
-    if any(os.path.exists(os.path.join(path, marker)) for marker in ("zarr.json", ".zarray", ".zgroup")):
-        return TensorError(f"{path} is a Zarr store, which is not supported. Convert it to HDF5 or .npy")
-    return TensorError(f"{path} is a directory. Name the files in it, as in {os.path.join(path, '*.npy')}")
+def _store(path: str, decoding: Decoding) -> Container:
+    """Zarr is the one format that is a folder or a URL."""
+    from tensorcli.formats.read.zarr.stores import is_store
+
+    if not is_url(path) and not is_store(path):
+        raise TensorError(f"{path} is a directory. Name the files in it, as in {os.path.join(path, '*.npy')}")
+    from tensorcli.formats.read.zarr.container import ZarrStore
+
+    return ZarrStore(path, decoding)
 
 
 def _missing(path: str) -> TensorError:
     if not path:
         return TensorError("an input's name is empty, so there is no such file. Check the variable that should hold it")
-    if "://" in path:
-        return TensorError(f"{path}: only local files can be read. Download or mount it first")
     folder = os.path.dirname(path)
     try:
         neighbours = [os.path.join(folder, each) for each in os.listdir(folder or ".")]

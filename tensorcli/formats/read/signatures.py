@@ -6,7 +6,6 @@ from tensorcli.formats.read.table import FORMATS
 _SAVE_AS_NPY = "Load it in Python and save the array with numpy.save"
 # Formats that users may try by mistake: the bytes that each can start with, and what to say about it.
 _NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
-    ((b"CDF\x01", b"CDF\x02", b"CDF\x05"), "a NetCDF-3 file. Convert it with `nccopy -k nc4 IN OUT`"),
     ((b"MATLAB 5.0",), "a MATLAB v5 file (as -v6 and -v7 write). Save it again with `save(..., '-v7.3')`"),
     ((b"MATLAB 7.3",), "a MATLAB v7.3 file that is truncated or damaged. Copy it again"),
     ((b"version https://git-lfs",), "a Git LFS pointer, not the data. Fetch that with `git lfs pull`"),

@@ -52,6 +52,7 @@ FORMATS = (
     NPY,
     Format(".npz", _starts_with(b"PK\x03\x04", b"PK\x05\x06"), "npz", "NpzFile"),
     HDF5,
+    Format("NetCDF-3", _starts_with(b"CDF\x01", b"CDF\x02", b"CDF\x05"), "netcdf3", "Netcdf3File"),
 )
 
 

@@ -85,7 +85,7 @@ def _blame_unseen_file(error: TensorError, sources: Sequence[Source]) -> None:
     message = str(error)
     for source in sources:
         for path, _ in source.origins:
-            if message.startswith(f"{path}:") and not os.access(path, os.R_OK):
+            if message.startswith(f"{path}:") and not is_url(path) and not os.access(path, os.R_OK):
                 raise TensorError(
                     f"{message}, on a worker on {platform.node()}. "
                     "Put the file on a shared file system, where every worker can read it at this path"

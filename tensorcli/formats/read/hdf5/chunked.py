@@ -1,6 +1,5 @@
 """Chunked data sets, read from the file directly and decoded on several threads."""
 
-import struct
 from math import prod
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, index
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.chunks import Run, chunk_batches
+from tensorcli.formats.read.decompression import DAMAGE
 from tensorcli.formats.read.hdf5 import codecs, filters
 from tensorcli.formats.read.hdf5.access import unreadable_part
 from tensorcli.formats.read.hdf5.chunk_index import ChunkIndex, can_be_listed, grid_shape
@@ -150,7 +150,7 @@ class ChunkedSource(LibrarySource):
                 self._file.read_into(stored, offset)
             try:
                 worker.decoder.decode(stored, skipped, chunk)
-            except (ValueError, RuntimeError, struct.error) as error:
+            except DAMAGE as error:
                 finding = f"the chunk at byte {offset:,} is damaged"
                 raise unreadable_part(self.label, self._file, error, finding) from None
         return chunks

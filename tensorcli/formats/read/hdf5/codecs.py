@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tensorcli.engine import storage
+from tensorcli.formats.read.decompression import decompress, expect_size
 from tensorcli.formats.read.hdf5.filters import BITSHUFFLE_COMPRESSOR, BITSHUFFLE_COMPRESSORS, Filter
 from tensorcli.formats.read.layout import Scratch
 
@@ -25,13 +26,6 @@ _BITSHUFFLE_DEFAULT_BLOCK = 8192
 # Positions among the bitshuffle filter's options.
 _BITSHUFFLE_ITEM_SIZE = 2
 _BITSHUFFLE_BLOCK_ITEMS = 3
-# The decoded size, the block size and the stored size.
-_BLOSC_HEADER = struct.Struct("<4xIII")
-
-
-def _expect(size: int, expected: int) -> None:
-    if size != expected:
-        raise ValueError(f"it holds {size:,} bytes instead of {expected:,}")
 
 
 def _without_checksum(data: memoryview) -> memoryview:
@@ -47,33 +41,19 @@ def _without_checksum(data: memoryview) -> memoryview:
 
 def _whole_buffer_step(codec: str) -> Step:
     def step(_: Filter, data: memoryview, out: memoryview) -> None:
-        _decode(codec, data, out)
+        decompress(codec, data, out)
 
     return step
-
-
-def _decode(codec: str, data: memoryview | bytes, out: memoryview, **options: int) -> None:
-    import imagecodecs
-
-    _expect(len(getattr(imagecodecs, f"{codec}_decode")(data, out=out, **options)), len(out))
 
 
 def _unshuffle(shuffle: Filter, data: memoryview, out: memoryview) -> None:
     storage.unshuffle(out, data, shuffle.option(0))
 
 
-def _blosc(_: Filter, data: memoryview, out: memoryview) -> None:
-    size, _block_size, stored_size = _BLOSC_HEADER.unpack_from(data)
-    _expect(size, len(out))
-    if not _BLOSC_HEADER.size <= stored_size <= len(data):
-        raise ValueError("its Blosc header is wrong")
-    _decode("blosc", data[:stored_size], out, numthreads=1)
-
-
 def _declared_block_size(data: memoryview, size: int) -> int:
     """Checks that a chunk's header declares `size` decoded bytes. Returns its block size, or 0 for the default."""
     declared, block_size = _FRAME_HEADER.unpack_from(data)
-    _expect(declared, size)
+    expect_size(declared, size)
     return block_size
 
 
@@ -112,7 +92,7 @@ def _lz4(_: Filter, data: memoryview, out: memoryview) -> None:
         if len(block) == len(target):
             target[:] = block
         else:
-            _decode("lz4", block, target)
+            decompress("lz4", block, target)
 
 
 def _decompress_bit_planes(compressor: str, data: memoryview, out: memoryview, item_size: int) -> int:
@@ -130,18 +110,18 @@ def _decompress_bit_planes(compressor: str, data: memoryview, out: memoryview, i
     if not sizes:
         return block_items
     if compressor == "zstd":
-        _decode("zstd", b"".join(_blocks(data, sizes)), out[:packed])
+        decompress("zstd", b"".join(_blocks(data, sizes)), out[:packed])
     elif block_size in sizes or sizes[-1] == packed - starts[-1]:
         # A block is as large compressed as decoded. The one-call decoder below would take it for uncompressed.
         for start, block in zip(starts, _blocks(data, sizes), strict=True):
-            _decode("lz4", block, out[start : min(start + block_size, packed)])
+            decompress("lz4", block, out[start : min(start + block_size, packed)])
     else:
         # The blocks are framed as the LZ4 filter frames them, so one call decodes them all, given a header that
         # describes just the blocks.
         frame = data[:end]
         if not declared or packed < len(out) or block_size > packed:
             frame = memoryview(_FRAME_HEADER.pack(packed, min(block_size, packed)) + frame[_FRAME_HEADER.size :])
-        _decode("lz4h5", frame, out[:packed])
+        decompress("lz4h5", frame, out[:packed])
     return block_items
 
 
@@ -177,7 +157,7 @@ class Decoder:
                 step(applied, data, target)
                 data = target
         if data is not out:
-            _expect(len(data), len(out))
+            expect_size(len(data), len(out))
             out[:] = data
 
     def _stages(self, skipped: int, size: int) -> list[_Stage]:
@@ -199,8 +179,8 @@ class Decoder:
             planes = self._planes.bytes(len(out))
             block_items = _decompress_bit_planes(compressor, data, planes, item_size)
             data = planes
-        _expect(len(data), len(out))
-        _decode("bitshuffle", data, out, itemsize=item_size, blocksize=block_items)
+        expect_size(len(data), len(out))
+        decompress("bitshuffle", data, out, itemsize=item_size, blocksize=block_items)
 
 
 _STEPS: dict[str, Step] = {
@@ -209,7 +189,7 @@ _STEPS: dict[str, Step] = {
     "zstd": _whole_buffer_step("zstd"),
     "lzf": _whole_buffer_step("lzf"),
     "lz4": _lz4,
-    "blosc": _blosc,
+    "blosc": _whole_buffer_step("blosc"),
 }
 
 

@@ -1,0 +1,154 @@
+"""Where an array's chunks lie in its store: each under a key of its own, or many in a shard."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from math import prod
+from operator import floordiv, mod
+
+import numpy as np
+
+from tensorcli.arrays import Array, Shape
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.parallel import run_tasks
+from tensorcli.formats.read.zarr.codecs import ChunkCodec, Document, codec_names, of_one_chunk, parsed, sharding_of
+from tensorcli.formats.read.zarr.stores import Store
+
+# A chunk's number along each axis.
+Position = tuple[int, ...]
+
+# The codecs count bytes in 32-bit integers.
+MAX_CHUNK_BYTES = (1 << 31) - 64
+# A shard's index has an offset and a size for each chunk. Both are this for one that was never written.
+_UNWRITTEN = 2**64 - 1
+_CHECKSUM_BYTES = 4
+# Chunks of a shard share one request if there is no more than this between them.
+_SMALL_GAP_BYTES = 16 << 10
+
+
+class Chunks:
+    """Each under its own key. `path` is the array's in the store."""
+
+    def __init__(self, store: Store, path: str, document: Document, label: str) -> None:
+        self.store = store
+        self._prefix = f"{path}/" if path else ""
+        self._label = label
+        array = parsed(document, label)
+        self._metadata = array.metadata
+        self.fill_value = array.fill_value
+        # Of what lies under one key.
+        self.stored_shape: Shape = array.shards or array.chunks
+        if 0 in self.stored_shape and 0 not in array.shape:
+            raise TensorError(f"{label}: its metadata is damaged: a chunk has a length of 0")
+        self.stored_shape = tuple(max(length, 1) for length in self.stored_shape)
+        self.codec = ChunkCodec(self._chunk_document(document), label)
+
+    def _chunk_document(self, document: Document) -> Document:
+        return of_one_chunk(document, self.stored_shape)
+
+    def key(self, position: Position) -> str:
+        return self._prefix + self._metadata.encode_chunk_key(position)
+
+    def prepare(self, positions: Iterable[Position]) -> None:
+        """Called from one thread, with all the chunks that the next calls of `stored` will ask for."""
+
+    def stored(self, positions: Iterable[Position]) -> Iterator[tuple[Position, bytes | memoryview | None]]:
+        """Each chunk's bytes, in any order. They are None if it was never written."""
+        return ((position, self.store.get(self.key(position))) for position in positions)
+
+    def decode(self, position: Position, stored: bytes | memoryview, out: Array) -> None:
+        self._decode(self.codec, self._holder(position), stored, out)
+
+    def _holder(self, position: Position) -> Position:
+        """The position of what is stored with this chunk in it."""
+        return position
+
+    def _decode(self, codec: ChunkCodec, holder: Position, stored: bytes | memoryview, out: Array) -> None:
+        try:
+            codec.decode(stored, out)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise self.damaged(holder, " ".join(str(error).split())[:200]) from None
+
+    def damaged(self, holder: Position, cause: str) -> TensorError:
+        return TensorError(f"{self._label}: its chunk {self.key(holder)} is truncated or damaged ({cause})")
+
+
+class ShardedChunks(Chunks):
+    def __init__(self, store: Store, path: str, document: Document, label: str) -> None:
+        super().__init__(store, path, document, label)
+        sharding = sharding_of(document)
+        assert sharding is not None
+        self._counts = tuple(map(floordiv, self.stored_shape, self.codec.shape))
+        index_codecs = sharding["index_codecs"]
+        index = of_one_chunk(document, (*self._counts, 2), codecs=index_codecs, data_type="uint64", fill_value=0)
+        self._index_codec = ChunkCodec(index, label)
+        size = 16 * prod(self._counts) + _CHECKSUM_BYTES * codec_names(index_codecs).count("crc32c")
+        if size > MAX_CHUNK_BYTES:
+            raise TensorError(f"{label}: a shard of {prod(self._counts):,} chunks is above the limit")
+        self._index_part = slice(0, size) if sharding.get("index_location") == "start" else slice(-size, None)
+        # Those of the shards that the latest read touched. None stands for a shard that was never written.
+        self._indices: dict[Position, Array | None] = {}
+
+    def _chunk_document(self, document: Document) -> Document:
+        sharding = sharding_of(document)
+        assert sharding is not None
+        return of_one_chunk(document, sharding["chunk_shape"], codecs=sharding["codecs"])
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_indices": {}}
+
+    def _holder(self, position: Position) -> Position:
+        return tuple(map(floordiv, position, self._counts))
+
+    def prepare(self, positions: Iterable[Position]) -> None:
+        shards = set(map(self._holder, positions))
+        self._indices = {shard: index for shard, index in self._indices.items() if shard in shards}
+        run_tasks(self._load_index, shards - set(self._indices), self.store.requests)
+
+    def _load_index(self, shard: Position, _slot: int) -> None:
+        stored = self.store.get(self.key(shard), self._index_part)
+        index = None
+        if stored is not None:
+            index = np.empty(self._index_codec.shape, self._index_codec.dtype)
+            self._decode(self._index_codec, shard, stored, index)
+        self._indices[shard] = index
+
+    def stored(self, positions: Iterable[Position]) -> Iterator[tuple[Position, bytes | memoryview | None]]:
+        for shard, own in groupby(sorted(positions, key=self._holder), self._holder):
+            index = self._indices[shard]
+            places = []
+            for position in own:
+                within = tuple(map(mod, position, self._counts))
+                offset, size = (_UNWRITTEN, _UNWRITTEN) if index is None else index[within].tolist()
+                if offset == size == _UNWRITTEN:
+                    yield position, None
+                else:
+                    places.append((offset, offset + size, position))
+            for run in _neighbouring(sorted(places)):
+                yield from self._read_run(shard, run)
+
+    def _read_run(
+        self, shard: Position, run: Sequence[tuple[int, int, Position]]
+    ) -> Iterator[tuple[Position, memoryview]]:
+        first = run[0][0]
+        end = max(stop for _, stop, _ in run)
+        data = self.store.get(self.key(shard), slice(first, end)) if end > first else None
+        if data is None or len(data) != end - first:
+            raise self.damaged(shard, "its index names bytes that it does not have")
+        return ((position, memoryview(data)[start - first : stop - first]) for start, stop, position in run)
+
+
+def _neighbouring(places: list[tuple[int, int, Position]]) -> Iterator[list[tuple[int, int, Position]]]:
+    """Splits chunks, which are sorted by their offsets, wherever there is a wide gap."""
+    start = 0
+    for stop in range(1, len(places) + 1):
+        if stop == len(places) or places[stop][0] - places[stop - 1][1] > _SMALL_GAP_BYTES:
+            yield places[start:stop]
+            start = stop
+
+
+def chunks_of(store: Store, path: str, document: Document, label: str) -> Chunks:
+    """For a document that zarr has accepted."""
+    kind = Chunks if sharding_of(document) is None else ShardedChunks
+    return kind(store, path, document, label)

@@ -1,0 +1,197 @@
+"""A Zarr array's values, fetched and decoded on several threads."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import product
+from math import prod
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from tensorcli.arrays import Array, Box, DType, Shape, box_shape, index
+from tensorcli.engine.strided import Strided
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.chunks import FilledSource
+from tensorcli.formats.read.contiguous import ContiguousSource
+from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.layout import Scratch
+from tensorcli.formats.read.zarr.layout import MAX_CHUNK_BYTES, Chunks, Position, ShardedChunks
+
+# Uncompressed chunks from this size on are each a block of their own, which is mapped and not copied.
+_MAPPED_BYTES = 2 << 20
+# Chunks of one shard are requested together up to this size.
+_REQUEST_BYTES = 2 << 20
+
+
+class ZarrSource(FilledSource):
+    """`document` is the file with the array's metadata, if it is local."""
+
+    def __init__(self, label: str, shape: Shape, dtype: DType, chunks: Chunks, document: InputFile | None) -> None:
+        super().__init__(label, shape, dtype, chunks.codec.shape)
+        self._chunks = chunks
+        self._document = document
+        # One for each thread that may decode. Many more than that may wait for a server.
+        self._buffers: SimpleQueue[Scratch] | None = None
+        self._buffer_count = 0
+        # The uncompressed chunk that the latest read lay in, if it is mapped.
+        self._mapped: ContiguousSource | None = None
+        self._chunk_bytes = prod(self.chunk_shape) * dtype.itemsize
+        is_sharded = isinstance(chunks, ShardedChunks)
+        is_large = self._chunk_bytes >= _MAPPED_BYTES
+        self.is_mapped = document is not None and chunks.codec.is_raw and is_large and not is_sharded
+        if self.is_mapped:
+            self.seams = dict(enumerate(self.cuts))
+            self.cuts = tuple(range(length + 1) for length in shape)
+        elif self._chunk_bytes > MAX_CHUNK_BYTES:
+            raise TensorError(f"{label}: a chunk of shape {self.chunk_shape} is above the limit of 2 GiB")
+        if document is None:
+            self.chunks_per_task = _REQUEST_BYTES // self._chunk_bytes if is_sharded else 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_buffers": None, "_buffer_count": 0, "_mapped": None}
+
+    def read(self, box: Box, threads: int) -> Strided:
+        self._unmap()
+        if 0 not in box_shape(box):
+            positions = _positions(box, self.chunk_shape)
+            if self.is_mapped and len(positions) == 1:
+                self._mapped = self._chunk_file(positions[0])
+                if self._mapped:
+                    return self._mapped.read(_within_chunk(box, positions[0], self.chunk_shape), threads)
+            self._chunks.prepare(positions)
+        return super().read(box, threads)
+
+    def prepare(self, threads: int) -> int:
+        if self._buffer_count != threads:
+            self._buffers = SimpleQueue()
+            self._buffer_count = threads
+            for _ in range(threads):
+                self._buffers.put(Scratch())
+        return max(threads, self._chunks.store.requests)
+
+    def fill(self, box: Box, target: Array) -> None:
+        positions = _positions(box, self.chunk_shape)
+        if self.is_mapped:
+            for position in positions:
+                self._copy_mapped(position, box, target)
+            return
+        # The codec knows a narrow float only as an unsigned integer.
+        fill_chunks(self._chunks, positions, box, target.view(self._chunks.codec.dtype), self._chunk_buffer)
+
+    @contextmanager
+    def _chunk_buffer(self) -> Iterator[Array]:
+        assert self._buffers is not None
+        scratch = self._buffers.get()
+        try:
+            yield scratch.array(self.chunk_shape, self._chunks.codec.dtype)
+        finally:
+            self._buffers.put(scratch)
+
+    def _chunk_file(self, position: Position) -> ContiguousSource | None:
+        file = self._chunks.store.file(self._chunks.key(position))
+        if file is None:
+            return None
+        if file.size != self._chunk_bytes:
+            raise self._chunks.damaged(position, f"it holds {file.size:,} bytes instead of {self._chunk_bytes:,}")
+        return ContiguousSource(self.label, file, 0, self.chunk_shape, self.stored_type)
+
+    def _copy_mapped(self, position: Position, box: Box, target: Array) -> None:
+        in_box, in_chunk = _overlap(box, position, self.chunk_shape)
+        chunk = self._chunk_file(position)
+        if chunk is None:
+            target.view(self._chunks.codec.dtype)[index(in_box)] = self._chunks.fill_value
+            return
+        try:
+            target[index(in_box)] = chunk.read(in_chunk, 1).numpy()
+            chunk.verify()
+        finally:
+            chunk.close()
+
+    def verify(self) -> None:
+        """If the store was replaced or removed, its chunks would otherwise seem never to have been written."""
+        if self._mapped:
+            self._mapped.verify()
+        if self._document:
+            self._document.verify()
+
+    def close(self) -> None:
+        if self._mapped:
+            self._mapped.close()
+        self._mapped = None
+        self._buffers = None
+        self._buffer_count = 0
+        self._chunks.prepare(())
+        super().close()
+
+    def _unmap(self) -> None:
+        mapped = self._mapped
+        self._mapped = None
+        if mapped:
+            try:
+                mapped.verify()
+            finally:
+                mapped.close()
+
+
+def read_cells(chunks: Chunks, box: Box) -> Array:
+    """Values of any type, on one thread. The box is not empty."""
+    codec = chunks.codec
+    hull = tuple(range(span[0], span[-1] + 1) for span in box)
+    positions = _positions(hull, codec.shape)
+    values = np.empty(box_shape(hull), codec.dtype)
+    chunks.prepare(positions)
+    fill_chunks(chunks, positions, hull, values, lambda: nullcontext(np.empty(codec.shape, codec.dtype)))
+    return values[(*(slice(None, None, span.step) for span in box), ...)]
+
+
+def fill_chunks(
+    chunks: Chunks,
+    positions: list[Position],
+    box: Box,
+    target: Array,
+    buffer: Callable[[], AbstractContextManager[Array]],
+) -> None:
+    """`positions` are those of the chunks in `box`, whose steps are 1. `buffer` lends room for one chunk."""
+    chunk_shape = chunks.codec.shape
+    for position, stored in chunks.stored(positions):
+        in_box, in_chunk = _overlap(box, position, chunk_shape)
+        part = target[index(in_box)]
+        if stored is None:
+            part[...] = chunks.fill_value
+            continue
+        with buffer() as chunk:
+            if part.shape == chunk_shape and part.flags.c_contiguous:
+                chunks.decode(position, stored, part)
+            else:
+                chunks.decode(position, stored, chunk)
+                part[...] = chunk[index(in_chunk)]
+
+
+def _positions(box: Box, chunk_shape: Shape) -> list[Position]:
+    """Of the chunks that hold any of the box's values."""
+    numbers = (
+        range(span[0] // length, span[-1] // length + 1) if span.step <= length else [at // length for at in span]
+        for span, length in zip(box, chunk_shape, strict=True)
+    )
+    return list(product(*numbers))
+
+
+def _within_chunk(box: Box, position: Position, chunk_shape: Shape) -> Box:
+    starts = (number * length for number, length in zip(position, chunk_shape, strict=True))
+    return tuple(
+        range(span.start - start, span.stop - start, span.step) for span, start in zip(box, starts, strict=True)
+    )
+
+
+def _overlap(box: Box, position: Position, chunk_shape: Shape) -> tuple[Box, Box]:
+    """What a box with steps of 1 shares with a chunk, as part of the one and of the other."""
+    in_box = []
+    in_chunk = []
+    for span, number, length in zip(box, position, chunk_shape, strict=True):
+        origin = number * length
+        start = max(span.start, origin)
+        stop = min(span.stop, origin + length)
+        in_box.append(range(start - span.start, stop - span.start))
+        in_chunk.append(range(start - origin, stop - origin))
+    return tuple(in_box), tuple(in_chunk)

@@ -1,0 +1,1 @@
+"""Zarr 3 stores in folders, as xarray writes them."""
