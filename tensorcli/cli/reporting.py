@@ -15,8 +15,8 @@ class Reporting:
         str | None,
         Option(
             "OUT",
-            "Write to .npy, .npz, .h5[:NAME], .nc, .csv, .png, or - for a .npy stream; {stem}, {name} and {op} are "
-            "filled in. A table goes to .csv only. Default: print.",
+            "Write to .npy, .npz, .h5[:NAME], .nc, .zarr, .csv, .png, or - for a .npy stream; "
+            "{stem}, {name} and {op} are filled in. A table goes to .csv only. Default: print.",
             ("-o", "--output"),
             completion=Completion.FILES,
             only_once=True,
@@ -30,7 +30,7 @@ class Reporting:
         str | None,
         Option(
             "LENGTHS",
-            "The chunks in .h5 or .nc, as in time=-1,lat=16 or 1,512,512.",
+            "The chunks in .h5, .nc or .zarr, as in time=-1,lat=16 or 1,512,512.",
             is_list=True,
             takes_assignments=True,
         ),

@@ -127,6 +127,21 @@ def packing_of(attributes: Attributes, stored_type: NumpyType, has_default_fill:
     )
 
 
+def fill_of(attributes: Attributes, dtype: NumpyType) -> Any:
+    """`_FillValue` in the type of the values, as NetCDF requires. None if there is none that a value could equal."""
+    if "_FillValue" not in attributes or dtype.kind not in "iuf":
+        return None
+    relevant = {name: attributes[name] for name in ("_FillValue", "_Unsigned") if name in attributes}
+    fills = packing_of(relevant, dtype, has_default_fill=False, label="").fills
+    return fills[0].view(dtype) if fills else None
+
+
+def with_default_fill(attributes: Attributes, dtype: NumpyType) -> dict[str, Any]:
+    """For a format in which NetCDF's default fill marks nothing unless it is declared."""
+    has_one = dtype.itemsize > 1 and dtype.name in DEFAULT_FILLS
+    return {"_FillValue": DEFAULT_FILLS[dtype.name], **attributes} if has_one else dict(attributes)
+
+
 def packed_alike(attributes: Sequence[Attributes]) -> bool:
     """Whether one stored value means the same under each of these."""
     first, *others = attributes

@@ -220,6 +220,9 @@ class Collection(ABC):
     def _with_coordinates(self, array: StoredArray, metadata: Metadata) -> Metadata:
         from tensorcli.formats.read.coordinates import CoordinateFinder
 
+        for scale in self._found([posixpath.join(posixpath.dirname(array.name), dim) for dim in array.dims if dim]):
+            if isinstance(scale, BrokenArray):
+                raise scale.error
         decoding = self._decoding
         companions = list(self._found(decoding.companions))
         groups = [array.name[:end] for end, letter in enumerate(array.name) if letter == "/"]

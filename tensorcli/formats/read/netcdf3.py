@@ -7,7 +7,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from tensorcli.arrays import NumpyType, dense_strides
+from tensorcli.arrays import DType, NumpyType, dense_strides
 from tensorcli.errors import TensorError
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Attributes
@@ -32,7 +32,7 @@ class Netcdf3File(Collection):
         if self.layout.end > file.size:
             raise truncated(file.label, self.layout.end, file.size)
         try:
-            # Given the path, the library would take one that looks like a URL for that, and fail on one that is not text.
+            # By its path, the library might open a newer file, and fails on a name that is not text.
             with _LIBRARY, netCDF4.Dataset(f"/dev/fd/{file.open()}") as dataset:
                 self._attributes = _attributes_of(dataset)
                 self.unlimited = frozenset(name for name, each in dataset.dimensions.items() if each.isunlimited())
@@ -70,7 +70,7 @@ class _Variable(StoredArray):
     def open(self) -> Source:
         return self._source(self.dtype)
 
-    def _source(self, dtype: NumpyType) -> Source:
+    def _source(self, dtype: "DType | NumpyType") -> Source:
         return ContiguousSource(self.label, self._file.copy(), self._offset, self.shape, dtype, self._strides)
 
     def other_values(self) -> LazyArray:

@@ -1,6 +1,6 @@
 """Where a NetCDF-3 file's values lie. Its library does not tell, and reads zeros past the end of a truncated file.
 
-This skips through the header as the NetCDF User's Guide lays it out, and leaves all names and attributes to the library.
+This skips through the header as the NetCDF User's Guide lays it out, and leaves names and attributes to the library.
 """
 
 from math import prod

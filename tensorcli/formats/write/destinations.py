@@ -14,6 +14,7 @@ from tensorcli.formats.sink import COPY
 from tensorcli.formats.source import Origin, member_path
 from tensorcli.formats.write.files import explaining_failures, status_of
 from tensorcli.formats.write.output_formats import BY_ENDING, OUTPUT_FORMATS, OutputFormat, endings_of
+from tensorcli.urls import is_url
 
 STDOUT = "-"
 _PLACEHOLDER = r"\{[A-Za-z_]\w*\}"
@@ -78,7 +79,7 @@ def format_of(template: str) -> str | None:
 
 
 def _ending(file: str) -> str:
-    return "." + file.rpartition(".")[2].lower()
+    return "." + file.rstrip("/").rpartition(".")[2].lower()
 
 
 def plan_destinations(
@@ -152,7 +153,7 @@ def _split(template: str) -> tuple[str, str]:
     if ":" not in template:
         return template, ""
     endings = "|".join(re.escape(each) for row in OUTPUT_FORMATS.values() if row.takes_names for each in row.endings)
-    match = re.fullmatch(rf"(.*?(?:{endings})):(.*)", template, re.IGNORECASE | re.DOTALL)
+    match = re.fullmatch(rf"(.*?(?:{endings})/?):(.*)", template, re.IGNORECASE | re.DOTALL)
     return (match[1], match[2]) if match else (template, "")
 
 
@@ -171,7 +172,14 @@ def _locate(file: str) -> Destination:
     """Given the filled-in template. It has no member yet."""
     if file in (STDOUT, "/dev/stdout"):
         return Destination("stream", file, real_path=STDOUT, member=None, status=None)
+    if is_url(file):
+        raise TensorError(f"{file}: outputs are written only to this machine's folders; upload the result afterwards")
+    extension = _ending(file)
+    format_name = BY_ENDING.get(extension)
     with explaining_failures(file):
+        if format_name and OUTPUT_FORMATS[format_name].is_folder:
+            real_path = os.path.realpath(file)
+            return Destination(format_name, file.rstrip("/"), real_path, member=None, status=status_of(real_path))
         status = status_of(file)
         if file.endswith("/") or (status and stat.S_ISDIR(status.st_mode)):
             example = os.path.join(file, "{stem}.npy")
@@ -182,8 +190,6 @@ def _locate(file: str) -> Destination:
         real_path = file if special else os.path.realpath(file)
         # A path such as missing/../x.npy leads to a file only once it is resolved.
         status = status or status_of(real_path)
-    extension = _ending(file)
-    format_name = BY_ENDING.get(extension)
     if special and format_name in (None, "npy"):
         return Destination("stream", file, real_path, member=None, status=status)
     if format_name is None:

@@ -40,7 +40,7 @@ class Draft:
         # The draft normally lies beside its file. It goes to the temporary folder if the file is special, or if the
         # file's own folder is read-only, as is common for a file that is mounted into a container.
         self._elsewhere = self.special or (old is not None and not os.access(os.path.dirname(path), os.W_OK))
-        self.folder = temporary_folder() if self._elsewhere else _nearest_folder(path)
+        self.folder = temporary_folder() if self._elsewhere else nearest_folder(path)
         # A new file gets what the umask or the folder's default list gives it. The draft of an existing one stays
         # private until it is given that file's rules.
         self.descriptor, self._name = create_hidden(self.folder, 0o666 if old is None else 0o600)
@@ -136,7 +136,7 @@ def _rename(name: str, path: str, check: Callable[[], None] | None) -> None:
         rename_after_check(name, path, check)
 
 
-def _nearest_folder(path: str) -> str:
+def nearest_folder(path: str) -> str:
     """The deepest existing folder above `path`. Missing ones are made on publishing, so a failed run leaves none."""
     folder = os.path.dirname(path)
     while not os.path.exists(folder):

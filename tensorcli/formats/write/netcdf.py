@@ -3,7 +3,6 @@
 import posixpath
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -13,23 +12,21 @@ import numpy as np
 from tensorcli.arrays import BOOL, Box, NumpyType, element_type, index
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
-from tensorcli.formats.conventions.packing import DEFAULT_FILLS
+from tensorcli.formats.conventions.packing import DEFAULT_FILLS, fill_of
 from tensorcli.formats.conventions.spelling import TEXT_ATTRIBUTES, characters
 from tensorcli.formats.lazy_array import LazyArray
-from tensorcli.formats.metadata import Attributes, text_of, without
+from tensorcli.formats.metadata import Attributes, without
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.file_sink import Delivery, Settings
 from tensorcli.formats.write.hdf5 import existing
-from tensorcli.formats.write.hdf5.attributes import fill_of, is_netcdf_name, netcdf_type, storable
+from tensorcli.formats.write.hdf5.attributes import is_netcdf_name, netcdf_type, storable
 from tensorcli.formats.write.hdf5.datasets import Storage, coordinate_options, write_coordinate
 from tensorcli.formats.write.hdf5.editing import Editor
-from tensorcli.formats.write.placing import Namespace, Placement, Variable, groups_of
+from tensorcli.formats.write.placing import GroupDescriptions, Namespace, Placement, Variable
 from tensorcli.formats.write.storage import default_chunk_shape
 from tensorcli.formats.write.whole_file import WholeFile
 
-# The first version of CF that allows unsigned and 64-bit integers.
-_CONVENTIONS = "CF-1.9"
 # How many values, from a type's default fill inwards, are candidates for a fill that the data does not use.
 _FILL_CANDIDATES = 1 << 16
 
@@ -43,7 +40,7 @@ class NetcdfFile(WholeFile):
 
     def start(self) -> None:
         self._namespace = Namespace(self.destinations)
-        self._described_groups: set[str] = set()
+        self._groups = GroupDescriptions(self.settings.command)
         # The paths of the unlimited dimensions. h5netcdf loses sight of one whose variable holds characters.
         self._unlimited: set[str] = set()
         # The paths of the current job's variables, each with its watch for the default fill, if it needs one.
@@ -79,7 +76,9 @@ class NetcdfFile(WholeFile):
     def _add_result(self, result: Result, destination: Destination, resources: ExitStack) -> Sink:
         path = destination.path
         metadata = result.metadata
-        self._describe_groups(result, destination)
+        for group, described in self._groups.new_ones(destination, result).items():
+            with self._editor.step():
+                self._set_attributes(self._group(group), group, described)
         placement = self._namespace.place(destination, result, may_be_dimension=True)
         self._add_coordinates(placement)
 
@@ -195,26 +194,6 @@ class NetcdfFile(WholeFile):
         leave_out = partial(self.settings.note_attribute, path)
         for name, value in storable(attributes, is_netcdf=True, leave_out=leave_out).items():
             item.attrs[name] = value
-
-    def _describe_groups(self, result: Result, destination: Destination) -> None:
-        """The file's attributes are those of the first result's file."""
-        groups = groups_of(destination, result)
-        if not self._described_groups:
-            groups = {"": result.metadata.file_attributes().get("", {})} | groups
-        for path, attributes in groups.items():
-            if path not in self._described_groups:
-                self._described_groups.add(path)
-                with self._editor.step():
-                    self._set_attributes(
-                        self._group(path), path, attributes if path else self._with_history(attributes)
-                    )
-
-    def _with_history(self, attributes: Attributes) -> Attributes:
-        """The newest line comes first, as NCO and CDO have it."""
-        line = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}: {self.settings.command}"
-        earlier = attributes.get("history")
-        lines = earlier if isinstance(earlier, list) else [text_of(attributes, "history")]
-        return {"Conventions": _CONVENTIONS, **attributes, "history": "\n".join(filter(None, [line, *lines]))}
 
     def _declare_unused_fill(self, path: str) -> None:
         """Readers would take the values that equal the default fill for missing, unless another fill is declared."""

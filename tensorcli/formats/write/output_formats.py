@@ -1,4 +1,4 @@
-"""The formats that can be written. A new one is a row here, and a module with a `FileSink` or a `WholeFile`."""
+"""The formats that can be written. A new one is a row here, and a module with a `FileSink` or a `WholeOutput`."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -13,8 +13,9 @@ class OutputFormat(NamedTuple):
     # The module under `formats.write`, which is imported only on use, and the class in it.
     module: str
     class_name: str
-    # Whether that class is a `WholeFile`, which several jobs can share. Otherwise it is a `FileSink`.
+    # Whether that class is a `WholeOutput`, which several jobs can share. Otherwise it is a `FileSink`.
     is_whole_file: bool = False
+    is_folder: bool = False
     # Whether each result has a name in it.
     has_members: bool = False
     # Whether `FILE:NAME` may give that name.
@@ -65,6 +66,19 @@ OUTPUT_FORMATS = {
         has_companions=True,
         has_variables=True,
         codecs=("gzip", "zstd"),
+    ),
+    "zarr": OutputFormat(
+        (".zarr",),
+        "zarr.output",
+        "ZarrOutput",
+        is_whole_file=True,
+        is_folder=True,
+        has_members=True,
+        takes_names=True,
+        has_groups=True,
+        has_companions=True,
+        has_variables=True,
+        codecs=("gzip", "zstd", "bitshuffle"),
     ),
     "csv": OutputFormat((".csv",), "csv", "CsvSink", takes_extension_types=True),
     "png": OutputFormat((".png",), "png", "PngSink", takes_extension_types=True),

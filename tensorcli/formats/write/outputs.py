@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tensorcli.arrays import Box
 from tensorcli.engine.strided import Strided
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tensorcli.formats.write.hdf5.output import Hdf5Output
     from tensorcli.formats.write.levels import Scale, Scaling
     from tensorcli.formats.write.storage import Chunking
-    from tensorcli.formats.write.whole_file import WholeFile
+    from tensorcli.formats.write.whole_file import WholeOutput
 
 
 class Outputs:
@@ -56,7 +56,7 @@ class Outputs:
         )
         self._destinations = plan_destinations(template, jobs, compression.codec if compression else None, has_labels)
         self._hdf5_outputs: dict[str, Hdf5Output] = {}
-        self._whole_files: dict[str, WholeFile] = {}
+        self._whole_files: dict[str, WholeOutput[Any]] = {}
         by_file: dict[str, list[Destination]] = {}
         for destinations in self._destinations:
             for destination in destinations.values():
@@ -76,7 +76,8 @@ class Outputs:
             elif inputs and not force:
                 raise replaces_input(first)
             elif first.abilities.is_whole_file:
-                self._whole_files[path] = first.abilities.writer()(sharing, self._settings)
+                with explaining_failures(first.file):
+                    self._whole_files[path] = first.abilities.writer()(sharing, self._settings)
 
     def labels(self, job: int) -> dict[str, str]:
         """Where each result of a job goes, by the result's name, as `FILE` or `FILE:NAME`."""

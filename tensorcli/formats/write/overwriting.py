@@ -15,7 +15,9 @@ class InputIndex:
 
     def __init__(self, origins: Iterable[Origin]) -> None:
         self._members: dict[tuple[int, int], set[str | None]] = {}
+        self._paths: set[str] = set()
         for path, member in origins:
+            self._paths.add(path)
             # An input that cannot be found fails in its own job.
             with suppress(OSError):
                 status = os.stat(path)
@@ -24,9 +26,22 @@ class InputIndex:
     def members_in(self, destination: Destination) -> Collection[str | None]:
         """The arrays that are read from the file now at `destination`."""
         status = destination.status
+        if status is not None and stat.S_ISDIR(status.st_mode):
+            return [None] if any(_lies_in(path, status) for path in self._paths) else ()
         if status is None or not stat.S_ISREG(status.st_mode):
             return ()
         return self._members.get((status.st_dev, status.st_ino), ())
+
+
+def _lies_in(path: str, folder: os.stat_result) -> bool:
+    """Whether it is that folder, or anywhere under it."""
+    path = os.path.realpath(path)
+    while path != "/":
+        with suppress(OSError):
+            if os.path.samestat(os.stat(path), folder):
+                return True
+        path = os.path.dirname(path)
+    return False
 
 
 def replaces_input(destination: Destination) -> TensorError:

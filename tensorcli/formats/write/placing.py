@@ -5,6 +5,7 @@ Results share a coordinate if it is the same for both. Otherwise the later one i
 
 import posixpath
 from collections.abc import Callable, Collection, Iterator
+from datetime import UTC, datetime
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from tensorcli.formats.write.destinations import Destination
 
 # An axis's coordinate is written with its dimension, and a neighbour by the array that names it.
 _UNWRITTEN = (Role.DIMENSION, Role.NEIGHBOUR)
+# The first version of CF that allows unsigned and 64-bit integers.
+_CONVENTIONS = "CF-1.9"
 
 
 class Occupant(NamedTuple):
@@ -216,6 +219,31 @@ def groups_of(destination: Destination, result: Result) -> dict[str, Attributes]
     if not destination.keeps_path:
         by_group = {"": by_group.get("", {})}
     return {posixpath.join(destination.root, path).strip("/"): each for path, each in by_group.items()}
+
+
+class GroupDescriptions:
+    """The attributes of a new CF file and of its groups. Those of the file come from the first result's file."""
+
+    def __init__(self, command: str) -> None:
+        self._command = command
+        self._described: set[str] = set()
+
+    def new_ones(self, destination: Destination, result: Result) -> dict[str, Attributes]:
+        """Those that no earlier result has brought, by their paths."""
+        groups = groups_of(destination, result)
+        if not self._described:
+            groups = {"": result.metadata.file_attributes().get("", {})} | groups
+            groups[""] = self._with_history(groups[""])
+        new = {path: attributes for path, attributes in groups.items() if path not in self._described}
+        self._described.update(new)
+        return new
+
+    def _with_history(self, attributes: Attributes) -> Attributes:
+        """The newest line comes first, as NCO and CDO have it."""
+        line = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}: {self._command}"
+        earlier = attributes.get("history")
+        lines = earlier if isinstance(earlier, list) else [text_of(attributes, "history")]
+        return {"Conventions": _CONVENTIONS, **attributes, "history": "\n".join(filter(None, [line, *lines]))}
 
 
 def _numbered(path: str) -> Iterator[str]:

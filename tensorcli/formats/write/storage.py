@@ -11,6 +11,7 @@ from tensorcli.formats.sink import Result
 
 # Each codec with the levels that it takes.
 COMPRESSIONS = {"gzip": range(1, 10), "zstd": range(1, 23), "bitshuffle": range(0)}
+_DEFAULT_LEVELS = {"gzip": 4, "zstd": 3}
 DEFAULT_CHUNK_BYTES = 1 << 20
 # Axes that `--chunks` does not name are whole, as far as a chunk stays within this.
 _FILLED_CHUNK_BYTES = 16 << 20
@@ -23,6 +24,10 @@ class Compression(NamedTuple):
     codec: str
     # None for the format's default.
     level: int | None = None
+
+    @property
+    def level_or_default(self) -> int:
+        return self.level or _DEFAULT_LEVELS[self.codec]
 
     @classmethod
     def of(cls, text: str) -> "Compression":
@@ -100,6 +105,6 @@ def _length(value: Any) -> int:
         raise TensorError(f"--chunks takes lengths from 1 up, or -1 for a whole axis, not {value!r}") from None
 
 
-def default_chunk_shape(shape: Shape, itemsize: int) -> Shape:
+def default_chunk_shape(shape: Shape, itemsize: int, chunk_bytes: int = DEFAULT_CHUNK_BYTES) -> Shape:
     """Slabs, so that values in C order fill one chunk after another."""
-    return slab_shape(tuple(max(length, 1) for length in shape), max(DEFAULT_CHUNK_BYTES // itemsize, 1))
+    return slab_shape(tuple(max(length, 1) for length in shape), max(chunk_bytes // itemsize, 1))

@@ -3,14 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from tensorcli.formats.sink import Sink
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.draft import Draft
 from tensorcli.formats.write.file_sink import Delivery, FileSink, Settings
 
+if TYPE_CHECKING:
+    from tensorcli.formats.write.folder_draft import FolderDraft
 
-class WholeFile(ABC):
+
+DraftType = TypeVar("DraftType", Draft, "FolderDraft")
+
+
+class WholeOutput(ABC, Generic[DraftType]):
     """Jobs take turns. Each calls `begin`, and then either `end` or `roll_back`, after which it may begin again."""
 
     def __init__(self, destinations: Sequence[Destination], settings: Settings) -> None:
@@ -27,10 +34,15 @@ class WholeFile(ABC):
         if not self.is_open:
             with ExitStack() as unless_started:
                 unless_started.callback(self.close)
-                self.draft = self.resources.enter_context(closing(Draft(self.destinations[0].real_path)))
+                self.draft: DraftType = self.resources.enter_context(
+                    closing(self.new_draft(self.destinations[0].real_path))
+                )
                 self.start()
                 unless_started.pop_all()
             self.is_open = True
+
+    @abstractmethod
+    def new_draft(self, path: str) -> DraftType: ...
 
     @abstractmethod
     def start(self) -> None:
@@ -40,7 +52,7 @@ class WholeFile(ABC):
     def begin(self, deliveries: Sequence[Delivery], resources: ExitStack) -> Sequence[Sink]:
         """A sink for each of one job's results. `resources` last as long as the job, and so must close the sinks."""
 
-    def end(self) -> None:  # noqa: B027
+    def end(self) -> None:
         """All the job's tiles have been written."""
 
     @abstractmethod
@@ -56,10 +68,15 @@ class WholeFile(ABC):
         self.resources.close()
 
 
-class WholeFileSink(FileSink):
-    """One job's share of a `WholeFile`. The last job's commit publishes the file."""
+class WholeFile(WholeOutput[Draft]):
+    def new_draft(self, path: str) -> Draft:
+        return Draft(path)
 
-    def __init__(self, deliveries: Sequence[Delivery], settings: Settings, file: WholeFile) -> None:
+
+class WholeFileSink(FileSink):
+    """One job's share of a `WholeOutput`. The last job's commit publishes the file."""
+
+    def __init__(self, deliveries: Sequence[Delivery], settings: Settings, file: WholeOutput[Any]) -> None:
         super().__init__(deliveries, settings)
         self._file = file
         self._own = {delivery.destination for delivery in deliveries}

@@ -16,6 +16,7 @@ from tensorcli.run.cluster.packed_job import PackedJob, version_error
 from tensorcli.run.cluster.tasks import Task
 from tensorcli.run.cpus import thread_count
 from tensorcli.run.plan import CombiningPlan, Plan
+from tensorcli.urls import is_url
 from tensorcli.version import __version__
 
 

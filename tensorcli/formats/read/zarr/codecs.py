@@ -5,6 +5,7 @@ The usual compressors are undone straight into place. Any other chunk is handed 
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
@@ -14,7 +15,7 @@ import zarr
 from zarr.buffer.cpu import Buffer
 from zarr.storage import MemoryStore, StorePath
 
-from tensorcli.arrays import Array, Shape
+from tensorcli.arrays import BY_NAME, Array, DType, Shape
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.decompression import decompress, expect_size
 
@@ -46,6 +47,23 @@ def codec_names(document: Any) -> list[str]:
     inner = codec_names([document.get(key) for key in ("filters", "compressor", "codecs", "configuration")])
     outer = [name.removeprefix("numcodecs.")] if isinstance(name, str) else []
     return [*inner, *outer, *codec_names(document.get("index_codecs"))]
+
+
+def extension_type(document: Document) -> DType | None:
+    """The array's type if it is one that zarr does not know, as TensorStore writes them."""
+    dtype = BY_NAME.get(str(document.get("data_type", document.get("dtype"))))
+    return dtype if dtype and dtype.is_extension else None
+
+
+def as_unsigned(document: Document, dtype: DType) -> Document:
+    """For an array of an extension type: the document of the integers that have the same bits."""
+    fill = document.get("fill_value") or 0
+    with suppress(TypeError, ValueError):
+        is_bits = isinstance(fill, str) and fill.startswith("0x")
+        fill = int(fill, 16) if is_bits else np.array(float(fill), dtype.numpy()).view(f"u{dtype.itemsize}").item()
+    if "dtype" in document:
+        return {**document, "dtype": np.dtype(f"<u{dtype.itemsize}").str, "fill_value": fill}
+    return {**document, "data_type": f"uint{8 * dtype.itemsize}", "fill_value": fill}
 
 
 def sharding_of(document: Document) -> Document | None:
@@ -108,7 +126,8 @@ class ChunkCodec:
         if self._steps is None:
             key = self._array.metadata.encode_chunk_key((0,) * len(self.shape))
             store = MemoryStore({key: Buffer.from_bytes(stored)}, read_only=True)
-            out[...] = zarr.Array(zarr.AsyncArray(self._array.metadata, StorePath(store)))[...]
+            metadata: Any = self._array.metadata
+            out[...] = zarr.Array(zarr.AsyncArray(metadata, StorePath(store)))[...]
             return
         target = out.reshape(-1).view(np.uint8).data
         if "crc32c" in self._steps:

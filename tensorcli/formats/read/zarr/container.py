@@ -15,7 +15,7 @@ from tensorcli.formats.conventions import ome
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Attributes
 from tensorcli.formats.read.collection import BrokenArray, Collection, StoredArray
-from tensorcli.formats.read.zarr.codecs import codec_names, parsed
+from tensorcli.formats.read.zarr.codecs import as_unsigned, codec_names, extension_type, parsed
 from tensorcli.formats.read.zarr.hierarchy import Hierarchy, Node, UnlistedError
 from tensorcli.formats.read.zarr.layout import Chunks, chunks_of
 from tensorcli.formats.read.zarr.source import ZarrSource, read_cells
@@ -120,9 +120,12 @@ def _remote_hierarchy(url: str) -> Hierarchy:
 class _ZarrArray(StoredArray):
     def __init__(self, store: ZarrStore, name: str, node: Node) -> None:
         self._store = store.hierarchy.store
+        self._extension = extension_type(node.document)
+        if self._extension:
+            node = node._replace(document=as_unsigned(node.document, self._extension))
         self._node = node
         array = parsed(node.document, store.label_of(name))
-        super().__init__(store, name, array.shape, np.dtype(array.dtype))
+        super().__init__(store, name, array.shape, self._extension or np.dtype(array.dtype))
         self.chunks = array.chunks if array.shape else None
         self.codec = "+".join(each for each in codec_names(node.document) if each not in _UNLISTED_CODECS)
         self.codec = self.codec.replace("sharding_indexed", "sharded")
@@ -132,8 +135,9 @@ class _ZarrArray(StoredArray):
         self.dims = self._dims(image_axes or node.document.get("dimension_names"))
         if zarr_attributes.DIMENSIONS in node.attributes and not any(self.dims):
             self.dims = self._dims(node.attributes[zarr_attributes.DIMENSIONS])
+            is_number = self.dtype.kind in "iuf" and not self._extension
             # xarray keeps `_FillValue` there in Zarr 2. For any other writer it is only what unwritten chunks hold.
-            if node.document["zarr_format"] == 2 and array.fill_value is not None and self.dtype.kind in "iuf":
+            if node.document["zarr_format"] == 2 and array.fill_value is not None and is_number:
                 attributes.setdefault("_FillValue", array.fill_value)
         self.all_attributes = attributes
 
@@ -151,7 +155,10 @@ class _ZarrArray(StoredArray):
     def open(self) -> Source:
         chunks = self._chunks()
         document = self._store.file(self._node.key)
-        source = ZarrSource(self.label, self.shape, stored_type(chunks.codec.dtype, self.label), chunks, document)
+        dtype = stored_type(chunks.codec.dtype, self.label)
+        if self._extension:
+            dtype = self._extension.swapped if dtype.is_swapped else self._extension
+        source = ZarrSource(self.label, self.shape, dtype, chunks, document)
         how = "memory-mapped" if source.is_mapped else "decoded in parallel"
         if document is None:
             how += f", up to {self._store.requests} requests at once"

@@ -76,7 +76,7 @@ class ZarrSource(FilledSource):
             for position in positions:
                 self._copy_mapped(position, box, target)
             return
-        # The codec knows a narrow float only as an unsigned integer.
+        # The codec knows an extension type only as an unsigned integer.
         fill_chunks(self._chunks, positions, box, target.view(self._chunks.codec.dtype), self._chunk_buffer)
 
     @contextmanager
@@ -142,7 +142,7 @@ def read_cells(chunks: Chunks, box: Box) -> Array:
     values = np.empty(box_shape(hull), codec.dtype)
     chunks.prepare(positions)
     fill_chunks(chunks, positions, hull, values, lambda: nullcontext(np.empty(codec.shape, codec.dtype)))
-    return values[(*(slice(None, None, span.step) for span in box), ...)]
+    return values[index(tuple(range(0, len(full), span.step) for full, span in zip(hull, box, strict=True)))]
 
 
 def fill_chunks(

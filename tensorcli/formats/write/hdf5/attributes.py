@@ -8,7 +8,6 @@ import h5py
 import numpy as np
 
 from tensorcli.arrays import NumpyType
-from tensorcli.formats.conventions.packing import packing_of
 from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.metadata import Attributes
 
@@ -31,15 +30,6 @@ def netcdf_type(dtype: NumpyType) -> NumpyType | None:
     if dtype.kind not in "biufS" or dtype.itemsize > 8:
         return None
     return np.dtype({"b1": "i1", "f2": "f4"}.get(dtype.str[1:], dtype.str[1:]))
-
-
-def fill_of(attributes: Attributes, dtype: NumpyType) -> Any:
-    """`_FillValue` in the type of the values, as NetCDF requires. None if there is none that a value could equal."""
-    if "_FillValue" not in attributes or dtype.kind not in "iuf":
-        return None
-    relevant = {name: attributes[name] for name in ("_FillValue", "_Unsigned") if name in attributes}
-    fills = packing_of(relevant, dtype, has_default_fill=False, label="").fills
-    return fills[0].view(dtype) if fills else None
 
 
 def storable(attributes: Attributes, is_netcdf: bool, leave_out: Callable[[str], None]) -> dict[str, Any]:

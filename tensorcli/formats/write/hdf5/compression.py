@@ -7,23 +7,18 @@ from tensorcli.arrays import Array
 from tensorcli.engine.storage import shuffle
 from tensorcli.formats.write.storage import Compression
 
-_DEFAULT_LEVELS = {"gzip": 4, "zstd": 3}
 _BITSHUFFLE_BLOCK_BYTES = 32 << 10
 
 
 def filter_options(compression: Compression, itemsize: int) -> dict[str, Any]:
     """The arguments of `create_dataset` that declare what `encode` gives."""
     if compression.codec == "gzip":
-        return {"shuffle": True, "compression": "gzip", "compression_opts": _level(compression)}
+        return {"shuffle": True, "compression": "gzip", "compression_opts": compression.level_or_default}
     import hdf5plugin
 
     if compression.codec == "zstd":
-        return {"shuffle": True, **hdf5plugin.Zstd(_level(compression))}
+        return {"shuffle": True, **hdf5plugin.Zstd(compression.level_or_default)}
     return dict(hdf5plugin.Bitshuffle(_BITSHUFFLE_BLOCK_BYTES // itemsize, "lz4"))
-
-
-def _level(compression: Compression) -> int:
-    return compression.level or _DEFAULT_LEVELS[compression.codec]
 
 
 def encode(compression: Compression, chunk: Array) -> Any:
@@ -34,8 +29,8 @@ def encode(compression: Compression, chunk: Array) -> Any:
     shuffled = bytearray(chunk.nbytes)
     shuffle(shuffled, chunk, chunk.itemsize)
     if compression.codec == "gzip":
-        return imagecodecs.deflate_encode(shuffled, level=_level(compression))
-    return imagecodecs.zstd_encode(shuffled, level=_level(compression))
+        return imagecodecs.deflate_encode(shuffled, level=compression.level_or_default)
+    return imagecodecs.zstd_encode(shuffled, level=compression.level_or_default)
 
 
 def _bitshuffle_lz4(chunk: Array) -> bytes:

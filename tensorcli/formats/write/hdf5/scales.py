@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorcli.arrays import NumpyType, index
 from tensorcli.formats.conventions import references
-from tensorcli.formats.conventions.packing import DEFAULT_FILLS
+from tensorcli.formats.conventions.packing import fill_of, with_default_fill
 from tensorcli.formats.coordinates import Coordinate, Role
 from tensorcli.formats.hdf5_bytes import COORDINATE_ATTRIBUTE, COPIED_ATTRIBUTE, PLACEHOLDER, encoded
 from tensorcli.formats.lazy_array import LazyArray
@@ -21,7 +21,7 @@ from tensorcli.formats.read.hdf5.links import text
 from tensorcli.formats.sink import Result
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.file_sink import Settings
-from tensorcli.formats.write.hdf5.attributes import fill_of, storable
+from tensorcli.formats.write.hdf5.attributes import storable
 from tensorcli.formats.write.hdf5.datasets import VERSION_ATTRIBUTE, coordinate_options, write_coordinate
 from tensorcli.formats.write.hdf5.editing import Editor
 from tensorcli.formats.write.hdf5.existing import hard_linked
@@ -64,8 +64,8 @@ class Labeller:
             attributes = placement.attributes
         else:
             attributes = references.renamed(attributes, {})
-        if metadata.has_default_fill and result.dtype.itemsize > 1 and result.dtype.name in DEFAULT_FILLS:
-            attributes.setdefault("_FillValue", DEFAULT_FILLS[result.dtype.name])
+        if metadata.has_default_fill:
+            attributes = with_default_fill(attributes, np.dtype(result.dtype))
         with self._editor.step() as root:
             self._describe(root, destination.path, attributes, np.dtype(result.dtype), dims)
         for path, group_attributes in groups_of(destination, result).items():

@@ -180,7 +180,7 @@ def _codec(compression: Compression, itemsize: int) -> Any:
 def _encode(compression: Compression, chunk: Array) -> Any:
     import imagecodecs
 
-    data = chunk.view(np.uint8)
+    data: Any = chunk.view(np.uint8)
     if compression.codec == "bitshuffle":
         return imagecodecs.blosc_encode(
             data, _BLOSC_LEVEL, compressor="lz4", shuffle="bitshuffle", typesize=chunk.itemsize, numthreads=1
