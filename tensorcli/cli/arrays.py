@@ -83,7 +83,7 @@ def _target(session: Session) -> Target:
         has_attributes=row.has_groups,
         has_names=row.has_members or "{name}" in reporting.output,
         has_companions=row.has_companions,
-        keeps_every_name=row.has_variables,
+        keeps_every_name=row.has_variables or row.keeps_copied_names,
     )
 
 

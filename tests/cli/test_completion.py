@@ -40,7 +40,7 @@ def awkward_names(folder: Path, monkeypatch: pytest.MonkeyPatch) -> None:
         ("histogram named.h5 --keep-axes l", ["lat", "lon"]),
         ("histogram a.npy --ran", ["--range"]),
         ("reduce sum missing.h5 --axes ", []),
-        ("convert a.npy --dtype float", ["float16", "float32", "float64"]),
+        ("convert a.npy --dtype float", ["float16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"]),
         ("filter a.npy b.npy --border r", ["reflect"]),
         ("info named.h5:/g", ["named.h5:/grid/t"]),
         ("info $HOME/named.h5:", ["$HOME/named.h5:grid/t"]),

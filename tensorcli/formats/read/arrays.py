@@ -12,11 +12,14 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.conventions import composites
 from tensorcli.formats.read.memory import MemorySource
 from tensorcli.formats.read.missing import masked
+from tensorcli.formats.read.torch_tensors import is_tensor, tensor_values
 from tensorcli.formats.source import DEFAULT_DECODING, Decoding, Source
 
 
 def as_array(item: Any, label: str) -> Array:
-    """Like `numpy.asanyarray`, but masks survive inside lists and tuples."""
+    """Like `numpy.asanyarray`, but it takes any of PyTorch's tensors, and masks survive inside lists and tuples."""
+    if is_tensor(item):
+        return tensor_values(item, label)
     # Every library's sparse arrays have this count of their stored cells.
     if hasattr(type(item), "nnz"):
         raise TensorError(f"{label}: {composites.SPARSE}")
@@ -24,7 +27,7 @@ def as_array(item: Any, label: str) -> Array:
         raise TensorError(f"{label}: {problem}")
     try:
         # There can be no masked array unless `numpy.ma` is loaded, and merely naming `np.ma` would load it.
-        if "numpy.ma" not in sys.modules or not _may_hold_masks(item):
+        if sys.modules.keys().isdisjoint(("numpy.ma", "torch")) or not _holds_array_likes(item):
             return np.asanyarray(item)
         members = [as_array(member, label) for member in item]
         has_masks = any(isinstance(member, np.ma.MaskedArray) for member in members)
@@ -33,14 +36,14 @@ def as_array(item: Any, label: str) -> Array:
         raise TensorError(f"{label} is not an array: {error}") from error
 
 
-def _may_hold_masks(item: Any) -> bool:
-    """Whether a list or tuple has, at any depth, a masked array or an object that may give one, as netCDF4's do."""
+def _holds_array_likes(item: Any) -> bool:
+    """Whether a list or tuple has, at any depth, a masked array, a tensor, or an object that may give such an array."""
     if not isinstance(item, list | tuple):
         return False
     kinds = set(map(type, item)) - {np.ndarray}
     if any(hasattr(kind, "__array__") and not issubclass(kind, np.generic) for kind in kinds):
         return True
-    return any(issubclass(kind, list | tuple) for kind in kinds) and any(map(_may_hold_masks, item))
+    return any(issubclass(kind, list | tuple) for kind in kinds) and any(map(_holds_array_likes, item))
 
 
 def array_source(item: Any, label: str, decoding: Decoding = DEFAULT_DECODING) -> Source:

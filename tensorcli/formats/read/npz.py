@@ -15,6 +15,7 @@ from tensorcli.formats.read.catalog import Entry, Kind, Member, no_such_array, o
 from tensorcli.formats.read.composites import Composites
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated, unreadable
+from tensorcli.formats.read.signatures import UNPICKLE
 from tensorcli.formats.read.stream import StreamSource
 from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
@@ -170,9 +171,7 @@ class NpzFile:
             ) from None
         self._members = {info.filename.removesuffix(".npy"): info for info in members}
         if any(name.endswith("/data.pkl") for name in self._members):
-            raise TensorError(
-                f"{file.label} is a PyTorch checkpoint, a pickle that is never loaded. Save its arrays with numpy.savez"
-            )
+            raise TensorError(f"{file.label} is a PyTorch checkpoint, a pickle that is never loaded. {UNPICKLE}")
 
     def source(self, name: str | None) -> Source:
         entries = self._stored_entries(name)

@@ -4,13 +4,15 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read.table import FORMATS
 
 _SAVE_AS_NPY = "Load it in Python and save the array with numpy.save"
+UNPICKLE = "If you trust it, load it in Python and save its arrays as safetensors or with numpy.savez"
 # Formats that users may try by mistake: the bytes that each can start with, and what to say about it.
 _NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
     ((b"MATLAB 5.0",), "a MATLAB v5 file (as -v6 and -v7 write). Save it again with `save(..., '-v7.3')`"),
     ((b"MATLAB 7.3",), "a MATLAB v7.3 file that is truncated or damaged. Copy it again"),
     ((b"version https://git-lfs",), "a Git LFS pointer, not the data. Fetch that with `git lfs pull`"),
     ((b"/annex/objects/",), "a git-annex pointer, not the data. Fetch that with `git annex get`"),
-    ((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), f"a Python pickle, which is never loaded. {_SAVE_AS_NPY}"),
+    ((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), f"a Python pickle, which is never loaded. {UNPICKLE}"),
+    ((b"GGUF",), "a GGUF checkpoint. Use the model's safetensors files"),
     ((b"\x0e\x03\x13\x01",), "an HDF4 file. Convert it with `h4toh5`"),
     ((b"GRIB",), "a GRIB file. Convert it with `cdo -f nc4 copy IN OUT`"),
     ((b"\x1f\x8b",), "gzip-compressed. Unpack it, or pipe a .npy in: `gzip -dc FILE | tensorcli ... -`"),
@@ -31,9 +33,14 @@ def unsupported(label: str, head: bytes) -> TensorError:
     for magics, description in _NEAR_MISSES:
         if head.startswith(magics):
             return TensorError(f"{label} is {description}")
-    if head[8:10] == b'{"':
-        return TensorError(f"{label} is a safetensors file. {_SAVE_AS_NPY}")
     return TensorError(f"{label} is not in a supported format: {', '.join(row.name for row in FORMATS)} or Zarr")
+
+
+def not_a_shard(label: str, head: bytes) -> TensorError:
+    """For a file that a checkpoint's index names. PyTorch's own shards are zip archives."""
+    if any(row.recognizes(head) for row in FORMATS):
+        return TensorError(f"{label} is not a safetensors file, and a pickled shard is never loaded. {UNPICKLE}")
+    return unsupported(label, head)
 
 
 def unsupported_stream(label: str, head: bytes) -> TensorError:

@@ -46,13 +46,26 @@ def _starts_with(*signatures: bytes) -> Callable[[bytes], bool]:
     return lambda head: head.startswith(signatures)
 
 
+def _is_safetensors(head: bytes) -> bool:
+    """It has no signature, only the length of its header, which no text could be, and then that header's JSON."""
+    length = head[:8]
+    return (0 in length or not length.isascii()) and head[8:].lstrip().startswith((b'{"', b"{}", b"{ ", b"{\n"))
+
+
+def _is_checkpoint_index(head: bytes) -> bool:
+    return head.lstrip().startswith(b"{") and (b'"weight_map"' in head or b'"metadata"' in head)
+
+
 NPY = Format(".npy", _starts_with(npy.MAGIC), "npy", "NpyFile")
 HDF5 = Format("HDF5 (with NetCDF-4 and MATLAB v7.3)", _starts_with(b"\x89HDF\r\n\x1a\n"), "hdf5.container", "Hdf5File")
+SAFETENSORS = Format("safetensors", _is_safetensors, "safetensors.container", "SafetensorsFile")
 FORMATS = (
     NPY,
     Format(".npz", _starts_with(b"PK\x03\x04", b"PK\x05\x06"), "npz", "NpzFile"),
     HDF5,
     Format("NetCDF-3", _starts_with(b"CDF\x01", b"CDF\x02", b"CDF\x05"), "netcdf3", "Netcdf3File"),
+    SAFETENSORS,
+    Format("a sharded checkpoint's index", _is_checkpoint_index, "safetensors.shards", "ShardedCheckpoint"),
 )
 
 

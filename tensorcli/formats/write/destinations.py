@@ -122,8 +122,8 @@ def _with_member(destination: Destination, member: str, job: OutputRequest, name
         base = posixpath.join(given, array)
     elif has_variables and is_group and array:
         base = posixpath.join(given, posixpath.basename(array))
-    elif destination.format == "table" and name == COPY and array:
-        base = array
+    elif destination.abilities.keeps_copied_names and name == COPY and is_group and array:
+        base = posixpath.join(given, array)
     elif is_group:
         # The op's name is all the name that it has.
         base = posixpath.join(given, op)

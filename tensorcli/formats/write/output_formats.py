@@ -26,6 +26,8 @@ class OutputFormat(NamedTuple):
     has_companions: bool = False
     # Whether it holds variables that keep their inputs' names, as xarray and NetCDF's tools expect.
     has_variables: bool = False
+    # Whether a copy of an array keeps that array's name, where any other result has its op's.
+    keeps_copied_names: bool = False
     # Whether it names bfloat16 and the float8 types, or stores no types. Any other holds them as float32.
     takes_extension_types: bool = False
     # Those of `--compress`.
@@ -80,11 +82,28 @@ OUTPUT_FORMATS = {
         has_variables=True,
         codecs=("gzip", "zstd", "bitshuffle"),
     ),
+    "safetensors": OutputFormat(
+        (".safetensors",),
+        "safetensors",
+        "SafetensorsFile",
+        is_whole_file=True,
+        has_members=True,
+        takes_names=True,
+        has_companions=True,
+        keeps_copied_names=True,
+        takes_extension_types=True,
+    ),
     "csv": OutputFormat((".csv",), "csv", "CsvSink", takes_extension_types=True),
     "png": OutputFormat((".png",), "png", "PngSink", takes_extension_types=True),
     # No ending chooses the rest. A table is a CSV file with `--labels`, whose columns have the results' names.
     "table": OutputFormat(
-        (), "labelled_table", "LabelledCsv", is_whole_file=True, has_members=True, takes_extension_types=True
+        (),
+        "labelled_table",
+        "LabelledCsv",
+        is_whole_file=True,
+        has_members=True,
+        keeps_copied_names=True,
+        takes_extension_types=True,
     ),
     # A .npy that goes to a pipe or a device.
     "stream": OutputFormat((), "npy", "NpyStreamSink"),

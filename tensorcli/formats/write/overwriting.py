@@ -16,7 +16,7 @@ class InputIndex:
     def __init__(self, origins: Iterable[Origin]) -> None:
         self._members: dict[tuple[int, int], set[str | None]] = {}
         self._paths: set[str] = set()
-        for path, member in origins:
+        for path, member in set(origins):
             self._paths.add(path)
             # An input that cannot be found fails in its own job.
             with suppress(OSError):

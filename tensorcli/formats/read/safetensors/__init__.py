@@ -1,0 +1,1 @@
+"""safetensors files, and checkpoints that an index spreads over several of them."""
