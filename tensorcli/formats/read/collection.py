@@ -155,7 +155,8 @@ class Collection(ABC):
         group = member_path(name)
         signal = self.signal(group)
         members = [_member(array)._replace(is_signal=array.name == signal) for array in arrays]
-        members += [Member(each, Kind.GROUP) for each in self.groups() if _is_under(each, group)]
+        if not self._named(name):
+            members += [Member(each, Kind.GROUP) for each in self.groups() if _is_under(each, group)]
         scales = {array.name: [scale.name for scale in array.scales().values()] for array in arrays}
         return self._composites(arrays, name).members(_census(arrays).classified(members, scales))
 

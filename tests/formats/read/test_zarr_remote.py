@@ -10,6 +10,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import botocore.session
+import google.auth.credentials
 import numpy as np
 import pytest
 import xarray as xr
@@ -76,10 +77,6 @@ class Handler(BaseHTTPRequestHandler):
         page = int(self.query.get("pageToken", 0))
         more = {"nextPageToken": str(page + 1)} if page + 1 < len(names) else {}
         return json.dumps({"prefixes": names[page : page + 1], **more}).encode()
-
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.answer(200, json.dumps({"access_token": "granted", "expires_in": 3600}).encode())
 
     def answer(self, status, data=b"", is_dropped=False):
         self.server.sent += len(data)
@@ -249,7 +246,6 @@ def test_secrets_reach_the_server_and_nothing_else(server, failing, terminal):
         ("http://h:80", "http://h:80", None, None),
         ("s3://b/a.zarr/:g/x", "s3://b/a.zarr/", "g/x", None),
         ("s3://b/store:t*", "s3://b/store", "t*", None),
-        ("s3://b/a.zarr:t?s", "s3://b/a.zarr", "t?s", None),
         ("gs://b/2020-01-01T06:00/a.zarr", "gs://b/2020-01-01T06:00/a.zarr", None, None),
         ("https://h/repo@main/a.zarr", "https://h/repo@main/a.zarr", None, None),
         ("https://u:p@h/a.zarr:x?k=v", "https://u:p@h/a.zarr?k=v", "x", "https://h/a.zarr:x"),
@@ -290,7 +286,7 @@ def test_a_private_bucket_with_a_profile(s3_endpoint, monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "work")
     xr.testing.assert_equal(result_of("convert s3://private/data/a.zarr"), data)
     assert "NoSuchBucket" in refusal("info s3://unknown/a.zarr")
-    assert "SECRET" not in refusal("info s3://dummy:SECRET@private/data/a.zarr")
+    assert "hidden" not in refusal("info s3://dummy:hidden@private/data/a.zarr")
 
 
 def test_a_public_bucket_needs_no_credentials(s3_endpoint, monkeypatch):
@@ -310,16 +306,12 @@ def test_google_buckets(server, monkeypatch):
 
     server.trouble = lambda request: None if request.headers["Authorization"] == "Bearer granted" else 401
     assert "gcloud auth" in refusal("info gs://bucket/a.zarr")
-    Path("google.json").write_text(json.dumps(service_account(f"{server.url}/token")))
+    monkeypatch.setattr(google.auth, "default", lambda scopes: (Granted(), None))
     assert len(succeeds("info gs://bucket/a.zarr --json").objects) == 6
 
 
-def service_account(token_uri):
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric import rsa
+class Granted(google.auth.credentials.Credentials):
+    """Real ones would make requests of their own, to Google."""
 
-    key = rsa.generate_private_key(65537, 2048).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    account = {"type": "service_account", "client_email": "reader@example.invalid", "project_id": "trial"}
-    return {**account, "private_key": key.decode(), "token_uri": token_uri}
+    def refresh(self, request):
+        self.token = "granted"

@@ -4,7 +4,7 @@ import os
 import random
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from http import HTTPStatus
 from threading import Lock
 from typing import Any, TypeVar
@@ -49,14 +49,38 @@ def range_header(part: slice) -> str:
     return f"bytes={part.start}" if part.stop is None else f"bytes={part.start}-{part.stop - 1}"
 
 
+class _Clients:
+    """Finding credentials and connecting take longer than many requests, so this process keeps its clients."""
+
+    def __init__(self) -> None:
+        self.forget()
+        # A child must not use its parent's connections.
+        os.register_at_fork(after_in_child=self.forget)
+
+    def forget(self) -> None:
+        self.lock = Lock()
+        self.by_key: dict[Hashable, Any] = {}
+
+
+_clients = _Clients()
+
+
+def settings_digest(*prefixes: str) -> int:
+    """For a client's key: it changes with the environment variables that start so, and gives none of them away."""
+    return hash(frozenset(item for item in os.environ.items() if item[0].startswith(prefixes)))
+
+
 class RemoteStore(Store):
+    """A pickled copy holds no credentials but those in its URL. A worker finds its own."""
+
     requests = REQUESTS
     # The end of the message for a request that is denied.
     advice = "Check the address and your access to it"
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, client_key: Hashable) -> None:
+        """Stores with the same `client_key` share a client."""
         self.label = without_secrets(url).rstrip("/")
-        self._forget_client()
+        self._client_key = type(self), client_key
 
     @abstractmethod
     def connect(self) -> Any:
@@ -66,28 +90,12 @@ class RemoteStore(Store):
     def fetch(self, key: str, part: slice) -> bytes | None:
         """One attempt at `get`, which raises a RequestFailure."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker finds its own credentials."""
-        return {**self.__dict__, "_client": None, "_lock": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._forget_client()
-
-    def _forget_client(self) -> None:
-        self._client: Any = None
-        self._lock = Lock()
-        self._process = os.getpid()
-
     @property
     def client(self) -> Any:
-        # A forked process must not use its parent's connections.
-        if self._process != os.getpid():
-            self._forget_client()
-        with self._lock:
-            if self._client is None:
-                self._client = self.connect()
-            return self._client
+        with _clients.lock:
+            if self._client_key not in _clients.by_key:
+                _clients.by_key[self._client_key] = self.connect()
+            return _clients.by_key[self._client_key]
 
     def get(self, key: str, part: slice = EVERYTHING) -> bytes | None:
         return self.retried(key, lambda: self.fetch(key, part))

@@ -11,7 +11,13 @@ from botocore.config import Config
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.zarr import remote
-from tensorcli.formats.read.zarr.remote import RemoteStore, RequestFailure, connection_failure, range_header
+from tensorcli.formats.read.zarr.remote import (
+    RemoteStore,
+    RequestFailure,
+    connection_failure,
+    range_header,
+    settings_digest,
+)
 from tensorcli.formats.read.zarr.stores import EVERYTHING
 
 _BROKEN_CONNECTION = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
@@ -23,7 +29,7 @@ class S3Store(RemoteStore):
     advice = "Check the credentials, as in AWS_PROFILE or AWS_ACCESS_KEY_ID, and that they may list the bucket"
 
     def __init__(self, url: str, may_sign: bool) -> None:
-        super().__init__(url)
+        super().__init__(url, (may_sign, settings_digest("AWS_")))
         if self.label != url.rstrip("/"):
             raise TensorError(
                 f"{self.label}: an s3:// URL holds only a bucket and a path. "

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from http import HTTPStatus
@@ -14,7 +14,13 @@ import urllib3
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.zarr import remote
-from tensorcli.formats.read.zarr.remote import RemoteStore, RequestFailure, connection_failure, range_header
+from tensorcli.formats.read.zarr.remote import (
+    RemoteStore,
+    RequestFailure,
+    connection_failure,
+    range_header,
+    settings_digest,
+)
 from tensorcli.formats.read.zarr.stores import EVERYTHING
 
 _READ_BYTES = 1 << 20
@@ -25,9 +31,10 @@ _READ_ONLY_SCOPE = "https://www.googleapis.com/auth/devstorage.read_only"
 class WebStore(RemoteStore):
     """Every request has the URL's query, and its user and password."""
 
-    def __init__(self, url: str) -> None:
-        super().__init__(url)
+    def __init__(self, url: str, identity: Hashable = None) -> None:
         address, mark, query = url.partition("?")
+        scheme_and_host = tuple(address.split("/")[:3])
+        super().__init__(url, (scheme_and_host, identity))
         self._address = address.rstrip("/")
         self._query = mark + query
 
@@ -105,7 +112,7 @@ class GoogleStore(WebStore):
         host = os.environ.get("STORAGE_EMULATOR_HOST", _GOOGLE_STORAGE).rstrip("/")
         self._host = host if "://" in host else f"http://{host}"
         place = url.partition("://")[2].strip("/")
-        super().__init__(url)
+        super().__init__(url, (is_signed, settings_digest("GOOGLE_", "STORAGE_")))
         self._address = f"{self._host}/{quote(place)}"
         self._bucket, _, self._prefix = place.partition("/")
         self._is_signed = is_signed
