@@ -57,7 +57,7 @@ def extension_type(document: Document) -> DType | None:
 
 def as_unsigned(document: Document, dtype: DType) -> Document:
     """For an array of an extension type: the document of the integers that have the same bits."""
-    fill = document.get("fill_value") or 0
+    fill: Any = document.get("fill_value") or 0
     with suppress(TypeError, ValueError):
         is_bits = isinstance(fill, str) and fill.startswith("0x")
         fill = int(fill, 16) if is_bits else np.array(float(fill), dtype.numpy()).view(f"u{dtype.itemsize}").item()

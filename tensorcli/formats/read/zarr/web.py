@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
@@ -39,7 +39,10 @@ class WebStore(RemoteStore):
         self._query = mark + query
 
     def connect(self) -> requests.Session:
-        return self._with_pool(requests.Session())
+        session = requests.Session()
+        if not any(requests.utils.get_auth_from_url(self._address)):
+            session.auth = requests.utils.get_netrc_auth(self._address)
+        return self._with_pool(session)
 
     def _with_pool(self, session: requests.Session) -> requests.Session:
         adapter = requests.adapters.HTTPAdapter(pool_maxsize=self.requests)
@@ -47,9 +50,11 @@ class WebStore(RemoteStore):
         session.mount("https://", adapter)
         # A range would count in the compressed bytes.
         session.headers["Accept-Encoding"] = "identity"
-        # Looking through the environment for proxies takes longer than the rest of a request.
-        settings = cache(partial(session.merge_environment_settings, self._address, {}, True, None, None))
-        session.merge_environment_settings = lambda *request: settings()  # type: ignore[method-assign]
+        # Looking through the environment takes longer than the rest of a request, so it is done once.
+        settings = session.merge_environment_settings(self._address, {}, None, None, None)
+        session.proxies = dict(settings["proxies"])
+        session.verify = settings["verify"]
+        session.trust_env = False
         return session
 
     def fetch(self, key: str, part: slice) -> bytes | None:
