@@ -7,6 +7,7 @@ from tensorcli.inputs import naming
 from tensorcli.jobs import Gatherer
 from tensorcli.report import differences
 from tensorcli.report.text import complain, print_rows
+from tensorcli.urls import without_secrets
 
 
 def perform(command: Compare, session: Session) -> int:
@@ -33,7 +34,8 @@ def perform(command: Compare, session: Session) -> int:
     session.run(pairing.jobs, gatherer)
     comparisons = command.comparisons(pairing, gatherer.outcomes)
     session.monitor.lap("compute")
-    title = f"{first[0]}{' ...' if len(first) > 1 else ''} and {second}"
+    first_label, second_label = map(without_secrets, (first[0], second))
+    title = f"{first_label}{' ...' if len(first) > 1 else ''} and {second_label}"
     figures = None
     if reporting.benchmarks and pairing.jobs and not comparisons.unreadable:
         from tensorcli.cli.bench import bench
@@ -45,7 +47,7 @@ def perform(command: Compare, session: Session) -> int:
     if table_file:
         table_file.write(differences.rows(listed))
     if reporting.json:
-        differences.print_json(listed, first[0], second, figures)
+        differences.print_json(listed, first_label, second_label, figures)
     elif not table_file and not reporting.shows_previews:
         print_rows(differences.rows(listed))
     for comparison in comparisons.unreadable:

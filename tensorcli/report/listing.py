@@ -11,6 +11,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.formats.read import Entry, split_spec
 from tensorcli.formats.text import format_numbers
 from tensorcli.report.text import counted, printable, shape_text, size_text
+from tensorcli.urls import without_secrets
 
 if TYPE_CHECKING:
     from tensorcli.report.columns import Column
@@ -30,11 +31,16 @@ class Listed(NamedTuple):
     glance: Glance
     stats: dict[str, Strided] | None = None
 
+    @property
+    def path(self) -> str:
+        """As it may be shown."""
+        return without_secrets(split_spec(self.spec)[0])
+
     def fields(self, with_stats: bool) -> dict[str, Any]:
         """The record that `--json` prints, which the other forms are made from too."""
         entry = self.entry
         fields: dict[str, Any] = {
-            "input": split_spec(self.spec)[0],
+            "input": self.path,
             "name": entry.name,
             "shape": entry.shape,
             "dtype": entry.dtype,
@@ -99,7 +105,7 @@ def show(listed: Sequence[Listed], files: Sequence[str], summary: str | None) ->
 
     # The array of a .npy file has no name, so its row shows the file, and no title is needed.
     has_title = len(files) == 1 and not (listed and listed[0].entry.name is None)
-    listing = Listing(files[0] if has_title else "")
+    listing = Listing(without_secrets(files[0]) if has_title else "")
     names = [_shown_name(item, has_title) for item in listed]
     if listed:
         needed, wanted = _columns(listed)
@@ -180,7 +186,7 @@ def _storage(entry: Entry) -> str:
 
 def _shown_name(item: Listed, has_title: bool) -> str:
     """`FILE:NAME`, without the file if the title names it already."""
-    path = split_spec(item.spec)[0]
+    path = item.path
     if not item.entry.name:
         return path
     return item.entry.name if has_title else f"{path}:{item.entry.name}"
