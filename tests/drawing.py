@@ -60,3 +60,7 @@ def in_some_layout(rng, values):
 
 def same_bits(a, b):
     return a.dtype == b.dtype and a.shape == b.shape and a.tobytes() == b.tobytes()
+
+
+def tiny_or_default(rng, values):
+    return pick(rng, [None, max(values.nbytes // 25, 16)])

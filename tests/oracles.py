@@ -153,3 +153,9 @@ def assert_close(got, want, error, context=""):
         rounded = want.astype(got.dtype)
         right = (got == rounded) | (np.isnan(got) & np.isnan(want)) | (np.isfinite(want) & (abs(got - want) <= allowed))
     assert right.all(), f"{context}: at {np.flatnonzero(~right)[:4]} got {got[~right][:4]}, wanted {want[~right][:4]}"
+
+
+def wide_cosine(a, b, axis, eps=0):
+    a, b = np.broadcast_arrays(a.astype(WIDE), b.astype(WIDE))
+    norms = (a * a).sum(axis) * (b * b).sum(axis)
+    return np.where(norms == 0, 0, (a * b).sum(axis) / np.sqrt(norms + eps))

@@ -1,13 +1,12 @@
-"""The plan of `nearest`: each query's best rows of a corpus by cosine, exactly."""
+"""The plan of `nearest`: each query's best rows of a corpus, exactly."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorcli.arrays import FLOAT64, INT64, Box, DType, box_size, promoted
-from tensorcli.engine import ranking
+from tensorcli.arrays import INT64, Box, DType, promoted
 from tensorcli.engine.call import Accumulator, Call
-from tensorcli.engine.reduction import Reduction
+from tensorcli.engine.ranking import Ranking, combine, rank
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result
@@ -16,8 +15,8 @@ from tensorcli.ops.reductions import float_type
 from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, choose_extents, cut, layout_of, tile_bytes, widest_gap
 from tensorcli.run.plan import CombiningPlan
 
-# An index and a score, in the ranking and again in the results.
-_BYTES_PER_HIT = 32
+# An index and a score, in the ranking and in the results, and room for two candidates.
+_BYTES_PER_HIT = 64
 # With more queries at once, a block of the corpus would have too few rows to pay for preparing them.
 _MAX_TILE_QUERIES = 2048
 
@@ -26,26 +25,30 @@ _MAX_TILE_QUERIES = 2048
 class NearestPlan(CombiningPlan):
     """A tile is a run of queries, and its blocks are runs of the corpus's rows."""
 
-    cosine: Reduction
+    ranking: Ranking
+    columns: int
     row_cuts: Sequence[int]
 
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
-        columns = range(self.cosine.group_size)
+        columns = range(self.columns)
         return (range(*self.row_cuts[block : block + 2]), columns), (*tile[:-1], columns)
 
     def call(self, tile: Box, block: int, inputs: Sequence[Strided], out: Sequence[Strided] | None) -> Call:
         corpus, queries = inputs
-        queries = queries.with_unit_axes((box_size(tile[:-1]), queries.shape[-1]))
-        return ranking.rank(self.cosine, corpus, queries, self.row_cuts[block], len(tile[-1]), out)
+        positions = _query_positions(tile)
+        queries = queries.with_unit_axes((len(positions), self.columns))
+        return rank(self.ranking, positions, self.row_cuts[block], [corpus, queries], out)
 
     def combine(self, tile: Box, accumulators: Sequence[Accumulator], out: Sequence[Strided] | None) -> Call:
-        return ranking.combine(accumulators, box_size(tile[:-1]), len(tile[-1]), out)
+        return combine(self.ranking, _query_positions(tile), accumulators, out)
 
     def facts(self) -> dict[str, Any]:
-        return {
-            "kernel": f"int16 estimates, then exact cosine of {self.cosine.dtype}",
-            "top_k": self.results[0].shape[-1],
-        }
+        return {"kernel": f"int16 estimates, then {self.ranking.metric} in float64", "top_k": self.ranking.top_k}
+
+
+def _query_positions(tile: Box) -> range:
+    """A lone query, which has no axis of its own, is query 0."""
+    return tile[0] if len(tile) == 2 else range(1)
 
 
 def _row_cuts(source: Source, memory: int, max_rows: int) -> Sequence[int]:
@@ -56,9 +59,10 @@ def _row_cuts(source: Source, memory: int, max_rows: int) -> Sequence[int]:
     return cut(layout, choose_extents(layout, [0], max_rows))[0]
 
 
-def plan_nearest(corpus: Source, queries: Source, top_k: int, *, dtype: DType | None, memory: int) -> NearestPlan:
-    """`queries` is one row or a matrix of them, and `top_k` is at most the number of the corpus's rows."""
+def plan_nearest(corpus: Source, queries: Source, ranking: Ranking, *, dtype: DType | None, memory: int) -> NearestPlan:
+    """`queries` is one row or a matrix of them. The corpus must have `top_k` rows to offer each query."""
     rows, columns = corpus.shape
+    top_k = ranking.top_k
     common_type = promoted(queries.dtype, corpus.dtype)
     hit_cuts = (0, top_k) if top_k else (0,)
     if len(queries.shape) == 1:
@@ -84,8 +88,7 @@ def plan_nearest(corpus: Source, queries: Source, top_k: int, *, dtype: DType | 
         blocks_per_tile=len(row_cuts) - 1,
         working_bytes=widest_gap(row_cuts) * row_bytes + queries_per_tile * (row_bytes + top_k * _BYTES_PER_HIT),
         flops=2 * rows * columns * query_count,
-        cosine=Reduction(
-            ops=("cosine",), dtype=common_type, result_types=(FLOAT64,), group_size=columns, refuse_overflow=False
-        ),
+        ranking=ranking,
+        columns=columns,
         row_cuts=row_cuts,
     )

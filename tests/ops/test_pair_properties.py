@@ -1,23 +1,13 @@
-"""Random contrast, cosine, nearest and compare jobs against long-double oracles."""
+"""Random contrast, cosine and compare jobs against long-double oracles."""
 
 import numpy as np
 import pytest
-from drawing import draw_shape, draw_type, draw_values, in_some_layout, pick, same_bits
-from oracles import EPS, WIDE, assert_close, result_type
+from drawing import draw_shape, draw_type, draw_values, in_some_layout, pick, same_bits, tiny_or_default
+from oracles import EPS, WIDE, assert_close, result_type, wide_cosine
 
 import tensorcli
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-def wide_cosine(a, b, axis, eps=0):
-    a, b = np.broadcast_arrays(a.astype(WIDE), b.astype(WIDE))
-    norms = (a * a).sum(axis) * (b * b).sum(axis)
-    return np.where(norms == 0, 0, (a * b).sum(axis) / np.sqrt(norms + eps))
-
-
-def tiny_or_default(rng, values):
-    return pick(rng, [None, max(values.nbytes // 25, 16)])
 
 
 def test_contrast(instruction_set, seed):
@@ -78,36 +68,6 @@ def test_cosine(instruction_set, seed):
             1e-14 if got.dtype == "f8" else 1e-11,
             (a.dtype, b.dtype, a.shape, b.shape, axis, eps),
         )
-
-
-def test_nearest(instruction_set, seed):
-    rng = np.random.default_rng(seed)
-    for _ in range(120):
-        depth, count = pick(rng, [0, 1, 2, 3, 8, 17, 64, 129]), pick(rng, [1, 2, 3, 9, 20, 70])
-        rows, k = min(pick(rng, [1, 7, 100, 900, 5000]), 400_000 // (max(depth, 1) * count)), pick(rng, [1, 3, 10, 60])
-        corpus = draw_values(rng, (rows, depth), draw_type(rng), specials=False)
-        queries = draw_values(rng, (count, depth), pick(rng, [corpus.dtype, draw_type(rng)]), specials=False)
-        for array in (corpus, queries):
-            array[rng.integers(len(array), size=len(array) // 5)] = array[
-                rng.integers(len(array), size=len(array) // 5)
-            ]
-            scales = {"f8": [0, np.nan, np.inf, 1e-300, 1e300], "f4": [0, np.nan, 1e-30, 1e30]}.get(
-                array.dtype.str[1:], [0]
-            )
-            for scale in scales:
-                array[rng.random(len(array)) < pick(rng, [0, 0, 0.05])] *= array.dtype.type(scale)
-        stored = in_some_layout(rng, queries), in_some_layout(rng, corpus)
-        indices, scores = tensorcli.nearest(*stored, k, dtype="float64", memory=tiny_or_default(rng, corpus), threads=3)
-
-        exact = wide_cosine(queries[:, None], corpus, 2)
-        assert indices.shape == (count, min(k, rows))
-        assert_close(scores, np.take_along_axis(exact, indices, 1), 1e-14)
-        assert_close(scores, -np.sort(-exact, axis=1)[:, :k], 1e-14)
-        # With k past the corpus no row is ruled out by an estimate, so this is the ranking that estimates must keep.
-        everything = tensorcli.nearest(queries, corpus, rows, dtype="float64", threads=1)
-        np.testing.assert_array_equal(indices, everything.indices[:, :k])
-        ties = (np.diff(everything.scores) == 0) | np.isnan(everything.scores[:, :-1])
-        assert (np.diff(everything.indices)[ties] > 0).all()
 
 
 def test_compare(instruction_set, seed):

@@ -160,18 +160,16 @@ enum tc_action {
     /* x, weights, and optionally a bias. The weights' axes are the output channel, the input channel within its
      * channel group, and then x's other axes. */
     TC_CONVOLVE,
-    /* The corpus and the queries. The results are indices and scores, and the call's reduction computes a score. */
+    /* The corpus and the queries. The results are indices and scores. */
     TC_RANK,
     /* Accumulators of rankings. */
     TC_COMBINE_RANKINGS,
 };
 
-enum {
-    TC_RANKED_ROW_BYTES = 16, /* a ranking's accumulator has an index and a score for each query's `top_k` best rows */
-    TC_MAX_ARRAYS = 168,      /* inputs and results together */
-};
+enum { TC_MAX_ARRAYS = 168 }; /* inputs and results together */
 
 struct tc_bins;
+struct tc_ranking;
 struct tc_searches;
 struct tc_windows;
 
@@ -184,7 +182,7 @@ struct tc_call {
     const struct tc_reduction *reduction;
     const struct tc_windows *windows;
     const struct tc_program *program;
-    bool refuse_overflow; /* for contrast and convolution; it means the same as in a reduction */
+    bool refuse_overflow; /* for contrast, convolution and rankings; it means the same as in a reduction */
 
     /* Reductions */
     uint64_t reduced_axes;            /* bit i is set if axis i is reduced */
@@ -196,8 +194,7 @@ struct tc_call {
     const struct tc_bins *bins;
 
     /* Rankings */
-    int64_t queries;
-    int64_t top_k; /* how many rows to keep for each query */
+    const struct tc_ranking *ranking;
 
     /* Convolutions */
     enum tc_type arithmetic; /* TC_F64, or TC_F32 to use that where the weights and the result allow it */

@@ -21,6 +21,7 @@ FOR_EACH_TYPE(DECLARE_TYPED_KERNELS)
 
 extern const struct op EXPORTED(ops)[TC_OPS];
 extern const struct distribution_kernels EXPORTED(distribution_kernels);
+extern const struct nearest_kernels EXPORTED(nearest_kernels);
 extern const struct window_kernels EXPORTED(window_kernels);
 
 struct statistic_methods EXPORTED(methods_of)(enum statistic_kind);
@@ -30,9 +31,5 @@ void EXPORTED(swap_bytes)(void *to, const void *from, int64_t count, int size);
 void EXPORTED(stream_out)(char *to, const char *from, int64_t bytes, bool is_last);
 void EXPORTED(compare)(struct comparison *, const struct piece *, const struct tc_reduction *);
 void EXPORTED(multiply)(enum product_type, const struct product *);
-float EXPORTED(quantize)(int16_t *to, const void *row, int64_t count, float length);
-void EXPORTED(estimate)(int32_t *estimates, float *squares, const char *rows, int64_t count, int64_t depth,
-                        const char *query, float scale);
-int64_t EXPORTED(find_reaching)(const int32_t *rows, int64_t count, const int32_t *thresholds, int vectors);
 uint64_t EXPORTED(read_memory)(const void *data, int64_t size);
 double EXPORTED(multiply_add)(int64_t rounds);

@@ -62,11 +62,7 @@ struct product {
     void *sums;
 };
 
-/* ---- Estimates and comparisons ---- */
-
-/* Whether a float32 sum of squares is in the range where it has neither overflowed nor lost digits to underflow. It has
- * no branch, so that a loop over it can become vector code. */
-INLINE bool is_trusted(float squares) { return (squares >= 0x1p-80f) & (squares <= 0x1p120f); }
+/* ---- Comparisons ---- */
 
 /* What comparing the two operands of a dense piece finds. The caller provides the arrays, each with slack. */
 struct comparison {
@@ -109,15 +105,7 @@ struct kernels {
     void (*multiply)(enum product_type, const struct product *);
     const struct window_kernels *windows; /* see window_kernels.h */
 
-    /* Scales a float32 row so that its norm is `length`, and rounds it to `count` integers followed by a zero. Returns
-     * the row's sum of squares before scaling. */
-    float (*quantize)(int16_t *to, const void *row, int64_t count, float length);
-    /* For dense float32 rows that each fill at least a vector, gives each one's sum of squares, and as its estimate
-     * `scale` times its dot product with `query`, over its own norm. The estimate is 0 unless the sum `is_trusted`. */
-    void (*estimate)(int32_t *estimates, float *squares, const char *rows, int64_t count, int64_t depth,
-                     const char *query, float scale);
-    /* The first of `count` rows of `vectors` vectors that has a lane at or above its threshold; `count` if none. */
-    int64_t (*find_reaching)(const int32_t *rows, int64_t count, const int32_t *thresholds, int vectors);
+    const struct nearest_kernels *nearest; /* see nearest_kernels.h */
 
     /* For timing the machine. The first's result means nothing; the second returns how many operations it did. */
     uint64_t (*read_memory)(const void *data, int64_t size);

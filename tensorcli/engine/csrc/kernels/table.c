@@ -21,9 +21,7 @@ const struct kernels EXPORTED(kernels) = {
     .panel_vectors = PANEL_VECTORS,
     .multiply = EXPORTED(multiply),
     .windows = &EXPORTED(window_kernels),
-    .quantize = EXPORTED(quantize),
-    .estimate = EXPORTED(estimate),
-    .find_reaching = EXPORTED(find_reaching),
+    .nearest = &EXPORTED(nearest_kernels),
     .read_memory = EXPORTED(read_memory),
     .multiply_add = EXPORTED(multiply_add),
 };

@@ -1,69 +1,10 @@
-/* Scores rows exactly, as a `cosine` reduction of a piece with one slab for each row, and keeps shortlists short. A
- * threshold rises in two ways: from the exact scores in the ranking, and from the k-th best estimate in a shortlist. */
+/* Keeps shortlists short, and moves them into the ranking. A threshold rises in two ways: from the exact scores in the
+ * ranking, and from the k-th best merit in a shortlist. */
 #include "shortlists.h"
 
 #include <sched.h>
 
-#include "arrays/copy.h"
-
-const char *dense_rows(struct worker *worker, const struct tc_array *array, int64_t first, int64_t count,
-                       enum tc_type type) {
-    struct axes axes;
-    axes.rank = 2;
-    axes.axis[0] = (struct axis){.length = count, .stride = {[FROM] = array->strides[0]}};
-    axes.axis[1] = (struct axis){.length = array->shape[1], .stride = {[FROM] = array->strides[1]}};
-    return densify(worker, array, first * array->strides[0], &axes, FROM, type);
-}
-
-/* ---- Exact scores ---- */
-
-/* Consecutive rows as the slabs of an operand. A single row gets a stride of 0, so that it serves for every slab. */
-static struct operand row_operand(struct worker *worker, const struct search *search, const struct tc_array *array,
-                                  int64_t first, int64_t count) {
-    enum tc_type type = search->cosine.reduction->type;
-    int64_t row_bytes = search->depth * SIZE_OF(type);
-    int64_t bytes = count * row_bytes;
-    struct operand rows = {.slab_stride = count > 1 ? row_bytes : 0, .depth_stride = SIZE_OF(type), .type = type};
-    rows.data = dense_rows(worker, array, first, count, type);
-    rows.end = rows.data + bytes;
-    if (bytes >= WIDEST_VECTOR) return rows;
-
-    /* A kernel must be able to load a whole vector. */
-    char *copy = arena_alloc(worker, bytes);
-    memcpy(copy, rows.data, bytes);
-    rows.data = copy;
-    rows.end = copy + SLACK;
-    return rows;
-}
-
-/* Copies the chosen rows of the corpus together, as the slabs of an operand. */
-static struct operand gathered_rows(struct worker *worker, const struct search *search, int64_t first,
-                                    const struct candidate *chosen, int64_t count) {
-    enum tc_type type = search->cosine.reduction->type;
-    int64_t row_bytes = search->depth * SIZE_OF(type);
-    char *rows = arena_alloc(worker, count * row_bytes);
-    int mark = arena_mark(worker);
-    for (int64_t i = 0; i < count; i++) {
-        const char *row = dense_rows(worker, search->corpus, first + chosen[i].row, 1, type);
-        memcpy(rows + i * row_bytes, row, row_bytes);
-        arena_release(worker, mark);
-    }
-    struct piece shape = {.slabs = count, .depth = search->depth, .width = 1};
-    return scratch_operand(rows, type, &shape);
-}
-
-static void compute_scores(struct worker *worker, const struct search *search, int64_t query, int64_t first_row,
-                           const struct candidate *chosen, int64_t count, double *scores) {
-    enum { ONLY_OP = 0 };
-    struct piece piece = {.slabs = count, .depth = search->depth, .width = 1};
-    piece.x = row_operand(worker, search, search->queries, query, 1);
-    if (chosen) piece.y = gathered_rows(worker, search, first_row, chosen, count);
-    else piece.y = row_operand(worker, search, search->corpus, first_row, count);
-    struct accumulator accumulator;
-    alloc_accumulator(worker, &search->cosine, count, &accumulator);
-    measure_deep_piece(worker, &search->cosine, &piece, &accumulator);
-    finalize_accumulator(worker, &search->cosine, &accumulator, ONLY_OP, NULL, scores, count);
-}
+/* ---- The ranking, which tasks share ---- */
 
 static void acquire_lock(atomic_bool *lock) {
     while (true) {
@@ -75,89 +16,198 @@ static void acquire_lock(atomic_bool *lock) {
 
 static void release_lock(atomic_bool *lock) { atomic_store_explicit(lock, false, memory_order_release); }
 
-double offer_exactly(struct worker *worker, const struct search *search, int64_t query, int64_t first_row,
-                     const struct candidate *chosen, int64_t count) {
-    int mark = arena_mark(worker);
-    double *scores = arena_alloc(worker, count * sizeof *scores);
-    if (count > 0) compute_scores(worker, search, query, first_row, chosen, count, scores);
-
-    /* Nothing may jump while the lock is held. */
-    atomic_bool *lock = &search->locks[query % LOCKS];
+/* Offers sorted entries, if there are any, and learns the score to reach. Nothing may jump while the lock is held. */
+static void visit_ranking(const struct shortlists *lists, int64_t query, const struct entry *entries, int64_t count) {
+    const struct search *search = lists->search;
+    int64_t in_ranking = lists->first_query + query;
+    atomic_bool *lock = &search->locks[in_ranking % LOCKS];
     acquire_lock(lock);
-    double to_reach = score_to_reach(search->ranking, query);
-    for (int64_t i = 0; i < count; i++) {
-        if (scores[i] < to_reach) continue; /* a NaN passes, and `offer_row` judges it */
-        int64_t row = first_row + (chosen ? chosen[i].row : i);
-        offer_row(search->ranking, query, scores[i], search->first_index + row);
-    }
-    to_reach = score_to_reach(search->ranking, query);
+    if (count > 0) offer_entries(search->ranking, in_ranking, entries, count);
+    lists->lists[query].to_reach = score_to_reach(search->ranking, in_ranking);
     release_lock(lock);
+}
+
+void offer_shortlist(const struct shortlists *lists, int64_t query) {
+    struct shortlist *list = &lists->lists[query];
+    struct worker *worker = lists->scorer.worker;
+    int mark = arena_mark(worker);
+    struct entry *entries = arena_alloc(worker, 2 * lists->capacity * sizeof *entries);
+    int64_t count = 0;
+    for (int64_t i = 0; i < list->count; i++) {
+        struct candidate candidate = list->candidates[i];
+        entries[count].key = key_of(candidate.score);
+        entries[count].index = lists->search->first_index + candidate.row;
+        count += candidate.score < list->to_reach ? 0 : 1;
+    }
+    sort_entries(entries, entries + count, count);
+    visit_ranking(lists, query, entries, count);
+    list->count = 0;
     arena_release(worker, mark);
-    return to_reach;
+}
+
+int64_t shortlist_capacity(int64_t k, int64_t rows) {
+    enum { SPARE_CANDIDATES = 32 };
+    return min_i64(2 * k + SPARE_CANDIDATES, rows + 1);
+}
+
+void start_shortlists(struct shortlists *lists) {
+    const struct search *search = lists->search;
+    const struct tc_ranking *options = search->options;
+    struct worker *worker = lists->scorer.worker;
+    lists->capacity = shortlist_capacity(search->ranking->k, lists->end_row - lists->first_row);
+    lists->lists = arena_alloc(worker, lists->queries * sizeof *lists->lists);
+    struct candidate *candidates = arena_alloc(worker, lists->queries * lists->capacity * sizeof *candidates);
+
+    /* The queries may not be aligned where they lie. */
+    double *values = arena_alloc(worker, lists->queries * search->depth * sizeof *values);
+    int mark = arena_mark(worker);
+    struct rows queries = dense_rows(worker, search->queries, lists->first_query, lists->queries, TC_F64);
+    memcpy(values, queries.data, queries.count * row_bytes(&queries));
+    const double *squares = sums_of_squares(worker, &queries);
+    for (int64_t query = 0; query < lists->queries; query++) {
+        int64_t own_row = options->first_query + lists->first_query + query - search->first_index;
+        lists->lists[query] = (struct shortlist){
+            .candidates = candidates + query * lists->capacity,
+            .excluded_row = options->excludes_self ? own_row : -1,
+            .query = {.values = values + query * search->depth, .squares = squares[query]},
+        };
+        visit_ranking(lists, query, NULL, 0);
+    }
+    arena_release(worker, mark);
+}
+
+/* ---- Scoring candidates ---- */
+
+/* Scores up to a batch of candidates, whose rows lie at `starts` in `rows`. */
+static void score_candidates(const struct shortlists *lists, int64_t query, struct candidate *candidates, int64_t count,
+                             const struct rows *rows, const int64_t *starts) {
+    int mark = arena_mark(lists->scorer.worker);
+    double *scores = arena_alloc(lists->scorer.worker, MAX_BATCH_ROWS * sizeof *scores);
+    score_rows(&lists->scorer, lists->lists[query].query, rows, starts, count, scores);
+    for (int64_t i = 0; i < count; i++) candidates[i].score = scores[i];
+    arena_release(lists->scorer.worker, mark);
+}
+
+/* Returns memory that holds the candidates' rows, and fills in their `starts`. They are copied only if they must be. */
+static struct rows gather_rows(const struct shortlists *lists, const struct candidate *candidates, int64_t count,
+                               int64_t *starts) {
+    const struct tc_array *corpus = lists->search->corpus;
+    struct worker *worker = lists->scorer.worker;
+    struct rows rows = {.data = corpus->data, .type = scored_type(corpus->type), .depth = corpus->shape[1]};
+    if (corpus->type == rows.type && !corpus->swapped && corpus->strides[1] == SIZE_OF(rows.type)) {
+        for (int64_t i = 0; i < count; i++) starts[i] = candidates[i].row * corpus->strides[0];
+        return rows;
+    }
+    char *copies = arena_alloc(worker, count * row_bytes(&rows));
+    int mark = arena_mark(worker);
+    for (int64_t i = 0; i < count; i++) {
+        starts[i] = i * row_bytes(&rows);
+        memcpy(copies + starts[i], dense_rows(worker, corpus, candidates[i].row, 1, rows.type).data, row_bytes(&rows));
+        arena_release(worker, mark);
+    }
+    rows.data = copies;
+    return rows;
+}
+
+static void score_shortlist(const struct shortlists *lists, int64_t query) {
+    const struct shortlist *list = &lists->lists[query];
+    int mark = arena_mark(lists->scorer.worker);
+    for (int64_t done = 0; done < list->count; done += lists->search->batch_rows) {
+        int64_t count = min_i64(lists->search->batch_rows, list->count - done);
+        int64_t starts[MAX_BATCH_ROWS];
+        struct rows rows = gather_rows(lists, list->candidates + done, count, starts);
+        score_candidates(lists, query, list->candidates + done, count, &rows, starts);
+        arena_release(lists->scorer.worker, mark);
+    }
+}
+
+/* Scores the next of a query's candidates, as far as they are among `rows`. Returns how many are scored in all. */
+static int64_t score_among(const struct shortlists *lists, int64_t query, int64_t scored, const struct rows *rows,
+                           int64_t first_row) {
+    const struct shortlist *list = &lists->lists[query];
+    while (true) {
+        struct candidate *next = list->candidates + scored;
+        int64_t limit = min_i64(list->count - scored, MAX_BATCH_ROWS);
+        int64_t starts[MAX_BATCH_ROWS];
+        int64_t count = 0;
+        for (; count < limit && next[count].row < first_row + rows->count; count++) {
+            starts[count] = (next[count].row - first_row) * row_bytes(rows);
+        }
+        if (count == 0) return scored;
+        score_candidates(lists, query, next, count, rows, starts);
+        scored += count;
+    }
+}
+
+/* Scores every list in one pass over the rows, so that a row comes from memory once for all its queries. */
+static void score_in_one_pass(const struct shortlists *lists) {
+    enum { CACHED_BYTES = 256 * KIB };
+    const struct search *search = lists->search;
+    struct worker *worker = lists->scorer.worker;
+    enum tc_type type = scored_type(search->corpus->type);
+    int64_t rows_at_once = ceil_div(CACHED_BYTES, search->depth * SIZE_OF(type));
+    int64_t *scored = alloc_zeros(worker, lists->queries * sizeof *scored);
+    int mark = arena_mark(worker);
+    for (int64_t first = lists->first_row; first < lists->end_row; first += rows_at_once) {
+        struct rows rows =
+            dense_rows(worker, search->corpus, first, min_i64(rows_at_once, lists->end_row - first), type);
+        for (int64_t query = 0; query < lists->queries; query++) {
+            scored[query] = score_among(lists, query, scored[query], &rows, first);
+        }
+        arena_release(worker, mark);
+    }
 }
 
 /* ---- Thresholds ---- */
 
-static void raise_threshold(const struct shortlists *lists, int64_t query, int64_t threshold) {
-    lists->thresholds[query] = max_i64(lists->thresholds[query], threshold);
+static void raise_threshold(const struct shortlists *lists, int64_t query, float threshold) {
+    if (threshold > lists->thresholds[query]) lists->thresholds[query] = threshold;
 }
 
-void score_exactly(const struct shortlists *lists, int64_t query, int64_t row, const struct candidate *chosen,
-                   int64_t count) {
-    double to_reach =
-        offer_exactly(lists->worker, lists->search, lists->first_query + query, lists->first_row + row, chosen, count);
-    if (to_reach >= LOWEST_SCORE) {
-        int64_t as_estimate = (int64_t)(to_reach * SCALED_LENGTH * SCALED_LENGTH);
-        raise_threshold(lists, query, as_estimate - lists->search->margin);
+/* Drops the candidates that k others are sure to beat. Copying every one, and advancing only past those that stay,
+ * avoids a branch that could not be predicted. */
+static void prune(const struct shortlists *lists, int64_t query) {
+    struct shortlist *list = &lists->lists[query];
+    struct candidate *candidates = list->candidates;
+    int64_t count = list->count;
+    int64_t k = lists->search->ranking->k;
+    if (count <= k) return;
+    int mark = arena_mark(lists->scorer.worker);
+    float *lows = arena_alloc(lists->scorer.worker, lists->capacity * sizeof *lows);
+    for (int64_t i = 0; i < count; i++) lows[i] = candidates[i].merit.low;
+    raise_threshold(lists, query, threshold_for_merit(&list->terms, kernels->nearest->kth_highest(lows, count, k)));
+    arena_release(lists->scorer.worker, mark);
+
+    float threshold = lists->thresholds[query];
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; i++) {
+        struct candidate candidate = candidates[i];
+        candidates[kept] = candidate;
+        kept += candidate.merit.high >= threshold ? 1 : 0;
     }
+    list->count = kept;
 }
 
-/* A value that at least k estimates reach, and that is at most `precision` under the k-th highest. Bisection beats a
- * selection algorithm here, because its counting loop has no branches and runs in vectors. */
-static int64_t kth_estimate(const struct candidate *candidates, int32_t count, int64_t k, int64_t precision) {
-    int32_t low = INT32_MAX;
-    int32_t high = INT32_MIN;
-    for (int32_t i = 0; i < count; i++) {
-        low = candidates[i].estimate < low ? candidates[i].estimate : low;
-        high = candidates[i].estimate > high ? candidates[i].estimate : high;
-    }
-    while ((int64_t)high - low > precision) {
-        int32_t middle = low + ((int64_t)high - low + 1) / 2;
-        int32_t reaching = 0;
-        for (int32_t i = 0; i < count; i++) reaching += candidates[i].estimate >= middle ? 1 : 0;
-        if (reaching >= k) low = middle;
-        else high = middle - 1;
-    }
-    return low;
+void shorten(const struct shortlists *lists, int64_t query) {
+    const struct shortlist *list = &lists->lists[query];
+    prune(lists, query);
+    /* Pruning must free half of the room beyond k, or it would soon be needed again. */
+    if (2 * list->count <= lists->capacity + lists->search->ranking->k) return;
+    score_shortlist(lists, query);
+    offer_shortlist(lists, query);
+    raise_threshold(lists, query, threshold_for_score(lists->scorer.metric, &list->terms, list->to_reach));
 }
 
-/* Moves the candidates that reach the threshold to the front, and returns their number. Copying every one, and
- * advancing only past those that stay, avoids a branch that could not be predicted. */
-static int32_t keep_reaching(struct candidate *candidates, int32_t count, int32_t threshold) {
-    int32_t kept = 0;
-    for (int32_t i = 0; i < count; i++) {
-        candidates[kept] = candidates[i];
-        kept += candidates[i].estimate >= threshold ? 1 : 0;
+void finish_shortlists(const struct shortlists *lists) {
+    int64_t candidates = 0;
+    for (int64_t query = 0; query < lists->queries; query++) {
+        prune(lists, query);
+        candidates += lists->lists[query].count;
     }
-    return kept;
-}
-
-void prune(const struct shortlists *lists, int64_t query, int64_t tolerated) {
-    const struct search *search = lists->search;
-    struct candidate *candidates = lists->candidates + query * search->capacity;
-    int32_t count = lists->counts[query];
-    if (count >= search->ranking->k) {
-        /* The margin counts twice: the k best may be overestimated, and the row that is compared underestimated. */
-        int64_t kth = kth_estimate(candidates, count, search->ranking->k, search->margin);
-        raise_threshold(lists, query, kth - 2 * search->margin);
-    }
-    int32_t kept = keep_reaching(candidates, count, lists->thresholds[query]);
-    if (kept <= tolerated) {
-        lists->counts[query] = kept;
-        return;
-    }
-    lists->counts[query] = 0;
-    for (int64_t done = 0; done < kept; done += search->batch_rows) {
-        score_exactly(lists, query, 0, candidates + done, min_i64(search->batch_rows, kept - done));
+    bool shares_rows = candidates > lists->end_row - lists->first_row;
+    if (shares_rows) score_in_one_pass(lists);
+    for (int64_t query = 0; query < lists->queries; query++) {
+        if (!shares_rows) score_shortlist(lists, query);
+        offer_shortlist(lists, query);
     }
 }

@@ -78,6 +78,20 @@ INLINE vec greater(vec a, vec b, enum tc_type type) {
     }
 }
 
+/* Bit i is set if a >= b in lane i. */
+INLINE uint64_t at_least_bits(f32v a, f32v b) {
+#if defined(ISA_AVX512) && !defined(EMULATE_AVX512)
+    return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ);
+#elif defined(ISA_AVX2)
+    return _mm256_movemask_ps((__m256)(a >= b));
+#else
+    u32v mask = (u32v)(a >= b);
+    uint32_t bits = 0;
+    UNROLLED_FOR (int lane = 0; lane < F32_LANES; lane++) bits |= mask[lane] & 1u << lane;
+    return bits;
+#endif
+}
+
 enum which_extreme { SMALLER, LARGER };
 
 /* The larger or the smaller of each pair of lanes. Where either is NaN it gives `b`, and callers rely on that. */
