@@ -79,7 +79,7 @@ def _target(session: Session) -> Target:
         if reporting.labels and format_name != "csv":
             raise TensorError(f"-o {reporting.output}: this format has no labels; write a .csv, {with_groups} file")
     return Target(
-        has_labels=row.has_groups or reporting.labels,
+        has_labels=row.has_groups or row.is_calibrated or reporting.labels,
         has_attributes=row.has_groups,
         has_names=row.has_members or "{name}" in reporting.output,
         has_companions=row.has_companions,

@@ -68,12 +68,24 @@ def open_parts(
     def open_part(number: int) -> Source:
         return open_input(items[number], f"input {number}", dataset, decoding)
 
+    if len(items) > 1 and len(first.origins) > 1:
+        _refuse_one_set(first, open_part(1))
     # A .npy file, whose array has no name, opens in less time than its source would take to be sent back.
     if processes == 1 or first.metadata.name is None or not all(map(is_regular_file, items)):
         return [first, *map(open_part, range(1, len(items)))]
     from tensorcli.inputs.forking import map_in_processes
 
     return [first, *map_in_processes(open_part, range(1, len(items)), processes)]
+
+
+def _refuse_one_set(first: Source, second: Source) -> None:
+    """Each file of an OME-TIFF set stands for the whole set, so a pattern of them would repeat that many times."""
+    ours, theirs = ([os.path.realpath(origin.path) for origin in each.origins] for each in (first, second))
+    if ours[0] != theirs[0] and set(ours) == set(theirs) and first.metadata.name == second.metadata.name:
+        raise TensorError(
+            f"{first.label} and {second.label} each stand for one array that spans the same files. Give only one of "
+            "them, or join each file's own pages with --dataset pages"
+        )
 
 
 def joined(parts: Sequence[Source], join: Join | None, is_lenient: bool = False) -> Source:

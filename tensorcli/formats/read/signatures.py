@@ -17,7 +17,6 @@ _NEAR_MISSES: list[tuple[tuple[bytes, ...], str]] = [
     ((b"GRIB",), "a GRIB file. Convert it with `cdo -f nc4 copy IN OUT`"),
     ((b"\x1f\x8b",), "gzip-compressed. Unpack it, or pipe a .npy in: `gzip -dc FILE | tensorcli ... -`"),
     ((b"\x28\xb5\x2f\xfd",), "Zstandard-compressed. Unpack it, or pipe a .npy in: `zstd -dc FILE | tensorcli ... -`"),
-    ((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), f"a TIFF image. {_SAVE_AS_NPY}"),
     ((b"\x89PNG",), f"a PNG image. {_SAVE_AS_NPY}"),
     ((b"\xff\xd8\xff",), f"a JPEG image. {_SAVE_AS_NPY}"),
     ((b"SIMPLE  =",), f"a FITS file. {_SAVE_AS_NPY}"),

@@ -66,6 +66,7 @@ FORMATS = (
     Format("NetCDF-3", _starts_with(b"CDF\x01", b"CDF\x02", b"CDF\x05"), "netcdf3", "Netcdf3File"),
     SAFETENSORS,
     Format("a sharded checkpoint's index", _is_checkpoint_index, "safetensors.shards", "ShardedCheckpoint"),
+    Format("TIFF", _starts_with(b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "tiff.container", "TiffFile"),
 )
 
 

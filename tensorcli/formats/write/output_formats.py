@@ -30,6 +30,8 @@ class OutputFormat(NamedTuple):
     keeps_copied_names: bool = False
     # Whether it names bfloat16 and the float8 types, or stores no types. Any other holds them as float32.
     takes_extension_types: bool = False
+    # Whether, though it has no groups, it records a mark for missing cells and the spacing of coordinates.
+    is_calibrated: bool = False
     # Those of `--compress`.
     codecs: tuple[str, ...] = ()
 
@@ -95,6 +97,7 @@ OUTPUT_FORMATS = {
     ),
     "csv": OutputFormat((".csv",), "csv", "CsvSink", takes_extension_types=True),
     "png": OutputFormat((".png",), "png", "PngSink", takes_extension_types=True),
+    "tiff": OutputFormat((".tif", ".tiff"), "tiff", "TiffSink", is_calibrated=True, codecs=("gzip", "zstd")),
     # No ending chooses the rest. A table is a CSV file with `--labels`, whose columns have the results' names.
     "table": OutputFormat(
         (),

@@ -1,0 +1,84 @@
+"""Calls to tifffile, whose failures become errors about the file and whose log stays off stderr."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import tifffile
+
+from tensorcli.errors import TensorError
+from tensorcli.formats.read.files import InputFile, unreadable
+
+# tifffile logs these and goes on, with fewer pages or with zeros.
+_LOST_PAGES = r"(shaped|generic|ImageJ|OME|MMStack) (series|is missing)|incompletely written"
+# A tag that cannot be parsed is left out. Those that matter are checked apart.
+_ABOUT_A_TAG = "TiffTag"
+_LONGEST_CAUSE = 160
+
+_current = threading.local()
+
+
+def _passes(record: logging.LogRecord) -> bool:
+    """Takes the records of our own calls. Those of a host program's calls go their usual way."""
+    records = getattr(_current, "records", None)
+    if records is not None:
+        records.append(record)
+    return records is None
+
+
+logging.getLogger("tifffile").addFilter(_passes)
+
+
+def damaged(label: str, cause: str) -> TensorError:
+    return TensorError(f"{label}: the TIFF is truncated or damaged: {cause}. Copy or write it again")
+
+
+def cause_of(complaint: object) -> str:
+    """What the library says, without the objects that it names and what it would do next."""
+    text = re.sub(r"<tifffile\.[^>]*> ?|,? raised .*|\. Missing data are zeroed", "", str(complaint), flags=re.DOTALL)
+    return text[:_LONGEST_CAUSE].strip() or type(complaint).__name__
+
+
+@contextmanager
+def guarded(file: InputFile) -> Iterator[list[logging.LogRecord]]:
+    """Gives the list of what tifffile logs meanwhile."""
+    outer = getattr(_current, "records", None)
+    _current.records = []
+    try:
+        yield _current.records
+    except (TensorError, MemoryError):
+        file.verify()
+        raise
+    except Exception as error:
+        # On a damaged file, tifffile fails with whatever its code runs into.
+        file.verify()
+        if isinstance(error, OSError) and error.filename:
+            raise unreadable(file.label, error) from None
+        raise damaged(file.label, cause_of(error)) from None
+    finally:
+        _current.records = outer
+
+
+def first_complaint(records: list[logging.LogRecord]) -> str | None:
+    """Of those which mean that pages or values would be wrong or missing."""
+    for record in records:
+        message = record.getMessage()
+        is_grave = record.levelno >= logging.ERROR and _ABOUT_A_TAG not in message
+        if is_grave or (record.levelno >= logging.WARNING and re.search(_LOST_PAGES, message)):
+            return cause_of(message)
+    return None
+
+
+def page_at(tiff: tifffile.TiffFile, offset: int) -> tifffile.TiffPage:
+    """Parses all of the directory at `offset`. tifffile keeps the other files of a series closed."""
+    handle = tiff.filehandle
+    was_closed = handle.closed
+    handle.open()
+    try:
+        handle.seek(offset)
+        return tifffile.TiffPage(tiff, index=int(offset != tiff.pages.first.offset))
+    finally:
+        if was_closed:
+            handle.close()

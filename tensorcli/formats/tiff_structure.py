@@ -1,0 +1,56 @@
+"""What reading and writing TIFF share: the tags' numbers, and how a directory lies in the file.
+
+A directory (IFD) describes one page. It is a count, that many entries, and the offset of the next directory or 0.
+"""
+
+from enum import IntEnum
+from struct import Struct
+
+# The keys of our own in a description: a name or null for each axis, and a [step, unit] or null for each.
+DIMS_KEY = "tensorcli_dims"
+STEPS_KEY = "tensorcli_steps"
+
+
+class Tag(IntEnum):
+    NEW_SUBFILE_TYPE = 254
+    SUBFILE_TYPE = 255
+    WIDTH = 256
+    LENGTH = 257
+    BITS_PER_SAMPLE = 258
+    COMPRESSION = 259
+    PHOTOMETRIC = 262
+    FILL_ORDER = 266
+    DESCRIPTION = 270
+    STRIP_OFFSETS = 273
+    SAMPLES_PER_PIXEL = 277
+    ROWS_PER_STRIP = 278
+    STRIP_BYTE_COUNTS = 279
+    X_RESOLUTION = 282
+    Y_RESOLUTION = 283
+    PLANAR_CONFIGURATION = 284
+    T4_OPTIONS = 292
+    RESOLUTION_UNIT = 296
+    SOFTWARE = 305
+    PREDICTOR = 317
+    TILE_WIDTH = 322
+    TILE_LENGTH = 323
+    EXTRA_SAMPLES = 338
+    SAMPLE_FORMAT = 339
+    YCBCR_SUBSAMPLING = 530
+    DEPTH = 32997
+    TILE_DEPTH = 32998
+    GDAL_NODATA = 42113
+
+
+class Variant:
+    """The fields of classic TIFF or of BigTIFF, in one byte order."""
+
+    def __init__(self, byte_order: str, is_big: bool) -> None:
+        self.is_big = is_big
+        self.count = Struct(byte_order + ("Q" if is_big else "H"))
+        # The tag, the type, the number of values, and the values if they fit or else their offset.
+        self.entry = Struct(byte_order + ("HHQ8s" if is_big else "HHI4s"))
+        self.offset = Struct(byte_order + ("Q" if is_big else "I"))
+
+    def directory_size(self, entry_count: int) -> int:
+        return self.count.size + entry_count * self.entry.size + self.offset.size
