@@ -16,13 +16,27 @@ __all__ = [
     "cosine",
     "filter",
     "histogram",
+    "info",
     "nearest",
     "pool",
     "reduce",
 ]
 
 if TYPE_CHECKING:
-    from tensorcli.api import calc, compare, contrast, conv, convert, cosine, filter, histogram, nearest, pool, reduce
+    from tensorcli.api import (
+        calc,
+        compare,
+        contrast,
+        conv,
+        convert,
+        cosine,
+        filter,
+        histogram,
+        info,
+        nearest,
+        pool,
+        reduce,
+    )
 else:
     # The functions load NumPy, which most commands do without.
     def __getattr__(name: str) -> object:

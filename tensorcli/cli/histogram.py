@@ -1,4 +1,4 @@
-"""Performs `histogram`: as any command with arrays for results, but with bars on a terminal and a table in a .csv."""
+"""Performs `histogram`: as any command with arrays for results, but with bars on a terminal."""
 
 from dataclasses import replace
 from functools import partial
@@ -13,17 +13,8 @@ def perform(command: Histogram, session: Session) -> int:
     reporting = session.reporting
     if reporting.log and not reporting.shows_previews:
         session.note("ignoring --log: it scales the bars, which only a terminal shows")
-    session.reporting = replace(reporting, log=False, labels=reporting.labels or _is_one_table(reporting.output))
+    session.reporting = replace(reporting, log=False)
     return arrays.perform(command, session, partial(_bars, is_log=reporting.log))
-
-
-def _is_one_table(template: str | None) -> bool:
-    """A plain .csv file could hold only one of the two results."""
-    if template is None or "{op}" in template:
-        return False
-    from tensorcli.formats.write.destinations import format_of
-
-    return format_of(template) == "csv"
 
 
 def _bars(several_inputs: bool, is_log: bool) -> Presenter:

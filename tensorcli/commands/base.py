@@ -209,6 +209,9 @@ class DataCommand(Command):
 class ArrayCommand(DataCommand, ABC, Generic[Returned]):
     """A command whose results are arrays. `commands.batch` opens its inputs and has it plan each job."""
 
+    # Whether its results are the columns of one table, which a .csv file then gets without `--labels`.
+    gives_table: ClassVar[bool] = False
+
     dtype: Annotated[
         Any, Option("TYPE", "Type of the result; a value that does not fit is an error.", completion=Completion.TYPES)
     ] = None

@@ -67,6 +67,8 @@ class Batch:
         self._prefers_exact_integers = wants_integers and command.may_round_integers()
         # What will be missing from the output, for the user to be told.
         self.notes: list[str] = []
+        # What is valid, but may not be what was meant.
+        self.advice: list[str] = []
         items = naming.data_items(command.given_data(), is_joined=self._join is not None)
         groups = [items] if self._join else [[item] for item in items]
         self.choices = [choice for group in groups for choice in self._choices(group)]
@@ -75,6 +77,15 @@ class Batch:
         self._pairs_cells = any(operand.broadcasts and operand.is_measured for operand, _ in self.operands)
         self._operand_sources: list[Source] | None = None
         self._latest: tuple[ArrayCommand[Any], Job] | None = None
+
+    def measurements(self) -> list[Input]:
+        """The data's inputs, and the operands of their kind."""
+        operands = [item for operand, item in self.operands if operand.is_measured]
+        return [*(item for choice in self.choices for item in choice.items), *operands]
+
+    def describe_results(self) -> None:
+        """From now on the jobs' results have their coordinates and attributes, whatever the target."""
+        self._target = self._target._replace(has_labels=True)
 
     def open_operands(self) -> None:
         """Opens them once for all jobs, unless `--dataset` has each job take the array of its own name from them."""
@@ -160,6 +171,11 @@ class Batch:
             decoding = decoding._replace(neighbours=choice.neighbours)
         command, whole_data = self._open(command, choice, decoding)
         operands = self._operands(choice.name, exact_integers) if command.given_operands() else []
+        for place, source in enumerate(operands):
+            if source.metadata.data_array is not None and self.operands[place][0].broadcasts and any(whole_data.dims):
+                from tensorcli.inputs.broadcasting import side_by_side
+
+                whole_data, operands[place] = side_by_side(whole_data, source, not command.as_given)
         if self._pairs_cells and whole_data.metadata.coordinates:
             from tensorcli.inputs.aligning import facing
 
@@ -176,7 +192,7 @@ class Batch:
         if self._join:
             self._join.check_order(choice.items, whole_data, partial(self._order_matters, self._join, whole_data, plan))
 
-        self.notes += command.advice(sources, plan)
+        self.advice += command.advice(sources, plan)
         results = plan.results
         if is_described:
             described = zip(results, command.describe(sources, plan), strict=True)

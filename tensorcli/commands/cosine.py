@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
 from tensorcli import options
-from tensorcli.arrays import Array, DType, promoted
+from tensorcli.arrays import Array, DType, Shape, promoted
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import MIN_VALID, Argument, Data, Flag, Operand, Option, axes_option
 from tensorcli.engine.reduction import Reduction
@@ -72,8 +72,22 @@ class Cosine(ArrayCommand[Array]):
 
         [result] = plan.results
         # The coordinates are those of the first input that was not stretched.
-        metadata = next((each.metadata for each in sources if each.shape == plan.shape), Metadata(result.dims))
+        metadata = next((each.metadata for each in sources if each.shape == plan.shape), None)
+        metadata = metadata or _of_stretched(sources, plan.shape)
         metadata = describing.reduced(metadata, plan.axes, keepdims=False)
         return [
             describing.computed(metadata, "cosine", result, has_missing=any(each.marks_missing for each in sources))
         ]
+
+
+def _of_stretched(sources: Sequence[Source], shape: Shape) -> Metadata:
+    """For every vector of one input against every vector of the other. Each gives the coordinates along its axes."""
+    found = {
+        coordinate.leaf: coordinate
+        for source in reversed(sources)
+        for coordinate in source.metadata.coordinates
+        if len(source.shape) == len(shape)
+        and coordinate.array_axes
+        and all(source.shape[axis] == shape[axis] for axis in coordinate.array_axes)
+    }
+    return Metadata(broadcast_axes(sources)[1], coordinates=tuple(found.values()))

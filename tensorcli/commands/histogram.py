@@ -32,6 +32,7 @@ class Histogram(ArrayCommand[Binned]):
     """
 
     name = "histogram"
+    gives_table = True
     examples = (
         "scan.h5",
         "activations.npy --bins 2048 --range -8:8 -o histogram.npz",

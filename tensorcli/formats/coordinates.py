@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,14 @@ class Role(Enum):
     COMPANION = auto()
 
 
+class Given(NamedTuple):
+    """A coordinate of a DataArray, and the values that were made of it. While those stay, a result can share it."""
+
+    key: Any
+    variable: Any
+    stored: LazyArray
+
+
 class Coordinate(NamedTuple):
     # Its path in its file, with no leading slash.
     name: str
@@ -44,6 +52,9 @@ class Coordinate(NamedTuple):
     bounds: "Coordinate | None" = None
     # Whether NetCDF is to hold its text as characters, while it is an axis's own. See conventions/spelling.py.
     is_spelled: bool = False
+    # Whether it is what a reduction has left of a coordinate along a reduced axis.
+    is_reduced: bool = False
+    given: Given | None = None
 
     @property
     def leaf(self) -> str:

@@ -68,6 +68,8 @@ class Metadata(NamedTuple):
     is_whole: bool = True
     # Whether it was read with `Decoding.follows_along`, and so lacks most attributes.
     is_abridged: bool = False
+    # The `xarray.DataArray` that it comes from, if any. The values of one are never decoded.
+    data_array: Any = None
 
     @property
     def units(self) -> str:

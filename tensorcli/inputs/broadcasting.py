@@ -49,6 +49,18 @@ def lined_up(sources: Sequence[Source], checks_coordinates: Sequence[bool]) -> l
     return [described(views[0], metadata), *views[1:]]
 
 
+def side_by_side(data: Source, source: Source, checks_coordinates: bool) -> tuple[Source, Source]:
+    """Like `lined_up`, for two arrays that stay two: each has only the coordinates along its own axes."""
+    lined_data, view = lined_up([data, source], [True, checks_coordinates])
+    own = {each.name for each in data.metadata.coordinates}
+    coordinates = [
+        each
+        for each in lined_data.metadata.coordinates
+        if each.name in own and all(lined_data.shape[axis] >= view.shape[axis] for axis in each.array_axes)
+    ]
+    return described(lined_data, lined_data.metadata._replace(coordinates=tuple(coordinates))), view
+
+
 def within(data: Source, source: Source, checks_coordinates: bool) -> Source:
     """A view of `source` that broadcasts to the data, and makes it no larger."""
     lined_data, view = lined_up([data, source], [True, checks_coordinates])

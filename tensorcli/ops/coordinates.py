@@ -26,6 +26,7 @@ def reduced_coordinate(coordinate: Coordinate, axes: Collection[int]) -> Coordin
     is_measured = coordinate.gives_places and coordinate.is_numeric and coordinate.units
     if not is_measured or not coordinate.stored.size:
         return None
+    coordinate = coordinate._replace(is_reduced=True)
     if len(coordinate.axes) > 1:
         return _if_constant(coordinate, axes)
     # The longitudes of stations have no order, and so neither a span nor a middle.

@@ -47,7 +47,9 @@ def copied(metadata: Metadata, result: Result, *, has_missing: bool, changes_typ
         attributes = without(
             attributes, (*PACKING_ATTRIBUTES, "actual_range", "dtype", *(MEANING if is_scaled else ()))
         )
-    if has_missing and result.dtype.kind == "f":
+    # A DataArray that xarray has not decoded still holds its fills.
+    holds_fills = metadata.data_array is not None and "_FillValue" in attributes
+    if has_missing and result.dtype.kind == "f" and not holds_fills:
         attributes["_FillValue"] = nan
     return metadata._replace(attributes=attributes, has_default_fill=metadata.has_default_fill and not changes_type)
 

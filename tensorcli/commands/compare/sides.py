@@ -130,9 +130,19 @@ def _open_value(item: Input, label: str, dataset: str | None, decoding: Decoding
         return item
     if item is None:
         raise TensorError(f"{label} is not an array, but None or a link that leads nowhere")
-    from tensorcli.formats.read.arrays import as_array
+    from tensorcli.formats.read.arrays import as_array, is_data_array
     from tensorcli.formats.read.cells import MemoryCells
+    from tensorcli.formats.read.indexed import is_indexed
 
+    if (is_data_array(item) or is_indexed(item)) and _holds_real_numbers(item):
+        return open_input(item, label, dataset, decoding)
     # h5py's data sets with a null dataspace have no values to ask for.
     array = as_array(None if getattr(item, "shape", ()) is None else item, label)
     return open_input(array, label, dataset, decoding) if supported_type(array.dtype) else MemoryCells(label, array)
+
+
+def _holds_real_numbers(item: Any) -> bool:
+    """netCDF4 has the class `str` as the type of text, and says only in `datatype` that rows are ragged."""
+    is_ragged = type(getattr(item, "datatype", None)).__name__ == "VLType"
+    has_values = getattr(item, "shape", None) is not None
+    return has_values and not is_ragged and hasattr(item.dtype, "str") and supported_type(item.dtype) is not None

@@ -10,6 +10,7 @@ from tensorcli.arrays import Array, element_type
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.conventions import composites
+from tensorcli.formats.read.indexed import indexed_source, is_indexed
 from tensorcli.formats.read.memory import MemorySource
 from tensorcli.formats.read.missing import masked
 from tensorcli.formats.read.torch_tensors import is_tensor, tensor_values
@@ -46,8 +47,20 @@ def _holds_array_likes(item: Any) -> bool:
     return any(issubclass(kind, list | tuple) for kind in kinds) and any(map(_holds_array_likes, item))
 
 
+def is_data_array(item: Any) -> bool:
+    """There can be none unless the caller has imported xarray."""
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(item, xarray.DataArray)
+
+
 def array_source(item: Any, label: str, decoding: Decoding = DEFAULT_DECODING) -> Source:
     """Wraps an array, or anything that NumPy can make one of. An existing array is not copied."""
+    if is_data_array(item):
+        from tensorcli.formats.read.data_array import data_array_source
+
+        return data_array_source(item, label, decoding)
+    if is_indexed(item) and (indexed := indexed_source(item, label, decoding)):
+        return indexed
     array = as_array(item, label)
     dtype = element_type(array.dtype, label)
     source = MemorySource(Strided.of(np.asarray(array)), label)

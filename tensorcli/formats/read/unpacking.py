@@ -94,7 +94,8 @@ def stored_alike(sources: Sequence[Source]) -> bool:
 def _packing_of(stored: Source, decoding: Decoding) -> "Packing | None":
     """None if the attributes change no value."""
     metadata = stored.metadata
-    if decoding.raw or stored.dtype.kind == "b" or not (metadata.attributes or metadata.has_default_fill):
+    has_rules = metadata.data_array is None and (metadata.attributes or metadata.has_default_fill)
+    if decoding.raw or stored.dtype.kind == "b" or not has_rules:
         return None
     # Only here is NumPy needed, and a file that has attributes has loaded it.
     import numpy as np

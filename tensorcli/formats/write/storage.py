@@ -1,6 +1,6 @@
 """`--compress` and `--chunks`: how a result's values are to be stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ class Compression(NamedTuple):
     @classmethod
     def of(cls, text: str) -> "Compression":
         """From `CODEC` or `CODEC:LEVEL`."""
-        name, colon, level = text.partition(":")
+        name, colon, level = str(text).partition(":")
         codec = options.choice(name, COMPRESSIONS, "compression")
         if not colon:
             return cls(codec)
@@ -49,8 +49,9 @@ class Chunking(NamedTuple):
     by_position: tuple[int, ...]
 
     @classmethod
-    def of(cls, text: str) -> "Chunking":
-        if "=" not in text:
+    def of(cls, text: Any) -> "Chunking":
+        """In Python it may be a mapping or a sequence too."""
+        if not isinstance(text, Mapping) and "=" not in str(text):
             return cls({}, tuple(map(_length, options.items(text) or [text])))
         given = options.assignments(text, "--chunks", "time=-1,lat=16")
         return cls({name: _length(length) for name, length in given.items()}, ())

@@ -5,12 +5,14 @@ import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
+from tensorcli.formats.read.indexed import IndexedSource
 from tensorcli.formats.source import Source
 from tensorcli.run.executor import BlockRunner
 from tensorcli.run.monitor import Monitor
@@ -34,12 +36,18 @@ class _SourcePickler(pickle.Pickler):
             return Metadata, (item.dims, item.name)
         if isinstance(item, np.ndarray):
             self._array_bytes += item.nbytes
-            if self._array_bytes > MAX_ARRAY_BYTES:
-                raise TensorError(
-                    f"{self._label}: over {MAX_ARRAY_BYTES >> 20} MiB in memory is too much to send to every worker. "
-                    "Save it to a file that the workers can see, or run without a scheduler"
-                )
+            self._check_size(self._array_bytes)
+        elif isinstance(item, IndexedSource):
+            # Pickling it loads it.
+            self._check_size(prod(item.shape) * item.value_type.itemsize)
         return NotImplemented
+
+    def _check_size(self, size: int) -> None:
+        if size > MAX_ARRAY_BYTES:
+            raise TensorError(
+                f"{self._label}: over {MAX_ARRAY_BYTES >> 20} MiB in memory is too much to send to every worker. "
+                "Save it to a file that the workers can see, or run without a scheduler"
+            )
 
 
 def packed(source: Source) -> bytes:
