@@ -69,7 +69,7 @@ class Compare(DataCommand):
     examples = (
         "before.npy after.h5:result",
         "fp32.h5 int8.h5 --rtol 1e-3 --atol 1e-5 -o layers.csv",
-        "fp32.safetensors int8.safetensors --min-cosine 0.999 --only-failures",
+        "fp32.h5 int8.h5 --min-cosine 0.999 --only-failures",
         "'shard_*.npy' combined.h5 --concat 0",
     )
 
