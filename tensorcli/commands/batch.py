@@ -1,5 +1,6 @@
 """From a command whose results are arrays to its jobs: one for each array, or one for all of them joined."""
 
+from collections import deque
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,6 +24,8 @@ from tensorcli.urls import without_secrets
 if TYPE_CHECKING:
     from tensorcli.inputs.choosing import Chosen
 
+# More than the shapes that a model's layers repeat.
+_REMEMBERED_PLANS = 16
 # All that a planner sees of a source, but for the names in its messages.
 _layout = attrgetter(
     "shape", "dtype", "value_type", "dims", "order", "cuts", "seams", "marks_missing", "forward_only", "in_memory"
@@ -76,7 +79,8 @@ class Batch:
         # Whether another measurement's cells are paired with the data's, so that their coordinates matter.
         self._pairs_cells = any(operand.broadcasts and operand.is_measured for operand, _ in self.operands)
         self._operand_sources: list[Source] | None = None
-        self._latest: tuple[ArrayCommand[Any], Job] | None = None
+        # The latest plans that were made, each with its command and the layouts of its sources.
+        self._plans: deque[tuple[ArrayCommand[Any], list[Any], Plan]] = deque(maxlen=_REMEMBERED_PLANS)
 
     def measurements(self) -> list[Input]:
         """The data's inputs, and the operands of their kind."""
@@ -201,7 +205,6 @@ class Batch:
         label = without_secrets(choice.items[0]) if is_one_file else whole_data.label
         job = Job(number, label, plan, results, tuple(sources), exact_integers, reopen=partial(self._job, number))
         self._note_lost_companions(choice, job)
-        self._latest = command, job
         if command.given_groups() is not None and len(self.choices) > 1:
             # Counting the labels left some in memory, and every job is planned before the first one runs.
             for source in sources:
@@ -279,13 +282,18 @@ class Batch:
         return axis is None or plan.depends_on_order(axis)
 
     def _plan(self, command: ArrayCommand[Any], sources: list[Source]) -> Plan:
-        """Shards mostly share their layout, and planning takes longer than computing a small one."""
+        """Shards and layers mostly share a few layouts, and planning takes longer than computing a small one."""
+        dtype = None if command.dtype is None else self._dtype
         # Groups come from values, which the layout does not show.
-        if self._latest is not None and not command.has_groups():
-            latest_command, latest = self._latest
-            if command is latest_command and list(map(_plan_key, sources)) == list(map(_plan_key, latest.sources)):
-                return latest.plan
-        return command.plan(sources, None if command.dtype is None else self._dtype, self._memory)
+        if command.has_groups() or len(self.choices) == 1:
+            return command.plan(sources, dtype, self._memory)
+        layouts = list(map(_plan_key, sources))
+        for known_command, known_layouts, plan in self._plans:
+            if command is known_command and layouts == known_layouts:
+                return plan
+        plan = command.plan(sources, dtype, self._memory)
+        self._plans.appendleft((command, layouts, plan))
+        return plan
 
     def _note_lost_companions(self, choice: Choice, job: Job) -> None:
         metadata = job.results[0].metadata

@@ -4,10 +4,11 @@
 `Data` and `Operand` mark the fields that are input arrays.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from dataclasses import Field, fields
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeVar
+from functools import cache
+from typing import Any, NamedTuple, TypeVar, cast
 
 
 class Completion(Enum):
@@ -85,9 +86,14 @@ class Operand(NamedTuple):
 Marker = TypeVar("Marker")
 
 
-def declared(definition: Any, kind: type[Marker]) -> Iterator[tuple[Field[Any], Marker]]:
+def declared(definition: Any, kind: type[Marker]) -> Sequence[tuple[Field[Any], Marker]]:
     """The fields of a dataclass that carry a marker of this kind, in order, each with its marker."""
-    for field in fields(definition):
-        for marker in getattr(field.type, "__metadata__", ()):
-            if isinstance(marker, kind):
-                yield field, marker
+    dataclass = definition if isinstance(definition, type) else type(definition)
+    return _declared_in(dataclass, cast(type, kind))
+
+
+@cache
+def _declared_in(dataclass: type, kind: type) -> Sequence[tuple[Field[Any], Any]]:
+    """It is asked for several times in each job of a batch."""
+    markers = ((field, marker) for field in fields(dataclass) for marker in getattr(field.type, "__metadata__", ()))
+    return tuple((field, marker) for field, marker in markers if isinstance(marker, kind))

@@ -154,10 +154,18 @@ def test_what_numpy_saves_of_an_extension_type_is_explained(dtype):
     assert "raw bytes of no named type" in refusal("reduce sum a.npy")
 
 
-def test_the_command_line_does_without_ml_dtypes(model):
-    for line in "reduce absmax m.safetensors -o x.npz", "info m.safetensors --stats", "convert m.safetensors -o x.h5":
-        ended = finish(start(line, setup="import sys; sys.modules['ml_dtypes'] = None"))
-        assert ended.status == 0, ended.err
+@pytest.mark.parametrize(
+    ("line", "library"),
+    [
+        ("reduce absmax m.safetensors:* --keep-axes 0 -o x.npz", "numpy"),
+        ("convert m.safetensors:layer1.weight", "numpy"),
+        ("info m.safetensors --stats", "numpy"),
+        ("convert m.safetensors -o x.h5", "ml_dtypes"),
+    ],
+)
+def test_the_command_line_does_without_slow_imports(model, line, library):
+    ended = finish(start(line, setup=f"import sys; sys.modules['{library}'] = None"))
+    assert ended.status == 0, ended.err
 
 
 def test_unsupported_types_are_listed_and_not_lost():
@@ -180,6 +188,8 @@ def test_truncated_and_inconsistent_files(model):
         assert "truncated" in refusal("info cut.safetensors")
     Path("bad.safetensors").write_bytes(b"\xff" * 8 + data[8:])
     assert "the limit is" in refusal("info bad.safetensors")
+    Path("bad.safetensors").write_bytes(data + b"more")
+    assert "header is damaged" in refusal("info bad.safetensors")
     good = {"dtype": "U8", "shape": [4], "data_offsets": [0, 4]}
     for tensor in good | {"shape": [5]}, good | {"dtype": "X"}, good | {"data_offsets": [1, 4]}, {}, 7:
         write_raw("bad.safetensors", {"a": tensor}, bytes(4))
@@ -188,7 +198,7 @@ def test_truncated_and_inconsistent_files(model):
 
 def test_a_header_is_parsed_once_for_all_jobs_and_again_after_a_change(monkeypatch):
     calls = []
-    monkeypatch.setattr(header, "safe_open", lambda *a, **k: calls.append(a) or safetensors.safe_open(*a, **k))
+    monkeypatch.setattr(header, "deserialize", lambda head: calls.append(head) or safetensors.deserialize(head))
     save_file({f"t{n}": np.ones(1) for n in range(50)}, "m.safetensors")
     time.sleep(0.03)
     assert len(tensorcli.reduce("m.safetensors:*", "sum")) == 50

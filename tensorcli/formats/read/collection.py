@@ -219,8 +219,6 @@ class Collection(ABC):
         return unpacked(source, self._decoding)
 
     def _with_coordinates(self, array: StoredArray, metadata: Metadata) -> Metadata:
-        from tensorcli.formats.read.coordinates import CoordinateFinder
-
         for scale in self._found([posixpath.join(posixpath.dirname(array.name), dim) for dim in array.dims if dim]):
             if isinstance(scale, BrokenArray):
                 raise scale.error
@@ -232,6 +230,11 @@ class Collection(ABC):
         metadata = metadata._replace(
             group_attributes=partial(dict, attributes), is_abridged=decoding.follows_along is not None
         )
+        # Nothing else can lead to a coordinate, and the search for them loads NumPy.
+        if not (metadata.attributes or companions or decoding.neighbours or array.scales()):
+            return metadata
+        from tensorcli.formats.read.coordinates import CoordinateFinder
+
         finder = CoordinateFinder(array, array.shape, metadata, decoding.follows_along)
         return finder.described(companions, self._found(decoding.neighbours))
 

@@ -23,16 +23,16 @@ def tensor_values(tensor: Any, label: str) -> Array:
         raise TensorError(f"{label} is a sparse or blocked tensor ({tensor.layout}). Make it dense with .to_dense()")
     if tensor.is_quantized:
         raise TensorError(f"{label} is a quantized tensor. Give .dequantize(), or .int_repr() for the stored integers")
-    # These copy only a view whose negation or conjugation PyTorch has put off.
-    values = tensor.detach().resolve_conj().resolve_neg()
     name = str(tensor.dtype).removeprefix("torch.")
     dtype = BY_NAME.get(name)
     try:
+        # These copy only a view whose negation or conjugation PyTorch has put off.
+        values = tensor.detach().resolve_conj().resolve_neg()
         if dtype is None or not dtype.is_extension:
             return values.numpy()
         # PyTorch hands over only the types that NumPy has by itself.
         return values.view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype.numpy())
-    except (TypeError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         if dtype is None:
             raise unsupported_type(name, label) from None
         raise TensorError(f"{label} is a tensor whose values cannot be read: {error}") from None

@@ -5,6 +5,7 @@ import posixpath
 import re
 import stat
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from tensorcli.arrays import Dims
@@ -89,11 +90,13 @@ def plan_destinations(
     _check_placeholders(template)
     # Splitting before filling keeps a colon in a stem from being taken for the separator.
     file, member = _split(template)
+    # Thousands of results may go to one file.
+    locate = cache(_locate)
     planned = []
     for job in jobs:
         destinations = {}
         for name in job.names:
-            destination = _locate(_fill(file, job, name))
+            destination = locate(_fill(file, job, name))
             if destination.format == "csv" and has_labels:
                 destination = destination._replace(format="table")
             if destination.abilities.has_members:

@@ -1,10 +1,9 @@
 """A file's header. The library checks it, but does not say where a tensor lies, so that is taken from its JSON."""
 
 import json
-from contextlib import suppress
 from typing import NamedTuple
 
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 
 from tensorcli.arrays import Shape
 from tensorcli.errors import TensorError
@@ -34,33 +33,43 @@ def read_header(file: InputFile) -> Header:
         raise _damaged(file, f"it claims {length:,} bytes, and the limit is {MAX_HEADER_BYTES:,}")
     if LENGTH_BYTES + length > file.size:
         raise truncated(file.label, LENGTH_BYTES + length, file.size)
-    try:
-        with safe_open(file.path, framework="numpy"):
-            return _parsed(file, length)
-    except OSError as error:
-        raise unreadable(file.label, error) from None
-    except SafetensorError as error:
-        if (needed := _claimed_size(file, length)) > file.size:
-            raise truncated(file.label, needed, file.size) from None
-        raise _damaged(file, str(error).removeprefix("Error while deserializing header: ")) from None
-
-
-def _parsed(file: InputFile, length: int) -> Header:
-    fields = json.loads(file.read(LENGTH_BYTES, length))
+    head = file.read(0, LENGTH_BYTES + length)
+    _check(file, head)
+    fields = json.loads(head[LENGTH_BYTES:])
     attributes = fields.pop(METADATA, None) or {}
-    first = LENGTH_BYTES + length
     places = {}
     for name, tensor in fields.items():
         start, stop = tensor["data_offsets"]
-        places[name] = Place(tensor["dtype"], tuple(tensor["shape"]), first + start, first + stop)
+        places[name] = Place(tensor["dtype"], tuple(tensor["shape"]), len(head) + start, len(head) + stop)
+    end = max((place.stop for place in places.values()), default=len(head))
+    if end > file.size:
+        raise truncated(file.label, end, file.size)
+    if end < file.size:
+        raise _damaged(file, f"it describes {end:,} bytes, and the file has {file.size:,}")
     return Header(places, attributes)
 
 
-def _claimed_size(file: InputFile, length: int) -> int:
-    """How large a header that the library has refused says that the file is. 0 if it is too damaged to say."""
-    with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError, OverflowError):
-        return max(int(place.stop) for place in _parsed(file, length).places.values())
-    return 0
+def _check(file: InputFile, head: bytes) -> None:
+    """Has the library check the header: its JSON, its types, and that the tensors' offsets fit their shapes.
+
+    `safe_open` loads NumPy, which takes longer than most jobs do. So the library first gets the header alone. The last
+    thing that it looks for is the values, and if it misses only those, the header is sound.
+    """
+    try:
+        deserialize(head)
+    except SafetensorError as error:
+        if "file not fully covered" not in str(error):
+            _check_by_opening(file)
+
+
+def _check_by_opening(file: InputFile) -> None:
+    """The library's verdict, whatever its wording."""
+    try:
+        safe_open(file.path, framework="numpy")
+    except OSError as error:
+        raise unreadable(file.label, error) from None
+    except SafetensorError as error:
+        raise _damaged(file, str(error).removeprefix("Error while deserializing header: ")) from None
 
 
 def _damaged(file: InputFile, cause: str) -> TensorError:
