@@ -1,20 +1,16 @@
 """Whole jobs on NetCDF files, beside xarray and, where they are installed, CDO, NCO and nccopy."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 
-from benchmarks import timing
-from benchmarks.processes import TENSORCLI, CommandError, execute, python, scratch_folder
-from benchmarks.rows import OURS, Row, describe_error, format_seconds
+from benchmarks.processes import python, scratch_folder
+from benchmarks.rows import Row
 from benchmarks.settings import Settings
+from benchmarks.whole_jobs import Race, measure
 
-BUDGET_S = 20
-TIMEOUT_S = 120
 FILES = 1000
 SMALL_GRID = (45, 90)
 GRID = (181, 360)
@@ -22,16 +18,6 @@ DAYS = 2920
 XARRAY = "import sys, warnings, xarray as xr\nwarnings.simplefilter('ignore')\n"
 # The options that xarray's manual gives for speed. The coordinates of the axes are still checked.
 FEWEST_CHECKS = "combine='nested', concat_dim='time', data_vars='minimal', coords='minimal', compat='override'"
-
-
-@dataclass(frozen=True)
-class Race:
-    ours: list[str]
-    peers: dict[str, list[str]]
-    # What `tas` in the output must hold; None if the job writes nothing.
-    expected: np.ndarray | None
-    nbytes: int
-    in_mean: bool = True
 
 
 def run(settings: Settings) -> Iterator[Row]:
@@ -45,47 +31,18 @@ def run(settings: Settings) -> Iterator[Row]:
     for title, prepare in cases.items():
         if settings.selects(title):
             with scratch_folder(settings, 4 * DAYS * GRID[0] * GRID[1] * 4) as folder:
-                yield _measure(title, prepare(folder, settings), folder / "out.nc", settings)
+                yield measure(title, prepare(folder, settings), settings)
 
 
-def _measure(title: str, race: Race, output: Path, settings: Settings) -> Row:
-    row = Row(title, race.nbytes, in_mean=race.in_mean)
-    commands = {OURS: [TENSORCLI, *race.ours]} | {
-        name: each for name, each in race.peers.items() if shutil.which(each[0])
-    }
+def _race(ours: list[str], peers: dict[str, list[str]], output: str, expected: np.ndarray, nbytes: int) -> Race:
+    """`expected` is what `tas` in the output must hold."""
 
-    def seconds_of(command: list[str]) -> float:
-        output.unlink(missing_ok=True)
-        finished = execute(command, TIMEOUT_S)
-        if command is commands[OURS]:
-            row.figures["MiB peak"] = finished.peak_bytes / 2**20
-        return finished.seconds
+    def is_right() -> bool:
+        with netCDF4.Dataset(output) as file:
+            found = np.squeeze(file["tas"][:].filled(np.nan))
+        return found.shape == expected.shape and np.allclose(found, expected, rtol=1e-4, equal_nan=True)
 
-    trials = {}
-    for name, command in commands.items():
-        try:
-            seconds = seconds_of(command)
-            fault = _fault(output, race.expected)
-        except CommandError as error:
-            fault = describe_error(error)
-        row.trials[name] = fault or format_seconds(seconds)
-        if name == OURS:
-            row.failure = fault
-        elif not fault:
-            trials[name] = seconds
-    if not row.failure:
-        samplers = {name: lambda name=name: seconds_of(commands[name]) for name in (OURS, *timing.finalists(trials))}
-        row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
-    return row
-
-
-def _fault(output: Path, expected: np.ndarray | None) -> str:
-    if expected is None:
-        return ""
-    with netCDF4.Dataset(output) as file:
-        found = np.squeeze(file["tas"][:].filled(np.nan))
-    is_right = found.shape == expected.shape and np.allclose(found, expected, rtol=1e-4, equal_nan=True)
-    return "" if is_right else "wrong values"
+    return Race(ours, peers, Path(output), is_right, nbytes)
 
 
 def temperatures(days: int, grid: Sequence[int]) -> np.ndarray:
@@ -136,7 +93,9 @@ def _open_many(folder: Path, settings: Settings) -> Race:
     peers = {
         name: python(f"{XARRAY}xr.open_mfdataset(sys.argv[1:], {options})", *paths) for name, options in forms.items()
     }
-    return Race(["convert", *paths, "--concat", "time", "--explain"], peers, None, values.nbytes, in_mean=False)
+    ours = ["convert", *paths, "--concat", "time", "--explain"]
+    # The job writes nothing.
+    return Race(ours, peers, folder / "out.nc", lambda: True, values.nbytes, in_mean=False)
 
 
 def _mean_of_many(folder: Path, settings: Settings) -> Race:
@@ -149,7 +108,7 @@ def _mean_of_many(folder: Path, settings: Settings) -> Race:
         "NCO": ["ncra", "-h", *paths, output],
     }
     ours = ["reduce", "mean", *paths, "--concat", "time", "--axes", "time", "-o", output]
-    return Race(ours, peers, values.mean(0, "f8"), values.nbytes)
+    return _race(ours, peers, output, values.mean(0, "f8"), values.nbytes)
 
 
 def _box_mean(folder: Path, settings: Settings) -> Race:
@@ -168,7 +127,7 @@ def _box_mean(folder: Path, settings: Settings) -> Race:
     }
     ours = ["reduce", "mean", path, "--sel", "lat=30:60,lon=-10:40,time=2001:2006", "--axes", "time", "-o", output]
     expected = np.roll(values[365:2555, 120:151], 10, axis=2)[..., :51].mean(0, "f8")
-    return Race(ours, peers, expected, values[365:2555].nbytes)
+    return _race(ours, peers, output, expected, values[365:2555].nbytes)
 
 
 def _compress(folder: Path, settings: Settings) -> Race:
@@ -179,7 +138,7 @@ def _compress(folder: Path, settings: Settings) -> Race:
         "nccopy": ["nccopy", "-d", "1", "-s", path, output],
         "NCO": ["ncks", "-h", "-L", "1", path, output],
     }
-    return Race(["convert", path, "--compress", "gzip:1", "-o", output], peers, values, values.nbytes)
+    return _race(["convert", path, "--compress", "gzip:1", "-o", output], peers, output, values, values.nbytes)
 
 
 def _rechunk(folder: Path, settings: Settings) -> Race:
@@ -196,4 +155,5 @@ def _rechunk(folder: Path, settings: Settings) -> Race:
         "xarray": python(XARRAY + script, path, output),
         "nccopy": ["nccopy", *caches, "-c", f"time/{len(values)},lat/16,lon/16", path, output],
     }
-    return Race(["convert", path, "--chunks", "time=-1,lat=16,lon=16", "-o", output], peers, values, values.nbytes)
+    ours = ["convert", path, "--chunks", "time=-1,lat=16,lon=16", "-o", output]
+    return _race(ours, peers, output, values, values.nbytes)

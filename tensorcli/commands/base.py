@@ -266,10 +266,8 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
 
         `stored` is the array before any decoding, and `dims` are the names of its axes once it is joined.
         """
-        from tensorcli.commands.convert import Convert
-
         if is_whole_file and not dims and not self.stack:
-            return Convert(self.given_data())
+            return self._as_copy()
         key = self.date_key()
         if key is not None and not (key.name in dims or self._has_dates(stored, key.name)):
             return self.without_groups().for_array(stored, dims, is_whole_file)
@@ -279,12 +277,15 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
             is_kept = [item in dims or not options.names_among([item]) for item in given]
             if not all(is_kept):
                 if not any(is_kept) and not self.is_copy() and not self.has_groups():
-                    return Convert(self.given_data())
+                    return self._as_copy()
                 command = command._narrowed(field, given, is_kept)
         return command
 
     def without_groups(self) -> "ArrayCommand[Any]":
         """For one of several arrays, which lacks the axes of the groups. Unless more is left to do, it is copied."""
+        return self._as_copy()
+
+    def _as_copy(self) -> "ArrayCommand[Any]":
         from tensorcli.commands.convert import Convert
 
         return Convert(self.given_data())
