@@ -267,9 +267,14 @@ def criteria(value: Any) -> dict[str, str]:
         if isinstance(given, slice) and given.step is None:
             given = given.start, given.stop
         if isinstance(given, tuple) and len(given) == 2:
-            given = ":".join("" if end is None else str(end) for end in given)
-        texts[name] = str(given).translate(_DASHES)
+            given = ":".join("" if end is None else _value_text(end) for end in given)
+        texts[name] = _value_text(given).translate(_DASHES)
     return texts
+
+
+def _value_text(value: Any) -> str:
+    """One element of an xarray coordinate would print its labels too."""
+    return str(value.values if hasattr(value, "coords") else value)
 
 
 def selection(value: Any) -> Selection | NamedSelection:

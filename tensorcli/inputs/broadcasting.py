@@ -102,7 +102,8 @@ def _by_name(source: Source, axes: list[_Axis]) -> list[_Axis | None]:
         axis = next((each for each in axes if each.name == name and name), None)
         if axis is None and length != 1:
             twins = [each.name for each in axes if each.length == length and each.name not in source.dims]
-            if twins:
+            # Two files may name one axis differently. To xarray, two names are always two axes.
+            if twins and source.metadata.data_array is None:
                 raise MismatchError(
                     f"{name} and {twins[0]} have one length but two names. Rename one, or use a .npy copy"
                 )

@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.sparse
+import zarr
 from cli.running import refusal, succeeds, tensorcli
 
 from tensorcli import TensorError, reduce
@@ -44,6 +45,14 @@ def test_in_hdf5(layout: str) -> None:
     [listed] = [each for each in succeeds("info x.h5 --stats --json").objects if each["name"] == name]
     assert noun in listed["problem"] and listed["mean"] is None
     succeeds("compare x.h5 x.h5")
+
+
+def test_in_zarr() -> None:
+    group = zarr.create_group("x.zarr").create_group("X", attributes={"encoding-type": "csr_matrix"})
+    for name, values in PARTS.items():
+        group.create_array(name, data=values)
+    for words in ("x.zarr", "x.zarr:X", "x.zarr/X", "'x.zarr:*'", "x.zarr -o out.nc"):
+        assert_named("sparse", f"reduce max {words}")
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "bsr", "coo", "dia"])

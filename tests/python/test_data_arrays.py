@@ -51,7 +51,7 @@ def test_attributes_and_several_ops():
 @pytest.mark.parametrize("dates", [{"unit": "ns"}, {"unit": "s"}, {"calendar": "noleap"}, {"calendar": "360_day"}])
 def test_dates(dates):
     tas = field(**dates).drop_vars("height")
-    part = tensorcli.convert(tas, sel={"time": "2000-02", "lat": 20})
+    part = tensorcli.convert(tas, sel={"time": "2000-02", "lat": tas.lat[2]})
     xr.testing.assert_identical(part, tas.sel(time="2000-02", lat=20))
     assert part.time.dtype == tas.time.dtype
     same(tensorcli.reduce(tas, "mean", resample={"time": "month"}), tas.resample(time="MS").mean())
@@ -82,6 +82,8 @@ def test_operands_line_up_by_name():
     rows = xr.DataArray(np.eye(3, 4), {"row": list("abc")}, ("row", "feature"))
     queries = xr.DataArray(np.eye(4, 2), {"query": [7, 8]}, ("feature", "query"))
     same(tensorcli.cosine(rows, queries, "feature"), xr.dot(rows, queries))
+    line = xr.DataArray([1, 2, 3], dims="column")
+    same(tensorcli.calc("x * line", rows, let={"line": line}), rows * line)
     factor = xr.DataArray([0.0, 1, 1, 1], dims="lat")
     same(tensorcli.contrast(tas, factor, channel_axis="lon")[:, 1:], tas[:, 1:])
 

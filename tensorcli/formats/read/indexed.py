@@ -34,7 +34,7 @@ _SLAB_BYTES = 1 << 20
 # The library gives each part in a new array. Small ones are still in the cache when they are copied to the block.
 _PART_BYTES = 4 << 20
 # Zarr and Dask share a part's chunks among their own threads, and take long to set that up.
-_SHARED_PART_BYTES = 64 << 20
+_SHARED_PART_BYTES = 32 << 20
 # NetCDF's C library is not thread-safe, and netCDF4 releases the GIL around it.
 _NETCDF_LOCK = threading.Lock()
 
