@@ -17,7 +17,7 @@ class Writing:
         str | None,
         Option(
             "OUT",
-            "Write to .npy, .npz, .h5[:NAME], .nc, .zarr, .safetensors, .csv, .png, or - for a .npy stream; "
+            "Write to .npy, .npz, .h5[:NAME], .nc, .zarr, .tif, .safetensors, .csv, .png, or - for a .npy stream; "
             "{stem}, {name} and {op} are filled in. A table goes to .csv only. Default: print.",
             ("-o", "--output"),
             completion=Completion.FILES,
