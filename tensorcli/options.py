@@ -215,6 +215,8 @@ def dtype(value: Any) -> DType | None:
         if value in ("u8", "i8"):
             full = {"u": "uint", "i": "int"}[value[0]]
             raise TensorError(f"--dtype {value} is ambiguous: write {full}8 or {full}64")
+        if value in ("float8", "fp8"):
+            raise TensorError(f"--dtype {value} is ambiguous: write float8_e4m3fn or float8_e5m2")
         short = re.fullmatch(r"(u|i|f|fp)(16|32|64)", value)
         if short:
             value = {"u": "uint", "i": "int"}.get(short[1], "float") + short[2]

@@ -124,12 +124,13 @@ def choose_whole(
             companions[_best_carrier(member, data)].append(member.name)
         elif member.kind in (Kind.COMPANION, Kind.FOREIGN):
             left_out.append(member)
+    neighbours = _neighbours(members)
     choices = [
         Choice(
             [_spec(item, each) for item in items],
             each if count > 1 else None,
             tuple(carried),
-            _neighbours(members),
+            neighbours,
             is_whole_file=True,
         )
         for each, carried in companions.items()
