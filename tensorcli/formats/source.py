@@ -91,6 +91,8 @@ class Source(ABC):
         self.forward_only = False
         # Whether the values are already in the caller's memory, so that a read needs neither time nor a buffer.
         self.in_memory = False
+        # Whether a read is mostly decoding, and may run on one thread while other sources are read on others.
+        self.decodes_apart = False
         # How the values are stored and reached, in a few words, for `--explain`.
         self.storage = ""
 

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.arrays import Box, Dims, box_shape, dims_text, promoted, whole
@@ -11,6 +12,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.layout import Scratch, check_shape, overlap
+from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.read.stream import spooled
 from tensorcli.formats.read.views import Fetch, Rearranged, copy_exactly
 from tensorcli.formats.source import Source
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 # This many parts stay open from one read to the next. Reopening one means listing its chunks or inflating it again.
 _MAX_OPEN = 16
+_FEW_CHUNKS = 8
 
 
 class _OpenParts:
@@ -73,7 +76,10 @@ class _Joined(Source):
         self.metadata = _joined_metadata(parts, axis, dims)
         self.order = first.order
         self.cuts = tuple(map(self._cuts_on, range(len(shape))))
-        self.seams = {**first.seams, axis: sorted(set(self._starts))}
+        self._are_decoded_apart = all(part.decodes_apart for part in parts)
+        # A block that ended at each seam would leave threads idle, if a part has too few chunks to share among them.
+        has_few_chunks = self._are_decoded_apart and prod(len(each) - 1 for each in first.cuts) < _FEW_CHUNKS
+        self.seams = first.seams if has_few_chunks else {**first.seams, axis: sorted(set(self._starts))}
         self.origins = tuple(origin for part in parts for origin in part.origins)
         self.marks_missing = any(part.marks_missing for part in parts)
         if any(part.has_missing_marker for part in parts):
@@ -124,11 +130,17 @@ class _Joined(Source):
             fetch = first.part.defer if is_deferred else first.part.read
             return fetch((*before, first.in_part, *after), threads)
         block = self._block.values(shape, self.dtype, self.order)
-        for part, in_part, in_box in shares:
-            values = part.read((*before, in_part, *after), threads)
+        # With many small parts, such as a file for each frame, each thread takes parts of its own.
+        readers = threads if self._are_decoded_apart and len(shares) >= 2 * threads else 1
+
+        def copy_share(share: _Share, _slot: int) -> None:
+            part, in_part, in_box = share
+            values = part.read((*before, in_part, *after), threads // readers)
             target = block.part((*whole(shape[:axis]), in_box, *whole(shape[axis + 1 :])))
             copy_exactly(target, values, part.label, "Convert the files to one type before joining")
             self._open.done_with(part)
+
+        run_tasks(copy_share, shares, readers)
         return block
 
     def _shares(self, span: range) -> list[_Share]:
@@ -163,6 +175,7 @@ class _Layer(Rearranged):
         self.cuts = (range(2), *inner.cuts)
         self.order = (0, *[axis + 1 for axis in inner.order])
         self.seams = {axis + 1: seams for axis, seams in inner.seams.items()}
+        self.decodes_apart = inner.decodes_apart
 
     def arranged(self, fetch: Fetch, box: Box, threads: int) -> Any:
         return fetch(box[1:], threads).with_unit_axes(box_shape(box))

@@ -20,6 +20,7 @@ from formats.read.reading import (
 from PIL import Image
 
 import tensorcli
+from tensorcli.engine import storage
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import list_arrays, open_source
 from tensorcli.formats.source import Decoding
@@ -371,3 +372,20 @@ def test_many_frames_hold_few_descriptors(compression, monkeypatch):
     monkeypatch.setattr(os, "open", lambda *args: counts.append(open_descriptors()) or real_open(*args))
     assert_same(tensorcli.convert("frame_*.tif", stack=True), want)
     assert max(counts) <= counts[0] + 24
+
+
+@pytest.mark.parametrize("options", [{"rowsperstrip": 50, "predictor": True}, {"tile": (128, 128)}], ids=str)
+def test_noise_that_the_engine_inflates(options, monkeypatch):
+    want = np.random.default_rng(0).poisson(200, (7, 190, 256)).astype("u2")
+    tifffile.imwrite("a.tif", want, compression="zlib", **options)
+    outcomes = []
+    inflate = storage.inflate
+    monkeypatch.setattr(storage, "inflate", lambda streams: outcomes.append(inflate(streams)) or outcomes[-1])
+    assert_same(load("a.tif"), want)
+    assert outcomes and all(map(all, outcomes))
+    monkeypatch.setattr(storage, "inflate", inflate)
+    assert_reads_as(open_source("a.tif"), want)
+    with tifffile.TiffFile("a.tif") as tiff:
+        page = tiff.pages[0]
+        overwrite("a.tif", page.dataoffsets[0] + page.databytecounts[0] - 4, bytes(4))
+    assert_refused("a.tif", "cannot be decoded")

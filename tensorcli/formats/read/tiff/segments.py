@@ -2,25 +2,53 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import product
+from itertools import groupby, islice, product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PREDICTOR
 
-from tensorcli.arrays import Array, Box, Shape, box_shape, number_of
+from tensorcli.arrays import Array, Box, Shape, box_shape, ceil_div, number_of
+from tensorcli.engine.storage import INFLATE_LANES
+from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.chunks import FilledSource
 from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.tiff.codecs import decompressed
 from tensorcli.formats.read.tiff.library import cause_of, damaged, guarded, page_at
 from tensorcli.formats.read.tiff.pages import Layout, Page
 from tensorcli.formats.read.tiff.stacks import Stack
 
 # Uncompressed rows can be read apart, so their chunks are of about this size however large the strips are.
 _RAW_CHUNK_BYTES = 256 << 10
+_TASK_BYTES = 2 << 20
 _ONLY = range(1)
+
+
+class _Extent(NamedTuple):
+    """Segments whose values follow each other once decoded: one tile, or strips of one plane."""
+
+    numbers: range
+    # What they hold of the page, padding included.
+    covered: Box
+    # Where what they share with a box lies in that box, and where among their own values.
+    in_box: tuple[slice, ...]
+    wanted: tuple[slice, ...]
+
+
+class _Run(NamedTuple):
+    """An extent of one page that has been read."""
+
+    page: Page
+    numbers: range
+    # What is yet to be decoded into `values`, which is contiguous. A segment that was never written is empty.
+    segments: list[memoryview]
+    values: Array
+    # Where the `wanted` part of the values goes. That is None if `values` is `target` itself.
+    target: Array
+    wanted: tuple[slice, ...] | None
 
 
 def page_axes(stack: Stack) -> list[int | None]:
@@ -44,6 +72,7 @@ class SegmentSource(FilledSource):
         super().__init__(label, stack.shape, layout.dtype, chunk_shape_of(stack))
         kind = "tiles" if layout.is_tiled else "strips"
         self.storage = f"{layout.codec or 'uncompressed'} {kind}, decoded in parallel"
+        self.decodes_apart = True
         self._pages = stack.pages
         self._page_axes = page_axes(stack)
         # The axes that choose a page.
@@ -70,35 +99,49 @@ class SegmentSource(FilledSource):
         self._file.close()
         super().close()
 
+    def read(self, box: Box, threads: int) -> Strided:
+        # The inflater wants several segments at once, as far as that leaves no thread without any.
+        wanted = max(_TASK_BYTES // (prod(self.chunk_shape) * self.dtype.itemsize), INFLATE_LANES)
+        touched = prod(map(ceil_div, box_shape(box), self.chunk_shape))
+        self.chunks_per_task = min(wanted, ceil_div(touched, threads))
+        return super().read(box, threads)
+
     def fill(self, box: Box, target: Array) -> None:
         outer = [box[axis] for axis in self._outer_axes]
         inner = tuple([_ONLY if axis is None else box[axis] for axis in self._page_axes])
         # Only axes of length 1 come, go or move, so this is a view.
         by_page = target.reshape(*map(len, outer), *map(len, inner))
         places = product(*(range(len(span)) for span in outer))
+        runs: list[_Run] = []
+        latest = None
         for position, place in zip(product(*outer), places, strict=True):
             page = self._pages[number_of(position, self._outer_shape)]
+            if page.layout is not latest:
+                latest = page.layout
+                plan = list(_plan(latest, inner))
             if page.layout.file is self._first_file:
-                self._fill_from(page, self._file, inner, by_page[place])
+                runs += self._read_runs(page, self._file, plan, by_page[place])
                 continue
             with closing(page.layout.file.copy()) as file:
-                self._fill_from(page, file, inner, by_page[place])
+                runs += self._read_runs(page, file, plan, by_page[place])
                 file.verify()
+        for layout, alike in groupby([run for run in runs if run.segments], lambda run: run.page.layout):
+            self._decode(layout, list(alike))
+        for run in runs:
+            if run.wanted is not None:
+                run.target[...] = run.values[run.wanted]
 
-    def _fill_from(self, page: Page, file: InputFile, box: Box, target: Array) -> None:
-        """`box` and `target` have the page's five axes."""
-        layout = page.layout
-        for numbers, covered in _runs(layout, box):
-            shared = [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, covered, strict=True)]
-            part = target[_within(shared, box)]
+    def _read_runs(self, page: Page, file: InputFile, plan: list[_Extent], target: Array) -> Iterator[_Run]:
+        for numbers, covered, in_target, wanted in plan:
+            part = target[in_target]
             is_direct = part.shape == box_shape(covered) and part.flags.c_contiguous
-            values = part if is_direct else np.empty(box_shape(covered), layout.dtype)
-            if layout.is_raw:
+            values = part if is_direct else np.empty(box_shape(covered), part.dtype)
+            segments = []
+            if page.layout.is_raw:
                 self._read_rows(page, file, numbers, covered[2], values)
             else:
-                self._decode(page, file, numbers, values)
-            if not is_direct:
-                part[...] = values[_within(shared, covered)]
+                segments = _stored_segments(page, file, numbers)
+            yield _Run(page, numbers, segments, values, part, None if is_direct else wanted)
 
     def _read_rows(self, page: Page, file: InputFile, numbers: range, rows: range, values: Array) -> None:
         layout = page.layout
@@ -116,15 +159,32 @@ class SegmentSource(FilledSource):
             if not layout.stored_type.isnative:
                 part.byteswap(inplace=True)
 
-    def _decode(self, page: Page, file: InputFile, numbers: range, values: Array) -> None:
-        """Fills `values`, which is contiguous and holds one tile or whole strips."""
-        layout = page.layout
-        segments = list(_stored_segments(page, file, numbers))
-        if layout.is_plain and all(segments) and _decoded_in_place(layout, segments, values):
+    def _decode(self, layout: Layout, runs: list[_Run]) -> None:
+        if not layout.is_plain:
+            for run in runs:
+                self._decode_by_library(run)
             return
+        size = prod(layout.segment_shape) * layout.dtype.itemsize
+        streams = []
+        for run in runs:
+            out = run.values.data.cast("B")
+            streams += [(data, out[place * size : (place + 1) * size]) for place, data in enumerate(run.segments)]
+        outcomes = iter(decompressed(layout.compression, streams))
+        for run in runs:
+            if False in list(islice(outcomes, len(run.segments))):
+                self._decode_by_library(run)
+                continue
+            if not layout.stored_type.isnative:
+                run.values.byteswap(inplace=True)
+            if layout.predictor == PREDICTOR.HORIZONTAL:
+                tifffile.TIFF.UNPREDICTORS[layout.predictor](run.values, axis=-2, out=run.values)
+
+    def _decode_by_library(self, run: _Run) -> None:
+        page = run.page
+        layout = page.layout
         rows = layout.segment_shape[2]
-        for place, (number, segment) in enumerate(zip(numbers, segments, strict=True)):
-            part = values[0, :, place * rows : (place + 1) * rows]
+        for place, (number, segment) in enumerate(zip(run.numbers, run.segments, strict=True)):
+            part = run.values[0, :, place * rows : (place + 1) * rows]
             if not segment:
                 part[...] = self._blank
                 continue
@@ -134,9 +194,9 @@ class SegmentSource(FilledSource):
             except MemoryError:
                 raise
             except Exception as error:
-                file.verify()
+                layout.file.verify()
                 place_in_file = f"the strip or tile at byte {page.offsets[number]:,}"
-                raise damaged(file.label, f"{place_in_file} cannot be decoded ({cause_of(error)})") from None
+                raise damaged(layout.file.label, f"{place_in_file} cannot be decoded ({cause_of(error)})") from None
             # A tile at an edge may come without its padding.
             part[tuple(map(slice, decoded.shape))] = decoded
 
@@ -157,11 +217,18 @@ class SegmentSource(FilledSource):
 
 
 def _within(part: list[range], frame: Box) -> tuple[slice, ...]:
-    return tuple([slice(span.start - at.start, span.stop - at.start) for span, at in zip(part, frame, strict=True)])
+    return tuple(slice(span.start - at.start, span.stop - at.start) for span, at in zip(part, frame, strict=True))
+
+
+def _plan(layout: Layout, box: Box) -> Iterator[_Extent]:
+    """`box` has the page's five axes."""
+    for numbers, covered in _runs(layout, box):
+        shared = [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, covered, strict=True)]
+        yield _Extent(numbers, covered, _within(shared, box), _within(shared, covered))
 
 
 def _runs(layout: Layout, box: Box) -> Iterator[tuple[range, Box]]:
-    """The segments that `box` touches, as runs whose values follow each other once decoded, and what each covers."""
+    """The segments that `box` touches, in runs as for `_Extent`, and what each run covers."""
     extents = layout.segment_shape
     touched = [range(span.start // step, span[-1] // step + 1) for span, step in zip(box, extents, strict=True)]
     if layout.is_tiled:
@@ -178,7 +245,7 @@ def _runs(layout: Layout, box: Box) -> Iterator[tuple[range, Box]]:
         yield range(first + strips.start, first + strips.stop), covered
 
 
-def _stored_segments(page: Page, file: InputFile, numbers: range) -> Iterator[memoryview]:
+def _stored_segments(page: Page, file: InputFile, numbers: range) -> list[memoryview]:
     """Segments that lie close together share one read."""
     offsets = page.offsets[numbers.start : numbers.stop]
     sizes = page.sizes[numbers.start : numbers.stop]
@@ -186,31 +253,5 @@ def _stored_segments(page: Page, file: InputFile, numbers: range) -> Iterator[me
     span = max(offsets) - first + sizes[offsets.index(max(offsets))]
     if span <= 2 * sum(sizes):
         stretch = memoryview(file.read(first, span))
-        return (stretch[offset - first : offset - first + size] for offset, size in zip(offsets, sizes, strict=True))
-    return (memoryview(file.read(offset, size)) for offset, size in zip(offsets, sizes, strict=True))
-
-
-def _decoded_in_place(layout: Layout, segments: list[memoryview], values: Array) -> bool:
-    """False if a segment does not give just the bytes that are expected. It may be padded, cropped or damaged."""
-    out = values.data.cast("B")
-    size = prod(layout.segment_shape) * values.itemsize
-    try:
-        decompress = (
-            _copy if layout.compression == COMPRESSION.NONE else tifffile.TIFF.DECOMPRESSORS[layout.compression]
-        )
-        for start, segment in zip(range(0, len(out), size), segments, strict=True):
-            part = out[start : start + size]
-            if len(decompress(segment, out=part)) != len(part):
-                return False
-    except (RuntimeError, ValueError, KeyError):
-        return False
-    if not layout.stored_type.isnative:
-        values.byteswap(inplace=True)
-    if layout.predictor == PREDICTOR.HORIZONTAL:
-        tifffile.TIFF.UNPREDICTORS[layout.predictor](values, axis=-2, out=values)
-    return True
-
-
-def _copy(data: memoryview, out: memoryview) -> memoryview:
-    out[:] = data
-    return out
+        return [stretch[offset - first : offset - first + size] for offset, size in zip(offsets, sizes, strict=True)]
+    return [memoryview(file.read(offset, size)) for offset, size in zip(offsets, sizes, strict=True)]
