@@ -91,8 +91,6 @@ class Source(ABC):
         self.forward_only = False
         # Whether the values are already in the caller's memory, so that a read needs neither time nor a buffer.
         self.in_memory = False
-        # Whether a read is mostly decoding, and may run on one thread while other sources are read on others.
-        self.decodes_apart = False
         # How the values are stored and reached, in a few words, for `--explain`.
         self.storage = ""
 
@@ -133,6 +131,13 @@ class Source(ABC):
     def steps(self) -> Iterator[str]:
         """What is computed as the values are read, for `--explain`."""
         return iter(())
+
+    def merged(self, parts: "Sequence[Source]", shape: Shape) -> "Source | None":
+        """One source for the values of `parts`, of which this is the first, one after another in C order.
+
+        It is for a join of many small files, if that is quicker than reading each by itself. Otherwise it is None.
+        """
+        return None
 
     def verify(self) -> None:  # noqa: B027
         """Raises if the input changed while it was being read.

@@ -30,10 +30,12 @@ class Tag(IntEnum):
     PLANAR_CONFIGURATION = 284
     T4_OPTIONS = 292
     RESOLUTION_UNIT = 296
-    SOFTWARE = 305
+    DATE_TIME = 306
     PREDICTOR = 317
     TILE_WIDTH = 322
     TILE_LENGTH = 323
+    TILE_OFFSETS = 324
+    TILE_BYTE_COUNTS = 325
     EXTRA_SAMPLES = 338
     SAMPLE_FORMAT = 339
     YCBCR_SUBSAMPLING = 530
@@ -46,11 +48,17 @@ class Variant:
     """The fields of classic TIFF or of BigTIFF, in one byte order."""
 
     def __init__(self, byte_order: str, is_big: bool) -> None:
+        self.byte_order = byte_order
         self.is_big = is_big
         self.count = Struct(byte_order + ("Q" if is_big else "H"))
         # The tag, the type, the number of values, and the values if they fit or else their offset.
         self.entry = Struct(byte_order + ("HHQ8s" if is_big else "HHI4s"))
         self.offset = Struct(byte_order + ("Q" if is_big else "I"))
+
+    @classmethod
+    def of(cls, head: bytes) -> "Variant":
+        """Given a file's first bytes."""
+        return cls("<" if head.startswith(b"II") else ">", is_big=b"+" in head[2:4])
 
     def directory_size(self, entry_count: int) -> int:
         return self.count.size + entry_count * self.entry.size + self.offset.size

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from engine.test_safety import between_guard_pages
+from drawing import between_guard_pages
 
 from tensorcli.engine import storage
 
@@ -20,10 +20,14 @@ def samples(rng):
 
 
 def deflated(data, rng):
-    strategy = rng.choice([zlib.Z_DEFAULT_STRATEGY, zlib.Z_DEFAULT_STRATEGY, zlib.Z_FIXED, zlib.Z_RLE, zlib.Z_HUFFMAN_ONLY])
+    strategy = rng.choice(
+        [zlib.Z_DEFAULT_STRATEGY, zlib.Z_DEFAULT_STRATEGY, zlib.Z_FIXED, zlib.Z_RLE, zlib.Z_HUFFMAN_ONLY]
+    )
     encoder = zlib.compressobj(rng.choice([0, 1, 6]), wbits=-15, memLevel=rng.integers(1, 10), strategy=strategy)
     cut = rng.integers(len(data) + 1)
-    return encoder.compress(data[:cut]) + encoder.flush(zlib.Z_SYNC_FLUSH) + encoder.compress(data[cut:]) + encoder.flush()
+    return (
+        encoder.compress(data[:cut]) + encoder.flush(zlib.Z_SYNC_FLUSH) + encoder.compress(data[cut:]) + encoder.flush()
+    )
 
 
 def lzw_encoded(data, rng):

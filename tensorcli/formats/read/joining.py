@@ -3,16 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorcli.arrays import Box, Dims, box_shape, dims_text, promoted, whole
+from tensorcli.arrays import Box, Dims, Shape, box_shape, dims_text, promoted, whole
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.layout import Scratch, check_shape, overlap
-from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.read.stream import spooled
 from tensorcli.formats.read.views import Fetch, Rearranged, copy_exactly
 from tensorcli.formats.source import Source
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
 
 # This many parts stay open from one read to the next. Reopening one means listing its chunks or inflating it again.
 _MAX_OPEN = 16
-_FEW_CHUNKS = 8
 
 
 class _OpenParts:
@@ -76,10 +73,10 @@ class _Joined(Source):
         self.metadata = _joined_metadata(parts, axis, dims)
         self.order = first.order
         self.cuts = tuple(map(self._cuts_on, range(len(shape))))
-        self._are_decoded_apart = all(part.decodes_apart for part in parts)
-        # A block that ended at each seam would leave threads idle, if a part has too few chunks to share among them.
-        has_few_chunks = self._are_decoded_apart and prod(len(each) - 1 for each in first.cuts) < _FEW_CHUNKS
-        self.seams = first.seams if has_few_chunks else {**first.seams, axis: sorted(set(self._starts))}
+        self.seams = {**first.seams, axis: sorted(set(self._starts))}
+        self._merged = first.merged(parts, shape) if axis == 0 else None
+        if self._merged is not None:
+            self.seams = {}
         self.origins = tuple(origin for part in parts for origin in part.origins)
         self.marks_missing = any(part.marks_missing for part in parts)
         if any(part.has_missing_marker for part in parts):
@@ -118,6 +115,8 @@ class _Joined(Source):
         shape = box_shape(box)
         if 0 in shape:
             return Strided.empty(shape, self.dtype)
+        if self._merged is not None:
+            return self._merged.read(box, threads)
         axis = self._axis
         shares = self._shares(box[axis])
         self._open.keep_only([share.part for share in shares])
@@ -130,17 +129,11 @@ class _Joined(Source):
             fetch = first.part.defer if is_deferred else first.part.read
             return fetch((*before, first.in_part, *after), threads)
         block = self._block.values(shape, self.dtype, self.order)
-        # With many small parts, such as a file for each frame, each thread takes parts of its own.
-        readers = threads if self._are_decoded_apart and len(shares) >= 2 * threads else 1
-
-        def copy_share(share: _Share, _slot: int) -> None:
-            part, in_part, in_box = share
-            values = part.read((*before, in_part, *after), threads // readers)
+        for part, in_part, in_box in shares:
+            values = part.read((*before, in_part, *after), threads)
             target = block.part((*whole(shape[:axis]), in_box, *whole(shape[axis + 1 :])))
             copy_exactly(target, values, part.label, "Convert the files to one type before joining")
             self._open.done_with(part)
-
-        run_tasks(copy_share, shares, readers)
         return block
 
     def _shares(self, span: range) -> list[_Share]:
@@ -157,13 +150,15 @@ class _Joined(Source):
         return shares
 
     def verify(self) -> None:
-        self._open.verify()
+        (self._merged or self._open).verify()
 
     def close(self) -> None:
         self._open = _OpenParts()
         self._block.release()
         for part in self._parts:
             part.close()
+        if self._merged is not None:
+            self._merged.close()
 
 
 class _Layer(Rearranged):
@@ -175,7 +170,9 @@ class _Layer(Rearranged):
         self.cuts = (range(2), *inner.cuts)
         self.order = (0, *[axis + 1 for axis in inner.order])
         self.seams = {axis + 1: seams for axis, seams in inner.seams.items()}
-        self.decodes_apart = inner.decodes_apart
+
+    def merged(self, parts: Sequence[Source], shape: Shape) -> Source | None:
+        return self.inner.merged([part.inner if isinstance(part, _Layer) else part for part in parts], shape)
 
     def arranged(self, fetch: Fetch, box: Box, threads: int) -> Any:
         return fetch(box[1:], threads).with_unit_axes(box_shape(box))

@@ -22,7 +22,7 @@ from PIL import Image
 import tensorcli
 from tensorcli.engine import storage
 from tensorcli.errors import TensorError
-from tensorcli.formats.read import list_arrays, open_source
+from tensorcli.formats.read import concatenated, list_arrays, open_source, stacked
 from tensorcli.formats.source import Decoding
 
 GREY = {"photometric": "minisblack"}
@@ -389,3 +389,27 @@ def test_noise_that_the_engine_inflates(options, monkeypatch):
         page = tiff.pages[0]
         overwrite("a.tif", page.dataoffsets[0] + page.databytecounts[0] - 4, bytes(4))
     assert_refused("a.tif", "cannot be decoded")
+
+
+def test_joined_frames_may_differ():
+    want = noise((7, 30, 40))
+    forms = [{}, {}, {"byteorder": ">"}, {"predictor": True}, {"predictor": True}, {"compression": "png"}, {}]
+    for number, form in enumerate(forms):
+        tifffile.imwrite(f"{number}.tif", want[number], **{"compression": "zlib", **form})
+    tifffile.imwrite("stack.tif", want, compression="zlib")
+
+    def frames():
+        return [open_source(f"{number}.tif") for number in range(7)]
+
+    assert_reads_as(stacked(frames()), want)
+    for axis in 0, 1:
+        assert_reads_as(concatenated(frames(), axis), np.concatenate(want, axis))
+    assert_reads_as(concatenated([open_source("stack.tif")] * 2, 0), np.concatenate([want, want]))
+    joined = stacked(frames())
+    os.truncate("1.tif", os.path.getsize("1.tif") - 1)
+    with pytest.raises(TensorError, match=r"1.tif: the file shrank"):
+        values(joined)
+    load("0.tif")
+    assert_refused("1.tif", "truncated")
+    tifffile.imwrite("1.tif", want[1].view("i2"), compression="zlib")
+    assert_reads_as(stacked(frames()), want.astype("i4"))

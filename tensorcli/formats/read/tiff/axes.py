@@ -7,7 +7,7 @@ import json
 from contextlib import suppress
 from functools import cached_property, partial
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -27,11 +27,20 @@ _USUAL_UNITS = {"micron": "um", "microns": "um", "µm": "um", "μm": "um", "\\u0
 _OME_STEPS = {"T": ("TimeIncrement", "s"), **{letter: (f"PhysicalSize{letter}", "um") for letter in "ZYX"}}
 
 
+class Described(NamedTuple):
+    stack: Stack
+    dims: Dims
+    steps: Steps
+
+
 class AxisReader:
     def __init__(self, tiff: tifffile.TiffFile) -> None:
         self._tiff = tiff
 
-    def dims(self, stack: Stack) -> Dims:
+    def described(self, stack: Stack) -> Described:
+        return Described(stack, self._dims(stack), self._steps(stack))
+
+    def _dims(self, stack: Stack) -> Dims:
         """Those that we wrote, or else the format's letters."""
         names: Any = stack.description.get(DIMS_KEY)
         if stack.kind == "imagej":
@@ -42,7 +51,7 @@ class AxisReader:
             names = [None if each in _UNKNOWN or each in axes[:axis] else each for axis, each in enumerate(axes)]
         return tuple(name if isinstance(name, str) and name else None for name in names)
 
-    def steps(self, stack: Stack) -> Steps:
+    def _steps(self, stack: Stack) -> Steps:
         given: Any = stack.description.get(STEPS_KEY)
         if not _has_one_for_each_axis(given, stack):
             by_letter = {}

@@ -4,6 +4,7 @@ These are short cuts for well-formed segments. Any that they do not finish goes 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import imagecodecs
 import tifffile
@@ -49,8 +50,12 @@ def _inflated(streams: Sequence[Stream]) -> set[int]:
     return {
         place
         for place, (data, out), is_decoded in zip(places, chosen, outcomes, strict=True)
-        if is_decoded and imagecodecs.deflate_adler32(out) == int.from_bytes(data[-_CHECKSUM_BYTES:], "big")
+        if is_decoded and _has_checksum_of(data, out)
     }
+
+
+def _has_checksum_of(data: memoryview, out: Any) -> bool:
+    return imagecodecs.deflate_adler32(out) == int.from_bytes(data[-_CHECKSUM_BYTES:], "big")
 
 
 def _by_library(compression: int, data: memoryview, out: memoryview) -> bool:

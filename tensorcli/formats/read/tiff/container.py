@@ -12,7 +12,8 @@ from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.collection import Collection, StoredArray
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.tiff.axes import AxisReader, with_positions
+from tensorcli.formats.read.tiff import frames
+from tensorcli.formats.read.tiff.axes import AxisReader, Described, with_positions
 from tensorcli.formats.read.tiff.library import damaged, first_complaint, guarded
 from tensorcli.formats.read.tiff.parsing import ParsedFile
 from tensorcli.formats.read.tiff.segments import SegmentSource, chunk_shape_of, page_axes
@@ -24,13 +25,14 @@ _PAGES = "pages"
 
 
 class _Array(StoredArray):
-    def __init__(self, collection: "TiffFile", name: str, stack: Stack, axes: AxisReader, is_labelled: bool) -> None:
+    def __init__(self, collection: "TiffFile", name: str, described: Described) -> None:
+        stack = described.stack
         layout = stack.pages[0].layout
         super().__init__(collection, name, stack.shape, layout.dtype)
         self.stack = stack
+        self.dims = described.dims
+        self.steps = described.steps
         self._main_path = collection.file.path
-        self.dims = axes.dims(stack)
-        self.steps = axes.steps(stack) if is_labelled else {}
         self.codec = layout.codec
         if layout.nodata is not None:
             self.all_attributes = {"_FillValue": layout.nodata}
@@ -39,16 +41,17 @@ class _Array(StoredArray):
 
     def open(self) -> Source:
         stack = self.stack
-        layout = stack.pages[0].layout
+        first = stack.pages[0]
+        layout = first.layout
         if 0 in stack.shape:
-            return ContiguousSource(self.label, layout.file.copy(), 0, stack.shape, layout.dtype)
+            return ContiguousSource(self.label, first.file.copy(), 0, stack.shape, layout.dtype)
         source: Source
         if (strides := _strides(stack)) is not None:
-            start = stack.pages[0].offsets[0]
-            source = ContiguousSource(self.label, layout.file.copy(), start, stack.shape, layout.stored_type, strides)
+            start = first.offsets[0]
+            source = ContiguousSource(self.label, first.file.copy(), start, stack.shape, layout.stored_type, strides)
         else:
             source = SegmentSource(self.label, stack)
-        paths = dict.fromkeys(page.layout.file.path for page in stack.pages)
+        paths = dict.fromkeys(page.file.path for page in stack.pages)
         source.origins = tuple(Origin(path, None) for path in paths if path != self._main_path)
         return source
 
@@ -62,6 +65,7 @@ class TiffFile(Collection):
     def __init__(self, file: InputFile, head: bytes, decoding: Decoding) -> None:
         super().__init__(file.label, file.path, decoding)
         self.file = file
+        self._head = head
 
     def find(self, name: str) -> StoredArray | None:
         if name != _PAGES:
@@ -69,7 +73,7 @@ class TiffFile(Collection):
         main = [each for each in self._parsed(lambda file: by_shape(file, {})).values() if not each.stack.is_accessory]
         if len(main) != 1:
             raise TensorError(f"{self.label_of(name)}: the pages differ in shape or type, so they are no one array")
-        return main[0]
+        return _Array(self, "", main[0])
 
     def arrays(self) -> Iterable[StoredArray]:
         return self._arrays.values()
@@ -81,9 +85,15 @@ class TiffFile(Collection):
 
     @cached_property
     def _arrays(self) -> dict[str, _Array]:
-        return self._parsed(stacks_of)
+        frame = frames.Frame.of(self.file, self._head)
+        if frame and (known := frames.recall(frame)):
+            return {"": _Array(self, "", known)}
+        found = self._parsed(stacks_of)
+        if frame and "" in found:
+            frames.remember(frame, found[""])
+        return {name: _Array(self, name, described) for name, described in found.items()}
 
-    def _parsed(self, arrange: Callable[[ParsedFile], list[Stack]]) -> dict[str, _Array]:
+    def _parsed(self, arrange: Callable[[ParsedFile], list[Stack]]) -> dict[str, Described]:
         file = self.file
         with guarded(file) as records, tifffile.TiffFile(file.path) as tiff:
             try:
@@ -94,8 +104,7 @@ class TiffFile(Collection):
                 raise self._inconsistent(complaint) if "series" in complaint else damaged(self.label, complaint)
             file.verify()
             axes = AxisReader(tiff)
-            is_labelled = self._decoding.labelled
-            return {name: _Array(self, name, stack, axes, is_labelled) for name, stack in _named(stacks).items()}
+            return {name: axes.described(stack) for name, stack in _named(stacks).items()}
 
     def _inconsistent(self, cause: str) -> TensorError:
         return TensorError(
@@ -129,7 +138,7 @@ def _strides(stack: Stack) -> tuple[int, ...] | None:
     first = stack.pages[0].layout
     if not all(page.is_contiguous for page in stack.pages):
         return None
-    if any(page.layout.file is not first.file for page in stack.pages):
+    if any(page.file is not stack.pages[0].file for page in stack.pages):
         return None
     gaps = {later.offsets[0] - earlier.offsets[0] for earlier, later in pairwise(stack.pages)} or {first.nbytes}
     spacing = gaps.pop()

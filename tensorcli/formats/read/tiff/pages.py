@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from math import prod
 from operator import add
 from typing import Any, NamedTuple
@@ -34,16 +35,14 @@ BYTE_CODECS = {
 
 
 class Layout:
-    """What pages of one file have in common if their tags differ only in where the values are."""
+    """What pages have in common if their tags differ only in where the values are. Equal ones have the same `key`."""
 
-    def __init__(self, file: InputFile, page: tifffile.TiffPage) -> None:
+    def __init__(self, label: str, page: tifffile.TiffPage, key: bytes) -> None:
         if page.dtype is None:
             raise TensorError(
-                f"{file.label}: samples of {page.bitspersample} bits in format {page.sampleformat:d} are not supported"
+                f"{label}: samples of {page.bitspersample} bits in format {page.sampleformat:d} are not supported"
             )
-        self.file = file
-        # The offset of one such page's directory.
-        self.directory = page.offset
+        self.key = page.parent.byteorder.encode() + key
         # Always five axes: the samples if each has a plane to itself, depth, length, width, and the samples if not.
         self.shape: Shape = tuple(map(int, page.shaped))
         # The same without the axes that the page has no use for, and tifffile's letter for each.
@@ -94,6 +93,7 @@ class Layout:
             name = f"codec {self.compression}"
         return "+".join(filter(None, ["predictor" * (self.predictor != PREDICTOR.NONE), name]))
 
+    @cached_property
     def strip_sizes(self) -> list[int]:
         """In bytes, uncompressed. The last strip of each plane may be short."""
         length = self.shape[2]
@@ -103,6 +103,9 @@ class Layout:
 
 
 class Page(NamedTuple):
+    file: InputFile
+    # The offset of its own directory, or else of one in its file that has its layout.
+    directory: int
     layout: Layout
     # For each segment. Both are 0 for one that was never written.
     offsets: Sequence[int]
@@ -110,13 +113,18 @@ class Page(NamedTuple):
     jpeg_tables: bytes | None = None
 
     @classmethod
-    def checked(cls, layout: Layout, page: tifffile.TiffPage | tifffile.TiffFrame) -> "Page":
+    def checked(
+        cls,
+        file: InputFile,
+        directory: int,
+        layout: Layout,
+        offsets: Sequence[int],
+        sizes: Sequence[int],
+        jpeg_tables: bytes | None,
+    ) -> "Page":
         """Raises unless the file holds all of its segments."""
-        file = layout.file
-        offsets = array("Q", page.dataoffsets)
-        sizes = array("Q", page.databytecounts)
         if not layout.nbytes:
-            return cls(layout, (), ())
+            return cls(file, directory, layout, (), ())
         if not len(offsets) == len(sizes) == layout.segment_count:
             listed = min(len(offsets), len(sizes))
             raise damaged(file.label, f"a page lists {listed:,} of its {layout.segment_count:,} strips or tiles")
@@ -124,16 +132,16 @@ class Page(NamedTuple):
             raise truncated(file.label, end, file.size)
         if (0 in offsets or 0 in sizes) and list(map(bool, offsets)) != list(map(bool, sizes)):
             raise damaged(file.label, "a strip or tile lacks its place or its size")
-        if layout.is_raw and any(0 < size < needed for size, needed in zip(sizes, layout.strip_sizes(), strict=True)):
+        if layout.is_raw and any(0 < size < needed for size, needed in zip(sizes, layout.strip_sizes, strict=True)):
             raise damaged(file.label, "a strip is too short for its rows")
-        return cls(layout, offsets, sizes, page.jpegtables)
+        return cls(file, directory, layout, array("Q", offsets), array("Q", sizes), jpeg_tables)
 
     @property
     def is_contiguous(self) -> bool:
         """Whether its values lie in one stretch of the file, as they are."""
         if not self.layout.is_raw or 0 in self.offsets:
             return False
-        return len(self.offsets) == 1 or list(map(add, self.offsets, self.layout.strip_sizes()))[:-1] == list(
+        return len(self.offsets) == 1 or list(map(add, self.offsets, self.layout.strip_sizes))[:-1] == list(
             self.offsets[1:]
         )
 

@@ -49,14 +49,17 @@ class ParsedFile:
         if parsed.offset <= 0 or self.tiff.tiff.is_ndpi:
             # tifffile has the page from an index, or in a form that is its own.
             assert isinstance(keyframe, tifffile.TiffPage)
-            key = str(keyframe.offset).encode()
+            key = os.fsencode(f"{self.file.path}:{keyframe.offset}")
             if key not in self._models:
-                self._models[key] = keyframe, Layout(self.file, keyframe)
-            return Page.checked(self._models[key][1], parsed)
+                self._models[key] = keyframe, Layout(self.file.label, keyframe, key)
+            return self._checked(keyframe.offset, self._models[key][1], parsed)
         layout_key = self.directories.layout_key
         is_trusted = keyframe.parent is self.tiff and layout_key(keyframe.offset) == layout_key(parsed.offset)
         _, layout = self._model(parsed.offset, parsed)
-        return Page.checked(layout, parsed if is_trusted else page_at(self.tiff, parsed.offset))
+        return self._checked(parsed.offset, layout, parsed if is_trusted else page_at(self.tiff, parsed.offset))
+
+    def _checked(self, directory: int, layout: Layout, parsed: Parsed) -> Page:
+        return Page.checked(self.file, directory, layout, parsed.dataoffsets, parsed.databytecounts, parsed.jpegtables)
 
     def _model(self, offset: int, parsed: Parsed | None = None) -> tuple[tifffile.TiffPage, Layout]:
         key = self.directories.layout_key(offset)
@@ -64,5 +67,5 @@ class ParsedFile:
             first = self.tiff.pages.first
             parsed = first if offset == first.offset else parsed
             model = parsed if isinstance(parsed, tifffile.TiffPage) else page_at(self.tiff, offset)
-            self._models[key] = model, Layout(self.file, model)
+            self._models[key] = model, Layout(self.file.label, model, key)
         return self._models[key]

@@ -1,6 +1,6 @@
 """Stacks that cannot be mapped. Only the strips or tiles that a box touches are read, and decoded on all threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import groupby, islice, product
 from math import prod
@@ -19,7 +19,8 @@ from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.tiff.codecs import decompressed
 from tensorcli.formats.read.tiff.library import cause_of, damaged, guarded, page_at
 from tensorcli.formats.read.tiff.pages import Layout, Page
-from tensorcli.formats.read.tiff.stacks import Stack
+from tensorcli.formats.read.tiff.stacks import Stack, ends_in
+from tensorcli.formats.source import Source
 
 # Uncompressed rows can be read apart, so their chunks are of about this size however large the strips are.
 _RAW_CHUNK_BYTES = 256 << 10
@@ -72,20 +73,30 @@ class SegmentSource(FilledSource):
         super().__init__(label, stack.shape, layout.dtype, chunk_shape_of(stack))
         kind = "tiles" if layout.is_tiled else "strips"
         self.storage = f"{layout.codec or 'uncompressed'} {kind}, decoded in parallel"
-        self.decodes_apart = True
         self._pages = stack.pages
         self._page_axes = page_axes(stack)
         # The axes that choose a page.
         self._outer_axes = [axis for axis in range(len(stack.shape)) if axis not in self._page_axes]
         self._outer_shape = [stack.shape[axis] for axis in self._outer_axes]
         self._blank = 0 if layout.nodata is None else layout.nodata
+        self._form = layout.shape, layout.dtype, str(self._blank), self.chunk_shape
         # This file stays open between reads. Any others are opened for each page, as there may be thousands.
-        self._first_file = layout.file
-        self._file = layout.file.copy()
-        self._library_decoders: dict[Layout, Callable[..., Any]] = {}
+        self._first_file = stack.pages[0].file
+        self._file = self._first_file.copy()
+        self._library_decoders: dict[bytes, Callable[..., Any]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_library_decoders": {}}
+
+    def merged(self, parts: Sequence[Source], shape: Shape) -> Source | None:
+        """Its tasks then take the pages of several files, as they do those of one."""
+        layout = self._pages[0].layout
+        pages: list[Page] = []
+        for part in parts:
+            if not isinstance(part, SegmentSource) or part._form != self._form:
+                return None
+            pages += part._pages
+        return SegmentSource(self.label, Stack(shape, "", pages)) if ends_in(shape, layout.shape) else None
 
     def prepare(self, threads: int) -> int:
         self._file.open()
@@ -116,17 +127,17 @@ class SegmentSource(FilledSource):
         latest = None
         for position, place in zip(product(*outer), places, strict=True):
             page = self._pages[number_of(position, self._outer_shape)]
-            if page.layout is not latest:
-                latest = page.layout
-                plan = list(_plan(latest, inner))
-            if page.layout.file is self._first_file:
+            if page.layout.key != latest:
+                latest = page.layout.key
+                plan = list(_plan(page.layout, inner))
+            if page.file is self._first_file:
                 runs += self._read_runs(page, self._file, plan, by_page[place])
                 continue
-            with closing(page.layout.file.copy()) as file:
+            with closing(page.file.copy()) as file:
                 runs += self._read_runs(page, file, plan, by_page[place])
                 file.verify()
-        for layout, alike in groupby([run for run in runs if run.segments], lambda run: run.page.layout):
-            self._decode(layout, list(alike))
+        for _, alike in groupby([run for run in runs if run.segments], lambda run: run.page.layout.key):
+            self._decode(list(alike))
         for run in runs:
             if run.wanted is not None:
                 run.target[...] = run.values[run.wanted]
@@ -159,7 +170,8 @@ class SegmentSource(FilledSource):
             if not layout.stored_type.isnative:
                 part.byteswap(inplace=True)
 
-    def _decode(self, layout: Layout, runs: list[_Run]) -> None:
+    def _decode(self, runs: list[_Run]) -> None:
+        layout = runs[0].page.layout
         if not layout.is_plain:
             for run in runs:
                 self._decode_by_library(run)
@@ -181,39 +193,39 @@ class SegmentSource(FilledSource):
 
     def _decode_by_library(self, run: _Run) -> None:
         page = run.page
-        layout = page.layout
-        rows = layout.segment_shape[2]
+        rows = page.layout.segment_shape[2]
         for place, (number, segment) in enumerate(zip(run.numbers, run.segments, strict=True)):
             part = run.values[0, :, place * rows : (place + 1) * rows]
             if not segment:
                 part[...] = self._blank
                 continue
-            decode = self._library_decoder(layout)
+            decode = self._library_decoder(page)
             try:
                 decoded = decode(bytes(segment), number, page.jpeg_tables)
             except MemoryError:
                 raise
             except Exception as error:
-                layout.file.verify()
+                page.file.verify()
                 place_in_file = f"the strip or tile at byte {page.offsets[number]:,}"
-                raise damaged(layout.file.label, f"{place_in_file} cannot be decoded ({cause_of(error)})") from None
+                raise damaged(page.file.label, f"{place_in_file} cannot be decoded ({cause_of(error)})") from None
             # A tile at an edge may come without its padding.
             part[tuple(map(slice, decoded.shape))] = decoded
 
-    def _library_decoder(self, layout: Layout) -> Callable[..., Any]:
+    def _library_decoder(self, page: Page) -> Callable[..., Any]:
         """tifffile's, which knows every codec and many writers' oddities, but gives a new array for each segment."""
-        if layout not in self._library_decoders:
-            with guarded(layout.file), tifffile.TiffFile(layout.file.path) as tiff:
-                model = page_at(tiff, layout.directory)
+        layout = page.layout
+        if layout.key not in self._library_decoders:
+            with guarded(page.file), tifffile.TiffFile(page.file.path) as tiff:
+                model = page_at(tiff, page.directory)
                 decode = model.decode
                 header = model.jpegheader
-            layout.file.verify()
+            page.file.verify()
             if model.compression != COMPRESSION.NONE and model.compression not in tifffile.TIFF.DECOMPRESSORS:
-                raise TensorError(f"{self.label}: its compression, {layout.codec}, is not supported")
-            self._library_decoders[layout] = lambda data, number, tables: decode(
+                raise TensorError(f"{page.file.label}: its compression, {layout.codec}, is not supported")
+            self._library_decoders[layout.key] = lambda data, number, tables: decode(
                 data, number, jpegtables=tables, jpegheader=header
             )[0]
-        return self._library_decoders[layout]
+        return self._library_decoders[layout.key]
 
 
 def _within(part: list[range], frame: Box) -> tuple[slice, ...]:

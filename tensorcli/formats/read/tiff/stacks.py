@@ -47,12 +47,10 @@ def stacks_of(main: ParsedFile) -> list[Stack]:
     tiff = main.tiff
     # A description that the end of the file has cut off must not pass for none.
     main.directories.descriptions(main.chain[0])
-    if any(getattr(tiff, f"is_{name}", False) for name in _CONVENTIONS):
-        return _series(main)
-    if not tiff.is_shaped:
-        return by_shape(main, {})
-    description = _of_each_page(main)
-    return _series(main) if description is None else by_shape(main, description)
+    if tiff.is_shaped:
+        description = _of_each_page(main)
+        return _series(main) if description is None else by_shape(main, description)
+    return _series(main) if any(getattr(tiff, f"is_{name}", False) for name in _CONVENTIONS) else by_shape(main, {})
 
 
 def by_shape(main: ParsedFile, description: dict[str, Any]) -> list[Stack]:
@@ -191,6 +189,13 @@ def _check_stretch(stack: Stack, main: ParsedFile) -> None:
         raise truncated(main.file.label, end, main.file.size)
 
 
+def ends_in(shape: Shape, page_shape: Shape) -> bool:
+    """Whether its last axes are the page's, if those of length 1 are left out of both."""
+    in_page = [length for length in page_shape if length != 1]
+    in_stack = [length for length in shape if length != 1]
+    return in_stack[len(in_stack) - len(in_page) :] == in_page
+
+
 def _page_count(stack: Stack) -> int:
     return prod(stack.shape) // max(prod(stack.pages[0].layout.shape), 1)
 
@@ -201,14 +206,12 @@ def _checked(stack: Stack, is_one_stretch: bool = False) -> Stack:
     if any((each.shape, each.dtype) != (first.shape, first.dtype) for each in layouts):
         raise Inconsistency("they differ in shape or type")
     if any(each.nodata is not None and str(each.nodata) != str(first.nodata) for each in layouts):
-        raise TensorError(f"{first.file.label}: its pages differ in GDAL_NODATA. Split it, as `tiffsplit` does")
+        raise TensorError(f"{stack.pages[0].file.label}: its pages differ in GDAL_NODATA. Split it with `tiffsplit`")
     if len(stack.axes) != len(stack.shape) or not all(type(length) is int and length >= 0 for length in stack.shape):
         raise Inconsistency(f"it gives the shape {stack.shape} and the axes {stack.axes!r}")
     if not first.nbytes and 0 in stack.shape:
         return stack
-    in_page = [length for length in first.shape if length != 1]
-    in_stack = [length for length in stack.shape if length != 1]
     has_all_pages = is_one_stretch or _page_count(stack) == len(stack.pages)
-    if in_stack[len(in_stack) - len(in_page) :] != in_page or not has_all_pages:
+    if not ends_in(stack.shape, first.shape) or not has_all_pages:
         raise Inconsistency(f"it gives the shape {stack.shape} to {len(stack.pages):,} pages of {first.short_shape}")
     return stack
