@@ -44,6 +44,11 @@ class Tag(IntEnum):
     GDAL_NODATA = 42113
 
 
+# Where a page's strips or tiles are, and their sizes.
+OFFSET_TAGS = Tag.STRIP_OFFSETS, Tag.TILE_OFFSETS
+SIZE_TAGS = Tag.STRIP_BYTE_COUNTS, Tag.TILE_BYTE_COUNTS
+
+
 class Variant:
     """The fields of classic TIFF or of BigTIFF, in one byte order."""
 

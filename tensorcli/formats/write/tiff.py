@@ -1,7 +1,8 @@
 """TIFF: an ImageJ hyperstack where that can hold the result, and otherwise pages with a description of their shape."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from tensorcli.arrays import BOOL, Array, ceil_div
@@ -61,6 +62,7 @@ class TiffSink(DraftSink):
 
     def finish(self) -> None:
         if self._strips:
+            self._strips.flush()
             self._offsets = self._strips.offsets
             self._sizes = self._strips.sizes
             self._end = self._strips.end
@@ -127,11 +129,12 @@ class _StripWriter:
         self.per_page = ceil_div(paging.length, self._strip_rows)
         codec = _CODECS[settings.compression.codec] if settings.compression else _UNCOMPRESSED
         self.tags: Tags = {Tag.COMPRESSION: ("H", [codec]), Tag.ROWS_PER_STRIP: ("I", [self._strip_rows])}
-        # ImageJ undoes the differences of no wider type.
-        self._takes_differences = paging.dtype.kind in "iu" and paging.dtype.itemsize <= 2
+        # With gzip, ImageJ would show the differences as if they were the values. It does not open zstd at all.
+        self._takes_differences = codec == _CODECS["zstd"] and paging.dtype.kind in "iu" and paging.dtype.itemsize <= 4
         if self._takes_differences:
             self.tags[Tag.PREDICTOR] = "H", [_HORIZONTAL_DIFFERENCES]
         self.end = 0
+        self._unwritten: list[tuple[bytes, int]] = []
         self.offsets = array("Q")
         self.sizes = array("Q")
         affordable = min(BATCH_BYTES, settings.memory // 8) // (self._strip_rows * row_bytes)
@@ -164,19 +167,26 @@ class _StripWriter:
         return page * self._paging.length + in_page * self._strip_rows
 
     def _store_batch(self) -> None:
+        """Each batch is written while the next one is encoded."""
         values = self._buffer.numpy()
         encoded = [b""] * (len(self._edges) - 1)
 
-        def encode(strip: int, _slot: int) -> None:
+        def encode(strip: int) -> None:
             rows = values[self._edges[strip] : self._edges[strip + 1]]
             encoded[strip] = self._encoded(rows.reshape(-1, self._paging.width, self._paging.samples))
 
-        run_tasks(encode, range(len(encoded)), self._settings.threads)
+        tasks: list[Callable[[], None]] = [self.flush, *(partial(encode, strip) for strip in range(len(encoded)))]
+        run_tasks(lambda task, _slot: task(), tasks, self._settings.threads)
         for strip in encoded:
-            write_at(self._descriptor, strip, self.end)
+            self._unwritten.append((strip, self.end))
             self.offsets.append(self.end)
             self.sizes.append(len(strip))
             self.end += len(strip)
+
+    def flush(self) -> None:
+        for strip, offset in self._unwritten:
+            write_at(self._descriptor, strip, offset)
+        self._unwritten = []
 
     def _encoded(self, rows: Array) -> Any:
         import imagecodecs

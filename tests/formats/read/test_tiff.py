@@ -118,6 +118,8 @@ def test_tiles_with_depth():
     ("mode", "compression"), [("1", "group4"), ("L", "tiff_lzw"), ("RGB", "jpeg"), ("RGB", "raw"), ("F", "tiff_lzw")]
 )
 def test_stacks_from_libtiff(mode, compression):
+    if compression == "group4" and tifffile.COMPRESSION.CCITT_T6 not in tifffile.TIFF.DECOMPRESSORS:
+        pytest.skip("this tifffile has no fax codecs")
     frames = [Image.fromarray(frame * 2).convert(mode) for frame in noise((3, 40, 50, 3), "u1")]
     frames[0].save("a.tif", save_all=True, append_images=frames[1:], compression=compression, strip_size=1000)
     assert_reads_as(open_source("a.tif"), tifffile.imread("a.tif"))
@@ -319,6 +321,19 @@ def test_fewer_pages_than_described(options):
     overwrite("a.tif", link_after("a.tif", 2), bytes(4))
     assert_refused("a.tif", "do not match its description.*a.tif:pages")
     assert_same(load("a.tif:pages"), want[:3])
+
+
+def test_a_writer_that_was_stopped_leaves_no_sparse_file():
+    def tiles():
+        yield from noise((3, 32, 32))
+        raise InterruptedError
+
+    layout = {"shape": (64, 64), "dtype": "u2", "tile": (32, 32), "compression": "zlib", "maxworkers": 1}
+    with pytest.raises(InterruptedError):
+        tifffile.imwrite("stopped.tif", tiles(), **layout)
+    assert_refused("stopped.tif", "truncated")
+    tifffile.imwrite("blank.tif", iter([None] * 4), **layout)
+    assert_same(load("blank.tif"), np.zeros((64, 64), "u2"))
 
 
 def test_a_loop_of_pages():

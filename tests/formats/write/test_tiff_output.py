@@ -73,6 +73,12 @@ def test_axes(shape, dtype, dims, axes, is_imagej):
     assert_holds("a.tif", want)
 
 
+def test_gzip_has_no_predictor_since_imagej_ignores_it():
+    save("a.tif", noise((6, 7)), compress="gzip")
+    with tifffile.TiffFile("a.tif") as file:
+        assert "Predictor" not in file.pages.first.tags
+
+
 def test_rgb():
     want = noise((6, 7, 3), "u1")
     save("a.tif", want)

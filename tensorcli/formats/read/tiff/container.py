@@ -96,15 +96,17 @@ class TiffFile(Collection):
     def _parsed(self, arrange: Callable[[ParsedFile], list[Stack]]) -> dict[str, Described]:
         file = self.file
         with guarded(file) as records, tifffile.TiffFile(file.path) as tiff:
+            main = ParsedFile(file, tiff)
             try:
-                stacks = arrange(ParsedFile(file, tiff))
+                stacks = _named(arrange(main))
             except Inconsistency as finding:
                 raise self._inconsistent(first_complaint(records) or str(finding)) from None
             if complaint := first_complaint(records):
                 raise self._inconsistent(complaint) if "series" in complaint else damaged(self.label, complaint)
+            main.check_finished(page for stack in stacks.values() for page in stack.pages)
             file.verify()
             axes = AxisReader(tiff)
-            return {name: axes.described(stack) for name, stack in _named(stacks).items()}
+            return {name: axes.described(stack) for name, stack in stacks.items()}
 
     def _inconsistent(self, cause: str) -> TensorError:
         return TensorError(

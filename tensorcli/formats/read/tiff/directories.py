@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 
 from tensorcli.formats.read.files import InputFile, truncated
 from tensorcli.formats.read.tiff.library import damaged
-from tensorcli.formats.tiff_structure import Tag, Variant
+from tensorcli.formats.tiff_structure import OFFSET_TAGS, SIZE_TAGS, Tag, Variant
 
 # The tag, the type, the number of values, and the field that holds them or their offset.
 _Entry = tuple[int, int, int, bytes]
@@ -17,12 +17,10 @@ _Entry = tuple[int, int, int, bytes]
 # The size of one value, by the number of its type.
 _TYPE_SIZES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4, 16: 8, 17: 8, 18: 8}
 _NOT_OF_LAYOUT = (
+    *OFFSET_TAGS,
+    *SIZE_TAGS,
     Tag.DESCRIPTION,
     Tag.DATE_TIME,
-    Tag.TILE_OFFSETS,
-    Tag.TILE_BYTE_COUNTS,
-    Tag.STRIP_OFFSETS,
-    Tag.STRIP_BYTE_COUNTS,
     Tag.X_RESOLUTION,
     Tag.Y_RESOLUTION,
     Tag.RESOLUTION_UNIT,
@@ -86,6 +84,15 @@ class Directories:
                 data = self._value(entry)
                 return struct.unpack(f"{self._variant.byte_order}{entry[2]}{_INTEGER_CODES[entry[1]]}", data)
         return ()
+
+    def end_of(self, offset: int) -> int:
+        """Where a directory and its values end."""
+        entries, _ = self._directory(offset)
+        ends = [offset + self._variant.directory_size(len(entries))]
+        for _, value_type, count, field in entries:
+            if (size := count * _TYPE_SIZES.get(value_type, 0)) > len(field):
+                ends.append(self._variant.offset.unpack(field)[0] + size)
+        return max(ends)
 
     def _first(self) -> int:
         field = self._variant.offset

@@ -12,11 +12,9 @@ from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.tiff.axes import Described
 from tensorcli.formats.read.tiff.directories import Directories
 from tensorcli.formats.read.tiff.pages import Page
-from tensorcli.formats.tiff_structure import Tag, Variant
+from tensorcli.formats.tiff_structure import OFFSET_TAGS, SIZE_TAGS, Tag, Variant
 
-_OFFSETS = Tag.STRIP_OFFSETS, Tag.TILE_OFFSETS
-_SIZES = Tag.STRIP_BYTE_COUNTS, Tag.TILE_BYTE_COUNTS
-_MAY_DIFFER = frozenset(map(int, (*_OFFSETS, *_SIZES, Tag.DATE_TIME)))
+_MAY_DIFFER = frozenset(map(int, (*OFFSET_TAGS, *SIZE_TAGS, Tag.DATE_TIME)))
 
 
 class Frame(NamedTuple):
@@ -58,9 +56,9 @@ def recall(frame: Frame) -> Described | None:
         return None
     directories = frame.directories
     model = array.stack.pages[0]
-    offsets = directories.integers(frame.offset, _OFFSETS)
-    sizes = directories.integers(frame.offset, _SIZES)
-    if not len(offsets) == len(sizes) == model.layout.segment_count:
+    offsets = directories.integers(frame.offset, OFFSET_TAGS)
+    sizes = directories.integers(frame.offset, SIZE_TAGS)
+    if not len(offsets) == len(sizes) == model.layout.segment_count or not any(sizes):
         return None
     page = Page.checked(directories.file, frame.offset, model.layout, offsets, sizes, model.jpeg_tables)
     return array._replace(stack=array.stack._replace(pages=[page]))

@@ -29,6 +29,7 @@ def _passes(record: logging.LogRecord) -> bool:
 
 
 logging.getLogger("tifffile").addFilter(_passes)
+logging.getLogger("imagecodecs").addFilter(_passes)
 
 
 def damaged(label: str, cause: str) -> TensorError:
@@ -42,12 +43,22 @@ def cause_of(complaint: object) -> str:
 
 
 @contextmanager
-def guarded(file: InputFile) -> Iterator[list[logging.LogRecord]]:
-    """Gives the list of what tifffile logs meanwhile."""
+def captured_log() -> Iterator[list[logging.LogRecord]]:
+    """Gives the list of what the libraries log on this thread meanwhile."""
     outer = getattr(_current, "records", None)
     _current.records = []
     try:
         yield _current.records
+    finally:
+        _current.records = outer
+
+
+@contextmanager
+def guarded(file: InputFile) -> Iterator[list[logging.LogRecord]]:
+    """Like `captured_log`, for parsing `file`."""
+    try:
+        with captured_log() as records:
+            yield records
     except (TensorError, MemoryError):
         file.verify()
         raise
@@ -57,8 +68,6 @@ def guarded(file: InputFile) -> Iterator[list[logging.LogRecord]]:
         if isinstance(error, OSError) and error.filename:
             raise unreadable(file.label, error) from None
         raise damaged(file.label, cause_of(error)) from None
-    finally:
-        _current.records = outer
 
 
 def first_complaint(records: list[logging.LogRecord]) -> str | None:

@@ -1,16 +1,20 @@
 """Turns what tifffile has parsed into checked `Page`s."""
 
 import os
+from collections.abc import Iterable
+from operator import add
 
 import tifffile
 
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.tiff.directories import Directories
-from tensorcli.formats.read.tiff.library import page_at
+from tensorcli.formats.read.tiff.library import damaged, page_at
 from tensorcli.formats.read.tiff.pages import Layout, Page
-from tensorcli.formats.tiff_structure import Variant
+from tensorcli.formats.tiff_structure import SIZE_TAGS, Variant
 
 Parsed = tifffile.TiffPage | tifffile.TiffFrame
+
+_MOST_PADDING = 128
 
 
 class ParsedFile:
@@ -57,6 +61,19 @@ class ParsedFile:
         is_trusted = keyframe.parent is self.tiff and layout_key(keyframe.offset) == layout_key(parsed.offset)
         _, layout = self._model(parsed.offset, parsed)
         return self._checked(parsed.offset, layout, parsed if is_trusted else page_at(self.tiff, parsed.offset))
+
+    def check_finished(self, pages: Iterable[Page]) -> None:
+        """Raises if the last page lists no values, yet some that none of `pages` claims follow it.
+
+        Some writers fill in a page's places last. If one is stopped before that, the page looks as if it were sparse.
+        """
+        last = self.chain[-1]
+        sizes = self.directories.integers(last, SIZE_TAGS)
+        if not sizes or any(sizes):
+            return
+        ends = [max(map(add, page.offsets, page.sizes), default=0) for page in pages if page.file is self.file]
+        if self.file.size > max([self.directories.end_of(last), *ends]) + _MOST_PADDING:
+            raise damaged(self.file.label, "its writer has not finished the last page")
 
     def _checked(self, directory: int, layout: Layout, parsed: Parsed) -> Page:
         return Page.checked(self.file, directory, layout, parsed.dataoffsets, parsed.databytecounts, parsed.jpegtables)

@@ -17,7 +17,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read.chunks import FilledSource
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.tiff.codecs import decompressed
-from tensorcli.formats.read.tiff.library import cause_of, damaged, guarded, page_at
+from tensorcli.formats.read.tiff.library import captured_log, cause_of, damaged, guarded, page_at
 from tensorcli.formats.read.tiff.pages import Layout, Page
 from tensorcli.formats.read.tiff.stacks import Stack, ends_in
 from tensorcli.formats.source import Source
@@ -201,7 +201,8 @@ class SegmentSource(FilledSource):
                 continue
             decode = self._library_decoder(page)
             try:
-                decoded = decode(bytes(segment), number, page.jpeg_tables)
+                with captured_log():
+                    decoded = decode(bytes(segment), number, page.jpeg_tables)
             except MemoryError:
                 raise
             except Exception as error:
