@@ -87,6 +87,10 @@ class Job:
         return self.options.get("groups", 1)
 
     @property
+    def metric(self) -> str:
+        return self.options["metric"]
+
+    @property
     def channel_axis(self) -> int:
         return len(self.x.shape) - 1 if self.options.get("channels_last") else 1
 
@@ -188,8 +192,10 @@ def cosine(x: Tensor, axis: int) -> Job:
     return Job("cosine", "", (x, replace(x, seed=1)), {"axis": axis})
 
 
-def nearest(queries: int, corpus: Tensor, top_k: int) -> Job:
-    return Job("nearest", "", (Tensor((queries, corpus.shape[1]), corpus.dtype, seed=1), corpus), {"top_k": top_k})
+def nearest(queries: int | None, corpus: Tensor, top_k: int, metric: str = "cosine") -> Job:
+    """With None for the number of queries, the corpus is searched against itself."""
+    first = corpus if queries is None else Tensor((queries, corpus.shape[1]), corpus.dtype, fill=corpus.fill, seed=1)
+    return Job("nearest", "", (first, corpus), {"top_k": top_k, "metric": metric})
 
 
 def compare(x: Tensor) -> Job:

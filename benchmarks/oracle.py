@@ -43,7 +43,7 @@ def expected_values(job: Job, arrays: Sequence[np.ndarray], positions: list[Shap
         case "contrast":
             columns = [_contrast(job, x, positions)]
         case "nearest":
-            columns = [_nearest_scores(x, arrays[1], positions)]
+            columns = [_nearest_scores(job.metric, x, arrays[1], positions)]
         case "convert":
             columns = [[x[at] for at in positions]]
         case _:
@@ -145,14 +145,18 @@ def _contrast(job: Job, x: np.ndarray, positions: list[Shape]) -> np.ndarray:
     return values if x.dtype.kind == "f" else np.rint(values).clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
 
 
-def _nearest_scores(queries: np.ndarray, corpus: np.ndarray, positions: list[Shape]) -> list[float]:
-    def unit(rows: np.ndarray) -> np.ndarray:
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+def pair_scores(metric: str, query: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    query, rows = query.astype(np.float64), rows.astype(np.float64, copy=False)
+    if metric == "l2":
+        return np.linalg.norm(rows - query, axis=-1)
+    products = rows @ query
+    return products if metric == "dot" else products / (np.linalg.norm(rows, axis=-1) * np.linalg.norm(query))
 
-    rows = sorted({row for row, _ in positions})
-    chosen = unit(queries[rows].astype(np.float64))
-    depth = 1 + max(rank for _, rank in positions)
-    best = np.empty((len(rows), 0))
-    for block in _blocks(corpus):
-        best = -np.sort(-np.hstack([best, chosen @ unit(block).T]))[:, :depth]
-    return [best[rows.index(row), rank] for row, rank in positions]
+
+def _nearest_scores(metric: str, queries: np.ndarray, corpus: np.ndarray, positions: list[Shape]) -> list[float]:
+    def best_first(query: np.ndarray) -> np.ndarray:
+        rising = np.sort(np.concatenate([pair_scores(metric, query, block) for block in _blocks(corpus)]))
+        return rising if metric == "l2" else rising[::-1]
+
+    scores = {row: best_first(queries[row]) for row in {row for row, _ in positions}}
+    return [scores[row][rank] for row, rank in positions]

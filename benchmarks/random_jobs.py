@@ -140,7 +140,8 @@ class Dice(random.Random):
         rows = max(2, size // np.dtype(dtype).itemsize // width)
         # `--slice` would cut the queries too.
         corpus = Tensor((rows, width), dtype, "c" if layout in SLICES else layout)
-        return jobs.nearest(self.log_uniform(1, min(rows, 512)), corpus, min(rows, self.choice([1, 5, 10, 100])))
+        queries, top_k = self.log_uniform(1, min(rows, 512)), min(rows, self.choice([1, 5, 10, 100]))
+        return jobs.nearest(queries, corpus, top_k, self.choice(["cosine", "dot", "l2"]))
 
     def compare(self, size: int, layout: str) -> Job:
         return jobs.compare(self.tensor(size // 2, layout, self.weighted(NUMBERS)))

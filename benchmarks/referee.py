@@ -91,7 +91,6 @@ class Referee:
 
     def _indices_match_scores(self, indices: np.ndarray, scores: np.ndarray) -> bool:
         queries, corpus = self._arrays
-        return all(
-            abs(oracle.cosine(queries[at[0]], corpus[indices[at]]) - scores[at]) <= TOLERANCES[4]
-            for at in self._positions
-        )
+        metric = self._job.metric
+        wanted = [oracle.pair_scores(metric, queries[at[0]], corpus[indices[at]]) for at in self._positions]
+        return self._distance(np.array([scores[at] for at in self._positions]), np.array(wanted)) <= TOLERANCES[4]

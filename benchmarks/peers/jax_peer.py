@@ -208,6 +208,14 @@ def _cosine(job: Job, x: Array, y: Array) -> Array:
 
 def _nearest(job: Job, queries: Array, corpus: Array) -> tuple[Array, Array]:
     queries, corpus = queries.astype(job.x.real_dtype), corpus.astype(job.x.real_dtype)
-    scores = (queries / jnp.linalg.norm(queries, axis=1, keepdims=True)) @ corpus.T / jnp.linalg.norm(corpus, axis=1)
+    if job.metric == "cosine":
+        queries = queries / jnp.linalg.norm(queries, axis=1, keepdims=True)
+        scores = queries @ corpus.T / jnp.linalg.norm(corpus, axis=1)
+    elif job.metric == "l2":
+        scores = 2 * queries @ corpus.T - (corpus * corpus).sum(1)
+    else:
+        scores = queries @ corpus.T
     best, indices = jax.lax.top_k(scores, job.options["top_k"])
+    if job.metric == "l2":
+        best = jnp.sqrt(((queries * queries).sum(1, keepdims=True) - best).clip(0))
     return indices, best

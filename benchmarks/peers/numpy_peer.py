@@ -41,7 +41,7 @@ def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formul
     if job.command == "convert":
         found["NumPy copyto"] = _converter(job.options["dtype"])
     if job.command == "nearest" and job.inputs[1].shape[0] > 2 * max(CORPUS_BLOCK_ROWS, job.options["top_k"]):
-        found["NumPy running threshold"] = functools.partial(_nearest, job.options["top_k"], job.x.real_dtype)
+        found["NumPy running threshold"] = functools.partial(_nearest, job)
     return found
 
 
@@ -73,22 +73,28 @@ def _converter(dtype: str) -> Callable[..., np.ndarray]:
     return run
 
 
-def _nearest(top_k: int, real: str, queries: np.ndarray, corpus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _nearest(job: Job, queries: np.ndarray, corpus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Scores stay in cache, and only those that reach a lower bound on a query's k-th best are kept and sorted."""
+    top_k, real = job.options["top_k"], job.x.real_dtype
     queries = queries.astype(real)
-    queries /= np.sqrt(np.vecdot(queries, queries))[:, None]
+    squares = np.vecdot(queries, queries)[:, None]
+    if job.metric == "cosine":
+        queries /= np.sqrt(squares)
     step = max(CORPUS_BLOCK_ROWS, top_k)
     kept = []
     for start in range(0, len(corpus), step):
         block = corpus[start : start + step].astype(real, copy=False)
         scores = queries @ block.T
-        scores /= np.sqrt(np.vecdot(block, block))
+        if job.metric == "cosine":
+            scores /= np.sqrt(np.vecdot(block, block))
+        elif job.metric == "l2":
+            scores -= np.vecdot(block, block) / 2
         if start == 0:
             bounds = np.partition(scores, -top_k, axis=1)[:, -top_k, None]
         owners, rows = np.divmod(np.flatnonzero(scores >= bounds), len(block))
         kept.append((owners, rows + start, scores[owners, rows]))
     owners, rows, scores = map(np.concatenate, zip(*kept, strict=True))
-    # Cosines lie between -1 and 1, so one key sorts by query and then by falling score.
-    order = np.argsort(4.0 * owners - scores)
+    # One key sorts by query and then by falling score.
+    order = np.argsort(4 * float(abs(scores).max()) * owners - scores)
     best = order[np.searchsorted(owners[order], np.arange(len(queries)))[:, None] + np.arange(top_k)]
-    return rows[best], scores[best]
+    return rows[best], np.sqrt((squares - 2 * scores[best]).clip(0)) if job.metric == "l2" else scores[best]

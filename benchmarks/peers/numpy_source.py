@@ -167,11 +167,18 @@ def _cosine(job: Job) -> str:
 
 def _nearest(job: Job) -> str:
     top_k = job.options["top_k"]
+    scoring = {
+        "cosine": "scores = (x / np.sqrt(np.vecdot(x, x))[:, None]) @ y.T\nscores /= np.sqrt(np.vecdot(y, y))",
+        "dot": "scores = x @ y.T",
+        "l2": "scores = (2 * x) @ y.T\nscores -= np.vecdot(y, y)",
+    }[job.metric]
+    best = "np.take_along_axis(scores, order, 1)"
+    if job.metric == "l2":
+        best = f"np.sqrt((np.vecdot(x, x)[:, None] - {best}).clip(0))"
     return f"""\
 x, y = {_real(job, "x")}, {_real(job, "y")}
-scores = (x / np.sqrt(np.vecdot(x, x))[:, None]) @ y.T
-scores /= np.sqrt(np.vecdot(y, y))
+{scoring}
 indices = np.argpartition(scores, -{top_k}, axis=1)[:, -{top_k}:]
 scores = np.take_along_axis(scores, indices, 1)
 order = np.argsort(-scores, axis=1)
-return np.take_along_axis(indices, order, 1), np.take_along_axis(scores, order, 1)"""
+return np.take_along_axis(indices, order, 1), {best}"""

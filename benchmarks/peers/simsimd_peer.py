@@ -23,7 +23,7 @@ def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formul
     if job.x.kind != "f" and job.x.dtype != "int8":
         return {}
     if job.command == "nearest":
-        return {"SimSIMD": functools.partial(_nearest, job.options["top_k"], threads)}
+        return {"SimSIMD": functools.partial(_nearest, job, threads)}
     if job.command == "cosine" and job.axes == (len(job.x.shape) - 1,):
         return {"SimSIMD": _cosine}
     if job.command == "reduce" and (function := steps.formulation(job, _sum_square)):
@@ -42,9 +42,13 @@ def _cosine(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return 1 - np.asarray(distances).reshape(x.shape[:-1])
 
 
-def _nearest(top_k: int, threads: int, queries: np.ndarray, corpus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distances = np.asarray(simsimd.cdist(queries, corpus, "cosine", threads=threads, out_dtype="float32"))
+def _nearest(job: Job, threads: int, queries: np.ndarray, corpus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    top_k = job.options["top_k"]
+    metric = "sqeuclidean" if job.metric == "l2" else job.metric
+    queries = -queries if job.metric == "dot" else queries
+    distances = np.asarray(simsimd.cdist(queries, corpus, metric, threads=threads, out_dtype="float32"))
     indices = np.argpartition(distances, top_k - 1, axis=1)[:, :top_k]
     distances = np.take_along_axis(distances, indices, 1)
     order = np.argsort(distances, axis=1)
-    return np.take_along_axis(indices, order, 1), 1 - np.take_along_axis(distances, order, 1)
+    as_scores = {"cosine": functools.partial(np.subtract, 1), "dot": np.negative, "l2": np.sqrt}[job.metric]
+    return np.take_along_axis(indices, order, 1), as_scores(np.take_along_axis(distances, order, 1))

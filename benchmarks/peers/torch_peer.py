@@ -190,7 +190,14 @@ def _cosine(job: Job, real: torch.dtype, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _nearest(job: Job, real: torch.dtype, queries: Tensor, corpus: Tensor) -> tuple[Tensor, Tensor]:
-    corpus = corpus.to(real)
-    scores = (functional.normalize(queries.to(real)) @ corpus.T).div_(torch.linalg.vector_norm(corpus, 2, 1))
-    best = scores.topk(job.options["top_k"])
-    return best.indices, best.values
+    queries, corpus = queries.to(real), corpus.to(real)
+    if job.metric == "cosine":
+        scores = (functional.normalize(queries) @ corpus.T).div_(torch.linalg.vector_norm(corpus, 2, 1))
+    elif job.metric == "l2":
+        scores = torch.addmm(torch.linalg.vector_norm(corpus, 2, 1).square_(), queries, corpus.T, beta=-1, alpha=2)
+    else:
+        scores = queries @ corpus.T
+    best, indices = scores.topk(job.options["top_k"])
+    if job.metric == "l2":
+        best = (queries.square().sum(1, keepdim=True) - best).clamp_(0).sqrt_()
+    return indices, best

@@ -77,6 +77,12 @@ CASES = {
         contrast(f32(64, 512, 512, 3)),
         contrast(Tensor((64, 512, 512, 3), "uint8")),
         nearest(256, f32(200000, 384), 10),
+        nearest(256, f32(200000, 384), 10, "dot"),
+        nearest(256, f32(200000, 384), 10, "l2"),
+        nearest(1, f32(200000, 384), 10, "dot"),
+        nearest(None, f32(16384, 16), 10, "l2"),
+        nearest(128, f32(16384, 4096), 10, "l2"),
+        nearest(256, f32(50000, 384), 5000),
     ],
     "pairs-odd": [
         cosine(f32(43391, 773), 1),
@@ -84,6 +90,11 @@ CASES = {
         contrast(f32(61, 509, 523, 3), per_image=True),
         contrast(Tensor((37, 719, 643, 3), "uint8")),
         nearest(101, f32(150001, 301), 25),
+        nearest(1, f32(600011, 101), 25, "l2"),
+        nearest(7, f32(300007, 201), 5, "l2"),
+        nearest(1001, f32(100003, 3), 5, "l2"),
+        nearest(None, f32(10007, 131), 5, "dot"),
+        nearest(201, Tensor((50021, 301), fill="near-one"), 10),
     ],
 }
 

@@ -29,11 +29,12 @@ INLINE double value_at(const void *row, enum tc_type type, int64_t i) {
 
 /* Takes the vector that starts at value `at` of each row, except for the lanes in the mask `ignored`. */
 INLINE void add_vectors(struct running_sums *sums, enum tc_metric metric, enum tc_type type, const double *query,
-                        const char *const rows[], int64_t at, vec ignored) {
+                        const char *const rows[], int64_t at, vec ignored, int64_t ahead) {
     f64v q = (f64v)(load(query + at) & ~ignored);
     UNROLLED_FOR (int i = 0; i < STREAMS; i++) {
         const char *values = rows[i] + at * SIZE_OF(type);
         f64v x = (f64v)in_register((type == TC_F32 ? (vec)load_f32_as_f64(values) : load(values)) & ~ignored);
+        fetch_ahead(values, ahead);
         if (metric == TC_METRIC_L2) x -= q;
         else sums->products[i] = multiply_add_f64(x, q, sums->products[i]);
         if (metric != TC_METRIC_DOT) sums->squares[i] = multiply_add_f64(x, x, sums->squares[i]);
@@ -43,13 +44,14 @@ INLINE void add_vectors(struct running_sums *sums, enum tc_metric metric, enum t
 /* Of the values from `first` to `end`, which fill at least a vector. The last vector overlaps the one before, and
  * leaves out the lanes that they share. */
 INLINE struct sums sum_run(enum tc_metric metric, enum tc_type type, const double *query, const char *const rows[],
-                           int64_t first, int64_t end) {
+                           int64_t first, int64_t end, int64_t ahead) {
     struct running_sums running = {0};
     int64_t at = first;
-    for (; at + F64_LANES <= end; at += F64_LANES) add_vectors(&running, metric, type, query, rows, at, (vec){0});
+    for (; at + F64_LANES <= end; at += F64_LANES)
+        add_vectors(&running, metric, type, query, rows, at, (vec){0}, ahead);
     if (at < end) {
         vec shared = leading_mask((at + F64_LANES - end) * sizeof(double));
-        add_vectors(&running, metric, type, query, rows, end - F64_LANES, shared);
+        add_vectors(&running, metric, type, query, rows, end - F64_LANES, shared, ahead);
     }
     struct sums sums;
     UNROLLED_FOR (int i = 0; i < STREAMS; i++) {
@@ -85,7 +87,7 @@ INLINE struct sums sum_short(enum tc_metric metric, enum tc_type type, const dou
 
 static struct sums sum_in_halves(const struct scoring *job, const char *const rows[], int64_t first, int64_t end) {
     if (end - first <= SUMMED_VECTORS * F64_LANES) {
-        return SPECIALIZED(sum_run, job->metric, job->type, job->query, rows, first, end);
+        return SPECIALIZED(sum_run, job->metric, job->type, job->query, rows, first, end, job->ahead);
     }
     int64_t middle = first + round_up((end - first) / 2, F64_LANES);
     struct sums sums = sum_in_halves(job, rows, first, middle);
@@ -117,7 +119,8 @@ INLINE void score_as(enum tc_metric metric, enum tc_type type, const struct scor
         }
         struct sums sums;
         if (job.depth < F64_LANES) sums = sum_short(metric, type, job.query, rows, job.depth);
-        else if (job.depth <= SUMMED_VECTORS * F64_LANES) sums = sum_run(metric, type, job.query, rows, 0, job.depth);
+        else if (job.depth <= SUMMED_VECTORS * F64_LANES)
+            sums = sum_run(metric, type, job.query, rows, 0, job.depth, job.ahead);
         else sums = sum_in_halves(scoring, rows, 0, job.depth);
         UNROLLED_FOR (int i = 0; i < STREAMS; i++) {
             if (metric != TC_METRIC_L2) job.scores[places[i]] = sums.products[i];
@@ -151,44 +154,66 @@ INLINE float total_f32(f32v lanes) {
     return lanes[0];
 }
 
-INLINE float sum_of_squares(const any_f32 *values, int64_t count) {
+/* The vector that starts `at` values into a row of `depth`, with zeros for what lies past the row. It reads nothing
+ * from `end` on. */
+INLINE f32v load_padded(const any_f32 *row, int64_t at, int64_t depth, const any_f32 *end) {
+    int64_t bytes = clamp(depth - at, 0, F32_LANES) * sizeof(float);
+    if (USUALLY(end - row >= at + F32_LANES)) return (f32v)(load(row + at) & leading_mask(bytes));
+    f32v values = {0};
+    if (bytes > 0) memcpy(&values, row + at, bytes);
+    return values;
+}
+
+INLINE float sum_of_squares(const any_f32 *row, int64_t depth, const any_f32 *end) {
     enum { CHAINS = 4 }; /* independent sums, to keep the processor busy */
     f32v chains[CHAINS] = {0};
-    int64_t i = 0;
-    for (; i + CHAINS * F32_LANES <= count; i += CHAINS * F32_LANES)
+    int64_t at = 0;
+    for (; at + CHAINS * F32_LANES <= depth; at += CHAINS * F32_LANES)
         UNROLLED_FOR (int chain = 0; chain < CHAINS; chain++) {
-            f32v x = (f32v)load(values + i + chain * F32_LANES);
+            f32v x = (f32v)load(row + at + chain * F32_LANES);
             chains[chain] = multiply_add_f32(x, x, chains[chain]);
         }
     f32v lanes = (chains[0] + chains[1]) + (chains[2] + chains[3]);
-    for (; i + F32_LANES <= count; i += F32_LANES)
-        lanes = multiply_add_f32((f32v)load(values + i), (f32v)load(values + i), lanes);
-    float squares = total_f32(lanes);
-    for (; i < count; i++) squares += values[i] * values[i];
-    return squares;
+    for (; at < depth; at += F32_LANES) {
+        f32v x = load_padded(row, at, depth, end);
+        lanes = multiply_add_f32(x, x, lanes);
+    }
+    return total_f32(lanes);
 }
 
-INLINE void round_row(int16_t *restrict to, const any_f32 *restrict values, int64_t depth, float scale) {
-    for (int64_t i = 0; i < depth; i++) {
-        union {
-            float value;
-            uint32_t bits;
-        } shifted = {.value = values[i] * scale + INTEGER_SHIFT_F32};
-        to[i] = (int16_t)shifted.bits;
-    }
-    /* The product takes values in pairs, so an odd count needs a zero after it. */
-    to[depth] = 0;
+INLINE vec rounded(f32v first, f32v second, float scale) {
+    vec of_first = (vec)multiply_add_f32(first, all_f32(scale), all_f32(INTEGER_SHIFT_F32));
+    vec of_second = (vec)multiply_add_f32(second, all_f32(scale), all_f32(INTEGER_SHIFT_F32));
+    return even_lanes(of_first, of_second, sizeof(int16_t));
 }
 
-/* The rows are rounded in a second loop, so that no row has to wait for its own square root. */
-static void quantize(char *to, int64_t pitch, float *squares, const void *rows, int64_t count, int64_t depth) {
-    const any_f32 *values = rows;
-    for (int64_t step = 0; step < count; step++) {
-        int64_t row = in_streams(step, count);
-        squares[row] = sum_of_squares(values + row * depth, depth);
+INLINE void round_row(int16_t *to, const any_f32 *row, int64_t depth, const any_f32 *end, float scale, int64_t ahead) {
+    int64_t at = 0;
+    for (; at + 2 * F32_LANES <= depth; at += 2 * F32_LANES) {
+        store(to + at, rounded((f32v)load(row + at), (f32v)load(row + at + F32_LANES), scale));
+        fetch_ahead(row + at, ahead);
+        fetch_ahead(row + at + F32_LANES, ahead);
     }
-    for (int64_t row = 0; row < count; row++) {
-        round_row((int16_t *)(to + row * pitch), values + row * depth, depth, ROUNDED_LENGTH / length_of(squares[row]));
+    if (at == depth) return;
+    store(to + at, rounded(load_padded(row, at, depth, end), load_padded(row, at + F32_LANES, depth, end), scale));
+    fetch_ahead(row + at, ahead);
+}
+
+/* Each step is done for all rows before the next, so that no row has to wait for its own square root. */
+static void quantize(const struct rounding *rounding) {
+    const struct rounding job = *rounding;
+    const any_f32 *rows = job.rows;
+    const any_f32 *end = rows + job.count * job.depth;
+    for (int64_t row = 0; row < job.count; row++) {
+        job.squares[row] = sum_of_squares(rows + row * job.depth, job.depth, end);
+    }
+    INDEPENDENT_FOR (int64_t row = 0; row < job.count; row++) {
+        float length = sqrtf(job.squares[row]);
+        job.lengths[row] = length > SHORTEST_LENGTH ? length : SHORTEST_LENGTH;
+    }
+    for (int64_t row = 0; row < job.count; row++) {
+        int16_t *to = (int16_t *)(job.to + row * job.pitch);
+        round_row(to, rows + row * job.depth, job.depth, end, ROUNDED_LENGTH / job.lengths[row], job.ahead);
     }
 }
 

@@ -18,6 +18,7 @@ struct scoring {
     const char *rows;      /* each is dense */
     const int64_t *starts; /* of each row in `rows`, in bytes */
     int64_t count;
+    int64_t ahead; /* the memory this many bytes past each row is prefetched */
     /* The results, with slack. A higher score is better, so that of TC_METRIC_L2 is the distance negated. */
     double *scores;
     double *squares; /* the sum of squares of each row for a cosine, and of its differences for a distance */
@@ -30,10 +31,17 @@ enum { ROUNDED_LENGTH = 32000 }; /* it leaves room for rounding in int16, and fo
 /* A row is taken to be at least this long, so that nothing that is computed from its length underflows. */
 #define SHORTEST_LENGTH 0x1p-40f
 
-/* The length that `quantize` takes a row to have, given its sum of squares. */
-INLINE float length_of(float squares) {
-    return squares > SHORTEST_LENGTH * SHORTEST_LENGTH ? sqrtf(squares) : SHORTEST_LENGTH;
-}
+/* Dense float32 rows, each of which is scaled from its length to ROUNDED_LENGTH and rounded to int16. */
+struct rounding {
+    const void *rows;
+    int64_t count;
+    int64_t depth;
+    int64_t ahead;  /* as in `struct scoring` */
+    char *to;       /* each row is padded with zeros to whole vectors */
+    int64_t pitch;  /* from one of those to the next, in bytes */
+    float *squares; /* gets each row's sum of squares */
+    float *lengths; /* gets the root of that, or SHORTEST_LENGTH if that is more */
+};
 
 /* A batch of rows and a panel of queries. A row reaches a query's threshold if
  *
@@ -60,9 +68,7 @@ struct nearest_kernels {
     void (*score)(const struct scoring *);
     /* row * scale - center, computed in float64 from a row of TC_F32 or TC_F64. */
     void (*shift)(float *to, const void *row, enum tc_type, int64_t depth, double scale, const double *center);
-    /* Scales each of `count` dense float32 rows from its `length_of` to ROUNDED_LENGTH, and rounds it to `depth`
-     * integers followed by a zero. Those start `pitch` bytes apart. It also gives each row's sum of squares. */
-    void (*quantize)(char *to, int64_t pitch, float *squares, const void *rows, int64_t count, int64_t depth);
+    void (*quantize)(const struct rounding *);
     /* Returns the number of hits. There must be room for one in each row. */
     int64_t (*find_hits)(struct hit *, const struct estimates *);
     /* A value that at least `k` of the values reach, and not many more unless they are equal. None may be NaN. It

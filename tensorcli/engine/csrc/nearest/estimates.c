@@ -92,9 +92,8 @@ static float bias_error(int64_t depth) {
 }
 
 void alloc_rounded_rows(const struct frame *frame, int64_t count, struct rounded_rows *rounded) {
-    /* A row has room for the zero that `quantize` appends. Rows lie an odd number of cache lines apart, so that they do
-     * not compete for the same places in the cache. */
-    int64_t cache_lines = ceil_div((frame->depth + 1) * sizeof(int16_t), WIDEST_VECTOR);
+    /* Rows lie an odd number of cache lines apart, so that they do not compete for the same places in the cache. */
+    int64_t cache_lines = ceil_div(frame->depth * sizeof(int16_t), WIDEST_VECTOR);
     rounded->pitch = (cache_lines | 1) * WIDEST_VECTOR;
     rounded->values = arena_alloc(frame->worker, count * rounded->pitch);
 }
@@ -119,17 +118,17 @@ static bool is_zero_row(const struct rows *rows, int64_t row) {
     return bits == 0;
 }
 
-static void set_terms(const struct frame *frame, const float *squares, int64_t count, struct rounded_rows *rounded) {
+static void set_terms(const struct frame *frame, const float *lengths, int64_t count, struct rounded_rows *rounded) {
     bool is_plain_cosine = frame->metric == TC_METRIC_COSINE && !frame->is_centered;
     bool has_bias = frame->metric != TC_METRIC_DOT && !is_plain_cosine;
     float low_share = has_bias ? -0.5f - bias_error(frame->depth) : 0;
     float high_share = has_bias ? -0.5f + bias_error(frame->depth) : 0;
     for (int64_t row = 0; row < count; row++) {
-        float length = length_of(squares[row]);
+        float length = lengths[row];
         rounded->scales[row] = (is_plain_cosine ? 1 : length) * (1.0f / ROUNDED_LENGTH);
-        /* A row that is shorter than its `length_of` may have any bias up to 0. */
+        /* A row of SHORTEST_LENGTH may really be shorter, and so may have any bias up to 0. */
         rounded->low_biases[row] = low_share * length * length;
-        rounded->high_biases[row] = length > SHORTEST_LENGTH ? high_share * squares[row] : 0;
+        rounded->high_biases[row] = length > SHORTEST_LENGTH ? high_share * length * length : 0;
     }
 }
 
@@ -157,16 +156,25 @@ void round_rows(const struct frame *frame, const struct rows *rows, struct round
     const double *own_squares = is_cosine && frame->is_centered ? sums_of_squares(frame->worker, rows) : NULL;
     const void *shifted = shifted_rows(frame, rows, own_squares);
     float squares[MAX_BATCH_ROWS];
-    kernels->nearest->quantize(rounded->values, rounded->pitch, squares, shifted, rows->count, rows->depth);
-    set_terms(frame, squares, rows->count, rounded);
+    float lengths[MAX_BATCH_ROWS];
+    kernels->nearest->quantize(&(struct rounding){
+        .rows = shifted,
+        .count = rows->count,
+        .depth = rows->depth,
+        .ahead = shifted == rows->data ? rows->ahead : 0,
+        .to = rounded->values,
+        .pitch = rounded->pitch,
+        .squares = squares,
+        .lengths = lengths,
+    });
+    set_terms(frame, lengths, rows->count, rounded);
     for (int64_t row = 0; row < rows->count; row++) {
         if (isnan(squares[row])) {
             set_unbounded(rounded, row, -INFINITY);
         } else if (squares[row] > MAX_SQUARES) {
             set_unbounded(rounded, row, INFINITY);
         } else if (is_cosine) {
-            bool is_normalized =
-                own_squares ? is_in_range(own_squares[row]) : squares[row] > SHORTEST_LENGTH * SHORTEST_LENGTH;
+            bool is_normalized = own_squares ? is_in_range(own_squares[row]) : lengths[row] > SHORTEST_LENGTH;
             if (!is_normalized) set_unnormalized(frame, rows, row, rounded);
         }
     }

@@ -6,14 +6,19 @@
 
 #include "arrays/copy.h"
 
+enum { CACHED_MATRIX_BYTES = 8 * MIB }; /* prefetching from a smaller one only slows the kernels */
+
 struct rows dense_rows(struct worker *worker, const struct tc_array *array, int64_t first, int64_t count,
                        enum tc_type type) {
     struct axes axes;
     axes.rank = 2;
     axes.axis[0] = (struct axis){.length = count, .stride = {[FROM] = array->strides[0]}};
     axes.axis[1] = (struct axis){.length = array->shape[1], .stride = {[FROM] = array->strides[1]}};
-    const char *data = densify(worker, array, first * array->strides[0], &axes, FROM, type);
-    return (struct rows){.data = data, .type = type, .count = count, .depth = array->shape[1]};
+    struct rows rows = {.type = type, .count = count, .depth = array->shape[1]};
+    rows.data = densify(worker, array, first * array->strides[0], &axes, FROM, type);
+    bool is_in_place = rows.data == address(array, first * array->strides[0]);
+    if (is_in_place && array->shape[0] * row_bytes(&rows) > CACHED_MATRIX_BYTES) rows.ahead = count * row_bytes(&rows);
+    return rows;
 }
 
 void *alloc_zeros(struct worker *worker, int64_t bytes) { return memset(arena_alloc(worker, bytes), 0, bytes); }
@@ -36,6 +41,7 @@ static const double *score_as_given(struct worker *worker, enum tc_metric metric
         .rows = rows->data,
         .starts = starts,
         .count = count,
+        .ahead = rows->ahead,
         .scores = scores,
         .squares = arena_alloc(worker, count * sizeof(double)),
     };
@@ -51,14 +57,19 @@ const double *sums_of_squares(struct worker *worker, const struct rows *rows) {
     return score_as_given(worker, TC_METRIC_L2, (struct query){.values = origin}, rows, starts, rows->count, scores);
 }
 
-/* Brings the largest finite value close to 1, and returns the exponent of the power of two that undoes that. */
-static int rescale(double *values, int64_t count) {
+/* Of the values whose size is at most `limit`. */
+static double largest_size(const double *values, int64_t count, double limit) {
     double largest = 0;
     for (int64_t i = 0; i < count; i++) {
-        if (fabs(values[i]) > largest && isfinite(values[i])) largest = fabs(values[i]);
+        if (fabs(values[i]) > largest && fabs(values[i]) <= limit) largest = fabs(values[i]);
     }
+    return largest;
+}
+
+/* Brings the largest finite value close to 1, and returns the exponent of the power of two that undoes that. */
+static int rescale(double *values, int64_t count) {
     int exponent;
-    frexp(largest, &exponent);
+    frexp(largest_size(values, count, DBL_MAX), &exponent);
     exponent = clamp(exponent, DBL_MIN_EXP, -DBL_MIN_EXP);
     double scale = ldexp(1, -exponent);
     for (int64_t i = 0; i < count; i++) {
@@ -118,6 +129,16 @@ double score_pair(const struct scorer *scorer, struct query query, const double 
     double score = scores[0];
     arena_release(scorer->worker, mark);
     return score;
+}
+
+double highest_score(enum tc_metric metric, struct query query, int64_t depth) {
+    if (isnan(query.squares)) return NAN;
+    /* Finite values may have an infinite sum of squares too, and others than zeros a sum of 0. */
+    double largest = is_in_range(query.squares) ? 1 : largest_size(query.values, depth, INFINITY);
+    if (metric == TC_METRIC_L2) return isinf(largest) ? -INFINITY : 0;
+    if (largest == 0) return 0;
+    if (metric == TC_METRIC_DOT) return INFINITY;
+    return isinf(largest) ? NAN : 1;
 }
 
 double summing_error(int64_t depth) {

@@ -10,6 +10,7 @@ struct rows {
     enum tc_type type; /* TC_F32 or TC_F64 */
     int64_t count;
     int64_t depth; /* the length of a row */
+    int64_t ahead; /* bytes to the next such rows, if those are worth prefetching; else 0 */
 };
 
 struct query {
@@ -47,6 +48,8 @@ void score_rows(const struct scorer *, struct query, const struct rows *, const 
                 double *scores);
 /* The score of one row of float64. */
 double score_pair(const struct scorer *, struct query, const double *row, int64_t depth);
+/* No row has a higher score for this query. It is NaN if all have that. */
+double highest_score(enum tc_metric, struct query, int64_t depth);
 
 /* The most by which rounding changes a sum in a score, as a share of the sum of its terms' sizes. */
 double summing_error(int64_t depth);

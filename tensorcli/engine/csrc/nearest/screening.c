@@ -56,7 +56,7 @@ static void prepare_queries(struct shortlists *lists, struct screen *screen) {
         lists->thresholds[query] = threshold_for_score(screen->frame.metric, &list->terms, list->to_reach);
     }
     /* Thresholds are compared in whole vectors, and the lanes past the last query must never be reached. */
-    for (int64_t query = lists->queries; query < padded; query++) lists->thresholds[query] = NAN;
+    for (int64_t query = lists->queries; query < padded; query++) lists->thresholds[query] = UNREACHABLE;
 }
 
 /* ---- Screening a batch ---- */

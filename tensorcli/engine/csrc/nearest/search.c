@@ -9,10 +9,12 @@
 #include "screening.h"
 
 enum {
-    PANELS_BYTES = 256 * KIB,   /* of a task's rounded queries */
-    CANDIDATES_BYTES = 4 * MIB, /* of a task's shortlists, unless it has too few queries for a panel */
-    BATCH_BYTES = 96 * KIB,     /* of a batch's rows in float32 */
-    REARRANGED_BYTES = 8 * MIB, /* of each dense copy in `search_rearranged` */
+    FEW_QUERIES = 3,              /* scoring a row for these takes no longer than rounding it and one product */
+    PANELS_BYTES = 256 * KIB,     /* of a task's rounded queries */
+    WIDE_PANEL_BYTES = 512 * KIB, /* of those, if they would otherwise not fill a panel */
+    CANDIDATES_BYTES = 4 * MIB,   /* of a task's shortlists, unless it has too few queries for a panel */
+    BATCH_BYTES = 96 * KIB,       /* of a batch's rows in float32 */
+    REARRANGED_BYTES = 8 * MIB,   /* of each dense copy in `search_rearranged` */
 };
 
 /* ---- Tasks ---- */
@@ -38,6 +40,7 @@ static void score_every_row(const struct shortlists *lists) {
         int64_t count = min_i64(search->batch_rows, lists->end_row - first);
         struct rows rows = dense_rows(worker, search->corpus, first, count, type);
         for (int64_t query = 0; query < lists->queries; query++) {
+            if (is_settled(lists, query)) continue;
             score_rows(&lists->scorer, lists->lists[query].query, &rows, starts, count, scores);
             shortlist_scores(lists, query, scores, first, count);
         }
@@ -47,10 +50,14 @@ static void score_every_row(const struct shortlists *lists) {
 }
 
 static bool estimates_pay(const struct search *search, int64_t queries, int64_t rows) {
-    enum { FEW_QUERIES = 3 }; /* scoring a row for these takes no longer than rounding it and one product */
+    enum {
+        PREPARING_ROWS = 16,     /* preparing a query costs as much as scoring this many rows, */
+        PREPARING_SCORES = 1024, /* and preparing a task as much as this many scores */
+    };
     if (search->depth == 0 || search->depth > MAX_ESTIMATED_DEPTH) return false;
     /* At least k rows are scored exactly in any case. */
-    return queries > FEW_QUERIES && 2 * search->ranking->k < rows;
+    bool is_worth_preparing = rows > 2 * search->ranking->k + PREPARING_ROWS && queries * rows > PREPARING_SCORES;
+    return queries > FEW_QUERIES && is_worth_preparing;
 }
 
 static void search_task(const void *job, int64_t task, struct worker *worker) {
@@ -81,12 +88,14 @@ enum {
     SMALLEST_QUERY_TASK = SMALLEST_TASK / 4,
 };
 
-/* Each range of rows scores its own k best exactly, so a range should have far more rows than that. It must also be
- * enough work to repay a task. */
+/* Each range of rows scores and sorts its own k best, so it should have more rows than that, and far more if estimates
+ * could spare the rest. It must also be enough work to repay a task. */
 static int64_t fewest_rows_per_task(const struct search *search) {
-    enum { ROWS_PER_BEST = 64 };
-    int64_t row_cost = (search->depth + ROW_COST) * min_i64(search->ranking->queries, QUERIES_PER_READ);
-    return max_i64(SMALLEST_TASK / row_cost, ROWS_PER_BEST * search->ranking->k);
+    enum { SCORED_ROWS_PER_BEST = 2, SCREENED_ROWS_PER_BEST = 64 };
+    int64_t queries = search->ranking->queries;
+    int64_t rows_per_best = queries > FEW_QUERIES ? SCREENED_ROWS_PER_BEST : SCORED_ROWS_PER_BEST;
+    int64_t row_cost = (search->depth + ROW_COST) * min_i64(queries, QUERIES_PER_READ);
+    return max_i64(SMALLEST_TASK / row_cost, rows_per_best * search->ranking->k);
 }
 
 /* How many queries' panels and shortlists fit a task's budgets. */
@@ -94,7 +103,8 @@ static int64_t queries_that_fit(const struct search *search) {
     int64_t panel_bytes = max_i64(search->depth * sizeof(int16_t), WIDEST_VECTOR);
     int64_t capacity = shortlist_capacity(search->ranking->k, search->corpus->shape[0]);
     int64_t lists_that_fit = CANDIDATES_BYTES / (capacity * sizeof(struct candidate));
-    return min_i64(PANELS_BYTES / panel_bytes, max_i64(lists_that_fit, panel_lanes()));
+    int64_t full_panel = min_i64(panel_lanes(), WIDE_PANEL_BYTES / panel_bytes);
+    return max_i64(min_i64(PANELS_BYTES / panel_bytes, lists_that_fit), full_panel);
 }
 
 /* Of screening every row for one query, and scoring about 2k of them exactly. */

@@ -40,6 +40,8 @@ void offer_shortlist(const struct shortlists *lists, int64_t query) {
         count += candidate.score < list->to_reach ? 0 : 1;
     }
     sort_entries(entries, entries + count, count);
+    uint64_t highest = key_of(highest_score(lists->scorer.metric, list->query, lists->search->depth));
+    for (int64_t i = 0; i < count && entries[i].key == highest; i++) list->unbeatable++;
     visit_ranking(lists, query, entries, count);
     list->count = 0;
     arena_release(worker, mark);
@@ -196,6 +198,7 @@ void shorten(const struct shortlists *lists, int64_t query) {
     score_shortlist(lists, query);
     offer_shortlist(lists, query);
     raise_threshold(lists, query, threshold_for_score(lists->scorer.metric, &list->terms, list->to_reach));
+    if (is_settled(lists, query)) lists->thresholds[query] = UNREACHABLE;
 }
 
 void finish_shortlists(const struct shortlists *lists) {

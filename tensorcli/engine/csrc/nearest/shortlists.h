@@ -11,6 +11,8 @@
 
 enum { LOCKS = 256 };
 
+#define UNREACHABLE NAN /* as a threshold */
+
 /* What all the tasks of a search share. */
 struct search {
     const struct ranking *ranking;
@@ -43,6 +45,7 @@ struct shortlist {
     struct query query;
     struct query_terms terms; /* only with estimates */
     double to_reach;          /* the ranking's `score_to_reach`, when this task last looked */
+    int64_t unbeatable;       /* how many rows with the `highest_score` this task has offered */
 };
 
 /* What one task keeps for its queries. The arrays are indexed from its first query. */
@@ -71,6 +74,12 @@ void offer_shortlist(const struct shortlists *, int64_t query);
 void shorten(const struct shortlists *, int64_t query);
 /* Ranks what is left in every list. */
 void finish_shortlists(const struct shortlists *);
+
+/* Whether the task's later rows need not be looked at, since at best they would tie with k earlier ones. That spares a
+ * query of zeros or NaNs, which no estimate can help, from being scored against every row. */
+INLINE bool is_settled(const struct shortlists *lists, int64_t query) {
+    return lists->lists[query].unbeatable >= lists->search->ranking->k;
+}
 
 /* Returns whether the list is now full. */
 INLINE bool add_candidate(const struct shortlists *lists, int64_t query, struct candidate candidate) {
