@@ -1,7 +1,5 @@
 """Seeded random arrays in every type and memory layout."""
 
-import ctypes
-import mmap
 from math import prod
 
 import ml_dtypes
@@ -66,15 +64,3 @@ def same_bits(a, b):
 
 def tiny_or_default(rng, values):
     return pick(rng, [None, max(values.nbytes // 25, 16)])
-
-
-def between_guard_pages(values, at_end):
-    """A copy that touches an unreadable page at one end."""
-    size = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
-    for offset in (0, mmap.PAGESIZE + size):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + offset), mmap.PAGESIZE, 0) == 0
-    start = mmap.PAGESIZE + (size - values.nbytes if at_end else 0)
-    guarded = pages[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
-    guarded[...] = values
-    return guarded

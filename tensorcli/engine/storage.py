@@ -1,15 +1,9 @@
 """The engine's help with stored bytes. Every call releases the GIL."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from tensorcli.engine._native import ffi, lib
 from tensorcli.errors import TensorError
-
-# Compressed bytes, and room for exactly what they should give.
-Stream = tuple[memoryview, memoryview]
-
-INFLATE_LANES: int = lib.TC_INFLATE_LANES
 
 
 def _reorder(function: Any, to: Any, data: Any, item_size: int) -> None:
@@ -31,26 +25,6 @@ def unshuffle(to: Any, data: Any, item_size: int) -> None:
 def fletcher32(data: Any) -> int:
     buffer = ffi.from_buffer(data)
     return lib.tc_fletcher32(buffer, len(buffer))
-
-
-def _decode(function: Any, streams: Sequence[Stream]) -> list[bool]:
-    buffers = [
-        (ffi.from_buffer("uint8_t[]", data), ffi.from_buffer("uint8_t[]", out, require_writable=True))
-        for data, out in streams
-    ]
-    structs = ffi.new("struct tc_stream[]", [(data, len(data), out, len(out)) for data, out in buffers])
-    function(structs, len(structs))
-    return [each.is_decoded for each in structs]
-
-
-def inflate(streams: Sequence[Stream]) -> list[bool]:
-    """DEFLATE with no wrapper, `INFLATE_LANES` streams at a time. Says of each whether it filled its room exactly."""
-    return _decode(lib.tc_inflate, streams)
-
-
-def decode_lzw(streams: Sequence[Stream]) -> list[bool]:
-    """TIFF's LZW. Says of each whether it filled its room."""
-    return _decode(lib.tc_decode_lzw, streams)
 
 
 class MappingGuard:

@@ -1,15 +1,28 @@
 """The engine beside guard pages, other threads and forks."""
 
+import ctypes
 import mmap
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from drawing import EXTENSION_TYPES, TYPES, between_guard_pages, same_bits
+from drawing import EXTENSION_TYPES, TYPES, same_bits
 from oracles import OPS
 
 import tensorcli
+
+
+def between_guard_pages(values, at_end):
+    """A copy that touches an unreadable page at one end."""
+    size = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, size + 2 * mmap.PAGESIZE), np.uint8)
+    for offset in (0, mmap.PAGESIZE + size):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + offset), mmap.PAGESIZE, 0) == 0
+    start = mmap.PAGESIZE + (size - values.nbytes if at_end else 0)
+    guarded = pages[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    guarded[...] = values
+    return guarded
 
 
 def every_job(x):

@@ -234,22 +234,6 @@ void tc_unshuffle(void *to, const void *from, size_t size, size_t item_size);
 /* HDF5's checksum of `size` bytes. */
 uint32_t tc_fletcher32(const void *data, size_t size);
 
-/* Compressed bytes, and room for exactly what they should give. The two must not overlap. */
-struct tc_stream {
-    const uint8_t *data;
-    int64_t size;
-    uint8_t *out;
-    int64_t out_size;
-    bool is_decoded; /* false on the way in. If it stays so, `out` holds anything */
-};
-
-enum { TC_INFLATE_LANES = 4 };
-
-/* These take any bytes safely. The first is for DEFLATE with no wrapper, and is quickest if it has streams of one size
- * for all its lanes. The second is for TIFF's LZW. */
-void tc_inflate(struct tc_stream *streams, int64_t count);
-void tc_decode_lzw(struct tc_stream *streams, int64_t count);
-
 /* ---- Mapped files ---- */
 
 /* Makes a mapping read as zeros, instead of raising SIGBUS, if its file loses pages (by being truncated, say). Returns

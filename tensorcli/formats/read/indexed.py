@@ -1,6 +1,5 @@
 """Another library's array that reads what is indexed, as those of h5py, Zarr, netCDF4 and Dask do."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import accumulate
@@ -27,6 +26,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read.chunks import FilledSource
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.read.missing import markers_as_nan
+from tensorcli.formats.read.netcdf_lock import NETCDF_LOCK
 from tensorcli.formats.source import Decoding, Origin, Source
 
 # An array that is not stored in chunks is read as if it had chunks of this size.
@@ -35,8 +35,6 @@ _SLAB_BYTES = 1 << 20
 _PART_BYTES = 4 << 20
 # Zarr and Dask share a part's chunks among their own threads, and take long to set that up.
 _SHARED_PART_BYTES = 32 << 20
-# NetCDF's C library is not thread-safe, and netCDF4 releases the GIL around it.
-_NETCDF_LOCK = threading.Lock()
 
 
 def is_indexed(item: Any) -> bool:
@@ -113,7 +111,7 @@ class IndexedSource(FilledSource):
 def _library_errors(item: Any, label: str) -> Iterator[None]:
     """It also keeps other calls out of a library that needs that."""
     try:
-        with _NETCDF_LOCK if _is_netcdf(item) else nullcontext():
+        with NETCDF_LOCK if _is_netcdf(item) else nullcontext():
             yield
     except TensorError:
         raise

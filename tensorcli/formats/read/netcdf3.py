@@ -1,7 +1,6 @@
 """NetCDF-3: the classic, 64-bit offset and CDF-5 formats. netCDF4 reads the header, and the values are mapped."""
 
 from collections.abc import Iterable
-from threading import Lock
 from typing import Any
 
 import netCDF4
@@ -16,10 +15,8 @@ from tensorcli.formats.read.collection import Collection, StoredArray
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile, truncated
 from tensorcli.formats.read.netcdf3_layout import Place, layout_of
+from tensorcli.formats.read.netcdf_lock import NETCDF_LOCK
 from tensorcli.formats.source import Decoding, Source
-
-# NetCDF's library is not thread-safe.
-_LIBRARY = Lock()
 
 
 class Netcdf3File(Collection):
@@ -33,7 +30,7 @@ class Netcdf3File(Collection):
             raise truncated(file.label, self.layout.end, file.size)
         try:
             # By its path, the library might open a newer file, and fails on a name that is not text.
-            with _LIBRARY, netCDF4.Dataset(f"/dev/fd/{file.open()}") as dataset:
+            with NETCDF_LOCK, netCDF4.Dataset(f"/dev/fd/{file.open()}") as dataset:
                 self._attributes = _attributes_of(dataset)
                 self.unlimited = frozenset(name for name, each in dataset.dimensions.items() if each.isunlimited())
                 variables = zip(dataset.variables.values(), self.layout.places, strict=True)

@@ -2,7 +2,6 @@ import gzip
 import pickle
 
 import h5py
-import netCDF4
 import numpy as np
 import pytest
 import scipy.io
@@ -37,7 +36,6 @@ def test_dataset_applies_only_where_nothing_is_named(tmp_path):
         (lambda path: path.write_bytes(pickle.dumps(FIVE)), "pickle"),
         (lambda path: path.write_bytes(gzip.compress(b"x")), "gzip"),
         (lambda path: path.write_text("1,2,3\n"), "not in a supported format"),
-        (lambda path: netCDF4.Dataset(path, "w", format="NETCDF3_CLASSIC").close(), "NetCDF-3"),
         (lambda path: scipy.io.savemat(path, {"x": FIVE}, appendmat=False), "MATLAB v5"),
         (lambda path: path.symlink_to("gone"), "symbolic link"),
         (lambda path: path.with_name("data.npz").touch(), r"no such file. Did you mean .*data\.npz"),

@@ -20,7 +20,6 @@ from formats.read.reading import (
 from PIL import Image
 
 import tensorcli
-from tensorcli.engine import storage
 from tensorcli.errors import TensorError
 from tensorcli.formats.read import concatenated, list_arrays, open_source, stacked
 from tensorcli.formats.source import Decoding
@@ -390,15 +389,9 @@ def test_many_frames_hold_few_descriptors(compression, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{"rowsperstrip": 50, "predictor": True}, {"tile": (128, 128)}], ids=str)
-def test_noise_that_the_engine_inflates(options, monkeypatch):
+def test_a_wrong_checksum(options):
     want = np.random.default_rng(0).poisson(200, (7, 190, 256)).astype("u2")
     tifffile.imwrite("a.tif", want, compression="zlib", **options)
-    outcomes = []
-    inflate = storage.inflate
-    monkeypatch.setattr(storage, "inflate", lambda streams: outcomes.append(inflate(streams)) or outcomes[-1])
-    assert_same(load("a.tif"), want)
-    assert outcomes and all(map(all, outcomes))
-    monkeypatch.setattr(storage, "inflate", inflate)
     assert_reads_as(open_source("a.tif"), want)
     with tifffile.TiffFile("a.tif") as tiff:
         page = tiff.pages[0]

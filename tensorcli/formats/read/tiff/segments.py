@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from itertools import groupby, islice, product
+from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,12 +11,11 @@ import tifffile
 from tifffile import COMPRESSION, PREDICTOR
 
 from tensorcli.arrays import Array, Box, Shape, box_shape, ceil_div, number_of
-from tensorcli.engine.storage import INFLATE_LANES
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.chunks import FilledSource
+from tensorcli.formats.read.decompression import DAMAGE
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.tiff.codecs import decompressed
 from tensorcli.formats.read.tiff.library import captured_log, cause_of, damaged, guarded, page_at
 from tensorcli.formats.read.tiff.pages import Layout, Page
 from tensorcli.formats.read.tiff.stacks import Stack, ends_in
@@ -37,19 +36,6 @@ class _Extent(NamedTuple):
     # Where what they share with a box lies in that box, and where among their own values.
     in_box: tuple[slice, ...]
     wanted: tuple[slice, ...]
-
-
-class _Run(NamedTuple):
-    """An extent of one page that has been read."""
-
-    page: Page
-    numbers: range
-    # What is yet to be decoded into `values`, which is contiguous. A segment that was never written is empty.
-    segments: list[memoryview]
-    values: Array
-    # Where the `wanted` part of the values goes. That is None if `values` is `target` itself.
-    target: Array
-    wanted: tuple[slice, ...] | None
 
 
 def page_axes(stack: Stack) -> list[int | None]:
@@ -111,8 +97,8 @@ class SegmentSource(FilledSource):
         super().close()
 
     def read(self, box: Box, threads: int) -> Strided:
-        # The inflater wants several segments at once, as far as that leaves no thread without any.
-        wanted = max(_TASK_BYTES // (prod(self.chunk_shape) * self.dtype.itemsize), INFLATE_LANES)
+        # Tasks are large, as far as that leaves no thread without one.
+        wanted = _TASK_BYTES // (prod(self.chunk_shape) * self.dtype.itemsize)
         touched = prod(map(ceil_div, box_shape(box), self.chunk_shape))
         self.chunks_per_task = min(wanted, ceil_div(touched, threads))
         return super().read(box, threads)
@@ -123,7 +109,6 @@ class SegmentSource(FilledSource):
         # Only axes of length 1 come, go or move, so this is a view.
         by_page = target.reshape(*map(len, outer), *map(len, inner))
         places = product(*(range(len(span)) for span in outer))
-        runs: list[_Run] = []
         latest = None
         for position, place in zip(product(*outer), places, strict=True):
             page = self._pages[number_of(position, self._outer_shape)]
@@ -131,28 +116,25 @@ class SegmentSource(FilledSource):
                 latest = page.layout.key
                 plan = list(_plan(page.layout, inner))
             if page.file is self._first_file:
-                runs += self._read_runs(page, self._file, plan, by_page[place])
+                self._fill_page(page, self._file, plan, by_page[place])
                 continue
             with closing(page.file.copy()) as file:
-                runs += self._read_runs(page, file, plan, by_page[place])
+                self._fill_page(page, file, plan, by_page[place])
                 file.verify()
-        for _, alike in groupby([run for run in runs if run.segments], lambda run: run.page.layout.key):
-            self._decode(list(alike))
-        for run in runs:
-            if run.wanted is not None:
-                run.target[...] = run.values[run.wanted]
 
-    def _read_runs(self, page: Page, file: InputFile, plan: list[_Extent], target: Array) -> Iterator[_Run]:
+    def _fill_page(self, page: Page, file: InputFile, plan: list[_Extent], target: Array) -> None:
         for numbers, covered, in_target, wanted in plan:
             part = target[in_target]
             is_direct = part.shape == box_shape(covered) and part.flags.c_contiguous
             values = part if is_direct else np.empty(box_shape(covered), part.dtype)
-            segments = []
             if page.layout.is_raw:
                 self._read_rows(page, file, numbers, covered[2], values)
             else:
                 segments = _stored_segments(page, file, numbers)
-            yield _Run(page, numbers, segments, values, part, None if is_direct else wanted)
+                if not _decode_in_place(page.layout, segments, values):
+                    self._decode_by_library(page, numbers, segments, values)
+            if not is_direct:
+                part[...] = values[wanted]
 
     def _read_rows(self, page: Page, file: InputFile, numbers: range, rows: range, values: Array) -> None:
         layout = page.layout
@@ -170,32 +152,11 @@ class SegmentSource(FilledSource):
             if not layout.stored_type.isnative:
                 part.byteswap(inplace=True)
 
-    def _decode(self, runs: list[_Run]) -> None:
-        layout = runs[0].page.layout
-        if not layout.is_plain:
-            for run in runs:
-                self._decode_by_library(run)
-            return
-        size = prod(layout.segment_shape) * layout.dtype.itemsize
-        streams = []
-        for run in runs:
-            out = run.values.data.cast("B")
-            streams += [(data, out[place * size : (place + 1) * size]) for place, data in enumerate(run.segments)]
-        outcomes = iter(decompressed(layout.compression, streams))
-        for run in runs:
-            if False in list(islice(outcomes, len(run.segments))):
-                self._decode_by_library(run)
-                continue
-            if not layout.stored_type.isnative:
-                run.values.byteswap(inplace=True)
-            if layout.predictor == PREDICTOR.HORIZONTAL:
-                tifffile.TIFF.UNPREDICTORS[layout.predictor](run.values, axis=-2, out=run.values)
-
-    def _decode_by_library(self, run: _Run) -> None:
-        page = run.page
+    def _decode_by_library(self, page: Page, numbers: range, segments: list[memoryview], values: Array) -> None:
+        """A segment that was never written is empty."""
         rows = page.layout.segment_shape[2]
-        for place, (number, segment) in enumerate(zip(run.numbers, run.segments, strict=True)):
-            part = run.values[0, :, place * rows : (place + 1) * rows]
+        for place, (number, segment) in enumerate(zip(numbers, segments, strict=True)):
+            part = values[0, :, place * rows : (place + 1) * rows]
             if not segment:
                 part[...] = self._blank
                 continue
@@ -227,6 +188,28 @@ class SegmentSource(FilledSource):
                 data, number, jpegtables=tables, jpegheader=header
             )[0]
         return self._library_decoders[layout.key]
+
+
+def _decode_in_place(layout: Layout, segments: list[memoryview], values: Array) -> bool:
+    """A short cut into contiguous `values`. False if a segment is padded, cropped, damaged or not plain."""
+    if not layout.is_plain:
+        return False
+    size = prod(layout.segment_shape) * layout.dtype.itemsize
+    room = values.data.cast("B")
+    try:
+        for place, data in enumerate(segments):
+            out = room[place * size : (place + 1) * size]
+            if layout.compression == COMPRESSION.NONE:
+                out[:] = data
+            elif len(tifffile.TIFF.DECOMPRESSORS[layout.compression](data, out=out)) != len(out):
+                return False
+    except (*DAMAGE, KeyError):
+        return False
+    if not layout.stored_type.isnative:
+        values.byteswap(inplace=True)
+    if layout.predictor == PREDICTOR.HORIZONTAL:
+        tifffile.TIFF.UNPREDICTORS[layout.predictor](values, axis=-2, out=values)
+    return True
 
 
 def _within(part: list[range], frame: Box) -> tuple[slice, ...]:
