@@ -154,7 +154,8 @@ class Paging:
             fields["finterval"], fields["tunit"] = interval
         if dims := self._own_dims(self.imagej_axes + self._page_axes()):
             # ImageJ searches the whole text for "images=" and the like, so no name may bring an equals sign into it.
-            fields[DIMS_KEY] = json.dumps(dims).replace("=", "\\u003d")
+            # Its readers undo backslashes once, as for Java's properties.
+            fields[DIMS_KEY] = json.dumps(dims).replace("=", "\\u003d").replace("\\", "\\\\")
         return "".join(f"{name}={value}\n" for name, value in fields.items())
 
 

@@ -331,7 +331,7 @@ def test_a_writer_that_was_stopped_leaves_no_sparse_file():
     with pytest.raises(InterruptedError):
         tifffile.imwrite("stopped.tif", tiles(), **layout)
     assert_refused("stopped.tif", "truncated")
-    tifffile.imwrite("blank.tif", iter([None] * 4), **layout)
+    tifffile.imwrite("blank.tif", iter([b""] * 4), **layout)
     assert_same(load("blank.tif"), np.zeros((64, 64), "u2"))
 
 

@@ -26,7 +26,7 @@ needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a 
 
 def write(name, size=3):
     if name == "table.csv":
-        TableFile(name, [], False).write([["a"]] * size)
+        TableFile(name, "compare", [], False).write([["a"]] * size)
     else:
         save(name, np.eye(size))
 

@@ -56,7 +56,7 @@ def test_npy(tiled: Any, shortest_run: int, batch_bytes: int) -> None:
 
 def test_fortran_order_is_kept(tmp_path: Path) -> None:
     save(tmp_path / "x.npy", np.ones((2, 3)), layout={"order": (1, 0)})
-    assert np.isfortran(np.load(tmp_path / "x.npy"))
+    assert np.load(tmp_path / "x.npy").flags.fnc
 
 
 @quick
