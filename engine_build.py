@@ -125,7 +125,7 @@ class PythonApi(NamedTuple):
 
 
 def python_api(is_free_threaded: bool) -> PythonApi:
-    """The limited API lets one wheel serve every Python from 3.11 on, but a free-threaded Python does not have it."""
+    """The limited API lets one wheel serve every Python from 3.14 on, but a free-threaded Python does not have it."""
     if is_free_threaded:
         return PythonApi(extension={"define_macros": [("_CFFI_NO_LIMITED_API", None)]}, wheel={})
-    return PythonApi(extension={"py_limited_api": True}, wheel={"py_limited_api": "cp311"})
+    return PythonApi(extension={"py_limited_api": True}, wheel={"py_limited_api": "cp314"})

@@ -126,7 +126,7 @@ class Job:
                 return 2 * self.x.shape[0] * math.prod(self.inputs[1].shape)
         return 0
 
-    def shrunk(self, factor: float) -> "Job":
+    def shrunk(self, factor: float) -> Job:
         """The same kind of job on about 1/factor of the data. Odd lengths stay odd."""
         target = 1 if self.command == "nearest" else 0
         shape = list(self.inputs[target].shape)

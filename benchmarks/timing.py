@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 Sampler = Callable[[], float]
-Peer = TypeVar("Peer")
 
 # Longer than a scheduler tick, at which the CPU time of other threads is brought up to date.
 SETTLE_WINDOW_S = 0.011
@@ -51,7 +50,7 @@ def call_sampler(call: Callable[[], Any], estimate_s: float, set_up: Callable[[]
     return sample
 
 
-def finalists(trials: dict[Peer, float]) -> list[Peer]:
+def finalists[Peer](trials: dict[Peer, float]) -> list[Peer]:
     """The peers whose trial leaves them a chance of being the fastest."""
     ranked = sorted(trials, key=trials.__getitem__)[:FINALISTS]
     return [name for name in ranked if trials[name] <= FINALIST_MARGIN * trials[ranked[0]]]

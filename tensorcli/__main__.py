@@ -15,7 +15,7 @@ _NUMPY_BYTES = 88 << 20
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-def _on_stop_signals(handler: "signal._HANDLER") -> None:
+def _on_stop_signals(handler: signal._HANDLER) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # nohup and background jobs ignore some of these on purpose.
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -34,7 +34,7 @@ class _Interruption:
         self.status = self.status or 128 + number
         raise KeyboardInterrupt
 
-    def _retry(self, lost: "sys.UnraisableHookArgs") -> None:
+    def _retry(self, lost: sys.UnraisableHookArgs) -> None:
         """Python drops an exception that lands in a finalizer, so the interruption is raised again a moment later."""
         if lost.exc_type is KeyboardInterrupt:
             signal.signal(signal.SIGALRM, self._unwind)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Protocol, overload
 
 from tensorcli.arrays import Array
 from tensorcli.commands.base import ArrayCommand, Command
@@ -43,21 +43,16 @@ from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan
 from tensorcli.run.results import result_maker
 
-Parameters = ParamSpec("Parameters")
-Returned = TypeVar("Returned")
-Definition = TypeVar("Definition", bound=Command)
-Result_co = TypeVar("Result_co", covariant=True)
-
 # The keywords for an output, with the fields of `Writing` that they stand for.
 _OF_TABLES = {"output": "output", "force": "force"}
 _OF_ARRAYS = _OF_TABLES | {name: name for name in ("compress", "chunks", "labels", "log")} | {"range": "value_range"}
 
 
-class Function(Protocol[Parameters, Result_co]):
+class Function[**Parameters, Returned](Protocol):
     """To a type checker: it takes its definition's fields, and with `output` any other keywords too."""
 
     @overload
-    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result_co: ...
+    def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned: ...
 
     @overload
     def __call__(self, *args: Any, output: str | os.PathLike[str], **kwargs: Any) -> Any: ...
@@ -66,7 +61,7 @@ class Function(Protocol[Parameters, Result_co]):
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Writing(Writing):
     @classmethod
-    def taken_from(cls, kwargs: dict[str, Any], keywords: dict[str, str]) -> "tuple[_Writing, dict[str, Any]]":
+    def taken_from(cls, kwargs: dict[str, Any], keywords: dict[str, str]) -> tuple[_Writing, dict[str, Any]]:
         """Those of a call's keywords that are about its output, and the rest."""
         writing = cls(**{keywords[name]: value for name, value in kwargs.items() if name in keywords})
         if writing.output is not None:
@@ -103,7 +98,9 @@ def _run(command: Command, jobs: Sequence[Job], recipient: Recipient) -> None:
         run_jobs(jobs, executor, recipient, Monitor())
 
 
-def _array_function(definition: Callable[Parameters, ArrayCommand[Returned]]) -> Function[Parameters, Returned]:
+def _array_function[**Parameters, Returned](
+    definition: Callable[Parameters, ArrayCommand[Returned]],
+) -> Function[Parameters, Returned]:
     repeated_calls = RepeatedCalls()
     make: Callable[..., ArrayCommand[Any]] = definition
     # A histogram's range is that of its bins.
@@ -159,7 +156,7 @@ def _as_data_arrays(command: ArrayCommand[Any], job: Job, arrays: Sequence[Array
 
     key = command.date_key()
     labelled = partial(data_array, is_one_of_several=len(arrays) > 1, is_resampled=key is not None and key.resamples)
-    return list(map(labelled, arrays, job.results))
+    return list(map(labelled, arrays, job.results, strict=True))
 
 
 def _write(command: ArrayCommand[Any], writing: Writing, recorded: str) -> None:
@@ -188,7 +185,7 @@ def _table_writer(command: Command, writing: Writing, inputs: Iterable[Any]) -> 
     return TableFile(writing.output, command.name, files, writing.force).write
 
 
-def _table_function(
+def _table_function[**Parameters, Definition: Command, Returned](
     definition: Callable[Parameters, Definition], perform: Callable[[Definition, Writing], Returned]
 ) -> Function[Parameters, Returned]:
     make: Callable[..., Definition] = definition

@@ -45,7 +45,7 @@ class DType(str):
     # The type as a .npy header spells it, such as "<f4". To that format an extension type is only raw bytes.
     descr: str
 
-    def __new__(cls, kind: str, itemsize: int, is_swapped: bool = False, extension: str = "") -> "DType":
+    def __new__(cls, kind: str, itemsize: int, is_swapped: bool = False, extension: str = "") -> DType:
         """`extension` is the name of an extension type."""
         name = "bool" if kind == "b" else {"i": "int", "u": "uint", "f": "float"}[kind] + str(8 * itemsize)
         name = extension or name
@@ -67,19 +67,19 @@ class DType(str):
         return self.kind, self.itemsize, self.is_swapped, self.name if self.is_extension else ""
 
     @property
-    def native(self) -> "DType":
+    def native(self) -> DType:
         """The same type in this machine's byte order."""
         return BY_NAME[self.name]
 
     @property
-    def swapped(self) -> "DType":
+    def swapped(self) -> DType:
         """The same type, big-endian."""
         if self.itemsize == 1:
             return self
         return DType(self.kind, self.itemsize, is_swapped=True, extension=self.name if self.is_extension else "")
 
     @property
-    def in_numpy(self) -> "DType":
+    def in_numpy(self) -> DType:
         """A type that NumPy has by itself, and that holds every value: float32 for an extension type."""
         return FLOAT32 if self.is_extension else self
 
@@ -157,7 +157,7 @@ _REFUSED_KINDS = {
 _USER_DEFINED = 2
 
 
-def supported_type(dtype: "DType | NumpyType") -> DType | None:
+def supported_type(dtype: DType | NumpyType) -> DType | None:
     """`dtype` as a `DType`, with its byte order kept. None if there is no such type."""
     if isinstance(dtype, DType):
         return dtype
@@ -174,7 +174,7 @@ def unsupported_type(name: str, label: str) -> TensorError:
     )
 
 
-def stored_type(dtype: "DType | NumpyType", label: str) -> DType:
+def stored_type(dtype: DType | NumpyType, label: str) -> DType:
     """Like `supported_type`, but an unsupported type raises an error about `label`."""
     if supported := supported_type(dtype):
         return supported
@@ -183,7 +183,7 @@ def stored_type(dtype: "DType | NumpyType", label: str) -> DType:
     raise unsupported_type(dtype.name if is_registered else _REFUSED_KINDS.get(dtype.kind, str(dtype)), label)
 
 
-def element_type(dtype: "DType | NumpyType", label: str) -> DType:
+def element_type(dtype: DType | NumpyType, label: str) -> DType:
     """Like `stored_type`, but in this machine's byte order, so the result is a member of TYPES."""
     return stored_type(dtype, label).native
 
@@ -263,7 +263,7 @@ def slab_shape(shape: Shape, limit: int) -> Shape:
 def slabs(box: Box, limit: int) -> Iterator[Box]:
     """Splits `box`, which must not be empty, into slabs of at most `limit` cells, in C order."""
     steps = slab_shape(box_shape(box), limit)
-    return product(*map(_split_span, box, steps))
+    return product(*map(_split_span, box, steps, strict=True))
 
 
 def _split_span(span: range, step: int) -> list[range]:

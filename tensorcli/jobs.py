@@ -32,7 +32,7 @@ class Job(NamedTuple):
     # As in `Decoding`.
     exact_integers: bool
     # Opens the inputs and plans them again, for the given `exact_integers`. None if one setting serves for all values.
-    reopen: Callable[[bool], "Job"] | None
+    reopen: Callable[[bool], Job] | None
 
 
 class Recipient(ABC):

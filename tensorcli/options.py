@@ -53,7 +53,7 @@ def _as_integer(value: Any) -> int | None:
         return int(value)
     try:
         return int(value.translate(_DASHES)) if isinstance(value, str) else operator.index(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 
@@ -80,7 +80,7 @@ def integers(value: Integers, option: str) -> tuple[int, ...]:
 def as_number(value: Any) -> float | None:
     try:
         return float(value.translate(_DASHES) if isinstance(value, str) else value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return None
 
 
@@ -227,7 +227,7 @@ def dtype(value: Any) -> DType | None:
 
     try:
         parsed = np.dtype(value)
-    except (TypeError, ValueError, SyntaxError):
+    except TypeError, ValueError, SyntaxError:
         return BY_NAME[choice(value, BY_NAME, "--dtype")]
     return element_type(parsed, "--dtype")
 

@@ -23,7 +23,7 @@ class Recipe(NamedTuple):
     """The name of one of `tiling.cuts`, or "" for one call that uses the library's own threads."""
     transposed: bool = False
     """Whether an input in Fortran order is taken as its transpose, which is in C order."""
-    means: "Recipe | None" = None
+    means: Recipe | None = None
     """For `contrast` in two passes, the recipe of the first. The other fields then describe the second."""
 
     def __str__(self) -> str:

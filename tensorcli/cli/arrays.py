@@ -86,7 +86,7 @@ def _plan_jobs(batch: Batch, session: Session) -> list[Job]:
     return jobs
 
 
-def _plan_outputs(planner: "OutputPlanner", batch: Batch, jobs: list[Job], session: Session) -> "Outputs":
+def _plan_outputs(planner: OutputPlanner, batch: Batch, jobs: list[Job], session: Session) -> Outputs:
     from tensorcli.cli.recording import recorded_command
 
     reporting = session.reporting

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import MISSING, Field, fields
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -16,13 +16,11 @@ from tensorcli.commands.base import ArrayCommand, Command
 from tensorcli.commands.declarations import Argument, Completion, Data, Flag, Operand, Option, declared
 from tensorcli.formats.read import split_spec
 
-Definition = TypeVar("Definition", bound=Command)
-
 # Help lists these apart from a command's own options.
 _COMMON = {field.name for field in (*fields(ArrayCommand), *fields(Reporting))}
 
 
-def click_command(
+def click_command[Definition: Command](
     definition: type[Definition], perform: Callable[[Definition, Session], int], without: Collection[str] = ()
 ) -> click.Command:
     """`perform` does the work and returns the exit status. `without` names the fields of `Reporting` that it lacks."""
@@ -38,7 +36,9 @@ def click_command(
     )
 
 
-def _invoke(definition: type[Definition], perform: Callable[[Definition, Session], int], **values: Any) -> int:
+def _invoke[Definition: Command](
+    definition: type[Definition], perform: Callable[[Definition, Session], int], **values: Any
+) -> int:
     # Click gives None for what was not typed, and the definitions hold the defaults.
     typed = {name: value for name, value in values.items() if value is not None and value != ()}
     _place_last_word(definition, typed)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _OF_ARRAYS = ("compress", "chunks", "value_range", "log", "labels")
 
 
-def _with_arrays(definition: "type[ArrayCommand[Any]]") -> click.Command:
+def _with_arrays(definition: type[ArrayCommand[Any]]) -> click.Command:
     from tensorcli.cli.arrays import perform
     from tensorcli.cli.building import click_command
 

@@ -61,7 +61,7 @@ class Printer(_InSession):
 
 
 class Writer(_InSession):
-    def __init__(self, session: Session, is_batch: bool, outputs: "Outputs") -> None:
+    def __init__(self, session: Session, is_batch: bool, outputs: Outputs) -> None:
         super().__init__(session, is_batch)
         self._outputs = outputs
         # Each result so far, with the place that it went to.
@@ -104,11 +104,11 @@ class Writer(_InSession):
             self._session.summarize(f"Wrote {place}: {described}{_scale_text(self._outputs.scales.get(place))}")
 
 
-def _scale_fields(scale: "Scale | None") -> dict[str, Any]:
+def _scale_fields(scale: Scale | None) -> dict[str, Any]:
     return {} if scale is None else {"range": [scale.low, scale.high], "log": scale.log_unit is not None}
 
 
-def _scale_text(scale: "Scale | None") -> str:
+def _scale_text(scale: Scale | None) -> str:
     if scale is None:
         return ""
     return f", {'range' if scale.log_unit is None else 'logarithmic range'} {range_text(scale.low, scale.high)}"

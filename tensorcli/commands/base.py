@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from operator import itemgetter
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from tensorcli import options
 from tensorcli.arrays import Array, DType
@@ -21,9 +21,6 @@ if TYPE_CHECKING:
     from tensorcli.inputs.derivation import Derivation
     from tensorcli.inputs.scope import Scope
     from tensorcli.inputs.subset import Subset
-
-# What a command's Python function returns.
-Returned = TypeVar("Returned")
 
 
 @dataclass(kw_only=True, init=False, eq=False, repr=False)
@@ -149,11 +146,11 @@ class DataCommand(Command):
         """Whether its groups are for looking operands up, and not for its plan."""
         return False
 
-    def date_key(self) -> "DateKey | None":
+    def date_key(self) -> DateKey | None:
         """How the command groups the data's dates, if it does."""
         return None
 
-    def derivation(self) -> "Derivation | None":
+    def derivation(self) -> Derivation | None:
         weights = self.given_weights()
         groups = self.given_groups()
         if self.expr is None and self.where is None and weights is None and groups is None and not self.let:
@@ -163,8 +160,8 @@ class DataCommand(Command):
         return Derivation.of(self.expr, self.where, weights, self.let, groups, self.looks_up_groups())
 
     def scope(
-        self, derivation: "Derivation", data: Source, items: Sequence[Input], dataset: str | None, decoding: Decoding
-    ) -> "Scope":
+        self, derivation: Derivation, data: Source, items: Sequence[Input], dataset: str | None, decoding: Decoding
+    ) -> Scope:
         """What the derivation's names stand for, in the job whose data was opened from `items`."""
         from tensorcli.inputs.scope import Scope
 
@@ -197,7 +194,7 @@ class DataCommand(Command):
     def join(self) -> Join | None:
         return Join.of(concat=self.concat, stack=self.stack, as_given=self.as_given)
 
-    def subset(self) -> "Subset | None":
+    def subset(self) -> Subset | None:
         if self.slice is None and not self.sel:
             return None
         from tensorcli.inputs.subset import Subset
@@ -206,8 +203,11 @@ class DataCommand(Command):
 
 
 @dataclass(kw_only=True, init=False, eq=False, repr=False)
-class ArrayCommand(DataCommand, ABC, Generic[Returned]):
-    """A command whose results are arrays. `commands.batch` opens its inputs and has it plan each job."""
+class ArrayCommand[Returned](DataCommand, ABC):
+    """A command whose results are arrays. `commands.batch` opens its inputs and has it plan each job.
+
+    `Returned` is what its Python function gives.
+    """
 
     # Whether its results are the columns of one table, which a .csv file then gets without `--labels`.
     gives_table: ClassVar[bool] = False
@@ -261,7 +261,7 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
         if subset := self.subset():
             yield from ((name, name in subset.criteria) for name in subset.names())
 
-    def for_array(self, stored: Source, dims: Collection[str | None], is_whole_file: bool) -> "ArrayCommand[Any]":
+    def for_array(self, stored: Source, dims: Collection[str | None], is_whole_file: bool) -> ArrayCommand[Any]:
         """For one of several arrays: without the named axes that it lacks, and a plain copy if it lacks them all.
 
         `stored` is the array before any decoding, and `dims` are the names of its axes once it is joined.
@@ -281,11 +281,11 @@ class ArrayCommand(DataCommand, ABC, Generic[Returned]):
                 command = command._narrowed(field, given, is_kept)
         return command
 
-    def without_groups(self) -> "ArrayCommand[Any]":
+    def without_groups(self) -> ArrayCommand[Any]:
         """For one of several arrays, which lacks the axes of the groups. Unless more is left to do, it is copied."""
         return self._as_copy()
 
-    def _as_copy(self) -> "ArrayCommand[Any]":
+    def _as_copy(self) -> ArrayCommand[Any]:
         from tensorcli.commands.convert import Convert
 
         return Convert(self.given_data())

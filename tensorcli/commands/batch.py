@@ -133,7 +133,7 @@ class Batch:
     def _is_plain_copy(self) -> bool:
         return self._command.is_copy() and not self._command.changes_values()
 
-    def _check_chosen(self, chosen: "Chosen", path: str) -> None:
+    def _check_chosen(self, chosen: Chosen, path: str) -> None:
         """Each array passes over the names that it lacks, so a name that all of them lack would go unnoticed."""
         if any(choice.name for choice in chosen.choices):
             axes = list(dict.fromkeys(dim for member in chosen.members for dim in member.dims if dim))

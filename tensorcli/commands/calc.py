@@ -50,7 +50,7 @@ class Calc(Convert):
     def looks_up_groups(self) -> bool:
         return True
 
-    def date_key(self) -> "DateKey | None":
+    def date_key(self) -> DateKey | None:
         if self.group_by is None:
             return None
         from tensorcli.inputs.date_keys import grouping_key

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import Field, fields
 from enum import Enum, auto
 from functools import cache
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 
 class Completion(Enum):
@@ -83,10 +83,7 @@ class Operand(NamedTuple):
     may_be_number: bool = False
 
 
-Marker = TypeVar("Marker")
-
-
-def declared(definition: Any, kind: type[Marker]) -> Sequence[tuple[Field[Any], Marker]]:
+def declared[Marker](definition: Any, kind: type[Marker]) -> Sequence[tuple[Field[Any], Marker]]:
     """The fields of a dataclass that carry a marker of this kind, in order, each with its marker."""
     dataclass = definition if isinstance(definition, type) else type(definition)
     return _declared_in(dataclass, cast(type, kind))

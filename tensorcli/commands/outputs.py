@@ -76,7 +76,7 @@ class OutputPlanner:
         )
 
 
-def _scaling(command: ArrayCommand[Any], writing: Writing) -> "Scaling":
+def _scaling(command: ArrayCommand[Any], writing: Writing) -> Scaling:
     from tensorcli.formats.write.levels import Scaling
 
     value_range = options.value_range(writing.value_range, "--range")

@@ -116,7 +116,7 @@ class Reduce(ArrayCommand[Any]):
     def given_groups(self) -> Any:
         return None if self.date_key() else self.group_by
 
-    def date_key(self) -> "DateKey | None":
+    def date_key(self) -> DateKey | None:
         if self.group_by is None and self.resample is None:
             return None
         from tensorcli.inputs.date_keys import grouping_key, resampling_key
@@ -139,7 +139,7 @@ class Reduce(ArrayCommand[Any]):
             return super().without_groups()
         return replace(self, group_by=None, resample=None)
 
-    def _inputs(self, sources: Sequence[Source]) -> "tuple[Source, Source | None, Groups | None]":
+    def _inputs(self, sources: Sequence[Source]) -> tuple[Source, Source | None, Groups | None]:
         """The data, the weights and the groups."""
         weights = None if self.weights is None else sources[1]
         return sources[0], weights, cast("Groups", sources[-1]) if self.has_groups() else None
@@ -243,7 +243,7 @@ class Reduce(ArrayCommand[Any]):
             return FLOAT64
         return usual if usual.kind == "f" or self.coeff is None else FLOAT64
 
-    def _axes_with(self, labels: "Labels", data: Source) -> Sequence[int]:
+    def _axes_with(self, labels: Labels, data: Source) -> Sequence[int]:
         """The axes that the labels span, and those that the options name."""
         axes = sorted({*labels.axes, *self._reduced_axes(data)})
         if any(name == labels.name for axis, name in enumerate(data.dims) if axis not in labels.axes):
@@ -302,7 +302,7 @@ def _is_op(word: str) -> bool:
 
 
 def _with_empty_groups(
-    reduction: Reduction, ops: Sequence[str], labels: "Labels", dtype: DType | None, label: str
+    reduction: Reduction, ops: Sequence[str], labels: Labels, dtype: DType | None, label: str
 ) -> Reduction:
     """A group of no cells has no extremes, and a gap in a series has only a count of 0 and an index of -1."""
     types = list(reduction.result_types)

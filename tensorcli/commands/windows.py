@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any
 
 from tensorcli import options
 from tensorcli.commands.base import Command
@@ -19,10 +19,9 @@ _CHANNEL_COUNTS = (1, 3, 4)
 _SMALLEST_IMAGE = 8
 
 
-Definition = TypeVar("Definition", bound=Command)
-
-
-def narrowed_lists(command: Definition, fields: Sequence[str], is_kept: Sequence[bool]) -> Definition:
+def narrowed_lists[Definition: Command](
+    command: Definition, fields: Sequence[str], is_kept: Sequence[bool]
+) -> Definition:
     """For a command that has lost some of its axes: a list with a value for each axis loses the same places."""
     changes: dict[str, Any] = {}
     for name in fields:

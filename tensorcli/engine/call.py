@@ -41,7 +41,7 @@ class Steps:
 class SideBySide:
     """Several calls on one block, each with an accumulator of its own."""
 
-    def __init__(self, *calls: "Call") -> None:
+    def __init__(self, *calls: Call) -> None:
         self._calls = calls
 
     def run(self, threads: int, earlier: Accumulator | None = None) -> Accumulator | None:

@@ -23,7 +23,7 @@ def copy(to: Strided, values: Strided, threads: int = 1) -> Strided:
     return to
 
 
-def stored(values: "Values", dtype: DType, order: Sequence[int] | None = None) -> Strided:
+def stored(values: Values, dtype: DType, order: Sequence[int] | None = None) -> Strided:
     """A dense copy, for which any deferred values are computed."""
     to = Strided.empty(values.shape, dtype, order)
     if to.size:

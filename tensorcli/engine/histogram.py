@@ -12,7 +12,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.engine.tables import type_code
 
 
-def space_edges(low: float, high: float, bins: int, arithmetic: DType, dtype: DType) -> tuple["array[float]", bool]:
+def space_edges(low: float, high: float, bins: int, arithmetic: DType, dtype: DType) -> tuple[array[float], bool]:
     """NumPy's edges as doubles, computed in one float type and rounded to another; and whether they all differ."""
     edges = array("d", [0]) * (bins + 1)
     types = map(type_code, (arithmetic, dtype))
@@ -20,18 +20,18 @@ def space_edges(low: float, high: float, bins: int, arithmetic: DType, dtype: DT
 
 
 def count_bins(
-    reduction: Reduction, edges: "array[float]", operands: Sequence[Strided], counts: Strided | None, **fields: Any
+    reduction: Reduction, edges: array[float], operands: Sequence[Strided], counts: Strided | None, **fields: Any
 ) -> Call:
     """`edges` are doubles. The reduction gives only the type, and the rest is as for `Reduction.accumulate`."""
     return _call(lib.TC_COUNT_BINS, edges, operands, counts, {**fields, "reduction": as_struct(reduction)})
 
 
-def combine(edges: "array[float]", accumulators: Sequence[Accumulator], groups: int, counts: Strided | None) -> Call:
+def combine(edges: array[float], accumulators: Sequence[Accumulator], groups: int, counts: Strided | None) -> Call:
     return _call(lib.TC_COMBINE_COUNTS, edges, accumulators, counts, {"groups": groups})
 
 
 def _call(
-    action: int, edges: "array[float]", inputs: Sequence[Strided], counts: Strided | None, fields: dict[str, Any]
+    action: int, edges: array[float], inputs: Sequence[Strided], counts: Strided | None, fields: dict[str, Any]
 ) -> Call:
     bins = len(edges) - 1
     pointer = ffi.from_buffer("double[]", edges)

@@ -8,7 +8,7 @@ from tensorcli.engine.call import array_struct
 from tensorcli.engine.strided import Strided
 
 
-def labels_struct(own: range, sizes: "array[int]", labels: Strided | None = None) -> tuple[Any, object]:
+def labels_struct(own: range, sizes: array[int], labels: Strided | None = None) -> tuple[Any, object]:
     """A `struct tc_labels` for the labels in `own`, and what must be kept alive with it. All labels have an int64 size.
 
     Only a call that reads a block needs the `labels`.

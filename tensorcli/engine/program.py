@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tensorcli.arrays import Box, DType, Shape
 from tensorcli.engine._native import ffi, lib
@@ -30,19 +30,19 @@ class Deferred(NamedTuple):
     def dtype(self) -> DType:
         return self.formula.types[0]
 
-    def _viewed(self, view: Callable[[Strided], Strided]) -> "Deferred":
+    def _viewed(self, view: Callable[[Strided], Strided]) -> Deferred:
         return Deferred(self.formula, tuple(map(view, self.operands)))
 
-    def transpose(self, order: Sequence[int]) -> "Deferred":
+    def transpose(self, order: Sequence[int]) -> Deferred:
         return self._viewed(lambda operand: operand.transpose(order))
 
-    def part(self, box: Box) -> "Deferred":
+    def part(self, box: Box) -> Deferred:
         return self._viewed(lambda operand: operand.part(box))
 
-    def broadcast(self, shape: Shape) -> "Deferred":
+    def broadcast(self, shape: Shape) -> Deferred:
         return self._viewed(lambda operand: operand.broadcast(shape))
 
-    def with_unit_axes(self, shape: Shape) -> "Deferred":
+    def with_unit_axes(self, shape: Shape) -> Deferred:
         return self._viewed(lambda operand: operand.with_unit_axes(shape))
 
     def call_fields(self) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class Deferred(NamedTuple):
         return Call(lib.TC_CONVERT, self.operands, [to], **self.call_fields())
 
 
-Values: TypeAlias = Strided | Deferred
+type Values = Strided | Deferred
 
 
 def applied(formula: Formula, inputs: Sequence[Values]) -> Deferred:
@@ -92,7 +92,9 @@ def _composed(
 def casting(given: tuple[DType, ...], wanted: tuple[DType, ...]) -> Formula:
     """The formula that has each of its operands as an output, in the wanted type."""
     builder = Builder()
-    return builder.finish(*map(builder.cast, map(builder.operand, range(len(given)), given), wanted))
+    return builder.finish(
+        *map(builder.cast, map(builder.operand, range(len(given)), given, strict=True), wanted, strict=True)
+    )
 
 
 # ---- Compiling ----

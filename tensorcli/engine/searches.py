@@ -29,7 +29,7 @@ class Searches(NamedTuple):
     accumulator_bytes: int
 
     @classmethod
-    def start(cls, reduction: Reduction, groups: int, labels: Any, max_keys: int) -> "Searches":
+    def start(cls, reduction: Reduction, groups: int, labels: Any, max_keys: int) -> Searches:
         """`groups` counts those of all labels, and `labels` is None or what `labels_struct` gives."""
         states = Strided.empty((groups * reduction.percentile_count * _STATE_BYTES,), UINT8)
         groups_per_label = groups // labels.count if labels else groups

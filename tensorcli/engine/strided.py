@@ -24,21 +24,21 @@ class Strided:
         self.strides = strides
 
     @classmethod
-    def of(cls, array: Array) -> "Strided":
+    def of(cls, array: Array) -> Strided:
         dtype = stored_type(array.dtype, "an array")
         # An array of an extension type is no buffer.
         owner = array.view(f"u{dtype.itemsize}") if dtype.is_extension else array
         return cls(owner, array.ctypes.data, dtype, array.shape, array.strides)
 
     @classmethod
-    def over(cls, buffer: Any, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> "Strided":
+    def over(cls, buffer: Any, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Strided:
         """Dense values at the start of a buffer of bytes, with their axes in `order`, slowest first."""
         if prod(shape) * dtype.itemsize > len(buffer):
             raise ValueError(f"{len(buffer)} bytes cannot hold {dtype} of shape {shape}")
         return cls(buffer, address_of(buffer), dtype, shape, dense_strides(shape, dtype.itemsize, order))
 
     @classmethod
-    def empty(cls, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> "Strided":
+    def empty(cls, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Strided:
         return cls.over(new_bytes(prod(shape) * dtype.itemsize), shape, dtype, order)
 
     @property
@@ -59,13 +59,13 @@ class Strided:
             return True
         return all(length == 1 or a == b for length, a, b in zip(self.shape, self.strides, wanted, strict=True))
 
-    def _seen_as(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> "Strided":
+    def _seen_as(self, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Strided:
         return Strided(self.owner, self.address + offset, self.dtype, tuple(shape), tuple(strides))
 
-    def transpose(self, order: Sequence[int]) -> "Strided":
+    def transpose(self, order: Sequence[int]) -> Strided:
         return self._seen_as([self.shape[axis] for axis in order], [self.strides[axis] for axis in order])
 
-    def part(self, box: Box) -> "Strided":
+    def part(self, box: Box) -> Strided:
         """The box's steps may be negative."""
         for span, length in zip(box, self.shape, strict=True):
             if span and not (0 <= span[0] < length and 0 <= span[-1] < length):
@@ -73,7 +73,7 @@ class Strided:
         offset, strides = strides_of_part(self.strides, box)
         return self._seen_as(box_shape(box), strides, offset if all(box) else 0)
 
-    def broadcast(self, shape: Shape) -> "Strided":
+    def broadcast(self, shape: Shape) -> Strided:
         """Axes that are added or stretched get a stride of 0. A single value may also lose axes."""
         strides = [0] * len(shape)
         for axis in range(-min(len(shape), len(self.shape)), 0):
@@ -81,12 +81,12 @@ class Strided:
                 strides[axis] = self.strides[axis]
         return self._seen_as(shape, strides)
 
-    def with_unit_axes(self, shape: Shape) -> "Strided":
+    def with_unit_axes(self, shape: Shape) -> Strided:
         """In a shape that differs from its own only in axes of length 1."""
         strides = iter([stride for stride, length in zip(self.strides, self.shape, strict=True) if length != 1])
         return self._seen_as(shape, [0 if length == 1 else next(strides) for length in shape])
 
-    def flat(self) -> "Strided":
+    def flat(self) -> Strided:
         """Values that are dense in C order, along one axis."""
         assert self.is_dense()
         return self._seen_as([self.size], [self.dtype.itemsize])

@@ -99,7 +99,7 @@ class Reference(NamedTuple):
 class Operation(NamedTuple):
     # A function's name, or NumPy's for an operator.
     name: str
-    arguments: "tuple[Node, ...]"
+    arguments: tuple[Node, ...]
     place: Place
 
 
@@ -138,7 +138,7 @@ def parse(given: object, option: str) -> Node:
     except SyntaxError as error:
         start = min(error.offset - 1, len(text)) if error.offset else len(text)
         Place(option, text, start, start + 1).refuse(error.msg.partition(". ")[0].partition("; ")[0])
-    except (RecursionError, MemoryError, ValueError):
+    except RecursionError, MemoryError, ValueError:
         raise TensorError(f"{option}: it nests more than {MAX_DEPTH} deep, or has too long a number") from None
     return _Reader(option, text).node(tree.body, depth=0)
 

@@ -33,13 +33,13 @@ class Value(NamedTuple):
     narrow_float: DType | None = None
 
     @classmethod
-    def of_number(cls, number: float) -> "Value":
+    def of_number(cls, number: float) -> Value:
         if isinstance(number, float):
             return cls(None, "f", number)
         return cls(None, "b" if isinstance(number, bool) else "i", int(number), int(number), int(number))
 
     @classmethod
-    def of_array(cls, term: Term, value_type: DType, may_be_missing: bool) -> "Value":
+    def of_array(cls, term: Term, value_type: DType, may_be_missing: bool) -> Value:
         """`value_type` is that of the cells that are present."""
         is_wide = float_holding(value_type) == FLOAT64
         if value_type.kind == "f":

@@ -49,7 +49,7 @@ class Coordinate(NamedTuple):
     stored: LazyArray
     attributes: Attributes
     # The edges of its cells: they have its axes, and then one of their own.
-    bounds: "Coordinate | None" = None
+    bounds: Coordinate | None = None
     # Whether NetCDF is to hold its text as characters, while it is an axis's own. See conventions/spelling.py.
     is_spelled: bool = False
     # Whether it is what a reduction has left of a coordinate along a reduced axis.
@@ -119,18 +119,18 @@ class Coordinate(NamedTuple):
         packing = packing_of(self.attributes, stored.dtype, has_default_fill=False, label=self.name)
         return stored.mapped(packing.unpacked, packing.unpacked_type)
 
-    def with_values(self, values: LazyArray) -> "Coordinate":
+    def with_values(self, values: LazyArray) -> Coordinate:
         """With other values, which are not packed."""
         return self._replace(stored=values, attributes=without(self.attributes, (*PACKING_ATTRIBUTES, "actual_range")))
 
-    def with_array(self, values: Array) -> "Coordinate":
+    def with_array(self, values: Array) -> Coordinate:
         return self.with_values(LazyArray.of(values))
 
-    def changed(self, change: Callable[["Coordinate"], "Coordinate"]) -> "Coordinate":
+    def changed(self, change: Callable[[Coordinate], Coordinate]) -> Coordinate:
         """With `change` applied both to it and to its bounds."""
         return change(self)._replace(bounds=self.bounds and change(self.bounds))
 
-    def renumbered(self, places: Mapping[int, int]) -> "Coordinate":
+    def renumbered(self, places: Mapping[int, int]) -> Coordinate:
         """`places` has the new number of each of the array's axes. Those that it lacks must have length 1, and go."""
 
         def renumber(variable: Coordinate) -> Coordinate:
@@ -144,7 +144,7 @@ class Coordinate(NamedTuple):
 
         return self.changed(renumber)
 
-    def taken(self, spans: Mapping[int, range]) -> "Coordinate":
+    def taken(self, spans: Mapping[int, range]) -> Coordinate:
         """At these positions of some of the array's axes."""
 
         def take(variable: Coordinate) -> Coordinate:

@@ -23,12 +23,12 @@ class LazyArray(NamedTuple):
     read: Callable[[Box], Array]
 
     @classmethod
-    def of(cls, array: Array) -> "LazyArray":
+    def of(cls, array: Array) -> LazyArray:
         """Unlike the others, this kind can be pickled."""
         return cls(array.shape, array.dtype, partial(_part, array))
 
     @classmethod
-    def unreadable(cls, shape: Shape, error: TensorError) -> "LazyArray":
+    def unreadable(cls, shape: Shape, error: TensorError) -> LazyArray:
         """Values that fail only the jobs that need them."""
 
         def fail(box: Box) -> Array:
@@ -37,7 +37,7 @@ class LazyArray(NamedTuple):
         return cls(shape, np.dtype(float), fail)
 
     @classmethod
-    def computed(cls, shape: Shape, dtype: NumpyType, compute: Callable[[], Array]) -> "LazyArray":
+    def computed(cls, shape: Shape, dtype: NumpyType, compute: Callable[[], Array]) -> LazyArray:
         """For a few values, which are all computed for each read."""
         return cls(shape, dtype, lambda box: np.asarray(compute(), dtype).reshape(shape)[index(box)])
 
@@ -52,11 +52,11 @@ class LazyArray(NamedTuple):
         """Boxes of bounded size that cover the array in C order."""
         return slabs(whole(self.shape), _PORTION_SIZE) if self.size else iter(())
 
-    def mapped(self, function: Callable[[Array], Array], dtype: NumpyType) -> "LazyArray":
+    def mapped(self, function: Callable[[Array], Array], dtype: NumpyType) -> LazyArray:
         """With `function` applied to each value."""
         return LazyArray(self.shape, dtype, lambda box: np.asarray(function(self.read(box)), dtype))
 
-    def taken(self, spans: Sequence[range]) -> "LazyArray":
+    def taken(self, spans: Sequence[range]) -> LazyArray:
         """The values at these positions on each axis. A step may be negative."""
 
         def read(box: Box) -> Array:
@@ -67,7 +67,7 @@ class LazyArray(NamedTuple):
 
         return LazyArray(box_shape(tuple(spans)), self.dtype, read)
 
-    def with_unit_axes(self, shape: Shape) -> "LazyArray":
+    def with_unit_axes(self, shape: Shape) -> LazyArray:
         """In a shape that differs from its own only in axes of length 1."""
 
         def read(box: Box) -> Array:
@@ -77,7 +77,7 @@ class LazyArray(NamedTuple):
 
         return self if shape == self.shape else LazyArray(shape, self.dtype, read)
 
-    def repeated(self, length: int) -> "LazyArray":
+    def repeated(self, length: int) -> LazyArray:
         """The same values at each position of a new first axis."""
         return LazyArray(
             (length, *self.shape), self.dtype, lambda box: np.broadcast_to(self.read(box[1:]), box_shape(box))

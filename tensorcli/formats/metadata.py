@@ -55,7 +55,7 @@ class Metadata(NamedTuple):
     # The array's path in its file, with no leading slash. None if the file is one array.
     name: str | None = None
     attributes: Attributes = {}  # noqa: RUF012
-    coordinates: "tuple[Coordinate, ...]" = ()
+    coordinates: tuple[Coordinate, ...] = ()
     # The names of the dimensions that NetCDF tools may append to.
     unlimited: frozenset[str] = frozenset()
     # Reads the attributes of the groups around the array, by their paths. The file's own are under "".
@@ -93,10 +93,10 @@ class Metadata(NamedTuple):
     def has_axis_or_coordinate(self, name: str) -> bool:
         return name in self.dims or any(each.leaf == name and each.gives_places for each in self.coordinates)
 
-    def dimension_coordinate(self, axis: int) -> "Coordinate | None":
+    def dimension_coordinate(self, axis: int) -> Coordinate | None:
         return next((each for each in self.coordinates if each.is_dimension and each.axes == (axis,)), None)
 
-    def main_coordinate(self, axis: int) -> "Coordinate | None":
+    def main_coordinate(self, axis: int) -> Coordinate | None:
         """The one that best says where each position is.
 
         That is the axis's own, unless it is a bare counter with dates beside it, as ocean models write. An axis with
@@ -111,7 +111,7 @@ class Metadata(NamedTuple):
         names = [each for each in along if not each.is_numeric]
         return next(iter(dates), own or next(iter(names), None))
 
-    def indexed(self, spans: Sequence[range], axes: Sequence[int | None]) -> "Metadata":
+    def indexed(self, spans: Sequence[range], axes: Sequence[int | None]) -> Metadata:
         """For a slice. `spans` are the positions that it takes of each axis, and `axes` those that it shows.
 
         None among `axes` is a new axis. The coordinate of an axis that is not shown becomes a scalar.
@@ -124,7 +124,7 @@ class Metadata(NamedTuple):
             is_whole=False,
         )
 
-    def transposed(self, axes: Sequence[int]) -> "Metadata":
+    def transposed(self, axes: Sequence[int]) -> Metadata:
         places = dict(enumerate(inverse(axes)))
         return self._replace(
             dims=tuple(self.dims[axis] for axis in axes),

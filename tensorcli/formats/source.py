@@ -116,7 +116,7 @@ class Source(ABC):
         at most twice that plus one chunk for each thread.
         """
 
-    def defer(self, box: Box, threads: int) -> "Values":
+    def defer(self, box: Box, threads: int) -> Values:
         """Like `read`, but values that are computed may come as their formula and its operands."""
         return self.read(box, threads)
 
@@ -132,7 +132,7 @@ class Source(ABC):
         """What is computed as the values are read, for `--explain`."""
         return iter(())
 
-    def merged(self, parts: "Sequence[Source]", shape: Shape) -> "Source | None":
+    def merged(self, parts: Sequence[Source], shape: Shape) -> Source | None:
         """One source for the values of `parts`, of which this is the first, one after another in C order.
 
         It is for a join of many small files, if that is quicker than reading each by itself. Otherwise it is None.

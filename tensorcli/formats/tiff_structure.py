@@ -61,7 +61,7 @@ class Variant:
         self.offset = Struct(byte_order + ("Q" if is_big else "I"))
 
     @classmethod
-    def of(cls, head: bytes) -> "Variant":
+    def of(cls, head: bytes) -> Variant:
         """Given a file's first bytes."""
         return cls("<" if head.startswith(b"II") else ">", is_big=b"+" in head[2:4])
 

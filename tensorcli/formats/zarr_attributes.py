@@ -43,7 +43,7 @@ def _decoded_fill(text: str) -> Any:
     """xarray writes a float's bytes in base64, since JSON has no NaN. Other programs write it as text."""
     try:
         return np.float64(_FLOAT_FILL.unpack(base64.b64decode(text, validate=True))[0])
-    except (binascii.Error, struct.error, ValueError):
+    except binascii.Error, struct.error, ValueError:
         return text
 
 

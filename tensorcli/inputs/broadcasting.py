@@ -31,7 +31,7 @@ def lined_up(sources: Sequence[Source], checks_coordinates: Sequence[bool]) -> l
     An array whose coordinates are checked is turned round where it runs against the first.
     """
     first = sources[0]
-    axes = list(map(_Axis, first.dims, first.shape))
+    axes = list(map(_Axis, first.dims, first.shape, strict=True))
     places: list[Sequence[_Axis | None]] = [list(axes)]
     for position, source in enumerate(sources[1:], 1):
         try:

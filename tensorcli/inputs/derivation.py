@@ -35,7 +35,7 @@ class Derivation(NamedTuple):
     lets: Mapping[str, Input]
 
     @classmethod
-    def of(cls, expr: Any, where: Any, weights: Any, let: Any, group_by: Any, looks_up: bool) -> "Derivation":
+    def of(cls, expr: Any, where: Any, weights: Any, let: Any, group_by: Any, looks_up: bool) -> Derivation:
         lets = _lets(let)
         derivation = cls(
             None if expr is None else parse(expr, "--expr"),

@@ -137,13 +137,13 @@ def _labels(given: Node, data: Source, scope: Scope) -> Source:
         raise (UngroupedError if is_for_others else MismatchError)(message) from None
 
 
-def _counted(labels: Source, scope: Scope) -> "Groups":
+def _counted(labels: Source, scope: Scope) -> Groups:
     from tensorcli.inputs.label_groups import label_groups
 
     return label_groups(labels, thread_count(scope.threads), options.memory(scope.memory))
 
 
-def _start_looking_up(given: Node | DateKey, scope: Scope) -> "Lookup":
+def _start_looking_up(given: Node | DateKey, scope: Scope) -> Lookup:
     from tensorcli.inputs.date_groups import date_groups
     from tensorcli.inputs.looking_up import Lookup
 

@@ -5,18 +5,17 @@ import pickle
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import IO, TypeVar
+from typing import IO
 
 from tensorcli.arrays import ceil_div
-
-Item = TypeVar("Item")
-Opened = TypeVar("Opened")
 
 # Fewer files than this take less time to open than a process takes to start.
 _FEWEST_PER_PROCESS = 24
 
 
-def map_in_processes(function: Callable[[Item], Opened], items: Sequence[Item], processes: int) -> list[Opened]:
+def map_in_processes[Item, Opened](
+    function: Callable[[Item], Opened], items: Sequence[Item], processes: int
+) -> list[Opened]:
     """The same as a plain `map`, errors included: this process does again whatever another fails to deliver."""
     count = max(min(processes, len(items) // _FEWEST_PER_PROCESS), 1)
     size = max(ceil_div(len(items), count), 1)
@@ -29,7 +28,9 @@ def map_in_processes(function: Callable[[Item], Opened], items: Sequence[Item], 
     return results
 
 
-def _start(function: Callable[[Item], Opened], share: Sequence[Item], children: ExitStack) -> IO[bytes] | None:
+def _start[Item, Opened](
+    function: Callable[[Item], Opened], share: Sequence[Item], children: ExitStack
+) -> IO[bytes] | None:
     """The pipe from a new process, which lasts until `children` is closed. None if none can be started."""
     try:
         reading, writing = os.pipe()
@@ -50,7 +51,7 @@ def _start(function: Callable[[Item], Opened], share: Sequence[Item], children: 
     return pipe
 
 
-def _received(pipe: IO[bytes] | None) -> list[Opened] | None:
+def _received[Opened](pipe: IO[bytes] | None) -> list[Opened] | None:
     with suppress(EOFError, pickle.UnpicklingError):
         return pickle.load(pipe) if pipe else None
     return None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class Groups(Rearranged):
     """The int32 labels of an array's cells, as `Labels` describes them."""
 
-    def __init__(self, values: Source, labels: Labels, coordinate: "Coordinate | None" = None) -> None:
+    def __init__(self, values: Source, labels: Labels, coordinate: Coordinate | None = None) -> None:
         super().__init__(values, values.shape, values.dtype)
         self.labels = labels
         # What each label stands for, along axis 0. None if it stands for its own number.

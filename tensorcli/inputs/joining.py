@@ -20,7 +20,7 @@ class Join(NamedTuple):
     as_given: bool
 
     @classmethod
-    def of(cls, *, concat: options.Axis | None, stack: bool, as_given: bool) -> "Join | None":
+    def of(cls, *, concat: options.Axis | None, stack: bool, as_given: bool) -> Join | None:
         """None if the inputs are not to be joined."""
         if stack and concat is not None:
             raise TensorError("give --concat or --stack, not both")

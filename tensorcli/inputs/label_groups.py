@@ -96,7 +96,7 @@ def _converted(labels: Source) -> Source:
     return converted
 
 
-def _as_sequence(values: Strided) -> "array[int]":
+def _as_sequence(values: Strided) -> array[int]:
     sequence = array("i")
     # The bytes are valid only while this view lives.
     dense = in_c_order(values, INT32)
@@ -148,7 +148,7 @@ class _Counter:
         plan = plan_reduction([self._labels], self._axes, reduction, keepdims=False, memory=self._memory)
         return _as_sequence(_result_of(plan, self._labels, self._threads))[0]
 
-    def sizes(self, count: int) -> "array[int]":
+    def sizes(self, count: int) -> array[int]:
         """A bin for each label. Negative ones lie outside the range."""
         plan = plan_histogram(self._labels, self._axes, count, (0, count), dtype=None, memory=self._memory)
         sizes = array("q", [0]) * count

@@ -35,5 +35,5 @@ def cell_weights(data: Source, names: Collection[str]) -> Source:
 
 def _with_rank(factor: measures.Factor, rank: int) -> Array:
     values = np.asarray(factor.values, np.result_type(factor.values, np.float32))
-    in_order = values.transpose(np.argsort(factor.axes))
+    in_order = values.transpose(np.argsort(factor.axes).tolist())
     return np.expand_dims(in_order, [axis for axis in range(rank) if axis not in factor.axes])

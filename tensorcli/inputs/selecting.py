@@ -48,7 +48,7 @@ def _on_runs(source: Source, axis: int, pick: Pick) -> Metadata:
     coordinates = []
     for pieces in zip(*(part.coordinates for part in parts), strict=True):
         if pieces[0].leaf == pick.coordinate.leaf and any(each.any() for each in shifts):
-            pieces = tuple(map(_shifted, pieces, shifts))
+            pieces = tuple(map(_shifted, pieces, shifts, strict=True))
         coordinates.append(_end_to_end(pieces, axis) if axis in pieces[0].axes else pieces[0])
     return parts[0]._replace(coordinates=tuple(coordinates))
 

@@ -19,7 +19,7 @@ class Subset(NamedTuple):
     is_lenient: bool = False
 
     @classmethod
-    def of(cls, sel: Any, slice: Any) -> "Subset":
+    def of(cls, sel: Any, slice: Any) -> Subset:
         return cls(options.criteria(sel), () if slice is None else options.selection(slice))
 
     def names(self) -> list[str]:

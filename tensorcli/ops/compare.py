@@ -46,7 +46,7 @@ class Figures(NamedTuple):
     is_vector: bool = True
 
     @classmethod
-    def of_results(cls, results: Mapping[str, Strided]) -> "Figures":
+    def of_results(cls, results: Mapping[str, Strided]) -> Figures:
         """From the results of `plan_compare`."""
         return cls(*(as_numbers(results[op])[0] for op in _RESULT_TYPES))
 

@@ -85,7 +85,7 @@ def reduced(metadata: Metadata, axes: Collection[int], keepdims: bool) -> Metada
 
 
 def grouped(
-    metadata: Metadata, axes: Collection[int], keepdims: bool, labels: "Labels", coordinate: "Coordinate | None"
+    metadata: Metadata, axes: Collection[int], keepdims: bool, labels: Labels, coordinate: Coordinate | None
 ) -> tuple[Metadata, list[str]]:
     """What `reduced` and `method_names` give, for a reduction by groups. `coordinate` is as in `Groups`."""
     from tensorcli.ops.coordinates import numbering, reduced_coordinate
@@ -119,7 +119,7 @@ def grouped(
     return metadata._replace(coordinates=coordinates, unlimited=unlimited), list(filter(None, names))
 
 
-def _standard_name(coordinate: "Coordinate | None") -> str:
+def _standard_name(coordinate: Coordinate | None) -> str:
     if coordinate is None:
         return ""
     if name := text_of(coordinate.attributes, "standard_name"):
@@ -131,7 +131,7 @@ def _standard_name(coordinate: "Coordinate | None") -> str:
     return "longitude" if coordinate.is_longitude else ""
 
 
-def windowed(metadata: Metadata, windows: "Sequence[Window]") -> Metadata:
+def windowed(metadata: Metadata, windows: Sequence[Window]) -> Metadata:
     """With a coordinate for each window. `windows` has one item for each axis."""
     if not metadata.coordinates:
         return metadata

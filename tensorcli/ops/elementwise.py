@@ -37,7 +37,7 @@ class ConvertPlan(ElementwisePlan):
     def takes_deferred(self) -> bool:
         return not self.saturates
 
-    def call(self, tile: Box, block: int, inputs: "Sequence[Values]", out: Sequence[Strided] | None) -> Call:
+    def call(self, tile: Box, block: int, inputs: Sequence[Values], out: Sequence[Strided] | None) -> Call:
         assert out
         if not isinstance(inputs[0], Strided):
             return inputs[0].writing(out[0])

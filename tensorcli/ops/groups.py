@@ -16,7 +16,7 @@ class Labels(NamedTuple):
     # That axis's name.
     name: str
     # How many positions on `axes` have each label, as int64.
-    sizes: "array[int]"
+    sizes: array[int]
     # The labels themselves, if they lie along one axis and are few enough to hold. A tile then reads only its own.
     line: Sequence[int] | None
     # Whether a label that no position has gives a missing result, as a gap in a series does. Only floats can.

@@ -146,7 +146,7 @@ def tile_windows(
         # Tiles that are smaller than their windows would spend their time on halos.
         max(MAX_BLOCK_FLOPS / flops_per_input, prod(2 * _stored_reach(window) - 1 for window in windows)),
     )
-    allowed = tuple(map(_cuts_on_results, source.cuts, windows))
+    allowed = tuple(map(_cuts_on_results, source.cuts, windows, strict=True))
     extents = _tile_extents(source, windows, allowed, max_inputs)
     layout = BlockLayout(
         shape=counts,

@@ -37,7 +37,7 @@ class HistogramPlan(CombiningPlan):
     # It cuts the data into groups and blocks. Its own results are not computed.
     grouping: ReducePlan
     # As doubles. Without them, `range_plan` runs first.
-    edges: "array[float] | None"
+    edges: array[float] | None
     # It finds the lowest and the highest value that is not NaN.
     range_plan: ReducePlan | None
     label: str
@@ -77,7 +77,7 @@ class HistogramPlan(CombiningPlan):
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
         return self.grouping.reads(tile[:-1], block)
 
-    def call(self, tile: Box, block: int, inputs: "Sequence[Values]", out: Sequence[Strided] | None) -> Work:
+    def call(self, tile: Box, block: int, inputs: Sequence[Values], out: Sequence[Strided] | None) -> Work:
         assert self.edges is not None
         operands, fields = self.grouping.block_arguments(tile[:-1], block, inputs)
         counts = self._engine_counts(tile, out)
@@ -130,7 +130,7 @@ def _without_infinities(plan: ReducePlan) -> ReducePlan:
     return replace(plan, reduction=plan.reduction._replace(dtype=FLOAT64), preparation=builder.finish(finite))
 
 
-def bin_edges(label: str, low: float, high: float, bins: int, dtype: DType, is_from_data: bool) -> "array[float]":
+def bin_edges(label: str, low: float, high: float, bins: int, dtype: DType, is_from_data: bool) -> array[float]:
     """Those of `numpy.histogram`, as doubles. Each is a value of `dtype`, the type in which NumPy compares.
 
     NumPy spaces them in float32 if its ends are of that type, as the extremes of float32 data are.

@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import accumulate, groupby, islice, pairwise
+from itertools import accumulate, groupby, pairwise, starmap
 from math import nan, prod
 from operator import le, ne
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -55,7 +55,7 @@ class LabelledPlan(ReducePlan):
     # Where the axis of labels stands among the result's axes.
     label_place: int
     # The elements in a group of each label.
-    group_sizes: "array[int]"
+    group_sizes: array[int]
     # By a tile's first label, the stretches that its blocks read along the labels' one axis, which `blocks` then leaves
     # uncut. Empty if every tile has the same blocks.
     stretches: dict[int, Sequence[range]]
@@ -81,14 +81,14 @@ class LabelledPlan(ReducePlan):
         return {**super().tile_arguments(tile), "labels": struct, "keeps_alive": owners}
 
     def block_arguments(
-        self, tile: Box, block: int, inputs: "Sequence[Values]"
+        self, tile: Box, block: int, inputs: Sequence[Values]
     ) -> tuple[Sequence[Strided], dict[str, Any]]:
         operands, fields = self.operand_arguments(tile, block, inputs[:-1])
         values = _as_stored(inputs[-1]).broadcast(box_shape(self.block_box(tile, block))).transpose(self.blocks.order)
         of_labels = self.tile_arguments(tile, values)
         return operands, fields | of_labels | {"keeps_alive": (fields.get("keeps_alive"), of_labels["keeps_alive"])}
 
-    def call(self, tile: Box, block: int, inputs: "Sequence[Values]", out: Sequence[Strided] | None) -> Work:
+    def call(self, tile: Box, block: int, inputs: Sequence[Values], out: Sequence[Strided] | None) -> Work:
         tiles = self._engine_tiles(out)
         return self._finishing(super().call(tile, block, inputs, tiles), tile, tiles, out)
 
@@ -131,7 +131,7 @@ class LabelledPlan(ReducePlan):
         return {**super().facts(), "labels": len(self.labels.sizes)}
 
 
-def _as_stored(labels: "Values") -> Strided:
+def _as_stored(labels: Values) -> Strided:
     """Native and aligned int32."""
     if isinstance(labels, Strided) and labels.dtype == INT32 and labels.address % INT32.itemsize == 0:
         return labels
@@ -179,7 +179,7 @@ class _Grouping(NamedTuple):
 
 def _label_starts(labels: Labels) -> list[int] | None:
     line = labels.line
-    if line is None or not all(map(le, line, islice(line, 1, None))):
+    if line is None or not all(starmap(le, pairwise(line))):
         return None
     # Any positions that are left out come first.
     return list(accumulate(labels.sizes, initial=len(line) - sum(labels.sizes)))
@@ -244,7 +244,7 @@ def _stretches(grouping: _Grouping, label_cuts: Sequence[int], step_bytes: int) 
         return {first: [range(starts[first], starts[end])] for first, end in pairwise(label_cuts)}
     line = grouping.labels.line
     assert line is not None
-    run_count = sum(map(ne, line, islice(line, 1, None)))
+    run_count = sum(starmap(ne, pairwise(line)))
     if run_count > max(_FEW_RUNS, len(line) * step_bytes // _WORTHWHILE_RUN_BYTES):
         return {first: [range(len(line))] for first in label_cuts[:-1]}
     chunk_cuts = grouping.layout.cuts[grouping.labels.axes[0]]
@@ -281,7 +281,7 @@ def plan_labelled(
     keepdims: bool,
     memory: int,
     names: Sequence[str] | None,
-    preparation: "Formula | None",
+    preparation: Formula | None,
 ) -> LabelledPlan:
     shape, dims = broadcast_axes(sources[:-1])
     layout = layout_of(sources, shape, memory, is_deferred=True)

@@ -92,7 +92,7 @@ class _RoundPlan(CombiningPlan):
     has_folds: bool
 
     @classmethod
-    def of(cls, whole: ReducePlan, tile: Box, searches: Searches, has_folds: bool) -> "_RoundPlan":
+    def of(cls, whole: ReducePlan, tile: Box, searches: Searches, has_folds: bool) -> _RoundPlan:
         size = _part_offsets(whole, tile, searches)[-1]
         tiles = Grid(((0, size),), (0,))
         return cls(
@@ -126,7 +126,7 @@ class _RoundPlan(CombiningPlan):
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
         return self.whole.reads(self.tile, block)
 
-    def call(self, tile: Box, block: int, inputs: "Sequence[Values]", out: Sequence[Strided] | None) -> Work:
+    def call(self, tile: Box, block: int, inputs: Sequence[Values], out: Sequence[Strided] | None) -> Work:
         states, tiles = self.parts(out)
         operands, fields = self.whole.block_arguments(self.tile, block, inputs)
         tally = self.searches.tally(operands, states, **fields)

@@ -20,7 +20,7 @@ class Periodic(View):
         super().__init__(inner, inner.shape, inner.dtype)
 
     def read(self, box: Box, threads: int) -> Strided:
-        parts = list(product(*map(_runs, box, self.shape)))
+        parts = list(product(*map(_runs, box, self.shape, strict=True)))
         if len(parts) <= 1 and all(span.start >= 0 for span in box):
             return self.inner.read(box, threads)
         values = Strided.empty(box_shape(box), self.dtype.native, self.order)

@@ -50,7 +50,7 @@ class ReducePlan(CombiningPlan):
     reduced_bits: int
     index_steps: tuple[int, ...]
     # What to make of the sources' values before they are reduced, if not just the reduction's type.
-    preparation: "Formula | None"
+    preparation: Formula | None
     # If not 0, its percentiles are searched for in rounds, and each search keeps at most this many keys.
     max_keys: int
 
@@ -97,7 +97,7 @@ class ReducePlan(CombiningPlan):
         return {"groups": box_size(tile)}
 
     def operand_arguments(
-        self, tile: Box, block: int, inputs: "Sequence[Values]"
+        self, tile: Box, block: int, inputs: Sequence[Values]
     ) -> tuple[Sequence[Strided], dict[str, Any]]:
         """A block's operands in storage order, and the fields that say how to read them."""
         order = self.blocks.order
@@ -119,17 +119,17 @@ class ReducePlan(CombiningPlan):
         return deferred.operands, fields | deferred.call_fields()
 
     def block_arguments(
-        self, tile: Box, block: int, inputs: "Sequence[Values]"
+        self, tile: Box, block: int, inputs: Sequence[Values]
     ) -> tuple[Sequence[Strided], dict[str, Any]]:
         """The operands and all the fields of the engine's call for a block."""
         operands, fields = self.operand_arguments(tile, block, inputs)
         return operands, fields | self.tile_arguments(tile)
 
-    def call(self, tile: Box, block: int, inputs: "Sequence[Values]", out: Sequence[Strided] | None) -> Work:
+    def call(self, tile: Box, block: int, inputs: Sequence[Values], out: Sequence[Strided] | None) -> Work:
         operands, fields = self.block_arguments(tile, block, inputs)
         return self.reduction.accumulate(operands, out, **fields)
 
-    def _prepared(self, inputs: "Sequence[Values]") -> "Deferred":
+    def _prepared(self, inputs: Sequence[Values]) -> Deferred:
         from tensorcli.engine.program import applied, casting
 
         given = tuple(values.dtype.native for values in inputs)
@@ -156,7 +156,7 @@ class ReducePlan(CombiningPlan):
         return is_kept or gives_positions or is_paired
 
 
-def _laid_out(weights: "Values", shape: Shape, order: Sequence[int]) -> "Values":
+def _laid_out(weights: Values, shape: Shape, order: Sequence[int]) -> Values:
     """Weights that repeat within a block of this shape, as float64 and dense along its fastest axis.
 
     Kernels can then read them, and so the data too, where they lie.
@@ -198,7 +198,7 @@ class Cutting(NamedTuple):
     max_keys: int = 0
 
     @classmethod
-    def of(cls, layout: BlockLayout, extents: Sequence[int], kept: Sequence[int], group_bytes: int) -> "Cutting":
+    def of(cls, layout: BlockLayout, extents: Sequence[int], kept: Sequence[int], group_bytes: int) -> Cutting:
         """For tiles that hold `group_bytes` for each of their kept cells."""
         groups = prod(extents[axis] for axis in kept)
         return cls(layout, extents, prod(extents) * layout.element_bytes + groups * group_bytes)
@@ -228,8 +228,8 @@ def plan_reduction(
     keepdims: bool,
     memory: int,
     names: Sequence[str] | None = None,
-    preparation: "Formula | None" = None,
-    labels: "Labels | None" = None,
+    preparation: Formula | None = None,
+    labels: Labels | None = None,
 ) -> ReducePlan:
     """Reduces `axes` of the shape that the sources broadcast to. By default the results take their ops' names."""
     if labels is not None:

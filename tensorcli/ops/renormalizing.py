@@ -69,7 +69,7 @@ class RenormalizingPlan(ConvPlan):
         presence = Strided.empty(tuple(map(len, padded)), self.arithmetic, self.tiles.order)
         if padded != block:
             elementwise.copy(presence, Strided.over(b"\1", (), BOOL).broadcast(presence.shape), threads)
-        inside = presence.part(tuple(map(_relative, block, padded)))
+        inside = presence.part(tuple(map(_relative, block, padded, strict=True)))
         applied(_presence(values.dtype.native, self.arithmetic), [values]).writing(inside).run(threads)
         sums = Strided.empty(tuple(map(len, tile)), self.arithmetic, self.tiles.order)
         self.convolution(axes, tile, [presence, *kernel], sums).run(threads)

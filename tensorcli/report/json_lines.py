@@ -59,7 +59,7 @@ def _opening(label: str, result: Result) -> str:
 class _NestedLists(Notation):
     """A result as one JSON object whose values are nested lists, written bit by bit as they arrive."""
 
-    def __init__(self, lines: "JsonLines", label: str, result: Result) -> None:
+    def __init__(self, lines: JsonLines, label: str, result: Result) -> None:
         self._lines = lines
         self._shape = result.shape
         self._opening = _opening(label, result) + '"values": '
@@ -71,8 +71,8 @@ class _NestedLists(Notation):
             leads = self._leads(len(numbers))
             self._written += len(numbers)
             # A number that has no special spelling stays as it is.
-            spelled = map(self._spellings.get, numbers, numbers)
-            yield "".join(map(str.__add__, leads, spelled))
+            spelled = map(self._spellings.get, numbers, numbers, strict=True)
+            yield "".join(map(str.__add__, leads, spelled, strict=False))
 
     def _leads(self, count: int) -> list[str]:
         """The text before each of the next `count` numbers: a comma, with brackets wherever lists end and begin."""

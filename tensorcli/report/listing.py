@@ -117,7 +117,7 @@ def show(listed: Sequence[Listed], files: Sequence[str], summary: str | None) ->
     listing.show(Styled(summary, "bold") if summary else None)
 
 
-def _columns(listed: Sequence[Listed]) -> "tuple[list[Column], list[Column]]":
+def _columns(listed: Sequence[Listed]) -> tuple[list[Column], list[Column]]:
     """Those that matter more than whole names, and the rest. Each list starts with the most useful."""
     from tensorcli.report.columns import Column
 

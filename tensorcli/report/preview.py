@@ -104,7 +104,7 @@ class _Corners(Sink):
     The last axis runs across a table and all others run down it. A single axis runs down.
     """
 
-    def __init__(self, results: Sequence[Result], on_commit: Callable[["_Corners"], None]) -> None:
+    def __init__(self, results: Sequence[Result], on_commit: Callable[[_Corners], None]) -> None:
         self.results = results
         self._on_commit = on_commit
         shape = results[0].shape

@@ -66,7 +66,7 @@ class Progress:
             self._bar.live.stop()
 
 
-def _make_bar() -> "rich.progress.Progress":
+def _make_bar() -> rich.progress.Progress:
     from rich import progress
 
     from tensorcli.report.tables import console

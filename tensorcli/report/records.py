@@ -35,7 +35,7 @@ class ArrayInfo(NamedTuple):
     inf_count: int | None
 
     @classmethod
-    def of(cls, listed: Listed) -> "ArrayInfo":
+    def of(cls, listed: Listed) -> ArrayInfo:
         fields = listed.fields(with_stats=True)
         numbers = {name: as_numbers(value)[0] for name, value in fields.items() if isinstance(value, Strided)}
         return cls(**fields | numbers)

@@ -23,7 +23,7 @@ class Tiling(TypedDict):
 class Pass(NamedTuple):
     """A plan to run once over a job's sources, and where its results go."""
 
-    plan: "Plan"
+    plan: Plan
     sink: Sink
 
 

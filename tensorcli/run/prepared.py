@@ -44,6 +44,6 @@ class PreparedCall:
         """The results, or None if the engine fails."""
         # On a small array these lines are most of the time, and `map` is quicker than a comprehension.
         results = list(map(call, self._result_makers))
-        pointers = list(map(call, self._pointer_getters, (*inputs, *results)))
+        pointers = list(map(call, self._pointer_getters, (*inputs, *results), strict=True))
         status = self._run_at(pointers, self._threads or thread_count(None))
         return None if status else results

@@ -53,7 +53,7 @@ def refusal(line: str, *words: str) -> str:
     return ended.err
 
 
-def start(line: str, *words: str, setup: str = "", **options: Any) -> "subprocess.Popen[bytes]":
+def start(line: str, *words: str, setup: str = "", **options: Any) -> subprocess.Popen[bytes]:
     """A real process, which runs the Python statements in `setup` first."""
     program = [sys.executable, "-c", f"{setup}\nimport sys, tensorcli.__main__ as m; sys.exit(m.main())"]
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -67,7 +67,7 @@ def start(line: str, *words: str, setup: str = "", **options: Any) -> "subproces
     )
 
 
-def finish(process: "subprocess.Popen[bytes]", stdin: bytes | None = None) -> Ended:
+def finish(process: subprocess.Popen[bytes], stdin: bytes | None = None) -> Ended:
     with process:
         try:
             out, err = process.communicate(stdin, timeout=120)

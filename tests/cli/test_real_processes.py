@@ -25,7 +25,7 @@ def sparse(path: str, shape: tuple[int, ...]) -> None:
     np.lib.format.open_memmap(path, "w+", np.float32, shape)
 
 
-def midway(output: str) -> "subprocess.Popen[bytes]":
+def midway(output: str) -> subprocess.Popen[bytes]:
     """A conversion that has taken more than a pipe holds, and waits for the rest of its input."""
     stream = io.BytesIO()
     np.save(stream, np.ones(2**20))

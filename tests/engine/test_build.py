@@ -46,6 +46,6 @@ def test_a_universal_build_compiles_each_set_for_its_own_half(tmp_path):
 
 
 def test_only_a_python_with_a_gil_uses_the_limited_api():
-    assert build.python_api(is_free_threaded=False) == ({"py_limited_api": True}, {"py_limited_api": "cp311"})
+    assert build.python_api(is_free_threaded=False) == ({"py_limited_api": True}, {"py_limited_api": "cp314"})
     extension, wheel = build.python_api(is_free_threaded=True)
     assert "py_limited_api" not in extension | wheel

@@ -59,7 +59,7 @@ def test_nothing_is_read_outside_an_array(dtype, instruction_set):
         values = rng.integers(0, 2, shape).astype(dtype)
         wanted = list(every_job(values))
         for at_end in (False, True):
-            assert all(map(same_bits, every_job(between_guard_pages(values, at_end)), wanted))
+            assert all(map(same_bits, every_job(between_guard_pages(values, at_end)), wanted, strict=True))
 
 
 def threaded_job(values):
@@ -70,7 +70,7 @@ def test_many_python_threads_share_the_engine():
     arrays = list(np.random.default_rng(0).standard_normal((6, 2000, 300)))
     wanted = list(map(threaded_job, arrays))
     with ThreadPoolExecutor(6) as pool:
-        assert all(map(same_bits, pool.map(threaded_job, arrays * 10), wanted * 10))
+        assert all(map(same_bits, pool.map(threaded_job, arrays * 10), wanted * 10, strict=True))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

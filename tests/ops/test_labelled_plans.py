@@ -100,4 +100,4 @@ def test_bits_do_not_depend_on_threads(seed):
     alone, shared = (
         reduced(values, labels, (1, 2), (1, 2), ["sum", "std"], False, 2**28, threads) for threads in (1, 5)
     )
-    assert all(map(same_bits, alone, shared))
+    assert all(map(same_bits, alone, shared, strict=True))

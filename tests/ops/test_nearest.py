@@ -119,7 +119,7 @@ def test_narrow_floats_are_searched_by_their_values(metric, dtype):
     for count in 1, 30:
         got = nearest(x[:count], x, metric=metric)
         wanted = nearest(x[:count].astype("f4"), x.astype("f4"), metric=metric)
-        assert all(map(same_bits, got, wanted))
+        assert all(map(same_bits, got, wanted, strict=True))
 
 
 def test_copies_are_at_distance_zero_in_the_order_of_their_indices():

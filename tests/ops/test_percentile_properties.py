@@ -74,7 +74,7 @@ def test_a_long_group_on_any_threads(dtype, instruction_set, seed):
     values = draw_ordered(rng, (1_200_000,), dtype)
     ops = ["median", "p99.9"]
     alone, shared = (tensorcli.reduce(values, ops, skip_nan=True, threads=threads) for threads in (1, 5))
-    assert all(map(same_bits, alone, shared))
+    assert all(map(same_bits, alone, shared, strict=True))
     for op, got in zip(ops, alone, strict=True):
         assert_close(got, *expected(op, values[None], skip_nan=True))
 

@@ -38,7 +38,7 @@ class Pair(NamedTuple):
     # For real numbers on both sides.
     job: Job | None = None
     # For any other values, which are compared without the engine.
-    cells: "tuple[Cells, Cells] | None" = None
+    cells: tuple[Cells, Cells] | None = None
     # What its cosine must reach. None if the tolerances decide.
     min_cosine: float | None = None
 
@@ -280,7 +280,7 @@ class Compare(DataCommand):
         refuse_empty(array, selection)
         return array.sliced(selection)
 
-    def _compare_cells(self, pair: Pair, a: "Cells", b: "Cells") -> Comparison:
+    def _compare_cells(self, pair: Pair, a: Cells, b: Cells) -> Comparison:
         from tensorcli.ops.compare_cells import UnlikeTypesError, compare_cells
 
         try:

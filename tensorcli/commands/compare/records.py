@@ -41,7 +41,7 @@ class Comparisons(list[Comparison]):
     def unreadable(self) -> list[Comparison]:
         return [comparison for comparison in self if comparison.status == "unreadable"]
 
-    def failures(self) -> "Comparisons":
+    def failures(self) -> Comparisons:
         failed = Comparisons(comparison for comparison in self if comparison.status != "equal")
         failed.excluded = self.excluded
         return failed

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli.arrays import supported_type
 from tensorcli.errors import TensorError
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tensorcli.formats.read.cells import Cells
 
 # Real numbers, which the engine compares, or any other values.
-Comparable: TypeAlias = "Source | Cells"
+type Comparable = Source | Cells
 
 
 class Member(NamedTuple):

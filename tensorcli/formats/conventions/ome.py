@@ -27,7 +27,7 @@ def image_of(attributes: Mapping[str, Any]) -> Image | None:
         first = _own(attributes)["multiscales"][0]
         axes = [axis["name"] if isinstance(axis, dict) else axis for axis in first.get("axes", _FIRST_AXES)]
         return Image([str(level["path"]) for level in first["datasets"]], tuple(map(str, axes)))
-    except (LookupError, TypeError, AttributeError):
+    except LookupError, TypeError, AttributeError:
         return None
 
 

@@ -64,7 +64,7 @@ class Packing:
     def is_scaled(self) -> bool:
         return self.scale is not None or self.offset is not None
 
-    def without_range(self) -> "Packing":
+    def without_range(self) -> Packing:
         return replace(self, packed_range=ValidRange(), unpacked_range=ValidRange())
 
     def unpacked(self, stored: Array) -> Array:
@@ -169,7 +169,7 @@ def numbers(value: Any) -> list[Any]:
         return list(array)
     try:
         return [_parse_number(word) for word in re.findall(r"[^\s,;\[\]()]+", _text(value))]
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return []
 
 

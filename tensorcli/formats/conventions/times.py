@@ -113,7 +113,7 @@ class TimeBase(NamedTuple):
                 return [text.removesuffix(ending) for text in texts]
         return texts
 
-    def converted(self, numbers: Array, other: "TimeBase") -> Array:
+    def converted(self, numbers: Array, other: TimeBase) -> Array:
         """The same dates on the base `other`, of the same calendar. Integers stay integers if that is exact."""
         scale = self.unit / other.unit
         # The calendars may be the two Gregorian ones, whose dates cftime does not subtract from each other.
@@ -141,5 +141,5 @@ def time_base(units: str, calendar: str) -> TimeBase | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return TimeBase(Fraction(unit), cftime.num2date(0, f"seconds since {match[2]}", calendar))
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         return None

@@ -37,13 +37,13 @@ class Entry(NamedTuple):
     problem: str | None = None
     source: Source | None = None
     # Set if the only problem is a type that the engine cannot compute with. It opens the array for `compare`.
-    open_cells: "Callable[[], Cells] | None" = None
+    open_cells: Callable[[], Cells] | None = None
     # Whether it is a dimension scale, or another array of the listing names it among its `coordinates`.
     is_coordinate: bool = False
     # The arrays that it is stored as, if it is a sparse matrix or a table. Only `compare` reads them.
-    parts: "tuple[Entry, ...]" = ()
+    parts: tuple[Entry, ...] = ()
 
-    def refused(self, label: str, error: TensorError) -> "Entry":
+    def refused(self, label: str, error: TensorError) -> Entry:
         """This entry with `error` as its problem. A shortage is not the array's fault, so it is raised instead."""
         if isinstance(error, ShortageError):
             raise error
@@ -94,7 +94,7 @@ class Member(NamedTuple):
         return self.kind is Kind.COORDINATE
 
 
-def type_name(dtype: "DType | NumpyType") -> str:
+def type_name(dtype: DType | NumpyType) -> str:
     """What a listing calls a stored type, supported or not."""
     return dtype.name if supported_type(dtype) else _KIND_NAMES.get(dtype.kind) or dtype.name
 

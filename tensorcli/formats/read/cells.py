@@ -38,7 +38,7 @@ class Cells(ABC):
     def read(self, box: Box) -> Array:
         """The cells in `box`, valid until the next read. Cells that are arrays themselves add axes at the end."""
 
-    def sliced(self, selection: Selection) -> "Cells":
+    def sliced(self, selection: Selection) -> Cells:
         """NumPy basic indexing, which reads only what it covers."""
         return _SlicedCells(self, selection)
 

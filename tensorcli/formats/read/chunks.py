@@ -48,11 +48,11 @@ def chunk_batches(box: Box, chunk_shape: Shape, most_chunks: int) -> Iterator[tu
 class FilledSource(Source):
     """A chunked array whose values a library supplies. A subclass implements `fill`."""
 
-    def __init__(self, label: str, shape: Shape, dtype: "DType | NumpyType", chunk_shape: Shape) -> None:
+    def __init__(self, label: str, shape: Shape, dtype: DType | NumpyType, chunk_shape: Shape) -> None:
         super().__init__(label, shape, element_type(dtype, label))
         self.stored_type = stored_type(dtype, label)
         self.chunk_shape = chunk_shape
-        self.cuts = tuple(map(cuts.every, chunk_shape, shape))
+        self.cuts = tuple(map(cuts.every, chunk_shape, shape, strict=True))
         # How many chunks one call of `fill` may be given.
         self.chunks_per_task = _TASK_BYTES // max(prod(chunk_shape) * dtype.itemsize, 1)
         self._block = Scratch()

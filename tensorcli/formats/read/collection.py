@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class StoredArray(ABC):
     """One array of a collection, and a `Variable`. A subclass sets those of the fields that it knows more about."""
 
-    def __init__(self, collection: "Collection", name: str, shape: Shape, dtype: "DType | NumpyType") -> None:
+    def __init__(self, collection: Collection, name: str, shape: Shape, dtype: DType | NumpyType) -> None:
         self.collection = collection
         # Its path, with no leading slash. It is empty if the file is this one array.
         self.name = name
@@ -46,7 +46,7 @@ class StoredArray(ABC):
     def open(self) -> Source:
         """Its stored values, which are real numbers."""
 
-    def other_values(self) -> "LazyArray":
+    def other_values(self) -> LazyArray:
         """Its values, if they are not real numbers."""
         raise TensorError(f"{self.label}: its type cannot be copied to another file")
 
@@ -73,7 +73,7 @@ class StoredArray(ABC):
         names = self.all_attributes if wanted is None else wanted
         return {name: self.all_attributes[name] for name in names if name in self.all_attributes}
 
-    def scales(self) -> "dict[int, StoredArray]":
+    def scales(self) -> dict[int, StoredArray]:
         found = {}
         for axis, dim in enumerate(self.dims):
             candidates = map(self.find, references.paths_for(dim, self.name)) if dim and self.name else ()
@@ -82,10 +82,10 @@ class StoredArray(ABC):
                 found[axis] = scale
         return found
 
-    def find(self, path: str) -> "StoredArray | None":
+    def find(self, path: str) -> StoredArray | None:
         return self.collection.find(path)
 
-    def values(self) -> "LazyArray":
+    def values(self) -> LazyArray:
         from tensorcli.formats.read.cells import lazy_values
 
         return self.other_values() if self.type_problem() else lazy_values(self.open())
@@ -94,14 +94,14 @@ class StoredArray(ABC):
 class BrokenArray(StoredArray):
     """Its description cannot be read. That fails only the jobs that might have needed it."""
 
-    def __init__(self, collection: "Collection", name: str, error: TensorError) -> None:
+    def __init__(self, collection: Collection, name: str, error: TensorError) -> None:
         super().__init__(collection, name, (), UINT8)
         self.error = error
 
     def open(self) -> Source:
         raise self.error
 
-    def values(self) -> "LazyArray":
+    def values(self) -> LazyArray:
         raise self.error
 
 
@@ -262,7 +262,7 @@ class Collection(ABC):
             return entry._replace(open_cells=open_cells).refused(array.label, error)
 
 
-def _cells(array: StoredArray) -> "Cells":
+def _cells(array: StoredArray) -> Cells:
     from tensorcli.formats.read.cells import LazyCells
 
     cells = LazyCells(array.label, array.other_values())

@@ -34,7 +34,7 @@ class ContiguousSource(Source):
         file: InputFile,
         offset: int,
         shape: Shape,
-        dtype: "DType | NumpyType",
+        dtype: DType | NumpyType,
         strides: tuple[int, ...] | None = None,
     ) -> None:
         super().__init__(label, shape, element_type(dtype, label))

@@ -51,10 +51,10 @@ class Variable(Protocol):
     def attributes(self, wanted: Iterable[str] | None = None) -> dict[str, Any]:
         """A new dictionary of those that are wanted, or else of all."""
 
-    def scales(self) -> "Mapping[int, Variable]":
+    def scales(self) -> Mapping[int, Variable]:
         """The variable of one axis that labels each of its axes, if there is one."""
 
-    def find(self, path: str) -> "Variable | None":
+    def find(self, path: str) -> Variable | None:
         """Another variable of its file."""
 
     def values(self) -> LazyArray:

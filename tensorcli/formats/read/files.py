@@ -35,17 +35,17 @@ class InputFile:
         self.is_growing = is_growing
 
     @classmethod
-    def seen(cls, label: str, status: os.stat_result) -> "InputFile":
+    def seen(cls, label: str, status: os.stat_result) -> InputFile:
         """The file at the path `label`, stamped with `status`."""
         # `abspath` drops "link/.." without following the link, which could name another file.
         path = os.path.realpath(label) if ".." in label else os.path.abspath(label)
         # The stamp leaves out device and inode numbers, which differ between machines that share a folder.
         return cls(path, label, (status.st_size, status.st_mtime_ns))
 
-    def copy(self) -> "InputFile":
+    def copy(self) -> InputFile:
         return InputFile(self.path, self.label, self._stamp, self.is_growing)
 
-    def unchecked(self) -> "InputFile":
+    def unchecked(self) -> InputFile:
         """A copy that accepts any change but shrinking."""
         return InputFile(self.path, self.label, self._stamp, is_growing=True)
 

@@ -108,7 +108,7 @@ class _Joined(Source):
     def read(self, box: Box, threads: int) -> Strided:
         return self._values(box, threads, is_deferred=False)
 
-    def defer(self, box: Box, threads: int) -> "Values":
+    def defer(self, box: Box, threads: int) -> Values:
         return self._values(box, threads, is_deferred=True)
 
     def _values(self, box: Box, threads: int, is_deferred: bool) -> Any:

@@ -54,7 +54,7 @@ class ByteLayout(NamedTuple):
     itemsize: int
 
     @classmethod
-    def dense(cls, shape: Shape, itemsize: int, offset: int = 0) -> "ByteLayout":
+    def dense(cls, shape: Shape, itemsize: int, offset: int = 0) -> ByteLayout:
         return cls(offset, shape, dense_strides(shape, itemsize), itemsize)
 
     @property
@@ -66,7 +66,7 @@ class ByteLayout(NamedTuple):
         """The number of bytes from the first value through the last, gaps included. The shape must not be empty."""
         return self.itemsize + sum([(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)])
 
-    def part(self, box: Box) -> "ByteLayout":
+    def part(self, box: Box) -> ByteLayout:
         offset, strides = strides_of_part(self.strides, box)
         return ByteLayout(self.offset + offset, tuple(map(len, box)), strides, self.itemsize)
 
@@ -121,7 +121,7 @@ class Scratch:
     def values(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Strided:
         return Strided.over(self.bytes(prod(shape) * dtype.itemsize), shape, dtype, order)
 
-    def array(self, shape: Shape, dtype: "DType | NumpyType") -> Array:
+    def array(self, shape: Shape, dtype: DType | NumpyType) -> Array:
         import numpy as np
 
         return np.ndarray(

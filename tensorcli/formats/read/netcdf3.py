@@ -67,7 +67,7 @@ class _Variable(StoredArray):
     def open(self) -> Source:
         return self._source(self.dtype)
 
-    def _source(self, dtype: "DType | NumpyType") -> Source:
+    def _source(self, dtype: DType | NumpyType) -> Source:
         return ContiguousSource(self.label, self._file.copy(), self._offset, self.shape, dtype, self._strides)
 
     def other_values(self) -> LazyArray:

@@ -41,7 +41,7 @@ class Header(NamedTuple):
     size: int
     shape: Shape
     # A NumPy type if it is unsupported, or spelled in an unusual way.
-    dtype: "DType | NumpyType"
+    dtype: DType | NumpyType
     fortran_order: bool
 
     @property
@@ -84,7 +84,7 @@ class Header(NamedTuple):
                 entry = entry._replace(open_cells=partial(self._cells, label, open_stored, self.dtype))
             return entry.refused(label, error)
 
-    def _cells(self, label: str, open_stored: OpenStored, dtype: NumpyType) -> "Cells":
+    def _cells(self, label: str, open_stored: OpenStored, dtype: NumpyType) -> Cells:
         """Opens values of an unsupported type as bytes, with an extra last axis for the bytes of each value."""
         from tensorcli.formats.read.cells import ByteCells
 
@@ -121,7 +121,7 @@ def parse_header(head: bytes, label: str) -> Header:
         raise truncated(label, size, len(head))
     try:
         return _parse(head[:size])
-    except (ValueError, TypeError, KeyError, SyntaxError, OverflowError, RecursionError, MemoryError):
+    except ValueError, TypeError, KeyError, SyntaxError, OverflowError, RecursionError, MemoryError:
         # MemoryError need not mean a shortage: Python's parser also raises it for brackets that nest too deep.
         if lack := present_shortage():
             raise ShortageError(f"{label}: {lack}") from None
@@ -144,7 +144,7 @@ def _parse(header: bytes) -> Header:
     return Header(len(header), shape, _described_type(fields["descr"]), fortran_order)
 
 
-def _described_type(descr: Any) -> "DType | NumpyType":
+def _described_type(descr: Any) -> DType | NumpyType:
     """The type that a header's `descr` names. Only unusual ones need NumPy to be imported."""
     if isinstance(descr, str) and descr in BY_DESCR:
         return BY_DESCR[descr]

@@ -2,14 +2,11 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from tensorcli.errors import ShortageError, shortage
 
-Task = TypeVar("Task")
 
-
-def run_tasks(work: Callable[[Task, int], None], tasks: Iterable[Task], threads: int) -> None:
+def run_tasks[Task](work: Callable[[Task, int], None], tasks: Iterable[Task], threads: int) -> None:
     """Calls `work(task, slot)` for each task, on up to `threads` threads.
 
     `slot` is a number below `threads` that no other running task has, so it can select a scratch buffer. A failure or

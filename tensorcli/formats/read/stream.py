@@ -38,7 +38,7 @@ class StreamSource(Source):
     from there. With `forward_only` switched off, the first read spools the whole stream.
     """
 
-    def __init__(self, label: str, feed: Feed, shape: Shape, dtype: "DType | NumpyType", storage: str) -> None:
+    def __init__(self, label: str, feed: Feed, shape: Shape, dtype: DType | NumpyType, storage: str) -> None:
         super().__init__(label, shape, element_type(dtype, label))
         self.forward_only = True
         self.storage = storage
@@ -68,7 +68,7 @@ class StreamSource(Source):
             self._spool_start = start
         return self._spool.read(box, threads)
 
-    def _spool_rest(self, cursor: "_Cursor", start: int) -> ContiguousSource:
+    def _spool_rest(self, cursor: _Cursor, start: int) -> ContiguousSource:
         """Copies the stream from `start` on to a temporary file, with each byte at its own offset."""
         self._cursor = None
 

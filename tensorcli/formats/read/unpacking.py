@@ -91,7 +91,7 @@ def stored_alike(sources: Sequence[Source]) -> bool:
     return len(forms) == 1 and packed_alike([source.metadata.attributes for source in sources])
 
 
-def _packing_of(stored: Source, decoding: Decoding) -> "Packing | None":
+def _packing_of(stored: Source, decoding: Decoding) -> Packing | None:
     """None if the attributes change no value."""
     metadata = stored.metadata
     has_rules = metadata.data_array is None and (metadata.attributes or metadata.has_default_fill)
@@ -115,7 +115,7 @@ def _is_rejected(builder: Builder, mask: Term) -> Term:
     return builder.against("not_equal", builder.against("and", bits, _REJECTING_BITS), 0)
 
 
-def _beyond(builder: Builder, values: Term, valid: "ValidRange") -> list[Term]:
+def _beyond(builder: Builder, values: Term, valid: ValidRange) -> list[Term]:
     """For each end of the range that is not open, whether a value lies beyond it."""
 
     def compared(bound: Any) -> tuple[Term, Term]:
@@ -135,7 +135,7 @@ def _beyond(builder: Builder, values: Term, valid: "ValidRange") -> list[Term]:
     return tests
 
 
-def _scaled(builder: Builder, packed: Term, packing: "Packing", fills: Sequence[float], conditions: list[Term]) -> Term:
+def _scaled(builder: Builder, packed: Term, packing: Packing, fills: Sequence[float], conditions: list[Term]) -> Term:
     """`packed * scale + offset`, rounded after each step as NumPy would. Missing cells become NaN beforehand."""
     import numpy as np
 

@@ -65,7 +65,7 @@ class Rearranged(View):
     def read(self, box: Box, threads: int) -> Strided:
         return self.arranged(self.inner.read, box, threads)
 
-    def defer(self, box: Box, threads: int) -> "Values":
+    def defer(self, box: Box, threads: int) -> Values:
         return self.arranged(self.inner.defer, box, threads)
 
     def cell_bytes(self, is_deferred: bool = False) -> int:

@@ -60,7 +60,7 @@ class ChunkWriter(Sink):
         self._max_pending = min(max(_MAX_PENDING_BYTES // task_bytes, 2 * settings.threads), affordable)
 
     def write(self, name: str, box: Box, values: Strided) -> None:
-        counts = tuple(map(ceil_div, values.shape, self._chunk_shape))
+        counts = tuple(map(ceil_div, values.shape, self._chunk_shape, strict=True))
         for chunks in slabs(whole(counts), self._chunks_per_task):
             padded = tuple(
                 range(span.start * length, span.stop * length)

@@ -22,9 +22,6 @@ from tensorcli.formats.write.files import (
 )
 from tensorcli.formats.write.in_place import overwrite
 
-# Linux's ioctl that makes one file share all the disk blocks of another. Python names it only from 3.12 on.
-_FICLONE = 0x40049409
-
 
 class Draft:
     """A hidden file that holds the next content of `path`, which must have no symbolic links in it.
@@ -61,7 +58,7 @@ class Draft:
         size = os.fstat(source).st_size
         if sys.platform == "linux":
             with suppress(OSError):
-                fcntl.ioctl(self.descriptor, _FICLONE, source)
+                fcntl.ioctl(self.descriptor, fcntl.FICLONE, source)
         if os.fstat(self.descriptor).st_size != size:
             require_space(self.descriptor, size)
             copy_content(source, self.descriptor)

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 class Settings(NamedTuple):
     """The options that apply to all of a command's outputs."""
 
-    compression: "Compression | None"
-    chunking: "Chunking | None"
-    scaling: "Scaling | None"
+    compression: Compression | None
+    chunking: Chunking | None
+    scaling: Scaling | None
     force: bool
     threads: int
     memory: int
@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     # What the formats could not hold, for the user to be told.
     notes: list[str]
     # The scale of each picture that has one, by its file's label.
-    scales: "dict[str, Scale]"
+    scales: dict[str, Scale]
 
     def note_attribute(self, owner: str, name: str) -> None:
         self.notes.append(f"leaving out the attribute {name!r} of {owner or 'the file'}, which the output cannot hold")

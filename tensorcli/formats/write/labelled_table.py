@@ -134,7 +134,9 @@ def _label_texts(label: Coordinate | int, box: Box, escape: Callable[[str], str]
         texts = label.texts(label.values.read(tuple(box[axis] for axis in axes)))
         if not label.is_numeric:
             texts = list(map(escape, texts))
-    in_axis_order = np.array(texts, object).reshape([len(box[axis]) for axis in axes]).transpose(np.argsort(axes))
+    in_axis_order = (
+        np.array(texts, object).reshape([len(box[axis]) for axis in axes]).transpose(np.argsort(axes).tolist())
+    )
     lengths = [len(span) if axis in axes else 1 for axis, span in enumerate(box)]
     return np.broadcast_to(in_axis_order.reshape(lengths), box_shape(box)).ravel().tolist()
 

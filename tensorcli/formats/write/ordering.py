@@ -135,7 +135,7 @@ class InCOrder(Sink):
     def _load(self, scratch: int, band: Box, slab: Box) -> Strided:
         """Assembles a slab of a complete band from the tiles in the temporary file."""
         values = Strided.empty(box_shape(slab), self._result.dtype)
-        for tile in product(*map(cells_crossed, self._result.cuts, slab)):
+        for tile in product(*map(cells_crossed, self._result.cuts, slab, strict=True)):
             # What a slab shares with a tile is contiguous in the tile.
             part = shared(slab, tile)
             stored = os.pread(scratch, box_size(part) * values.dtype.itemsize, self._offset(band, tile, part))

@@ -38,17 +38,17 @@ def cell_extents(result: Result, unit: Shape, memory: int) -> Shape:
     itemsize = result.dtype.itemsize
     extents = list(unit)
     for axis in reversed(range(len(unit))):
-        piece_bytes = prod(map(min, tile, extents)) * itemsize
+        piece_bytes = prod(map(min, tile, extents, strict=True)) * itemsize
         room = max(memory // 8, LEAST_BYTES) // (prod(extents) * itemsize)
         factor = min(ceil_div(tile[axis], unit[axis]), ceil_div(WANTED_PIECE_BYTES, piece_bytes), room)
         extents[axis] *= max(factor, 1)
-    return tuple(map(min, extents, result.shape))
+    return tuple(map(min, extents, result.shape, strict=True))
 
 
 def regrouped(result: Result, extents: Shape, receiver: Sink, folder: str, memory: int, threads: int = 1) -> Sink:
     """A sink for the tiles of `result`, which must not be empty. `receiver` gets cells of `extents`, and is closed."""
     tile = _tile_extents(result)
-    piece_size = prod(map(min, tile, extents))
+    piece_size = prod(map(min, tile, extents, strict=True))
     has_many_pieces = min(prod(tile), prod(extents)) > MAX_PIECES * piece_size
     if has_many_pieces and piece_size * result.dtype.itemsize < SMALLEST_PIECE_BYTES:
         between = tuple(isqrt(one * other) for one, other in zip(tile, extents, strict=True))
@@ -91,7 +91,7 @@ class _Regrouper(Sink):
         self._assembled = Scratch()
 
     def write(self, name: str, box: Box, values: Strided) -> None:
-        for cell in product(*map(cells_crossed, self._cuts, box)):
+        for cell in product(*map(cells_crossed, self._cuts, box, strict=True)):
             piece = shared(box, cell)
             part = values.part(relative(piece, box))
             if piece == cell:
@@ -149,7 +149,7 @@ class _Regrouper(Sink):
         return cells_before(piece, cell) * self._result.dtype.itemsize
 
     def _pieces(self, cell: Box) -> Iterator[Box]:
-        return (shared(tile, cell) for tile in product(*map(cells_crossed, self._result.cuts, cell)))
+        return (shared(tile, cell) for tile in product(*map(cells_crossed, self._result.cuts, cell, strict=True)))
 
     def _load(self, cell: Box, slot: int) -> Strided:
         dtype = self._result.dtype

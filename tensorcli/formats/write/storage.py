@@ -30,7 +30,7 @@ class Compression(NamedTuple):
         return self.level or _DEFAULT_LEVELS[self.codec]
 
     @classmethod
-    def of(cls, text: str) -> "Compression":
+    def of(cls, text: str) -> Compression:
         """From `CODEC` or `CODEC:LEVEL`."""
         name, colon, level = str(text).partition(":")
         codec = options.choice(name, COMPRESSIONS, "compression")
@@ -49,7 +49,7 @@ class Chunking(NamedTuple):
     by_position: tuple[int, ...]
 
     @classmethod
-    def of(cls, text: Any) -> "Chunking":
+    def of(cls, text: Any) -> Chunking:
         """In Python it may be a mapping or a sequence too."""
         if not isinstance(text, Mapping) and "=" not in str(text):
             return cls({}, tuple(map(_length, options.items(text) or [text])))
@@ -89,7 +89,7 @@ class Chunking(NamedTuple):
         chunks = tuple(fixed.get(axis, length) for axis, length in enumerate(free))
         if prod(chunks) * result.dtype.itemsize > _MAX_CHUNK_BYTES:
             raise TensorError(f"--chunks: a chunk of {chunks} is above the limit of 1 GiB; give shorter lengths")
-        if (count := prod(map(ceil_div, result.shape, chunks))) > _MAX_CHUNKS:
+        if (count := prod(map(ceil_div, result.shape, chunks, strict=True))) > _MAX_CHUNKS:
             raise TensorError(
                 f"--chunks: shape {result.shape} would have {count:,} chunks of {chunks}, and the limit is "
                 f"{_MAX_CHUNKS:,}; give longer lengths"

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from tensorcli.formats.sink import Sink
 from tensorcli.formats.write.destinations import Destination
@@ -14,10 +14,7 @@ if TYPE_CHECKING:
     from tensorcli.formats.write.folder_draft import FolderDraft
 
 
-DraftType = TypeVar("DraftType", Draft, "FolderDraft")
-
-
-class WholeOutput(ABC, Generic[DraftType]):
+class WholeOutput[DraftType: (Draft, FolderDraft)](ABC):
     """Jobs take turns. Each calls `begin`, and then either `end` or `roll_back`, after which it may begin again."""
 
     def __init__(self, destinations: Sequence[Destination], settings: Settings) -> None:
@@ -52,7 +49,7 @@ class WholeOutput(ABC, Generic[DraftType]):
     def begin(self, deliveries: Sequence[Delivery], resources: ExitStack) -> Sequence[Sink]:
         """A sink for each of one job's results. `resources` last as long as the job, and so must close the sinks."""
 
-    def end(self) -> None:
+    def end(self) -> None:  # noqa: B027
         """All the job's tiles have been written."""
 
     @abstractmethod

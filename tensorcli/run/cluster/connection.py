@@ -8,15 +8,13 @@ import threading
 import warnings
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.config
 from dask.utils import parse_timedelta
 from distributed import Client, Security
 
 from tensorcli.errors import TensorError
-
-Value = TypeVar("Value")
 
 _THREAD_NAME = "tensorcli-dask"
 _TIMEOUT_SETTING = "distributed.comm.timeouts.connect"
@@ -37,7 +35,7 @@ def scheduler_address(scheduler: str) -> str:
         ) from None
     except OSError as error:
         raise TensorError(f"{scheduler}: the scheduler file cannot be read: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise TensorError(
             f"{scheduler}: it holds no address. Give the file that `dask scheduler --scheduler-file` wrote"
         ) from None
@@ -83,7 +81,7 @@ class Connection:
     def lost(self) -> TensorError:
         return TensorError(f"the connection to the scheduler at {self.address} was lost. See its log, and run again")
 
-    def call(self, coroutine: Coroutine[Any, Any, Value]) -> Value:
+    def call[Value](self, coroutine: Coroutine[Any, Any, Value]) -> Value:
         """Waits for the coroutine on the client's thread. Ctrl-C cancels it."""
         future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
         try:

@@ -99,7 +99,7 @@ class ClusterExecutor(Executor):
             monitor.seconds["read"] += share
             monitor.seconds["compute"] -= share
 
-    def _submitted(self, plan: Plan, graph: "Graph") -> Iterator[Task]:
+    def _submitted(self, plan: Plan, graph: Graph) -> Iterator[Task]:
         """The tasks that read or give results, in order, each once the rounds after it are on their way too."""
         ahead: deque[list[Task]] = deque()
         for tasks in self._rounds(plan):

@@ -50,7 +50,7 @@ class LocalProcesses:
         except OSError as error:
             raise _not_started(str(error)) from error
 
-    def contact(self) -> tuple[str, "Security"]:
+    def contact(self) -> tuple[str, Security]:
         """Waits until the workers are ready, and returns the scheduler's address and a client's credentials."""
         from distributed import Security
 

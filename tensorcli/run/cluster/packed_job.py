@@ -85,7 +85,7 @@ class PackedJob:
         self._idle: list[Reader] = []
 
     @classmethod
-    def of(cls, plan: Plan, sources: Sequence[Source], threads: int) -> "PackedJob":
+    def of(cls, plan: Plan, sources: Sequence[Source], threads: int) -> PackedJob:
         return cls(__version__, pickle.dumps(plan), [packed(source) for source in sources], threads)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ def test_pieces_in_any_order_base_and_direction(calendar, cuts, data):
     whole = field(time=9, calendar=calendar, freq="36h")
     edges = [0, *sorted(cuts), 9]
     names = []
-    for number, span in enumerate(map(slice, edges, edges[1:])):
+    for number, span in enumerate(map(slice, edges, edges[1:], strict=False)):
         piece = whole.isel(time=span)
         if number and data.draw(st.booleans()):
             piece = piece.isel(lat=slice(None, None, -1))

@@ -47,7 +47,7 @@ def acl(owner, user, group, named_group, mask, others):
 def set_attribute(path, name, value):
     try:
         os.setxattr(path, name, value)
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         pytest.skip(f"{name} cannot be set here")
 
 

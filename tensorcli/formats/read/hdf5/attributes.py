@@ -59,7 +59,7 @@ def _is_structural(name: str) -> bool:
 def _value(item: Any, name: str) -> Any:
     try:
         return _plain(_read(item, encoded(name)))
-    except (TypeError, OSError):
+    except TypeError, OSError:
         # NumPy has no match for its type.
         return None
 

@@ -40,7 +40,7 @@ class Hdf5Cells(Cells):
             return
         super().__init__(label, unlimited.padded_shape(item.shape, node), _cell_bytes(item))
         if item.chunks:
-            self.cuts = tuple(map(cuts.every, item.chunks, self.shape))
+            self.cuts = tuple(map(cuts.every, item.chunks, self.shape, strict=True))
         if self._matlab_class:
             # MATLAB stores its axes in reverse.
             self.shape = self.shape[::-1]
@@ -151,7 +151,7 @@ def _numpy_type(dataset: h5py.Dataset) -> Any:
     """None for a type that NumPy has no match for, such as a 128-bit float."""
     try:
         return dataset.dtype
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -16,7 +16,7 @@ _VERSION_1_B_TREE = 0
 
 def grid_shape(shape: Shape, chunk_shape: Shape) -> Shape:
     """The number of chunks along each axis."""
-    return tuple(map(ceil_div, shape, chunk_shape))
+    return tuple(map(ceil_div, shape, chunk_shape, strict=True))
 
 
 def can_be_listed(dataset: h5py.Dataset) -> bool:
@@ -80,7 +80,7 @@ class ChunkIndex:
         self._numbers = table[:, 0].copy()
         self._places = table[:, 1:].copy()
 
-    def _compact(self, listed: "array[int]") -> Array:
+    def _compact(self, listed: array[int]) -> Array:
         """Checks listed chunks, and makes a row for each: its number in C order, offset, size and skipped filters."""
         rows = np.array(listed, np.uint64).reshape(-1, len(self._grid) + 3)
         # A data set that was made smaller can keep chunks beyond its edge.

@@ -194,7 +194,7 @@ class Hdf5File:
         found = {name: dimensions.find_variable(self._navigator, top, name, self._label(name)) for name in names}
         return {name: node for name, node in found.items() if node is not None}
 
-    def _cells(self, name: str) -> "Cells":
+    def _cells(self, name: str) -> Cells:
         from tensorcli.formats.read.hdf5.cells import Hdf5Cells
 
         with closing(self._navigator), library_errors(self._label(name), self._file):

@@ -55,7 +55,7 @@ def is_copyable(item: Any) -> bool:
     """Whether a data set's values would mean the same in another file, as text does and references do not."""
     try:
         dtype = item.dtype
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         return False
     is_plain = not dtype.hasobject and not dtype.shape and not matlab.class_of(item)
     return item.shape is not None and (is_plain or h5py.check_string_dtype(dtype) is not None)

@@ -63,7 +63,7 @@ def attached_scales(root: h5py.File, dataset: Any) -> dict[int, Any]:
     for axis, references in enumerate(attached):
         try:
             found[axis] = dereferenced(root, references[0])
-        except (LookupError, ValueError, TypeError, OSError):
+        except LookupError, ValueError, TypeError, OSError:
             # Copying a data set to another file leaves these dangling; the values are still good.
             continue
     return found

@@ -105,11 +105,11 @@ class OpenFile:
         return any(marker in self.root.attrs for marker in ("_NCProperties", "_nc3_strict"))
 
     @property
-    def top(self) -> "Node":
+    def top(self) -> Node:
         with library_errors(self.file.label, self.file):
             return Node(self, "", self.root["/"])
 
-    def member(self, group: "Node", name: str, header_address: int) -> "Node":
+    def member(self, group: Node, name: str, header_address: int) -> Node:
         """Opens the target of a hard link in `group`.
 
         A virtual data set comes without mappings, in its stored shape.
@@ -144,7 +144,7 @@ class Node(NamedTuple):
     def identity(self) -> tuple[str, Any]:
         return self.owner.file.path, address(self.item)
 
-    def is_under(self, group: "Node") -> bool:
+    def is_under(self, group: Node) -> bool:
         return self.owner.file.path == group.owner.file.path and self.path.startswith(f"{group.path}/")
 
 

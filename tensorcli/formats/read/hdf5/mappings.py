@@ -46,7 +46,7 @@ class Pairing(NamedTuple):
         """Whether the cells in `box` must be listed by coordinates, as they may not form a box on both sides."""
         if self.is_range:
             return False
-        return not (self.is_boxes and all(map(_holds, box, self.target_bounds)))
+        return not (self.is_boxes and all(map(_holds, box, self.target_bounds, strict=True)))
 
     def cells_in(self, box: Box) -> tuple[Cells, Cells] | None:
         """The target's cells in `box` and the source's cells that they show; None if there are none."""
@@ -78,7 +78,7 @@ class Mapping:
         self.bounds: Box = tuple([span for pairing in self.pairings for span in pairing.target_bounds])
 
     @classmethod
-    def absent(cls, target: Selection, problem: str) -> "Mapping":
+    def absent(cls, target: Selection, problem: str) -> Mapping:
         return cls(target, source=None, taken=target, problem=problem)
 
     def _pairings_over(self, box: Box) -> Iterator[tuple[int, Pairing, Box]]:
@@ -96,7 +96,7 @@ class Mapping:
                 return next(axis for axis, span in enumerate(spans, first_axis) if len(span) > 1)
         return None
 
-    def transfer(self, box: Box) -> "Transfer | None":
+    def transfer(self, box: Box) -> Transfer | None:
         """The cells that this mapping puts in `box`, or None if there are none."""
         targets = []
         sources = []
@@ -159,7 +159,7 @@ class Transfer:
             raise TensorError(problem)
         return source
 
-    def halves(self) -> list["Transfer"]:
+    def halves(self) -> list[Transfer]:
         """Splits the pairing whose hull has the largest share of unwanted cells. The hull must have some."""
         waste = [box_size(hull) / _count(cells) for hull, cells in zip(self._hulls, self.sources, strict=True)]
         worst = waste.index(max(waste))

@@ -56,7 +56,7 @@ class Runs:
         """`blocks` has the first and the last corner of each hyperslab block. They must not overlap."""
         firsts = blocks[:, 0]
         stops = blocks[:, 1] + 1
-        self.bounds: Box = tuple(map(range, firsts.min(axis=0).tolist(), stops.max(axis=0).tolist()))
+        self.bounds: Box = tuple(map(range, firsts.min(axis=0).tolist(), stops.max(axis=0).tolist(), strict=True))
         lengths = stops - firsts
         if lengths[:, :-1].prod(axis=1, dtype=float).sum() > _MAX_RUNS:
             raise ValueError(f"an irregular selection has more than the limit of {_MAX_RUNS:,} rows")

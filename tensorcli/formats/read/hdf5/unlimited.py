@@ -70,7 +70,7 @@ def _length(node: Node, scale: Any) -> int:
         for reference, axis in users if isinstance(users, np.ndarray) else ():
             try:
                 lengths.append(dereferenced(node.owner.root, reference).shape[axis])
-            except (LookupError, ValueError, TypeError, OSError, AttributeError):
+            except LookupError, ValueError, TypeError, OSError, AttributeError:
                 # A variable that was deleted leaves its entry behind.
                 continue
         known[key] = max(lengths)

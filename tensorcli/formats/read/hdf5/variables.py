@@ -47,7 +47,7 @@ class Hdf5Variable:
         with library_errors(self._label, self._node.owner.file):
             return attributes_of(self._node.item, wanted)
 
-    def scales(self) -> "dict[int, Hdf5Variable]":
+    def scales(self) -> dict[int, Hdf5Variable]:
         owner = self._node.owner
         return {
             axis: self._other(Node(owner, dimensions.scale_path(owner, scale), scale))
@@ -55,7 +55,7 @@ class Hdf5Variable:
             if not dimensions.is_placeholder(scale) and len(scale.shape or ()) == 1
         }
 
-    def find(self, path: str) -> "Hdf5Variable | None":
+    def find(self, path: str) -> Hdf5Variable | None:
         node = dimensions.find_variable(self._navigator, self._node.owner.top, path, path)
         if node is None or not isinstance(node.item, h5py.Dataset) or node.item.shape is None:
             return None
@@ -80,7 +80,7 @@ class Hdf5Variable:
                 return LazyArray.of(values)
             return lazy_values(unlimited.padded(stored_source(node, label, self._navigator), node))
 
-    def _other(self, node: Node) -> "Hdf5Variable":
+    def _other(self, node: Node) -> Hdf5Variable:
         return Hdf5Variable(self._navigator, node, self._label)
 
 

@@ -292,7 +292,7 @@ def _cuts(mappings: list[Mapping], shape: Shape) -> Cuts:
                 stretches[axis][pairing.target_bounds[0]] = _pairing_cuts(pairing, mapping.source, source_axis)
             axis += len(pairing.target_bounds)
             source_axis += len(pairing.source_bounds)
-    return tuple(map(_axis_cuts, stretches, shape))
+    return tuple(map(_axis_cuts, stretches, shape, strict=True))
 
 
 def _axis_cuts(stretches: dict[range, Sequence[int]], length: int) -> Sequence[int]:

@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from tensorcli.formats.read.files import InputFile
-
-Parsed = TypeVar("Parsed")
 
 # More than the shards of any checkpoint, whose jobs may take them in any order.
 _MAX_FILES = 1024
@@ -14,7 +12,7 @@ _MAX_FILES = 1024
 _TICK_NS = 20_000_000
 
 
-def remembered(parse: Callable[[InputFile], Parsed]) -> Callable[[InputFile], Parsed]:
+def remembered[Parsed](parse: Callable[[InputFile], Parsed]) -> Callable[[InputFile], Parsed]:
     """Makes `parse` run once for each version of a file."""
     by_path: dict[str, tuple[Any, Parsed]] = {}
 

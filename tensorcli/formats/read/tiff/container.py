@@ -25,7 +25,7 @@ _PAGES = "pages"
 
 
 class _Array(StoredArray):
-    def __init__(self, collection: "TiffFile", name: str, described: Described) -> None:
+    def __init__(self, collection: TiffFile, name: str, described: Described) -> None:
         stack = described.stack
         layout = stack.pages[0].layout
         super().__init__(collection, name, stack.shape, layout.dtype)

@@ -26,7 +26,7 @@ class Frame(NamedTuple):
     likeness: object
 
     @classmethod
-    def of(cls, file: InputFile, head: bytes) -> "Frame | None":
+    def of(cls, file: InputFile, head: bytes) -> Frame | None:
         directories = Directories(file, Variant.of(head))
         # Whatever is wrong with the file is found again when it is parsed.
         with suppress(TensorError):

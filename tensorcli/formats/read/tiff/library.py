@@ -59,7 +59,7 @@ def guarded(file: InputFile) -> Iterator[list[logging.LogRecord]]:
     try:
         with captured_log() as records:
             yield records
-    except (TensorError, MemoryError):
+    except TensorError, MemoryError:
         file.verify()
         raise
     except Exception as error:

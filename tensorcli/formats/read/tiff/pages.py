@@ -61,7 +61,7 @@ class Layout:
             else (1, page.rowsperstrip, page.imagewidth)
         )
         self.segment_shape: Shape = (1, *(max(int(extent), 1) for extent in extents), self.shape[4])
-        self.grid = tuple(map(ceil_div, self.shape, self.segment_shape))
+        self.grid = tuple(map(ceil_div, self.shape, self.segment_shape, strict=True))
         self.segment_count = prod(self.grid)
         self.row_bytes = prod(self.segment_shape[3:]) * self.dtype.itemsize
         self.nbytes = prod(self.shape) * self.dtype.itemsize
@@ -121,14 +121,14 @@ class Page(NamedTuple):
         offsets: Sequence[int],
         sizes: Sequence[int],
         jpeg_tables: bytes | None,
-    ) -> "Page":
+    ) -> Page:
         """Raises unless the file holds all of its segments."""
         if not layout.nbytes:
             return cls(file, directory, layout, (), ())
         if not len(offsets) == len(sizes) == layout.segment_count:
             listed = min(len(offsets), len(sizes))
             raise damaged(file.label, f"a page lists {listed:,} of its {layout.segment_count:,} strips or tiles")
-        if (end := max(map(add, offsets, sizes))) > file.size:
+        if (end := max(map(add, offsets, sizes, strict=True))) > file.size:
             raise truncated(file.label, end, file.size)
         if (0 in offsets or 0 in sizes) and list(map(bool, offsets)) != list(map(bool, sizes)):
             raise damaged(file.label, "a strip or tile lacks its place or its size")
@@ -141,9 +141,9 @@ class Page(NamedTuple):
         """Whether its values lie in one stretch of the file, as they are."""
         if not self.layout.is_raw or 0 in self.offsets:
             return False
-        return len(self.offsets) == 1 or list(map(add, self.offsets, self.layout.strip_sizes))[:-1] == list(
-            self.offsets[1:]
-        )
+        return len(self.offsets) == 1 or list(map(add, self.offsets, self.layout.strip_sizes, strict=True))[
+            :-1
+        ] == list(self.offsets[1:])
 
 
 def _nodata(text: Any, dtype: NumpyType) -> Any:

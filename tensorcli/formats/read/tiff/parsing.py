@@ -30,7 +30,7 @@ class ParsedFile:
         self._models: dict[bytes, tuple[tifffile.TiffPage, Layout]] = {}
 
     @classmethod
-    def beside(cls, main: InputFile, tiff: tifffile.TiffFile) -> "ParsedFile":
+    def beside(cls, main: InputFile, tiff: tifffile.TiffFile) -> ParsedFile:
         """For another file of a series, which tifffile has found."""
         path = tiff.filehandle.path
         file = InputFile.seen(path, os.stat(path))
@@ -71,7 +71,9 @@ class ParsedFile:
         sizes = self.directories.integers(last, SIZE_TAGS)
         if not sizes or any(sizes):
             return
-        ends = [max(map(add, page.offsets, page.sizes), default=0) for page in pages if page.file is self.file]
+        ends = [
+            max(map(add, page.offsets, page.sizes, strict=True), default=0) for page in pages if page.file is self.file
+        ]
         if self.file.size > max([self.directories.end_of(last), *ends]) + _MOST_PADDING:
             raise damaged(self.file.label, "its writer has not finished the last page")
 

@@ -49,7 +49,7 @@ def chunk_shape_of(stack: Stack) -> Shape:
     extents = list(layout.segment_shape)
     if layout.is_raw:
         extents[2] = max(_RAW_CHUNK_BYTES // layout.row_bytes, 1)
-    by_axis = dict(zip(page_axes(stack), map(min, extents, layout.shape), strict=True))
+    by_axis = dict(zip(page_axes(stack), map(min, extents, layout.shape, strict=True), strict=True))
     return tuple(by_axis.get(axis, 1) for axis in range(len(stack.shape)))
 
 
@@ -99,7 +99,7 @@ class SegmentSource(FilledSource):
     def read(self, box: Box, threads: int) -> Strided:
         # Tasks are large, as far as that leaves no thread without one.
         wanted = _TASK_BYTES // (prod(self.chunk_shape) * self.dtype.itemsize)
-        touched = prod(map(ceil_div, box_shape(box), self.chunk_shape))
+        touched = prod(map(ceil_div, box_shape(box), self.chunk_shape, strict=True))
         self.chunks_per_task = min(wanted, ceil_div(touched, threads))
         return super().read(box, threads)
 

@@ -40,7 +40,7 @@ class Stack(NamedTuple):
     # Whether it is a thumbnail, a mask, or a label on a slide.
     is_accessory: bool = False
     # Its copies at lower resolutions, where a convention ties them to it.
-    levels: "Sequence[Stack]" = ()
+    levels: Sequence[Stack] = ()
 
 
 def stacks_of(main: ParsedFile) -> list[Stack]:

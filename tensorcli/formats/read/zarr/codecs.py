@@ -25,7 +25,7 @@ _SHARDING = "sharding_indexed"
 Document = dict[str, Any]
 
 
-def parsed(document: Document, label: str) -> "zarr.Array[Any]":
+def parsed(document: Document, label: str) -> zarr.Array[Any]:
     """zarr's view of an array. It has no chunks to read."""
     if any(name.endswith("pickle") for name in codec_names(document)):
         raise TensorError(f"{label}: its chunks are Python pickles, which are never loaded")

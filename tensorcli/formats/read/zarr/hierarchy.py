@@ -115,7 +115,7 @@ class Hierarchy:
             return None
         try:
             document = json.loads(text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             document = None
         if not isinstance(document, dict):
             raise TensorError(f"{self.store.label}/{key} is truncated or damaged: it is not a JSON object")

@@ -79,7 +79,7 @@ class ShardedChunks(Chunks):
         super().__init__(store, path, document, label)
         sharding = sharding_of(document)
         assert sharding is not None
-        self._counts = tuple(map(floordiv, self.stored_shape, self.codec.shape))
+        self._counts = tuple(map(floordiv, self.stored_shape, self.codec.shape, strict=True))
         index_codecs = sharding["index_codecs"]
         index = of_one_chunk(document, (*self._counts, 2), codecs=index_codecs, data_type="uint64", fill_value=0)
         self._index_codec = ChunkCodec(index, label)
@@ -99,7 +99,7 @@ class ShardedChunks(Chunks):
         return {**self.__dict__, "_indices": {}}
 
     def _holder(self, position: Position) -> Position:
-        return tuple(map(floordiv, position, self._counts))
+        return tuple(map(floordiv, position, self._counts, strict=True))
 
     def prepare(self, positions: Iterable[Position]) -> None:
         shards = set(map(self._holder, positions))
@@ -119,7 +119,7 @@ class ShardedChunks(Chunks):
             index = self._indices[shard]
             places = []
             for position in own:
-                within = tuple(map(mod, position, self._counts))
+                within = tuple(map(mod, position, self._counts, strict=True))
                 offset, size = (_UNWRITTEN, _UNWRITTEN) if index is None else index[within].tolist()
                 if offset == size == _UNWRITTEN:
                     yield position, None

@@ -7,13 +7,11 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from http import HTTPStatus
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.zarr.stores import EVERYTHING, DeniedError, Store
 from tensorcli.urls import without_secrets
-
-Answer = TypeVar("Answer")
 
 REQUESTS = 32
 CONNECT_SECONDS = 10
@@ -100,7 +98,7 @@ class RemoteStore(Store):
     def get(self, key: str, part: slice = EVERYTHING) -> bytes | None:
         return self.retried(key, lambda: self.fetch(key, part))
 
-    def retried(self, key: str, request: Callable[[], Answer]) -> Answer:
+    def retried[Answer](self, key: str, request: Callable[[], Answer]) -> Answer:
         attempt = 1
         while True:
             try:

@@ -75,7 +75,7 @@ class FolderStore(Store):
         label = os.path.join(self.label, key)
         try:
             status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             self._refuse_broken_link(key)
             return None
         except OSError as error:

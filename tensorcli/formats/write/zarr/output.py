@@ -132,7 +132,7 @@ class ZarrOutput(WholeOutput[FolderDraft]):
         chunk_shape: Shape,
         dims: Sequence[str | None],
         attributes: Attributes,
-    ) -> "zarr.Array[Any]":
+    ) -> zarr.Array[Any]:
         self._check_path(path)
         fill = fill_of(attributes, dtype)
         compression = self.settings.compression
@@ -189,9 +189,11 @@ def _encode(compression: Compression, chunk: Array) -> Any:
     return encode(data, level=compression.level_or_default)
 
 
-def _store_chunks(folder: str, array: "zarr.Array[Any]", chunks: Sequence[StoredChunk]) -> None:
+def _store_chunks(folder: str, array: zarr.Array[Any], chunks: Sequence[StoredChunk]) -> None:
     for start, chunk in chunks:
-        path = os.path.join(folder, array.metadata.encode_chunk_key(tuple(map(floordiv, start, array.chunks))))
+        path = os.path.join(
+            folder, array.metadata.encode_chunk_key(tuple(map(floordiv, start, array.chunks, strict=True)))
+        )
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as file:
             file.write(chunk)
