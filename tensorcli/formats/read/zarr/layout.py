@@ -1,7 +1,6 @@
 """Where an array's chunks lie in its store: each under a key of its own, or many in a shard."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
 from math import prod
 from operator import floordiv, mod
 
@@ -14,7 +13,9 @@ from tensorcli.formats.read.zarr.codecs import ChunkCodec, Document, codec_names
 from tensorcli.formats.read.zarr.stores import Store
 
 # A chunk's number along each axis.
-Position = tuple[int, ...]
+type Position = tuple[int, ...]
+# A chunk's bytes are None if it was never written.
+type StoredChunk = tuple[Position, bytes | memoryview | None]
 
 # The codecs count bytes in 32-bit integers.
 MAX_CHUNK_BYTES = (1 << 31) - 64
@@ -51,24 +52,23 @@ class Chunks:
     def prepare(self, positions: Iterable[Position]) -> None:
         """Called from one thread, with all the chunks that the next calls of `stored` will ask for."""
 
-    def stored(self, positions: Iterable[Position]) -> Iterator[tuple[Position, bytes | memoryview | None]]:
-        """Each chunk's bytes, in any order. They are None if it was never written."""
+    def stored(self, positions: Iterable[Position]) -> Iterator[StoredChunk]:
+        """In any order."""
         return ((position, self.store.get(self.key(position))) for position in positions)
 
     def decode(self, position: Position, stored: bytes | memoryview, out: Array) -> None:
-        self._decode(self.codec, self._holder(position), stored, out)
+        try:
+            self.codec.decode(stored, out)
+        except Exception as error:
+            raise self._failure(self._holder(position), error) from None
 
     def _holder(self, position: Position) -> Position:
         """The position of what is stored with this chunk in it."""
         return position
 
-    def _decode(self, codec: ChunkCodec, holder: Position, stored: bytes | memoryview, out: Array) -> None:
-        try:
-            codec.decode(stored, out)
-        except MemoryError:
-            raise
-        except Exception as error:
-            raise self.damaged(holder, " ".join(str(error).split())[:200]) from None
+    def _failure(self, holder: Position, error: Exception) -> Exception:
+        """On damaged bytes, the codecs fail with whatever they run into."""
+        return error if isinstance(error, MemoryError) else self.damaged(holder, " ".join(str(error).split())[:200])
 
     def damaged(self, holder: Position, cause: str) -> TensorError:
         return TensorError(f"{self._label}: its chunk {self.key(holder)} is truncated or damaged ({cause})")
@@ -111,11 +111,17 @@ class ShardedChunks(Chunks):
         index = None
         if stored is not None:
             index = np.empty(self._index_codec.shape, self._index_codec.dtype)
-            self._decode(self._index_codec, shard, stored, index)
+            try:
+                self._index_codec.decode(stored, index)
+            except Exception as error:
+                raise self._failure(shard, error) from None
         self._indices[shard] = index
 
-    def stored(self, positions: Iterable[Position]) -> Iterator[tuple[Position, bytes | memoryview | None]]:
-        for shard, own in groupby(sorted(positions, key=self._holder), self._holder):
+    def stored(self, positions: Iterable[Position]) -> Iterator[StoredChunk]:
+        by_shard: dict[Position, list[Position]] = {}
+        for position in positions:
+            by_shard.setdefault(self._holder(position), []).append(position)
+        for shard, own in by_shard.items():
             index = self._indices[shard]
             places = []
             for position in own:
@@ -128,9 +134,7 @@ class ShardedChunks(Chunks):
             for run in _neighbouring(sorted(places)):
                 yield from self._read_run(shard, run)
 
-    def _read_run(
-        self, shard: Position, run: Sequence[tuple[int, int, Position]]
-    ) -> Iterator[tuple[Position, memoryview]]:
+    def _read_run(self, shard: Position, run: Sequence[tuple[int, int, Position]]) -> Iterator[StoredChunk]:
         first = run[0][0]
         end = max(stop for _, stop, _ in run)
         data = self.store.get(self.key(shard), slice(first, end)) if end > first else None

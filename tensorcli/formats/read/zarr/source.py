@@ -1,7 +1,6 @@
 """A Zarr array's values, fetched and decoded on several threads."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable
 from itertools import product
 from math import prod
 from queue import SimpleQueue
@@ -16,12 +15,17 @@ from tensorcli.formats.read.chunks import FilledSource
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.layout import Scratch
-from tensorcli.formats.read.zarr.layout import MAX_CHUNK_BYTES, Chunks, Position, ShardedChunks
+from tensorcli.formats.read.zarr.layout import MAX_CHUNK_BYTES, Chunks, Position, ShardedChunks, StoredChunk
 
 # Uncompressed chunks from this size on are each a block of their own, which is mapped and not copied.
 _MAPPED_BYTES = 2 << 20
-# Chunks of one shard are requested together up to this size.
-_REQUEST_BYTES = 2 << 20
+# A task takes a shard's chunks up to this size. They are stored in any order, so only a large box has many neighbours.
+_SHARD_TASK_BYTES = 8 << 20
+# From afar, tasks of this size balance the number of requests against those under way at once.
+_REQUEST_BYTES = 4 << 20
+
+# What a box shares with a chunk, as an index into the one and into the other.
+type _Overlap = tuple[tuple[Any, ...], tuple[Any, ...]]
 
 
 class ZarrSource(FilledSource):
@@ -46,7 +50,7 @@ class ZarrSource(FilledSource):
         elif self._chunk_bytes > MAX_CHUNK_BYTES:
             raise TensorError(f"{label}: a chunk of shape {self.chunk_shape} is above the limit of 2 GiB")
         if document is None:
-            self.chunks_per_task = _REQUEST_BYTES // self._chunk_bytes if is_sharded else 1
+            self.chunks_per_task = 1
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_buffers": None, "_buffer_count": 0, "_mapped": None}
@@ -60,6 +64,10 @@ class ZarrSource(FilledSource):
                 if self._mapped:
                     return self._mapped.read(_within_chunk(box, positions[0], self.chunk_shape), threads)
             self._chunks.prepare(positions)
+            if isinstance(self._chunks, ShardedChunks):
+                share = len(positions) * self._chunk_bytes // (2 * threads)
+                task_bytes = min(share, _SHARD_TASK_BYTES) if self._document else _REQUEST_BYTES
+                self.chunks_per_task = task_bytes // self._chunk_bytes
         return super().read(box, threads)
 
     def prepare(self, threads: int) -> int:
@@ -71,20 +79,18 @@ class ZarrSource(FilledSource):
         return max(threads, self._chunks.store.requests)
 
     def fill(self, box: Box, target: Array) -> None:
-        positions = _positions(box, self.chunk_shape)
+        overlaps = _overlaps(box, self.chunk_shape)
         if self.is_mapped:
-            for position in positions:
-                self._copy_mapped(position, box, target)
+            for position, overlap in overlaps.items():
+                self._copy_mapped(position, overlap, target)
             return
-        # The codec knows an extension type only as an unsigned integer.
-        fill_chunks(self._chunks, positions, box, target.view(self._chunks.codec.dtype), self._chunk_buffer)
-
-    @contextmanager
-    def _chunk_buffer(self) -> Iterator[Array]:
+        codec = self._chunks.codec
+        stored = list(self._chunks.stored(overlaps))
         assert self._buffers is not None
         scratch = self._buffers.get()
         try:
-            yield scratch.array(self.chunk_shape, self._chunks.codec.dtype)
+            # The codec knows an extension type only as an unsigned integer.
+            _place(self._chunks, stored, overlaps, target.view(codec.dtype), scratch.array(codec.shape, codec.dtype))
         finally:
             self._buffers.put(scratch)
 
@@ -96,14 +102,14 @@ class ZarrSource(FilledSource):
             raise self._chunks.damaged(position, f"it holds {file.size:,} bytes instead of {self._chunk_bytes:,}")
         return ContiguousSource(self.label, file, 0, self.chunk_shape, self.stored_type)
 
-    def _copy_mapped(self, position: Position, box: Box, target: Array) -> None:
-        in_box, in_chunk = _overlap(box, position, self.chunk_shape)
+    def _copy_mapped(self, position: Position, overlap: _Overlap, target: Array) -> None:
+        in_box, in_chunk = overlap
         chunk = self._chunk_file(position)
         if chunk is None:
-            target.view(self._chunks.codec.dtype)[index(in_box)] = self._chunks.fill_value
+            target.view(self._chunks.codec.dtype)[in_box] = self._chunks.fill_value
             return
         try:
-            target[index(in_box)] = chunk.read(in_chunk, 1).numpy()
+            target[in_box] = chunk.read(tuple(range(span.start, span.stop) for span in in_chunk[:-1]), 1).numpy()
             chunk.verify()
         finally:
             chunk.close()
@@ -138,34 +144,27 @@ def read_cells(chunks: Chunks, box: Box) -> Array:
     """Values of any type, on one thread. The box is not empty."""
     codec = chunks.codec
     hull = tuple(range(span[0], span[-1] + 1) for span in box)
-    positions = _positions(hull, codec.shape)
+    overlaps = _overlaps(hull, codec.shape)
     values = np.empty(box_shape(hull), codec.dtype)
-    chunks.prepare(positions)
-    fill_chunks(chunks, positions, hull, values, lambda: nullcontext(np.empty(codec.shape, codec.dtype)))
+    chunks.prepare(overlaps)
+    _place(chunks, chunks.stored(overlaps), overlaps, values, np.empty(codec.shape, codec.dtype))
     return values[index(tuple(range(0, len(full), span.step) for full, span in zip(hull, box, strict=True)))]
 
 
-def fill_chunks(
-    chunks: Chunks,
-    positions: list[Position],
-    box: Box,
-    target: Array,
-    buffer: Callable[[], AbstractContextManager[Array]],
+def _place(
+    chunks: Chunks, stored: Iterable[StoredChunk], overlaps: dict[Position, _Overlap], target: Array, spare: Array
 ) -> None:
-    """`positions` are those of the chunks in `box`, whose steps are 1. `buffer` lends room for one chunk."""
-    chunk_shape = chunks.codec.shape
-    for position, stored in chunks.stored(positions):
-        in_box, in_chunk = _overlap(box, position, chunk_shape)
-        part = target[index(in_box)]
-        if stored is None:
+    """Decodes chunks into `target`. Those that cannot go straight there go through `spare`, which has their shape."""
+    for position, data in stored:
+        in_box, in_chunk = overlaps[position]
+        part = target[in_box]
+        if data is None:
             part[...] = chunks.fill_value
-            continue
-        with buffer() as chunk:
-            if part.shape == chunk_shape and part.flags.c_contiguous:
-                chunks.decode(position, stored, part)
-            else:
-                chunks.decode(position, stored, chunk)
-                part[...] = chunk[index(in_chunk)]
+        elif part.shape == spare.shape and part.flags.c_contiguous:
+            chunks.decode(position, data, part)
+        else:
+            chunks.decode(position, data, spare)
+            part[...] = spare[in_chunk]
 
 
 def _positions(box: Box, chunk_shape: Shape) -> list[Position]:
@@ -184,14 +183,17 @@ def _within_chunk(box: Box, position: Position, chunk_shape: Shape) -> Box:
     )
 
 
-def _overlap(box: Box, position: Position, chunk_shape: Shape) -> tuple[Box, Box]:
-    """What a box with steps of 1 shares with a chunk, as part of the one and of the other."""
+def _overlaps(box: Box, chunk_shape: Shape) -> dict[Position, _Overlap]:
+    """For each chunk that a box with steps of 1 touches. There may be many, so each axis is worked out only once."""
+    numbers = []
     in_box = []
     in_chunk = []
-    for span, number, length in zip(box, position, chunk_shape, strict=True):
-        origin = number * length
-        start = max(span.start, origin)
-        stop = min(span.stop, origin + length)
-        in_box.append(range(start - span.start, stop - span.start))
-        in_chunk.append(range(start - origin, stop - origin))
-    return tuple(in_box), tuple(in_chunk)
+    for span, length in zip(box, chunk_shape, strict=True):
+        origins = range(span.start - span.start % length, span.stop, length)
+        shared = [(max(span.start, origin), min(span.stop, origin + length), origin) for origin in origins]
+        numbers.append([origin // length for origin in origins])
+        in_box.append([slice(start - span.start, stop - span.start) for start, stop, _ in shared])
+        in_chunk.append([slice(start - origin, stop - origin) for start, stop, origin in shared])
+    # The ellipsis keeps a scalar's part a view.
+    indices = zip(product(*in_box, [...]), product(*in_chunk, [...]), strict=True)
+    return dict(zip(product(*numbers), indices, strict=True))
