@@ -61,7 +61,7 @@ Examples:
 @click.version_option(__version__, message="%(prog)s %(version)s")
 @click.pass_context
 def program(ctx: click.Context) -> None:
-    """Reductions, windows and similarity over .npy, .npz, HDF5 and NetCDF files of any size, in fixed memory."""
+    """Reductions, windows and similarity in fixed memory, over .npy, HDF5, NetCDF, Zarr, TIFF and safetensors."""
     if ctx.invoked_subcommand is None:
         say(ctx.get_help())
         ctx.exit(FAILED)
