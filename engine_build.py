@@ -23,6 +23,8 @@ FLAGS = [
     "-Werror=override-init",
     "-Werror=switch",
 ]
+# A Python that was built with GCC hands on its own flags, some of which Clang lacks.
+CLANG_FLAGS = ["-Wno-ignored-optimization-argument"]
 # This pass gives an accumulator one register for each type that it is viewed as, and so spills the inner loops.
 GCC_FLAGS = ["-fno-tree-pre"]
 # The folds are most of the build, and are unrolled and vectorised by hand. Of the passes that -O3 adds, only four make
@@ -93,7 +95,7 @@ def type_names(sources: Path) -> list[str]:
 
 def jobs(sources: Path, target: Target) -> list[Job]:
     """The long jobs come first, so that no processor is left waiting for one at the end."""
-    common = FLAGS if target.is_clang else FLAGS + GCC_FLAGS
+    common = FLAGS + (CLANG_FLAGS if target.is_clang else GCC_FLAGS)
     if target.avx512_mode == "emulate":
         common = [*common, "-DEMULATE_AVX512"]
     fold_flags = [] if target.is_clang else GCC_FOLD_FLAGS

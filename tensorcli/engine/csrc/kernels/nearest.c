@@ -219,8 +219,8 @@ static void quantize(const struct rounding *rounding) {
 
 /* Writing every row, and advancing only past the hits, avoids a branch that could not be predicted. */
 INLINE int64_t find_hits_in(struct hit *hits, const struct estimates job, int vectors) {
-    f32v query_scales[PANEL_VECTORS];
-    f32v thresholds[PANEL_VECTORS];
+    f32v query_scales[PANEL_VECTORS] = {0};
+    f32v thresholds[PANEL_VECTORS] = {0};
     UNROLLED_FOR (int v = 0; v < vectors; v++) {
         query_scales[v] = (f32v)load(job.query_scales + v * F32_LANES);
         thresholds[v] = (f32v)load(job.thresholds + v * F32_LANES);
