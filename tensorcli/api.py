@@ -65,6 +65,8 @@ class _Writing(Writing):
         """Those of a call's keywords that are about its output, and the rest."""
         writing = cls(**{keywords[name]: value for name, value in kwargs.items() if name in keywords})
         if writing.output is not None:
+            if not naming.is_file(writing.output):
+                raise TensorError(f"output takes a path, not {type(writing.output).__name__}")
             writing.output = os.fspath(writing.output)
         return writing, {name: value for name, value in kwargs.items() if name not in keywords}
 

@@ -4,14 +4,14 @@ import errno
 import os
 from collections.abc import Iterable
 
-from tensorcli.urls import without_secrets
+from tensorcli.urls import censored
 
 
 class TensorError(ValueError):
     """Bad input, or a job that cannot be done. The message names the cause and, where there is one, the fix."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(without_secrets(message))
+        super().__init__(censored(message))
 
 
 class IntegerFormError(TensorError):

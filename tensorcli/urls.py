@@ -2,18 +2,27 @@
 
 import re
 
-# The second form of the user's part is for a password with a slash in it. A port is no password.
-_USER = r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)\S*)@"
-# A message may go on with punctuation after the URL.
-_QUERY = r"""(://[^\s?]*)\?\S*?(?=[:.,;'")]*(?:\s|$))"""
+_SCHEME = r"[A-Za-z][A-Za-z0-9+]*://"
+# The second form is for a password with a slash in it. A port is no password.
+_USER = r"(?<=://)(?:[^/?]*|[^/:]*:(?!\d+/)[^?]*)@"
 
 
 def is_url(spec: str) -> bool:
-    return "://" in spec and re.match(r"[A-Za-z][A-Za-z0-9+]*://", spec) is not None
+    return "://" in spec and re.match(_SCHEME, spec) is not None
 
 
 def split_url(spec: str) -> tuple[str, str | None]:
-    """Splits `URL:NAME`. The name may stand before or after a query."""
+    """Splits `URL:NAME`. The name may stand before or after a query.
+
+    A web address comes back with its white space escaped, so that in a message it is plain where it ends.
+    """
+    url, name = _split(spec)
+    if url.lower().startswith("http"):
+        url = re.sub(r"\s", lambda space: "".join(f"%{byte:02X}" for byte in space[0].encode()), url)
+    return url, name
+
+
+def _split(spec: str) -> tuple[str, str | None]:
     address, mark, query = spec.partition("?")
     scheme, _, rest = address.partition("://")
     host, slash, path = rest.partition("/")
@@ -28,13 +37,17 @@ def split_url(spec: str) -> tuple[str, str | None]:
     return (f"{address}?{before}" if mark else f"{scheme}://{host}{slash}{before}"), name or None
 
 
-def without_secrets(text: str) -> str:
-    """For anything that is shown or stored. `text` may be an input as it was given, or a message with some in it."""
-    if "://" not in text:
-        return text
+def without_secrets(argument: str) -> str:
+    """For showing or storing an argument as it was given. Any URL in it runs to its end, as in `d=URL:NAME`."""
+    start = re.search(_SCHEME, argument) if "://" in argument else None
+    if start is None:
+        return argument
+    url, name = _split(re.sub(_USER, "", argument[start.start() :], count=1))
+    return argument[: start.start()] + url.partition("?")[0] + (f":{name}" if name else "")
 
-    def without_query(match: re.Match[str]) -> str:
-        url, name = split_url(f"x{match[0]}")
-        return url[1:].partition("?")[0] + (f":{name}" if name else "")
 
-    return re.sub(_QUERY, without_query, re.sub(_USER, "", text))
+def censored(message: str) -> str:
+    """For text with URLs among its words, each of which ends at white space or at the punctuation before that."""
+    if "://" not in message:
+        return message
+    return re.sub(rf"""{_SCHEME}\S*?(?=[:.,;'")]*(?:\s|$))""", lambda url: without_secrets(url[0]), message)

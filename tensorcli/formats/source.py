@@ -24,6 +24,10 @@ class Origin(NamedTuple):
     member: str | None
 
 
+# Of another library's lazy array that names no file. Any store may be behind it.
+UNKNOWN_ORIGIN = Origin("", None)
+
+
 class Decoding(NamedTuple):
     """How stored values become the values that a job sees, and what is read along with them."""
 

@@ -29,6 +29,15 @@ def is_plain(variable: Any) -> bool:
     return isinstance(variable.dtype, np.dtype) and variable.dtype.kind in "biuf"
 
 
+def meaning_of(dtype: NumpyType) -> dict[str, str]:
+    """For NumPy's dates and durations in a unit that CF has: the attributes that say what their numbers mean."""
+    code, count = np.datetime_data(dtype) if dtype.kind in "Mm" else ("", 0)
+    if code not in _UNITS or count != 1:
+        return {}
+    unit = _UNITS[code]
+    return {"units": unit} if dtype.kind == "m" else {"units": unit + _SINCE, "calendar": _NUMPY_CALENDAR}
+
+
 def encoded(variable: Any) -> tuple[Array, dict[str, str]]:
     """For dates, durations and labels: numbers or text, and the attributes that say what those mean."""
     values = _values_of(variable)

@@ -15,6 +15,8 @@ from tensorcli.formats.metadata import Attributes
 DIMENSIONS = "_ARRAY_DIMENSIONS"
 # These say how one store is put together. NetCDF's library writes all but the first.
 _STRUCTURAL_PREFIXES = (DIMENSIONS, "_nczarr", "_NCZARR", "_NCProperties")
+# JSON has one kind of number, so NetCDF's library notes each attribute's type under this.
+_TYPES = "_nczarr_attr"
 _FLOAT_FILL = struct.Struct("<d")
 
 
@@ -24,9 +26,20 @@ class JsonText(str):
 
 def from_json(attributes: Mapping[str, Any]) -> dict[str, Any]:
     found = {name: _value(value) for name, value in attributes.items() if not name.startswith(_STRUCTURAL_PREFIXES)}
+    for name, dtype in _declared_types(attributes).items():
+        if isinstance(found.get(name), np.ndarray | np.generic):
+            found[name] = found[name].astype(dtype)
     if isinstance(fill := attributes.get("_FillValue"), str):
         found["_FillValue"] = _decoded_fill(fill)
     return found
+
+
+def _declared_types(attributes: Mapping[str, Any]) -> dict[str, str]:
+    """Those of the floats. The type of a scale or a range decides how values are unpacked."""
+    note = attributes.get(_TYPES) or attributes.get(_TYPES.upper())
+    types = note.get("types") if isinstance(note, dict) else None
+    declared = types.items() if isinstance(types, dict) else ()
+    return {name: code[1:] for name, code in declared if code in ("<f4", ">f4", "<f8", ">f8")}
 
 
 def _value(value: Any) -> Any:
@@ -68,4 +81,7 @@ def _json_form(value: Any) -> Any:
         return value
     # NetCDF makes no difference between a number and a list of one.
     array = np.asarray(value)
+    if not np.isfinite(array).all():
+        # Strict readers refuse a document with a bare NaN or infinity in it.
+        array = np.array([json.dumps(number) for number in array.ravel().tolist()])
     return array.item() if array.size == 1 else array.tolist()

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tensorcli.errors import TensorError, shortage
 from tensorcli.formats.standard_streams import waiting_stream
-from tensorcli.urls import without_secrets
+from tensorcli.urls import censored
 
 
 def prepare_streams() -> None:
@@ -55,7 +55,7 @@ def complaint_bytes(message: str) -> bytes:
 
 def _complaint(message: str) -> str:
     # The indent keeps a name with a line break in it from passing for a message of its own.
-    return "tensorcli: " + without_secrets(message).replace("\n", "\n  ")
+    return "tensorcli: " + censored(message).replace("\n", "\n  ")
 
 
 def _printable_lines(text: str) -> str:

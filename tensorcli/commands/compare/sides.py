@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tensorcli.arrays import supported_type
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
+from tensorcli.formats.read.catalog import is_group
 from tensorcli.formats.source import Decoding, Source, member_path
 from tensorcli.inputs.choosing import is_match, patterns_in
 from tensorcli.inputs.naming import Input, is_file
@@ -38,7 +39,7 @@ class Side(NamedTuple):
 
 def side_of(item: Input, label: str, dataset: str | None, decoding: Decoding) -> Side:
     """`label` is what messages call an input that has no file name."""
-    if isinstance(item, Mapping):
+    if is_group(item):
         members = [
             Member(name, partial(_open_value, value, f"{name} in {label}", dataset, decoding))
             for name, value in _leaves(item)
@@ -99,15 +100,16 @@ def _by_path(members: list[Member]) -> dict[str, Member]:
     return by_path
 
 
-def _leaves(mapping: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Input]]:
+def _leaves(mapping: Any, prefix: str = "") -> Iterator[tuple[str, Input]]:
     """Nested mappings are named as an HDF5 file's groups are."""
-    keys = list(mapping)
+    keys = list(mapping.keys())
     # A dictionary's order is its maker's. An open h5py group that keeps none comes sorted as text.
-    if not isinstance(mapping, dict) and keys == sorted(keys, key=str):
+    # Zarr's groups have no order at all.
+    if not isinstance(mapping, Mapping) or (not isinstance(mapping, dict) and keys == sorted(keys, key=str)):
         keys.sort(key=lambda key: natural_order(str(key)))
     for key in keys:
         value = mapping.get(key)
-        if isinstance(value, Mapping):
+        if is_group(value):
             yield from _leaves(value, f"{prefix}{key}/")
         else:
             yield f"{prefix}{key}", value

@@ -1,7 +1,6 @@
 """Whatever NumPy takes as an array, as a source."""
 
 import sys
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from tensorcli.arrays import Array, element_type
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.conventions import composites
+from tensorcli.formats.read.catalog import is_group
 from tensorcli.formats.read.indexed import indexed_source, is_indexed
 from tensorcli.formats.read.memory import MemorySource
 from tensorcli.formats.read.missing import masked
@@ -24,8 +24,9 @@ def as_array(item: Any, label: str) -> Array:
     # Every library's sparse arrays have this count of their stored cells.
     if hasattr(type(item), "nnz"):
         raise TensorError(f"{label}: {composites.SPARSE}")
-    if isinstance(item, Mapping) and (problem := composites.problem_of(item, getattr(item, "attrs", {}))):
-        raise TensorError(f"{label}: {problem}")
+    if is_group(item):
+        problem = composites.problem_of(list(item.keys()), getattr(item, "attrs", {}))
+        raise TensorError(f"{label}: {problem or 'it is a group of arrays; give one of them'}")
     try:
         # There can be no masked array unless `numpy.ma` is loaded, and merely naming `np.ma` would load it.
         if sys.modules.keys().isdisjoint(("numpy.ma", "torch")) or not _holds_array_likes(item):

@@ -1,6 +1,6 @@
 """What a file holds, and the errors for asking it for the wrong thing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -92,6 +92,11 @@ class Member(NamedTuple):
     @property
     def is_coordinate(self) -> bool:
         return self.kind is Kind.COORDINATE
+
+
+def is_group(item: object) -> bool:
+    """Whether a Python object holds arrays by name. Zarr's groups are no mappings."""
+    return isinstance(item, Mapping) or hasattr(type(item), "array_keys")
 
 
 def type_name(dtype: DType | NumpyType) -> str:

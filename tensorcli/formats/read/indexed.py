@@ -27,7 +27,7 @@ from tensorcli.formats.read.chunks import FilledSource
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.read.missing import markers_as_nan
 from tensorcli.formats.read.netcdf_lock import NETCDF_LOCK
-from tensorcli.formats.source import Decoding, Origin, Source
+from tensorcli.formats.source import UNKNOWN_ORIGIN, Decoding, Origin, Source
 
 # An array that is not stored in chunks is read as if it had chunks of this size.
 _SLAB_BYTES = 1 << 20
@@ -158,4 +158,4 @@ def _origins(item: Any) -> tuple[Origin, ...]:
             return (Origin(item.group().filepath(), None),)
         # A Zarr array in a folder.
         return (Origin(str(item.store.root / item.path), None),)
-    return ()
+    return (UNKNOWN_ORIGIN,)

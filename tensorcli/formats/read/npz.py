@@ -172,6 +172,8 @@ class NpzFile:
         self._members = {info.filename.removesuffix(".npy"): info for info in members}
         if any(name.endswith("/data.pkl") for name in self._members):
             raise TensorError(f"{file.label} is a PyTorch checkpoint, a pickle that is never loaded. {UNPICKLE}")
+        if any(name in self._members for name in ("zarr.json", ".zarray", ".zgroup")):
+            raise TensorError(f"{file.label} is a Zarr store in a zip file. Unzip it first")
 
     def source(self, name: str | None) -> Source:
         entries = self._stored_entries(name)

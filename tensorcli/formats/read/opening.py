@@ -144,6 +144,8 @@ def _store(path: str, decoding: Decoding) -> Container:
     from tensorcli.formats.read.zarr.stores import is_store
 
     if not is_url(path) and not is_store(path):
+        if path.rstrip("/").lower().endswith(".zarr"):
+            raise TensorError(f"{path} is no whole Zarr store: it has no zarr.json, .zarray or .zgroup at its top")
         raise TensorError(f"{path} is a directory. Name the files in it, as in {os.path.join(path, '*.npy')}")
     from tensorcli.formats.read.zarr.container import ZarrStore
 

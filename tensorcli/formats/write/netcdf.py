@@ -9,14 +9,14 @@ from typing import Any
 import h5netcdf
 import numpy as np
 
-from tensorcli.arrays import BOOL, Box, NumpyType, element_type, index
-from tensorcli.engine.strided import Strided
+from tensorcli.arrays import BOOL, NumpyType, element_type, index
 from tensorcli.errors import TensorError
 from tensorcli.formats.conventions.packing import DEFAULT_FILLS, fill_of
 from tensorcli.formats.conventions.spelling import TEXT_ATTRIBUTES, characters
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Attributes, without
 from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.write.default_fill import DefaultFillWatch
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.file_sink import Delivery, Settings
 from tensorcli.formats.write.hdf5 import existing
@@ -44,7 +44,7 @@ class NetcdfFile(WholeFile):
         # The paths of the unlimited dimensions. h5netcdf loses sight of one whose variable holds characters.
         self._unlimited: set[str] = set()
         # The paths of the current job's variables, each with its watch for the default fill, if it needs one.
-        self._current: dict[str, _DefaultFillWatch | None] = {}
+        self._current: dict[str, DefaultFillWatch | None] = {}
         self._editor = self.resources.enter_context(closing(Editor(self.draft)))
         # NetCDF's library lists variables and attributes in the order in which they were made.
         self._editor.create(track_order=True)
@@ -102,7 +102,7 @@ class NetcdfFile(WholeFile):
         writer = storage.writer(self._editor, dataset)
         if dtype.kind == "f" or dtype.itemsize == 1 or fill is not None or metadata.has_default_fill:
             return writer
-        watch = self._current[path] = _DefaultFillWatch(writer, DEFAULT_FILLS[dtype.name])
+        watch = self._current[path] = DefaultFillWatch(writer, DEFAULT_FILLS[dtype.name])
         return watch
 
     def _add_coordinates(self, placement: Placement) -> None:
@@ -216,19 +216,3 @@ class NetcdfFile(WholeFile):
             )
         with self._editor.step():
             self._file[path].attrs["_FillValue"] = dtype.type(lowest + int(unused[-1 if dtype.kind == "u" else 0]))
-
-
-class _DefaultFillWatch(Sink):
-    """Passes tiles on, and notes whether any holds the type's default fill, as a saturated uint16 pixel does."""
-
-    def __init__(self, writer: Sink, default_fill: float) -> None:
-        self._writer = writer
-        self._default_fill = default_fill
-        self.has_seen_it = False
-
-    def write(self, name: str, box: Box, values: Strided) -> None:
-        self.has_seen_it = self.has_seen_it or bool((values.numpy() == self._default_fill).any())
-        self._writer.write(name, box, values)
-
-    def close(self) -> None:
-        self._writer.close()

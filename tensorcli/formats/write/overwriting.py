@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from tensorcli.errors import TensorError
-from tensorcli.formats.source import Origin
+from tensorcli.formats.source import UNKNOWN_ORIGIN, Origin
 from tensorcli.formats.write.destinations import Destination
 
 
@@ -27,7 +27,8 @@ class InputIndex:
         """The arrays that are read from the file now at `destination`."""
         status = destination.status
         if status is not None and stat.S_ISDIR(status.st_mode):
-            return [None] if any(_lies_in(path, status) for path in self._paths) else ()
+            may_hold_input = UNKNOWN_ORIGIN.path in self._paths and bool(os.listdir(destination.real_path))
+            return [None] if may_hold_input or any(_lies_in(path, status) for path in self._paths if path) else ()
         if status is None or not stat.S_ISREG(status.st_mode):
             return ()
         return self._members.get((status.st_dev, status.st_ino), ())

@@ -1,8 +1,10 @@
 """-o x.zarr, read back by zarr and xarray, and what it may replace."""
 
+import json
 import os
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -10,6 +12,7 @@ import zarr
 from cli.labels.fields import DATES, assert_alike, field, load, result_of, saved, write
 from cli.running import refusal, succeeds
 
+import tensorcli
 from tensorcli.formats.write import folder_draft
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata is currently not", "ignore:The data type")
@@ -133,3 +136,44 @@ def test_force_lets_a_store_replace_itself():
     for _ in range(2):
         succeeds("convert a.npy -o named.zarr:g/x")
     np.testing.assert_array_equal(zarr.open_group("named.zarr")["g/x"], np.load("a.npy"))
+
+
+def test_attributes_of_every_kind_reach_hdf5_and_netcdf():
+    zarr.create_array("in.zarr", data=np.ones(2), attributes={"flag": True, "nested": {"unit": "µm"}})
+    for name, path in ("out.h5", "data"), ("out.nc", "data"):
+        succeeds(f"convert in.zarr -o {name}")
+        with h5py.File(name) as file:
+            assert file[path].attrs["nested"] == '{"unit": "µm"}'
+
+
+def test_a_copy_of_netcdf_means_the_same_in_strict_json():
+    variables = {
+        "plain": ("x", np.int32([1, 2]), {"grid_mapping": "crs", "limits": [-np.inf, 1]}),
+        "gappy": ("x", np.float32([1, np.nan]), {"missing_value": np.float32(np.nan)}),
+        "packed": ("x", np.int16([7, 9]), {"scale_factor": np.float32(0.5)}),
+        "crs": ("", np.int32(-2147483647), {}),
+    }
+    write("in.nc", {"x": 2}, variables)
+    succeeds("convert in.nc -o out.zarr")
+    succeeds("compare in.nc out.zarr --rtol 0 --atol 0")
+    json.loads(Path("out.zarr/zarr.json").read_text(), parse_constant=pytest.fail)
+    got = opened("out.zarr")
+    assert got.plain.dtype == "i4" and got.gappy.count() == 1
+
+
+@pytest.mark.parametrize("name", ["2024/notes.txt", "2024.01", "tas/c/0/notes.txt"])
+def test_files_with_the_names_of_chunks_are_kept(name):
+    field(time=1).to_zarr("out.zarr")
+    Path("out.zarr", name).parent.mkdir(exist_ok=True)
+    Path("out.zarr", name).write_text("kept")
+    assert "would delete" in refusal("convert a.npy -o out.zarr")
+
+
+@pytest.mark.parametrize("chunks", [None, {}])
+def test_the_store_behind_a_lazy_array_is_kept(chunks):
+    field().to_zarr("in.zarr")
+    tas = xr.open_zarr("in.zarr", chunks=chunks).tas
+    with pytest.raises(tensorcli.TensorError, match="overwrite an input"):
+        tensorcli.reduce(tas, "mean", "time", output="in.zarr")
+    tensorcli.reduce(tas, "mean", "time", output="out.zarr")
+    assert_alike(opened("out.zarr").tas, tas.mean("time"))

@@ -247,3 +247,49 @@ def test_a_store_that_vanishes_is_not_read_as_unwritten():
     source.read((range(4),), 1)
     with pytest.raises(TensorError, match=r"zarr\.json"):
         source.verify()
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f8", "?"])
+def test_unwritten_chunks_with_no_fill_value_are_zeros(dtype):
+    zarr.create_array("a.zarr", shape=(4,), chunks=(2,), dtype=dtype, zarr_format=2, fill_value=None)[2:] = 1
+    assert tensorcli.convert("a.zarr").tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_numpy_s_dates(version):
+    root = zarr.open_group("a.zarr", zarr_format=version)
+    named = {"dimension_names": ["time"]} if version == 3 else {"attributes": {"_ARRAY_DIMENSIONS": ["time"]}}
+    root.create_array("time", data=np.array(["1970-01-01", "1970-01-31", "1970-02-01"], "M8[s]"), **named)
+    root.create_array("v", data=np.array([1.0, 2, 4]), **named)
+    assert tensorcli.reduce("a.zarr:v", "sum", resample="time=month").tolist() == [3, 4]
+
+
+def test_a_checksum_at_the_start():
+    zarr.create_array("a.zarr", data=np.ones(3), zarr_format=2, compressors=numcodecs.CRC32C(location="start"))
+    assert tensorcli.reduce("a.zarr", "sum") == 3
+
+
+def test_types_of_attributes_as_netcdf_s_library_notes_them():
+    types = {"types": {"scale_factor": "<f4", "valid_range": "<f4"}}
+    attributes = {"scale_factor": 0.5, "valid_range": [10, 20], "_NCZARR_ATTR": types}
+    zarr.create_array("a.zarr", data=np.int16([22, 50]), attributes=attributes)
+    np.testing.assert_array_equal(tensorcli.convert("a.zarr"), np.float32([11, np.nan]), strict=True)
+
+
+def test_groups_in_python():
+    groups = [zarr.open_group(f"{number}.zarr") for number in range(2)]
+    for number, group in enumerate(groups):
+        group.create_array("g/a", data=np.full(3, number))
+    assert [(each.name, each.status) for each in tensorcli.compare(*groups)] == [("g/a", "different")]
+    assert tensorcli.compare(groups[1], "1.zarr")
+    with pytest.raises(TensorError, match="group of arrays"):
+        tensorcli.reduce(groups[0], "sum")
+
+
+def test_near_misses():
+    zarr.create_array("a.zarr", data=np.ones(3))
+    assert "Unzip" in refusal("info", shutil.make_archive("a.zarr", "zip", "a.zarr"))
+    edit("a.zarr/zarr.json", chunk_grid={"name": "rectilinear", "configuration": {}})
+    assert "rectilinear grid" in refusal("reduce sum a.zarr")
+    os.remove("a.zarr/zarr.json")
+    assert "no whole Zarr store" in refusal("info a.zarr")

@@ -23,7 +23,7 @@ from moto.server import ThreadedMotoServer
 import tensorcli
 from tensorcli.formats.read import split_spec
 from tensorcli.formats.read.zarr import remote
-from tensorcli.urls import without_secrets
+from tensorcli.urls import censored, without_secrets
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 VALUES = np.arange(1.0, 241).reshape(12, 20)
@@ -240,6 +240,17 @@ def test_secrets_reach_the_server_and_nothing_else(server, failing, terminal):
 
 
 @pytest.mark.parametrize(
+    "form", ["//{}/my data.zarr:tas?sig=SECRET", "//me:a SECRET@{}/my data.zarr:tas?a=b c&sig=SECRET"]
+)
+def test_secrets_beside_spaces(server, form):
+    field(time=1).to_zarr("my data.zarr")
+    url = "http:" + form.format(server.url.partition("//")[2])
+    assert "SECRET" not in result_of(f"reduce max '{url}'").history
+    for name in "absent", "absent*", "tas,absent":
+        assert "SECRET" not in run("reduce max", url.replace(":tas", f":{name}"), "--axes", "height").err
+
+
+@pytest.mark.parametrize(
     "spec, url, name, shown",
     [
         ("http://h:80/a.zarr", "http://h:80/a.zarr", None, None),
@@ -257,7 +268,8 @@ def test_secrets_reach_the_server_and_nothing_else(server, failing, terminal):
 )
 def test_the_parts_of_a_url(spec, url, name, shown):
     assert split_spec(spec) == (url, name)
-    assert without_secrets(f"see {spec} there") == f"see {shown or spec} there"
+    assert without_secrets(f"d={spec}") == f"d={(shown or spec).rstrip('.')}"
+    assert censored(f"see {spec} there") == f"see {shown or spec} there"
 
 
 @pytest.fixture(scope="module")

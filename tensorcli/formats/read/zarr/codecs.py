@@ -29,6 +29,9 @@ def parsed(document: Document, label: str) -> zarr.Array[Any]:
     """zarr's view of an array. It has no chunks to read."""
     if any(name.endswith("pickle") for name in codec_names(document)):
         raise TensorError(f"{label}: its chunks are Python pickles, which are never loaded")
+    grid = document.get("chunk_grid")
+    if isinstance(grid, dict) and grid.get("name") == "rectilinear":
+        raise TensorError(f"{label}: chunks of differing sizes (a rectilinear grid) are not supported; rechunk it")
     try:
         with warnings.catch_warnings(action="ignore"):
             return zarr.Array.from_dict(StorePath(MemoryStore(read_only=True)), deepcopy(document))
@@ -64,6 +67,14 @@ def as_unsigned(document: Document, dtype: DType) -> Document:
     if "dtype" in document:
         return {**document, "dtype": np.dtype(f"<u{dtype.itemsize}").str, "fill_value": fill}
     return {**document, "data_type": f"uint{8 * dtype.itemsize}", "fill_value": fill}
+
+
+def as_counts(document: Document, fill: Any) -> Document:
+    """For an array of dates or durations: the document of the int64 that has their numbers."""
+    count = None if fill is None else int(fill.view(np.int64))
+    if "dtype" in document:
+        return {**document, "dtype": f"{document['dtype'][0]}i8", "fill_value": count}
+    return {**document, "data_type": "int64", "fill_value": count}
 
 
 def sharding_of(document: Document) -> Document | None:
@@ -109,7 +120,9 @@ class ChunkCodec:
             if _name(first) != "bytes":
                 return
             names = list(map(_name, others))
-        compressors = names[:-1] if names[-1:] == ["crc32c"] else names
+        # Only Zarr 3's own checksum is sure to stand at the end.
+        has_checksum = document.get("codecs", [None])[-1] in ("crc32c", {"name": "crc32c"})
+        compressors = names[:-1] if has_checksum else names
         if len(compressors) <= 1 and set(compressors) <= set(_COMPRESSORS):
             self._steps = names
             if document["zarr_format"] == 3 and isinstance(first, dict):

@@ -15,12 +15,13 @@ from tensorcli.formats.conventions import ome
 from tensorcli.formats.lazy_array import LazyArray
 from tensorcli.formats.metadata import Attributes
 from tensorcli.formats.read.collection import BrokenArray, Collection, StoredArray
-from tensorcli.formats.read.zarr.codecs import as_unsigned, codec_names, extension_type, parsed
+from tensorcli.formats.read.zarr.codecs import as_counts, as_unsigned, codec_names, extension_type, parsed
 from tensorcli.formats.read.zarr.hierarchy import Hierarchy, Node, UnlistedError
 from tensorcli.formats.read.zarr.layout import Chunks, chunks_of
 from tensorcli.formats.read.zarr.source import ZarrSource, read_cells
 from tensorcli.formats.read.zarr.stores import DeniedError, FolderStore
 from tensorcli.formats.source import Decoding, Source, member_path
+from tensorcli.formats.xarray_values import meaning_of
 from tensorcli.urls import is_url
 
 # They say nothing of how the values are compressed.
@@ -123,13 +124,16 @@ class _ZarrArray(StoredArray):
         self._extension = extension_type(node.document)
         if self._extension:
             node = node._replace(document=as_unsigned(node.document, self._extension))
-        self._node = node
         array = parsed(node.document, store.label_of(name))
+        if meaning := meaning_of(np.dtype(array.dtype)):
+            node = node._replace(document=as_counts(node.document, array.fill_value))
+            array = parsed(node.document, store.label_of(name))
+        self._node = node
         super().__init__(store, name, array.shape, self._extension or np.dtype(array.dtype))
         self.chunks = array.chunks if array.shape else None
         self.codec = "+".join(each for each in codec_names(node.document) if each not in _UNLISTED_CODECS)
         self.codec = self.codec.replace("sharding_indexed", "sharded")
-        attributes = zarr_attributes.from_json(node.attributes)
+        attributes = zarr_attributes.from_json(node.attributes) | meaning
         image_axes = store.image_axes(name)
         self._is_image = image_axes is not None
         self.dims = self._dims(image_axes or node.document.get("dimension_names"))

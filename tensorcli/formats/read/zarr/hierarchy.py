@@ -37,6 +37,7 @@ class Hierarchy:
         self._documents: dict[str, dict[str, Any] | None] = {}
         # Whether `_documents` has all that there are.
         self._is_consolidated = False
+        self._consolidated_names: dict[str, set[str]] = {}
         self._denials: dict[str, DeniedError] = {}
         # Consolidated metadata can be out of date, so it is used only where requests are slow.
         is_remote = store.requests > 1
@@ -89,8 +90,7 @@ class Hierarchy:
 
     def _names_in(self, group: str) -> Iterable[str]:
         if self._is_consolidated:
-            folders = (posixpath.split(posixpath.dirname(key)) for key, found in self._documents.items() if found)
-            return {name for parent, name in folders if parent == group and name}
+            return self._consolidated_names.get(group, ())
         names = self.store.folders(group)
         if names is None:
             raise UnlistedError(
@@ -131,6 +131,9 @@ class Hierarchy:
             ending = "/zarr.json" if self._is_version_3 else ""
             self._documents |= {key + ending: document for key, document in documents.items()}
             self._is_consolidated = True
+            for key in documents:
+                group, name = posixpath.split(posixpath.dirname(key + ending))
+                self._consolidated_names.setdefault(group, set()).update(filter(None, [name]))
             self._denials.clear()
 
 

@@ -35,7 +35,9 @@ class Chunks:
         self._label = label
         array = parsed(document, label)
         self._metadata = array.metadata
-        self.fill_value = array.fill_value
+        # Zarr 2 may give none, and its readers then take zeros or empty strings.
+        blank = "" if array.dtype.kind == "O" else np.zeros((), array.dtype)
+        self.fill_value = blank if array.fill_value is None else array.fill_value
         # Of what lies under one key.
         self.stored_shape: Shape = array.shards or array.chunks
         if 0 in self.stored_shape and 0 not in array.shape:
@@ -75,10 +77,9 @@ class Chunks:
 
 
 class ShardedChunks(Chunks):
-    def __init__(self, store: Store, path: str, document: Document, label: str) -> None:
+    def __init__(self, store: Store, path: str, document: Document, label: str, sharding: Document) -> None:
+        self._sharding = sharding
         super().__init__(store, path, document, label)
-        sharding = sharding_of(document)
-        assert sharding is not None
         self._counts = tuple(map(floordiv, self.stored_shape, self.codec.shape, strict=True))
         index_codecs = sharding["index_codecs"]
         index = of_one_chunk(document, (*self._counts, 2), codecs=index_codecs, data_type="uint64", fill_value=0)
@@ -91,9 +92,7 @@ class ShardedChunks(Chunks):
         self._indices: dict[Position, Array | None] = {}
 
     def _chunk_document(self, document: Document) -> Document:
-        sharding = sharding_of(document)
-        assert sharding is not None
-        return of_one_chunk(document, sharding["chunk_shape"], codecs=sharding["codecs"])
+        return of_one_chunk(document, self._sharding["chunk_shape"], codecs=self._sharding["codecs"])
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_indices": {}}
@@ -154,5 +153,10 @@ def _neighbouring(places: list[tuple[int, int, Position]]) -> Iterator[list[tupl
 
 def chunks_of(store: Store, path: str, document: Document, label: str) -> Chunks:
     """For a document that zarr has accepted."""
-    kind = Chunks if sharding_of(document) is None else ShardedChunks
-    return kind(store, path, document, label)
+    sharding = sharding_of(document)
+    if sharding is None:
+        return Chunks(store, path, document, label)
+    for setting in "codecs", "index_codecs":
+        if setting not in sharding:
+            raise TensorError(f"{label}: its metadata is damaged: its shards lack {setting!r}")
+    return ShardedChunks(store, path, document, label, sharding)

@@ -122,8 +122,6 @@ class ZarrSource(FilledSource):
             self._document.verify()
 
     def close(self) -> None:
-        if self._mapped:
-            self._mapped.close()
         self._mapped = None
         self._buffers = None
         self._buffer_count = 0

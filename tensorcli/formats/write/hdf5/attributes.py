@@ -53,7 +53,8 @@ def _stored_form(value: Any, is_netcdf: bool) -> Any:
         # NetCDF's oldest text type, which every program reads, is for ASCII and has a fixed length.
         if not is_valid_utf8 or "\0" in value or (is_netcdf and value.isascii()):
             return np.bytes_(encoded(value))
-        return value
+        # h5py takes no subclass.
+        return str(value)
     array = np.asarray(value)
     if not is_netcdf:
         return array

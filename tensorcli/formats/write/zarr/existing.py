@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
 from tensorcli.formats.read.catalog import Kind, listed
-from tensorcli.formats.read.zarr.stores import ROOT_DOCUMENTS, is_store
+from tensorcli.formats.read.zarr.hierarchy import Hierarchy
+from tensorcli.formats.read.zarr.stores import ROOT_DOCUMENTS, FolderStore, is_store
 from tensorcli.formats.write.destinations import Destination
 
 _DOCUMENTS = (*ROOT_DOCUMENTS, ".zattrs", ".zmetadata", ".DS_Store")
@@ -43,12 +44,22 @@ def check_replaceable(destinations: Sequence[Destination], force: bool) -> None:
             )
 
 
-def _strangers(folder: str) -> Iterator[str]:
-    """What a store's arrays and groups hold besides documents, chunks and each other."""
+def _strangers(folder: str, is_in_array: bool = False) -> Iterator[str]:
+    """What a store holds besides its documents, its groups and arrays, and their chunks."""
+    is_in_array = is_in_array or _is_array(folder)
     with os.scandir(folder) as listing:
         entries = [entry for entry in listing if entry.name not in _DOCUMENTS]
     for entry in entries:
-        if entry.is_dir(follow_symlinks=False) and is_store(entry.path):
-            yield from _strangers(entry.path)
-        elif not re.fullmatch(_CHUNK_NAME, entry.name):
+        is_own = re.fullmatch(_CHUNK_NAME, entry.name) if is_in_array else is_store(entry.path)
+        if not is_own:
             yield entry.path
+        elif entry.is_dir(follow_symlinks=False):
+            yield from _strangers(entry.path, is_in_array)
+
+
+def _is_array(folder: str) -> bool:
+    try:
+        root = Hierarchy(FolderStore(folder)).node("")
+    except TensorError:
+        return False
+    return root is not None and root.is_array

@@ -19,11 +19,12 @@ from tensorcli.arrays import Array, NumpyType, Shape, index
 from tensorcli.errors import TensorError
 from tensorcli.formats import zarr_attributes
 from tensorcli.formats.conventions import references
-from tensorcli.formats.conventions.packing import fill_of, with_default_fill
+from tensorcli.formats.conventions.packing import fill_of, numbers, with_default_fill
 from tensorcli.formats.conventions.spelling import TEXT_ATTRIBUTES
 from tensorcli.formats.metadata import Attributes, without
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.chunks import ChunkWriter, StoredChunk
+from tensorcli.formats.write.default_fill import DefaultFillWatch
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.file_sink import Delivery, Settings, stored_bytes
 from tensorcli.formats.write.folder_draft import FolderDraft
@@ -56,12 +57,19 @@ class ZarrOutput(WholeOutput[FolderDraft]):
         self._is_one_array = False
         # The paths of the current job's results.
         self._current: list[str] = []
+        self._watches: list[tuple[zarr.Array[Any], Any, DefaultFillWatch]] = []
 
     def begin(self, deliveries: Sequence[Delivery], resources: ExitStack) -> Sequence[Sink]:
         self._current = []
+        self._watches = []
         if not self.settings.compression:
             self.draft.require_space(sum(stored_bytes(result) for result, _ in deliveries))
         return [resources.enter_context(closing(self._add_result(*delivery))) for delivery in deliveries]
+
+    def end(self) -> None:
+        for array, fill, watch in self._watches:
+            if watch.has_seen_it:
+                _declare_fill(array, fill)
 
     def roll_back(self) -> None:
         for path in self._current:
@@ -89,25 +97,26 @@ class ZarrOutput(WholeOutput[FolderDraft]):
                 zarr.open_group(self._store, path=group).attrs.update(self._json(group, described, fill=None))
             placement = self._namespace.place(destination, result, may_be_dimension=True)
             for variable in placement.new_variables:
-                self._add_coordinate(variable)
+                self._add_coordinate(variable, metadata.is_netcdf)
             dims = tuple(map(posixpath.basename, placement.dims))
             attributes = placement.attributes
-        if metadata.has_default_fill:
-            attributes = with_default_fill(attributes, np.dtype(result.dtype))
 
         chunking = self.settings.chunking
         chunk_shape = (chunking and chunking.chunk_shape(result)) or _chunk_shape(result.shape, result.dtype.itemsize)
         self._current.append(path)
         array = self._create(path, result.shape, np.dtype(result.dtype), chunk_shape, dims, attributes)
         store = partial(_store_chunks, os.path.join(self.draft.root, path), array)
-        writer = ChunkWriter(result, chunk_shape, self.settings, _encode, store)
+        writer: Sink = ChunkWriter(result, chunk_shape, self.settings, _encode, store)
+        if metadata.has_default_fill and (fill := _default_fill(attributes, array.dtype)) is not None:
+            writer = DefaultFillWatch(writer, fill)
+            self._watches.append((array, fill, writer))
         if not result.shape or 0 in result.shape:
             return writer
         memory = self.settings.memory
         extents = cell_extents(result, chunk_shape, memory)
         return regrouped(result, extents, writer, self.draft.folder, memory, self.settings.threads)
 
-    def _add_coordinate(self, variable: Variable) -> None:
+    def _add_coordinate(self, variable: Variable, is_netcdf: bool) -> None:
         coordinate = variable.coordinate
         # Characters become strings, and so lose their last axis.
         stored = coordinate.values if coordinate.stored.dtype.kind == "S" else coordinate.stored
@@ -121,8 +130,12 @@ class ZarrOutput(WholeOutput[FolderDraft]):
         chunk_shape = _chunk_shape(stored.shape, dtype.itemsize)
         attributes = without(variable.attributes, TEXT_ATTRIBUTES)
         array = self._create(variable.path, stored.shape, dtype, chunk_shape, dims, attributes)
+        fill = _default_fill(attributes, dtype) if is_netcdf else None
         for box in stored.portions():
-            array[index(box)] = np.asarray(stored.read(box), dtype)
+            values = np.asarray(stored.read(box), dtype)
+            array[index(box)] = values
+            if fill is not None and (values == fill).any():
+                _declare_fill(array, fill)
 
     def _create(
         self,
@@ -134,6 +147,10 @@ class ZarrOutput(WholeOutput[FolderDraft]):
         attributes: Attributes,
     ) -> zarr.Array[Any]:
         self._check_path(path)
+        marks = numbers(attributes.get("missing_value"))
+        if marks and np.isnan(marks).all():
+            # As text it would mislead xarray, and only `_FillValue` has a form for NaN.
+            attributes = {"_FillValue": np.nan, **without(attributes, ["missing_value"])}
         fill = fill_of(attributes, dtype)
         compression = self.settings.compression
         return zarr.create_array(
@@ -164,6 +181,16 @@ class ZarrOutput(WholeOutput[FolderDraft]):
                     f"{self.label}: Zarr cannot hold the name {name!r}. "
                     "Write a .h5 file, or rename an array as in -o x.zarr:NAME"
                 )
+
+
+def _default_fill(attributes: Attributes, dtype: NumpyType) -> Any:
+    """The value that NetCDF takes as missing without its being declared. None if there is none."""
+    return None if "_FillValue" in attributes else fill_of(with_default_fill({}, dtype), dtype)
+
+
+def _declare_fill(array: zarr.Array[Any], fill: Any) -> None:
+    """Only for an array that holds it, since xarray makes floats of integers that have a fill."""
+    array.attrs.update(zarr_attributes.to_json({}, fill))
 
 
 def _chunk_shape(shape: Shape, itemsize: int) -> Shape:
