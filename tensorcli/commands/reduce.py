@@ -9,7 +9,7 @@ from math import prod
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from tensorcli import options
-from tensorcli.arrays import FLOAT64, Array, DType
+from tensorcli.arrays import FLOAT32, FLOAT64, Array, DType
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import MIN_VALID, Argument, Completion, Data, Flag, Option, axes_option
 from tensorcli.engine.reduction import OPS_THAT_SKIP_MARKERS, Reduction
@@ -241,7 +241,12 @@ class Reduce(ArrayCommand[Any]):
         # A bool cannot show that it is missing.
         if usual.kind == "b" and self.min_valid is not None and self.skips_missing(data):
             return FLOAT64
-        return usual if usual.kind == "f" or self.coeff is None else FLOAT64
+        if self.coeff is None:
+            return usual
+        if usual.kind != "f":
+            return FLOAT64
+        # A float8 has too few digits for a product, such as a scale for quantizing.
+        return FLOAT32 if usual.itemsize == 1 else usual
 
     def _axes_with(self, labels: Labels, data: Source) -> Sequence[int]:
         """The axes that the labels span, and those that the options name."""

@@ -9,6 +9,11 @@ from struct import Struct
 # The keys of our own in a description: a name or null for each axis, and a [step, unit] or null for each.
 DIMS_KEY = "tensorcli_dims"
 STEPS_KEY = "tensorcli_steps"
+_UNIT_SYMBOLS = {
+    **{f"{prefix}meter": f"{short}m" for prefix, short in [("", ""), ("milli", "m"), ("micro", "u"), ("nano", "n")]},
+    **{"µm": "um", "μm": "um", "micron": "um"},
+    **{"second": "s", "sec": "s", "millisecond": "ms", "msec": "ms", "minute": "min", "hour": "h"},
+}
 
 
 class Tag(IntEnum):
@@ -67,3 +72,8 @@ class Variant:
 
     def directory_size(self, entry_count: int) -> int:
         return self.count.size + entry_count * self.entry.size + self.offset.size
+
+
+def usual_unit(unit: str) -> str:
+    """The symbol for a unit of length or time, however ImageJ, OME or CF spell it."""
+    return _UNIT_SYMBOLS.get(unit) or _UNIT_SYMBOLS.get(unit.removesuffix("s"), unit)

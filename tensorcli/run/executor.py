@@ -11,7 +11,7 @@ from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats import read
-from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.sink import COPY, Result, Sink
 from tensorcli.formats.source import Source
 from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan
@@ -105,7 +105,8 @@ class Executor:
                 cause += ", or all its cells are missing"
             elif sources[0].marks_missing and result.dtype.kind != "f":
                 cause += ", or is missing, which no integer can show"
-            raise TensorError(f"{sources[0].label}: {cause}; use --dtype float64") from None
+            fix = "use --dtype float64, or --saturate" if result.name == COPY else "use --dtype float64"
+            raise TensorError(f"{sources[0].label}: {cause}; {fix}") from None
         finally:
             for source in sources:
                 source.close()

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import h5py
+import ml_dtypes
 import numpy as np
 import pytest
 import safetensors
@@ -241,3 +242,13 @@ def test_a_bad_index(sharded, change, message):
     weight_map = {name: shard for name, shard in (sharded | change).items() if shard}
     Path(INDEX).write_text(json.dumps({"weight_map": weight_map}))
     assert message in refusal(f"info {INDEX}")
+
+
+def test_a_tensor_with_no_name_does_not_hide_the_others():
+    save_file({"": np.ones(2), "w": np.ones(2)}, "m.safetensors")
+    assert "empty name" in refusal("info m.safetensors")
+
+
+def test_a_scale_of_float8_is_float32():
+    weights = np.array([448, -2], ml_dtypes.float8_e4m3fn)
+    assert tensorcli.reduce(weights, "absmax", coeff=2.5) == np.float32(1120)

@@ -48,7 +48,7 @@ class StoredArray(ABC):
 
     def other_values(self) -> LazyArray:
         """Its values, if they are not real numbers."""
-        raise TensorError(f"{self.label}: its type cannot be copied to another file")
+        raise TensorError(f"{self.label}: its {type_name(self.dtype)} values cannot be read")
 
     def stored_nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize

@@ -146,10 +146,18 @@ def _store(path: str, decoding: Decoding) -> Container:
     if not is_url(path) and not is_store(path):
         if path.rstrip("/").lower().endswith(".zarr"):
             raise TensorError(f"{path} is no whole Zarr store: it has no zarr.json, .zarray or .zgroup at its top")
-        raise TensorError(f"{path} is a directory. Name the files in it, as in {os.path.join(path, '*.npy')}")
+        raise TensorError(f"{path} is a directory. Name the files in it, as in {os.path.join(path, _example_in(path))}")
     from tensorcli.formats.read.zarr.container import ZarrStore
 
     return ZarrStore(path, decoding)
+
+
+def _example_in(folder: str) -> str:
+    """A checkpoint's index, or else a pattern for the first kind of array file that the folder has."""
+    import glob
+
+    patterns = ["*.index.json", "*.safetensors", "*.npy", "*.npz", "*.nc", "*.h5", "*.tif", "*.tiff", "*.zarr"]
+    return next((pattern for pattern in patterns if glob.glob(pattern, root_dir=folder)), "*.npy")
 
 
 def _missing(path: str) -> TensorError:

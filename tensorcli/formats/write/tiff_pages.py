@@ -10,7 +10,7 @@ from tensorcli.arrays import BOOL, UINT8, Dims, Shape, ceil_div
 from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result
-from tensorcli.formats.tiff_structure import DIMS_KEY, STEPS_KEY, Tag
+from tensorcli.formats.tiff_structure import DIMS_KEY, STEPS_KEY, Tag, usual_unit
 from tensorcli.formats.write.tiff_directory import Tags
 
 # Readers hold a few hundred bytes for each page.
@@ -29,11 +29,7 @@ _RGB = 2
 _UNASSOCIATED_ALPHA = 2
 _NO_UNIT = 1
 _CENTIMETRE = 3
-_CENTIMETRES_IN = {"m": 100, "cm": 1, "mm": 0.1, "um": 1e-4, "nm": 1e-7}
-_USUAL_UNITS = {
-    **{f"{prefix}meter": f"{short}m" for prefix, short in [("", ""), ("milli", "m"), ("micro", "u"), ("nano", "n")]},
-    **{"µm": "um", "micron": "um", "second": "s", "millisecond": "ms", "minute": "min", "hour": "h"},
-}
+_CENTIMETRES_IN = {"m": 100, "inch": 2.54, "cm": 1, "mm": 0.1, "um": 1e-4, "nm": 1e-7}
 _TIME_UNITS = ("us", "ms", "s", "min", "h")
 # Positions that were stored as float32 are not evenly spaced to the last digit.
 _STEP_TOLERANCE = 1e-3
@@ -181,7 +177,7 @@ def _imagej_axes(dims: Dims) -> str | None:
 def _step_along(metadata: Metadata, axis: int) -> Step | None:
     """From a coordinate of evenly spaced lengths or times. One that slicing or joining has made uneven gives none."""
     for coordinate in metadata.coordinates:
-        unit = _USUAL_UNITS.get(coordinate.units, coordinate.units)
+        unit = usual_unit(coordinate.units)
         is_along = coordinate.gives_places and coordinate.is_numeric and coordinate.axes == (axis,)
         if not is_along or unit not in (*_CENTIMETRES_IN, *_TIME_UNITS) or not 1 < coordinate.stored.size <= MAX_PAGES:
             continue

@@ -2,6 +2,7 @@ import logging
 import os
 import struct
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from PIL import Image
 
 import tensorcli
 from tensorcli.errors import TensorError
-from tensorcli.formats.read import concatenated, list_arrays, open_source, stacked
+from tensorcli.formats.read import concatenated, list_arrays, open_source, remembering, stacked
 from tensorcli.formats.source import Decoding
 
 GREY = {"photometric": "minisblack"}
@@ -421,3 +422,50 @@ def test_joined_frames_may_differ():
     assert_refused("1.tif", "truncated")
     tifffile.imwrite("1.tif", want[1].view("i2"), compression="zlib")
     assert_reads_as(stacked(frames()), want.astype("i4"))
+
+
+@pytest.mark.parametrize("options", [{"compression": "lzw"}, {"compression": "packbits"}, {"tile": (64, 64)}], ids=str)
+def test_a_short_segment_is_not_padded(options):
+    tifffile.imwrite("a.tif", noise((64, 64)), **options)
+    with tifffile.TiffFile("a.tif", mode="r+") as tiff:
+        sizes = tiff.pages[0].tags["TileByteCounts" if "tile" in options else "StripByteCounts"]
+        sizes.overwrite(sizes.value[0] // 2)
+    assert_refused("a.tif", "cannot be decoded")
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_uncompressed_series_in_subifds(step):
+    first = noise((5, 12, 14))
+    second = first[:, ::step, ::step] + 1
+    with tifffile.TiffWriter("a.tif") as file:
+        file.write(first, subifds=1)
+        file.write(second, subfiletype=step - 1)
+    entries = tensorcli.info("a.tif")
+    assert_same(load(f"a.tif:{entries[0].name}"), first)
+    assert_same(load(f"a.tif:{entries[1].name}"), second)
+
+
+def test_a_host_s_logging_cannot_hide_damage():
+    tifffile.imwrite("a.tif", noise((2, 5, 12, 14)), compression="zlib")
+    overwrite("a.tif", link_after("a.tif", 2), bytes(4))
+    logging.disable()
+    try:
+        assert_refused("a.tif", "do not match its description")
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def test_a_cut_stack_with_one_directory():
+    tifffile.imwrite("a.tif", noise((9, 12, 14)), imagej=True, truncate=True)
+    os.truncate("a.tif", os.path.getsize("a.tif") - 500)
+    assert_refused("a.tif", "truncated: it needs")
+
+
+def test_many_images_are_parsed_once(monkeypatch):
+    with tifffile.TiffWriter("a.ome.tif") as file:
+        for number in range(9):
+            file.write(np.full((2, 5, 6), number, "u2"))
+    monkeypatch.setattr(remembering, "_TICK_NS", -1)
+    with mock.patch.object(tifffile, "TiffFile", wraps=tifffile.TiffFile) as opened:
+        assert list(tensorcli.reduce("a.ome.tif:*", "max").values()) == list(range(9))
+    assert opened.call_count == 1

@@ -8,7 +8,7 @@ from safetensors import SafetensorError, deserialize, safe_open
 from tensorcli.arrays import Shape
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.files import InputFile, truncated, unreadable
-from tensorcli.formats.read.safetensors.remembering import remembered
+from tensorcli.formats.read.remembering import remembered
 from tensorcli.formats.safetensors_format import LENGTH_BYTES, MAX_HEADER_BYTES, METADATA
 
 
@@ -39,6 +39,8 @@ def read_header(file: InputFile) -> Header:
     attributes = fields.pop(METADATA, None) or {}
     places = {}
     for name, tensor in fields.items():
+        if not name:
+            raise TensorError(f"{file.label}: a tensor has an empty name. Give it one, and save the file again")
         start, stop = tensor["data_offsets"]
         places[name] = Place(tensor["dtype"], tuple(tensor["shape"]), len(head) + start, len(head) + stop)
     end = max((place.stop for place in places.values()), default=len(head))

@@ -13,9 +13,9 @@ from tensorcli.formats.read import signatures
 from tensorcli.formats.read.catalog import Kind, Member
 from tensorcli.formats.read.collection import StoredArray
 from tensorcli.formats.read.files import InputFile, unreadable
+from tensorcli.formats.read.remembering import remembered
 from tensorcli.formats.read.safetensors.container import Tensor, Tensors
 from tensorcli.formats.read.safetensors.header import Header, read_header
-from tensorcli.formats.read.safetensors.remembering import remembered
 from tensorcli.formats.read.table import HEAD_SIZE, SAFETENSORS
 from tensorcli.formats.safetensors_format import MAX_HEADER_BYTES
 from tensorcli.formats.source import Decoding, Origin, member_path

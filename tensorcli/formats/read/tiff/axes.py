@@ -15,14 +15,13 @@ import tifffile
 from tensorcli.arrays import Array, Box, Dims, Shape
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.tiff.stacks import Stack
-from tensorcli.formats.tiff_structure import DIMS_KEY, STEPS_KEY, Tag
+from tensorcli.formats.tiff_structure import DIMS_KEY, STEPS_KEY, Tag, usual_unit
 
 # For some axes, the size of a step and its unit.
 Steps = dict[int, tuple[float, str]]
 
 # tifffile's letters for an axis of which nothing is known.
 _UNKNOWN = "QI"
-_USUAL_UNITS = {"micron": "um", "microns": "um", "µm": "um", "μm": "um", "\\u00B5m": "um", "sec": "s"}
 # The attribute of OME's Pixels for each axis, and its default unit.
 _OME_STEPS = {"T": ("TimeIncrement", "s"), **{letter: (f"PhysicalSize{letter}", "um") for letter in "ZYX"}}
 
@@ -62,7 +61,7 @@ class AxisReader:
         for axis, step in enumerate(given):
             match step:
                 case [int() | float() as size, str(unit)] if size > 0 and isfinite(size) and unit not in ("", "pixel"):
-                    steps[axis] = size, _USUAL_UNITS.get(unit, unit)
+                    steps[axis] = size, usual_unit(unit)
         return steps
 
     def _steps_by_letter(self, stack: Stack) -> dict[str, Any]:

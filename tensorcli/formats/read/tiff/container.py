@@ -12,6 +12,7 @@ from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.collection import Collection, StoredArray
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.remembering import remembered
 from tensorcli.formats.read.tiff import frames
 from tensorcli.formats.read.tiff.axes import AxisReader, Described, with_positions
 from tensorcli.formats.read.tiff.library import damaged, first_complaint, guarded
@@ -69,54 +70,66 @@ class TiffFile(Collection):
 
     def find(self, name: str) -> StoredArray | None:
         if name != _PAGES:
-            return self._arrays.get(name)
-        main = [each for each in self._parsed(lambda file: by_shape(file, {})).values() if not each.stack.is_accessory]
+            described = self._described.get(name)
+            return described and _Array(self, name, described)
+        main = [
+            each for each in _parsed(self.file, lambda file: by_shape(file, {})).values() if not each.stack.is_accessory
+        ]
         if len(main) != 1:
             raise TensorError(f"{self.label_of(name)}: the pages differ in shape or type, so they are no one array")
         return _Array(self, "", main[0])
 
     def arrays(self) -> Iterable[StoredArray]:
-        return self._arrays.values()
+        return [_Array(self, name, described) for name, described in self._described.items()]
 
     def signal(self, group: str) -> str | None:
         """The full resolution, if all else in the file only goes with that."""
-        main = [name for name, array in self._arrays.items() if not array.stack.is_accessory]
+        main = [name for name, array in self._described.items() if not array.stack.is_accessory]
         return main[0] if len(main) == 1 and not group else None
 
     @cached_property
-    def _arrays(self) -> dict[str, _Array]:
+    def _described(self) -> dict[str, Described]:
         frame = frames.Frame.of(self.file, self._head)
         if frame and (known := frames.recall(frame)):
-            return {"": _Array(self, "", known)}
-        found = self._parsed(stacks_of)
+            return {"": known}
+        found = _arrays_in(self.file)
         if frame and "" in found:
             frames.remember(frame, found[""])
-        return {name: _Array(self, name, described) for name, described in found.items()}
-
-    def _parsed(self, arrange: Callable[[ParsedFile], list[Stack]]) -> dict[str, Described]:
-        file = self.file
-        with guarded(file) as records, tifffile.TiffFile(file.path) as tiff:
-            main = ParsedFile(file, tiff)
-            try:
-                stacks = _named(arrange(main))
-            except Inconsistency as finding:
-                raise self._inconsistent(first_complaint(records) or str(finding)) from None
-            if complaint := first_complaint(records):
-                raise self._inconsistent(complaint) if "series" in complaint else damaged(self.label, complaint)
-            main.check_finished(page for stack in stacks.values() for page in stack.pages)
-            file.verify()
-            axes = AxisReader(tiff)
-            return {name: axes.described(stack) for name, stack in stacks.items()}
-
-    def _inconsistent(self, cause: str) -> TensorError:
-        return TensorError(
-            f"{self.label}: its pages do not match its description: {cause}. It may be truncated, or lack a file of "
-            f"its set. To read just the pages that it has, give {self.label_of(_PAGES)}"
-        )
+        return found
 
     def _with_coordinates(self, array: StoredArray, metadata: Metadata) -> Metadata:
         assert isinstance(array, _Array)
         return with_positions(metadata, array.shape, array.steps)
+
+
+def _parsed(file: InputFile, arrange: Callable[[ParsedFile], list[Stack]] = stacks_of) -> dict[str, Described]:
+    with guarded(file) as records, tifffile.TiffFile(file.path) as tiff:
+        main = ParsedFile(file, tiff)
+        try:
+            stacks = _named(arrange(main))
+        except Inconsistency as finding:
+            raise _inconsistent(file, first_complaint(records) or str(finding)) from None
+        if complaint := first_complaint(records):
+            raise _inconsistent(file, complaint) if "series" in complaint else damaged(file.label, complaint)
+        main.check_finished(page for stack in stacks.values() for page in stack.pages)
+        file.verify()
+        axes = AxisReader(tiff)
+        return {name: axes.described(stack) for name, stack in stacks.items()}
+
+
+def _are_several_in_one_file(arrays: dict[str, Described]) -> bool:
+    """Each may then have a job. Another file of a set could change while this one does not."""
+    return len(arrays) > 1 and len({page.file.path for each in arrays.values() for page in each.stack.pages}) == 1
+
+
+_arrays_in = remembered(_parsed, _are_several_in_one_file)
+
+
+def _inconsistent(file: InputFile, cause: str) -> TensorError:
+    return TensorError(
+        f"{file.label}: its pages do not match its description: {cause}. It may be truncated, or lack a file of "
+        f"its set. To read just the pages that it has, give {file.label}:{_PAGES}"
+    )
 
 
 def _named(stacks: Sequence[Stack]) -> dict[str, Stack]:

@@ -1,6 +1,6 @@
 """A strict look at a file's directories, where tifffile is lenient.
 
-tifffile stops at a broken link and gives the pages before it, follows most loops for ever, and takes it on trust that
+tifffile stops at a broken link and gives the pages before it, and takes it on trust that
 a page is stored like the first of its series. Having it parse every page in full would take ten times as long as this.
 """
 

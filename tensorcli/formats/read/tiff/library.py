@@ -20,16 +20,26 @@ _LONGEST_CAUSE = 160
 _current = threading.local()
 
 
-def _passes(record: logging.LogRecord) -> bool:
-    """Takes the records of our own calls. Those of a host program's calls go their usual way."""
-    records = getattr(_current, "records", None)
-    if records is not None:
-        records.append(record)
-    return records is None
+class _Recorder(logging.Logger):
+    """It belongs to no hierarchy, so a host program's levels and `logging.disable` cannot silence it."""
+
+    def isEnabledFor(self, level: int) -> bool:
+        return True
+
+    def handle(self, record: logging.LogRecord) -> None:
+        _current.records.append(record)
 
 
-logging.getLogger("tifffile").addFilter(_passes)
-logging.getLogger("imagecodecs").addFilter(_passes)
+def _logger() -> logging.Logger:
+    """A host program's own calls of tifffile log in their usual way."""
+    return _usual_logger() if getattr(_current, "records", None) is None else _recorder
+
+
+_recorder = _Recorder("tifffile")
+_usual_logger = tifffile.tifffile.logger
+# Its log is tifffile's only way of saying that it has made up pages or values.
+tifffile.tifffile.logger = _logger
+logging.getLogger("imagecodecs").addFilter(lambda record: getattr(_current, "records", None) is None)
 
 
 def damaged(label: str, cause: str) -> TensorError:
@@ -38,13 +48,15 @@ def damaged(label: str, cause: str) -> TensorError:
 
 def cause_of(complaint: object) -> str:
     """What the library says, without the objects that it names and what it would do next."""
-    text = re.sub(r"<tifffile\.[^>]*> ?|,? raised .*|\. Missing data are zeroed", "", str(complaint), flags=re.DOTALL)
+    text = re.sub(
+        r"<tifffile\.[^>]*> ?|,? raised .*|\. Missing data are .*| padded$", "", str(complaint), flags=re.DOTALL
+    )
     return text[:_LONGEST_CAUSE].strip() or type(complaint).__name__
 
 
 @contextmanager
 def captured_log() -> Iterator[list[logging.LogRecord]]:
-    """Gives the list of what the libraries log on this thread meanwhile."""
+    """Gives the list of what tifffile logs on this thread meanwhile."""
     outer = getattr(_current, "records", None)
     _current.records = []
     try:

@@ -16,7 +16,7 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.read.chunks import FilledSource
 from tensorcli.formats.read.decompression import DAMAGE
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.tiff.library import captured_log, cause_of, damaged, guarded, page_at
+from tensorcli.formats.read.tiff.library import captured_log, cause_of, damaged, first_complaint, guarded, page_at
 from tensorcli.formats.read.tiff.pages import Layout, Page
 from tensorcli.formats.read.tiff.stacks import Stack, ends_in
 from tensorcli.formats.source import Source
@@ -162,8 +162,10 @@ class SegmentSource(FilledSource):
                 continue
             decode = self._library_decoder(page)
             try:
-                with captured_log():
+                with captured_log() as records:
                     decoded = decode(bytes(segment), number, page.jpeg_tables)
+                if complaint := first_complaint(records):
+                    raise ValueError(complaint)
             except MemoryError:
                 raise
             except Exception as error:

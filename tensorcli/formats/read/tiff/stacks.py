@@ -139,7 +139,7 @@ def _series(main: ParsedFile) -> list[Stack]:
         stack = Stack(
             tuple(map(int, series.shape)),
             series.axes,
-            list(pages_of([series[0]] if is_one_stretch else series)),
+            list(pages_of([series[0]] if is_one_stretch else _parsed_pages(series, main))),
             series.name,
             series.kind,
             _description(series.keyframe),
@@ -155,13 +155,25 @@ def _series(main: ParsedFile) -> list[Stack]:
     except RuntimeError:
         raise Inconsistency("they differ in shape or in their strips") from None
     if found[0].kind in ("generic", "uniform"):
+        if tiff.is_imagej and len(main.chain) == 1:
+            _check_imagej_stretch(main)
         if tiff.is_imagej or tiff.is_shaped:
             raise Inconsistency("it describes more planes than there are, or others")
         return by_shape(main, {})
     stacks = list(map(stack_of, found))
     if found[0].kind == "imagej" and len(main.chain) not in (1, _page_count(stacks[0])):
-        raise Inconsistency(f"it describes {_page_count(stacks[0]):,} planes and has {len(main.chain):,} pages")
+        raise _miscounted(stacks[0], main)
     return stacks
+
+
+def _parsed_pages(series: tifffile.TiffPageSeries, main: ParsedFile) -> Iterable[Parsed | None]:
+    """For its own series in SubIFDs, tifffile may list the pages above them."""
+    keyframe = series.keyframe
+    if series.kind != "shaped" or not keyframe.is_subifd:
+        return series
+    first, child = keyframe.treeindex
+    parents = map(main.parsed_at, main.chain[first : first + len(series)])
+    return [main.parsed_at(children[child]) if (children := parent.subifds) else None for parent in parents]
 
 
 def _is_one_stretch(series: tifffile.TiffPageSeries, main: ParsedFile) -> bool:
@@ -176,15 +188,29 @@ def _overruns(series: tifffile.TiffPageSeries, main: ParsedFile) -> bool:
     return not series.keyframe.is_subifd and series.keyframe.index + len(series) > len(main.chain)
 
 
+def _check_imagej_stretch(main: ParsedFile) -> None:
+    """Planes that have no pages of their own cannot be read as `pages`, so that must not be the advice."""
+    page = main.page(main.tiff.pages.first)
+    count = (main.tiff.imagej_metadata or {}).get("images")
+    if page.is_contiguous and isinstance(count, int):
+        end = page.offsets[0] + count * page.layout.nbytes
+        if main.file.size > page.offsets[0] + 2 * page.layout.nbytes and end > main.file.size:
+            raise truncated(main.file.label, end, main.file.size)
+
+
+def _miscounted(stack: Stack, main: ParsedFile) -> Inconsistency:
+    return Inconsistency(f"it describes {_page_count(stack):,} planes and has {len(main.chain):,} pages")
+
+
 def _check_stretch(stack: Stack, main: ParsedFile) -> None:
     page = stack.pages[0]
     if not page.is_contiguous:
-        raise Inconsistency(f"it describes {_page_count(stack):,} planes and has {len(main.chain):,} pages")
+        raise _miscounted(stack, main)
     start = page.offsets[0]
     end = start + prod(stack.shape) * page.layout.dtype.itemsize
     directories = sorted(main.chain)
     if bisect_left(directories, start) != bisect_left(directories, end):
-        raise Inconsistency(f"it describes {_page_count(stack):,} planes and has {len(main.chain):,} pages")
+        raise _miscounted(stack, main)
     if end > main.file.size:
         raise truncated(main.file.label, end, main.file.size)
 

@@ -12,7 +12,9 @@ _MAX_FILES = 1024
 _TICK_NS = 20_000_000
 
 
-def remembered[Parsed](parse: Callable[[InputFile], Parsed]) -> Callable[[InputFile], Parsed]:
+def remembered[Parsed](
+    parse: Callable[[InputFile], Parsed], is_worth_keeping: Callable[[Parsed], bool] = lambda parsed: True
+) -> Callable[[InputFile], Parsed]:
     """Makes `parse` run once for each version of a file."""
     by_path: dict[str, tuple[Any, Parsed]] = {}
 
@@ -27,7 +29,7 @@ def remembered[Parsed](parse: Callable[[InputFile], Parsed]) -> Callable[[InputF
         file.verify()
         if len(by_path) >= _MAX_FILES:
             by_path.clear()
-        if is_settled:
+        if is_settled and is_worth_keeping(parsed):
             by_path[file.path] = version, parsed
         return parsed
 
