@@ -1,7 +1,7 @@
 """Sources: the interface through which the executor reads inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -108,6 +108,11 @@ class Source(ABC):
         return self.forward_only and not self.origins
 
     @property
+    def is_chunked(self) -> bool:
+        """Whether reading one cell may mean decoding others too."""
+        return any(len(positions) <= length for positions, length in zip(self.cuts, self.shape, strict=True))
+
+    @property
     def has_missing_marker(self) -> bool:
         """Whether missing cells hold the engine's `missing_marker`, because the values are integers and have no NaN."""
         return self.marks_missing and self.dtype.kind != "f"
@@ -142,6 +147,10 @@ class Source(ABC):
         It is for a join of many small files, if that is quicker than reading each by itself. Otherwise it is None.
         """
         return None
+
+    def through_copy(self, copy: Callable[[Source], Source]) -> Source:
+        """The same values, read from what `copy` makes of them. A view that is more than its values overrides this."""
+        return copy(self)
 
     def verify(self) -> None:  # noqa: B027
         """Raises if the input changed while it was being read.

@@ -15,7 +15,7 @@ from tensorcli.formats.source import Source
 from tensorcli.ops.elementwise import ElementwisePlan, tile_like
 from tensorcli.ops.reduce import axis_bits, plan_reduction
 from tensorcli.run.executor import ArraySink
-from tensorcli.run.grid import BlockLayout, choose_extents, layout_of, tile_bytes, widest_gap
+from tensorcli.run.grid import BlockLayout, choose_extents, fitted, layout_of, tile_bytes, widest_gap
 from tensorcli.run.plan import Pass, Plan
 
 # A tile this small is still in the cache for its second pass.
@@ -77,6 +77,7 @@ def plan_contrast(
     layout = layout_of(sources, shape, memory)
     mean_bytes_per_element = FLOAT64.itemsize / max(mean.group_size, 1)
     max_tile_size = tile_bytes(memory, sources) // (result_type.itemsize + int(mean_bytes_per_element))
+    layout = fitted(layout, range(len(shape)), memory // (layout.element_bytes + result_type.itemsize))
     extents = choose_extents(layout, range(len(shape)), max_tile_size)
 
     tiles_hold_whole_groups = all(extents[axis] >= shape[axis] for axis in axes)

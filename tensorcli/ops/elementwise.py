@@ -12,7 +12,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import COPY, Result
 from tensorcli.formats.source import Source
-from tensorcli.run.grid import BlockLayout, Grid, choose_extents, cut, layout_of, tile_bytes
+from tensorcli.run.grid import BlockLayout, Grid, choose_extents, cut, fitted, layout_of, tile_bytes
 from tensorcli.run.plan import Plan, Tiling
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ def plan_convert(data: Source, *, dtype: DType, saturates: bool, in_c_order: boo
     """Blocks follow the data's storage. The result does too, unless it is to be `in_c_order`."""
     layout = layout_of([data], data.shape, memory, is_deferred=not saturates)
     max_size = tile_bytes(memory, [data], is_deferred=not saturates) // dtype.itemsize
+    layout = fitted(layout, range(len(data.shape)), memory // (layout.element_bytes + dtype.itemsize))
     extents = choose_extents(layout, range(len(data.shape)), max_size)
     if in_c_order:
         layout = layout._replace(order=tuple(range(len(data.shape))))

@@ -1,19 +1,21 @@
 """The plan that window ops share: tiles of the result, each read with the halo of input around it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
-from tensorcli.arrays import Box, Cuts, DType, ceil_div
+from tensorcli.arrays import Box, Cuts, DType, ceil_div, slab_shape
 from tensorcli.engine.windows import HaloAxis, WindowAxis, fit_windows
 from tensorcli.formats.metadata import Metadata
+from tensorcli.formats.read.cuts import every
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Window
 from tensorcli.run.grid import MAX_BLOCK_FLOPS, BlockLayout, Grid, block_bytes, cut, tile_bytes, widest_gap
 from tensorcli.run.plan import Plan, Tiling
+from tensorcli.run.rereading import MAX_DECODINGS
 
 # Reaching one more stretch of storage costs about as much as reading this many bytes.
 _BYTES_LOST_PER_RUN = 2**16
@@ -93,7 +95,9 @@ def _stored_reach(window: Window) -> int:
     return min(window.reach, max(window.length, 1))
 
 
-def _tile_extents(source: Source, windows: Sequence[Window], allowed: Cuts, max_inputs: float) -> list[int]:
+def _tile_extents(
+    source: Source, stored: Cuts, windows: Sequence[Window], allowed: Cuts, max_inputs: float
+) -> list[int]:
     """How many windows a tile has along each axis, if its block may hold `max_inputs` elements.
 
     The engine's fitting counts in units: along each axis, the fewest windows that split no stored chunk.
@@ -105,7 +109,7 @@ def _tile_extents(source: Source, windows: Sequence[Window], allowed: Cuts, max_
         window = windows[axis]
         unit = units[axis]
         # A cut costs the rest of a chunk if the windows overlap, and in any case a jump to another stretch of storage.
-        chunk_overhead = widest_gap(source.cuts[axis]) - 1 if window.reach > window.stride else 0
+        chunk_overhead = widest_gap(stored[axis]) - 1 if window.reach > window.stride else 0
         overhead = chunk_overhead + _BYTES_LOST_PER_RUN // max(run_bytes, 1)
         halos.append(
             HaloAxis(
@@ -118,6 +122,42 @@ def _tile_extents(source: Source, windows: Sequence[Window], allowed: Cuts, max_
         run_bytes *= window.length
     fitted = dict(zip(source.order, fit_windows(halos[::-1], max_inputs), strict=True))
     return [fitted[axis] * unit for axis, unit in enumerate(units)]
+
+
+class _Fit(NamedTuple):
+    """One way to size the tiles, in windows."""
+
+    allowed: Cuts
+    extents: list[int]
+    # These two are for the largest tile: its block and its results, and the cells of the chunks that it touches for
+    # each cell that it moves past.
+    working_bytes: int
+    decodings: float
+
+
+def _finer_cuts(source: Source) -> Iterator[Cuts]:
+    """As if its chunks were half as large, then a quarter, and so on."""
+    chunk_shape = tuple(max(widest_gap(source.cuts[axis]), 1) for axis in source.order)
+    size = prod(chunk_shape)
+    while size > 1:
+        size = ceil_div(size, 2)
+        steps = dict(zip(source.order, slab_shape(chunk_shape, size), strict=True))
+        yield tuple(every(steps[axis], length) for axis, length in enumerate(source.shape))
+
+
+def _best_fit(source: Source, fit: Callable[[Cuts], _Fit], memory: int) -> _Fit:
+    """Tiles keep to whole chunks, unless those take too much memory or leave blocks that are mostly halo.
+
+    Chunks are split no further than helps, as there may be no room for the copy that spares decoding them again.
+    """
+    best = fit(source.cuts)
+    if not source.is_chunked or (best.working_bytes <= memory and best.decodings <= MAX_DECODINGS):
+        return best
+    for finer in map(fit, _finer_cuts(source)):
+        is_too_large = best.working_bytes > memory and finer.working_bytes < best.working_bytes
+        if is_too_large or (finer.decodings < best.decodings and finer.working_bytes <= memory):
+            best = finer
+    return best
 
 
 def tile_windows(
@@ -146,8 +186,19 @@ def tile_windows(
         # Tiles that are smaller than their windows would spend their time on halos.
         max(MAX_BLOCK_FLOPS / flops_per_input, prod(2 * _stored_reach(window) - 1 for window in windows)),
     )
-    allowed = tuple(map(_cuts_on_results, source.cuts, windows, strict=True))
-    extents = _tile_extents(source, windows, allowed, max_inputs)
+
+    def fit(stored: Cuts) -> _Fit:
+        allowed = tuple(map(_cuts_on_results, stored, windows, strict=True))
+        extents = _tile_extents(source, stored, windows, allowed, max_inputs)
+        spans = [range(min(extent, window.count)) for window, extent in zip(windows, extents, strict=True)]
+        lengths = [len(window.needed(span, "zero")) for window, span in zip(windows, spans, strict=True)]
+        window_count = prod(map(len, spans))
+        chunk_shape = (max(widest_gap(positions), 1) for positions in source.cuts)
+        decoded = prod(ceil_div(length, step) * step for length, step in zip(lengths, chunk_shape, strict=True))
+        working_bytes = prod(lengths) * cell_bytes + window_count * channels_per_window * dtype.itemsize
+        return _Fit(allowed, extents, working_bytes, decoded / max(window_count * inputs_per_window, 1))
+
+    allowed, extents, working_bytes, _ = _best_fit(source, fit, memory)
     layout = BlockLayout(
         shape=counts,
         order=source.order,
@@ -162,12 +213,8 @@ def tile_windows(
     cuts = zip(cut(layout, extents), scales, strict=True)
     tiles = Grid(tuple([position * scale for position in positions] for positions, scale in cuts), source.order)
     shape = tuple(count * scale for count, scale in zip(counts, scales, strict=True))
-    block_size = prod(
-        len(window.needed(range(min(extent, window.count)), "zero"))
-        for window, extent in zip(windows, extents, strict=True)
-    )
     return Tiling(
         results=(Result(name, shape, dtype, Metadata(source.dims), tiles.cuts, tiles.order),),
         tiles=tiles,
-        working_bytes=block_size * cell_bytes + prod(tiles.largest) * dtype.itemsize,
+        working_bytes=working_bytes,
     )

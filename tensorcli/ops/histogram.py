@@ -18,7 +18,7 @@ from tensorcli.formats.bins import COUNTS, EDGES
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Source
-from tensorcli.ops.reduce import ReducePlan, cut_for_folds, fitted, plan_reduction, reduce_fields
+from tensorcli.ops.reduce import ReducePlan, cut_for_folds, plan_reduction, reduce_fields
 from tensorcli.ops.reductions import narrowest_type
 from tensorcli.run.executor import ArraySink
 from tensorcli.run.grid import Grid, layout_of
@@ -180,10 +180,9 @@ def plan_histogram(
     group_bytes = bins * (INT64.itemsize + count_type.itemsize)
     kept = [axis for axis in range(len(data.shape)) if axis not in axes]
     layout = layout_of([data], data.shape, memory, is_deferred=True)
-    layout, is_spooled = fitted(layout, kept, memory // (2 * group_bytes))
-    cutting = cut_for_folds([data], layout, kept, group_size, group_bytes, memory)._replace(is_spooled=is_spooled)
+    cutting = cut_for_folds([data], layout, kept, group_size, group_bytes, memory)
     counting = Reduction(("count",), stored_type, (INT64,), group_size, refuse_overflow=False)
-    fields = reduce_fields([data], data.shape, data.dims, axes, counting, cutting, False, None, memory)
+    fields = reduce_fields([data], data.shape, data.dims, axes, counting, cutting, False, None)
     grouping = ReducePlan(**fields, preparation=None)
 
     [of_groups] = grouping.results
@@ -197,7 +196,6 @@ def plan_histogram(
         tiles=tiles,
         blocks_per_tile=grouping.blocks_per_tile,
         working_bytes=grouping.working_bytes,
-        spooling_memory=grouping.spooling_memory,
         grouping=grouping,
         edges=edges,
         range_plan=range_plan,

@@ -26,7 +26,7 @@ from tensorcli.formats.source import Source
 from tensorcli.ops import percentiles
 from tensorcli.ops.groups import Labels
 from tensorcli.ops.reduce import Cutting, NewAxis, ReducePlan, broadcast_axes, reduce_fields
-from tensorcli.run.grid import BlockLayout, Grid, choose_extents, layout_of, widest_gap
+from tensorcli.run.grid import BlockLayout, Grid, choose_extents, fitted, layout_of, widest_gap
 
 if TYPE_CHECKING:
     from tensorcli.engine.formula import Formula
@@ -41,8 +41,6 @@ _SMALL_GAP_BYTES = 256 << 10
 # Planning for a run of one label takes about as long as reading this much.
 _WORTHWHILE_RUN_BYTES = 4 << 10
 _FEW_RUNS = 1 << 14
-# If tiles would decode the chunks more often than this, copying the data first is quicker.
-_MAX_REREADS = 2
 # These have no identity that would pass for a result.
 _EXTREMES = ("max", "min", "absmax")
 
@@ -212,8 +210,11 @@ def _cut_for_folds(grouping: _Grouping, reduction: Reduction) -> tuple[Sequence[
     wanted_bytes = min(budget, _CACHED_BYTES) if grouping.has_free_cuts else budget
     count = len(grouping.labels.sizes)
     per_tile = max(min(wanted_bytes // (label_bytes * grouping.wanted_kept()), count), 1)
-    extents = choose_extents(grouping.layout, grouping.kept, budget // (label_bytes * per_tile))
-    cutting = Cutting.of(grouping.layout, extents, grouping.kept, label_bytes * per_tile)
+    layout = fitted(
+        grouping.layout, grouping.kept, (grouping.memory - grouping.memory // 4) // (label_bytes * per_tile)
+    )
+    extents = choose_extents(layout, grouping.kept, budget // (label_bytes * per_tile))
+    cutting = Cutting.of(layout, extents, grouping.kept, label_bytes * per_tile)
     return [*range(0, count, per_tile), count], cutting
 
 
@@ -268,10 +269,6 @@ def _divided(stretch: range, cuts: Sequence[int]) -> list[range]:
     return [range(*ends) for ends in pairwise([stretch.start, *inner, stretch.stop])]
 
 
-def _chunks_read(stretches: Iterable[range], chunk_cuts: Sequence[int]) -> int:
-    return sum(bisect_left(chunk_cuts, each.stop) - bisect_right(chunk_cuts, each.start) + 1 for each in stretches)
-
-
 def plan_labelled(
     sources: Sequence[Source],
     axes: Sequence[int],
@@ -298,7 +295,7 @@ def plan_labelled(
 
     axis = labels.axes[0]
     new_axis = NewAxis(axis, labels.name, label_cuts)
-    fields = reduce_fields(sources, shape, dims, axes, reduction, cutting, keepdims, names, memory, new_axis)
+    fields = reduce_fields(sources, shape, dims, axes, reduction, cutting, keepdims, names, new_axis)
     blocks: Grid = fields["blocks"]
     stretches: dict[int, Sequence[range]] = {}
     is_selected = reduction.percentile_count and not cutting.max_keys
@@ -310,9 +307,6 @@ def plan_labelled(
         cuts = tuple((0, 1) if each == axis else positions for each, positions in enumerate(blocks.cuts))
         fields["blocks"] = Grid(cuts, blocks.order)
         fields["blocks_per_tile"] = fields["blocks"].count * max(map(len, stretches.values()))
-        chunks_read = sum(_chunks_read(own, layout.cuts[axis]) for own in stretches.values())
-        if widest_gap(layout.cuts[axis]) > 1 and chunks_read > _MAX_REREADS * (len(layout.cuts[axis]) - 1):
-            fields["spooling_memory"] = memory
     label_place = axis if keepdims else sum(each < axis for each in kept)
     return LabelledPlan(
         **fields,

@@ -17,9 +17,9 @@ from tensorcli.engine.searches import MAX_SELECTED_COLUMN, MAX_SELECTED_ROW, Sea
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result, Sink
-from tensorcli.ops.reduce import Cutting, ReducePlan, fitted
+from tensorcli.ops.reduce import Cutting, ReducePlan
 from tensorcli.run.executor import ArraySink
-from tensorcli.run.grid import BlockLayout, Grid, choose_extents
+from tensorcli.run.grid import BlockLayout, Grid, choose_extents, fitted
 from tensorcli.run.plan import CombiningPlan, Pass
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def cut_for_selection(layout: BlockLayout, kept: Sequence[int], depth: int, resu
     """For blocks that span the reduced axes, where they have at most `depth` positions."""
     group_bytes = depth * layout.element_bytes + result_bytes
     # Views of arrays in memory may be larger than the budget. Any other block may take half, to hold whole chunks.
-    layout, is_spooled = fitted(layout, kept, max(layout.block_bytes, memory // 2) // group_bytes)
+    layout = fitted(layout, kept, max(layout.block_bytes, memory // 2) // group_bytes)
     shape = tuple(length if axis in kept else 1 for axis, length in enumerate(layout.shape))
     cuts = tuple(positions if axis in kept else (0, 1) for axis, positions in enumerate(layout.cuts))
     of_groups = choose_extents(layout._replace(shape=shape, cuts=cuts, element_bytes=group_bytes))
@@ -59,13 +59,13 @@ def cut_for_selection(layout: BlockLayout, kept: Sequence[int], depth: int, resu
     # A seam must not end a block before its groups do.
     seams = {axis: positions for axis, positions in layout.seams.items() if axis in kept}
     working_bytes = prod(of_groups) * group_bytes
-    return Cutting(layout._replace(seams=seams), extents, working_bytes, is_spooled)
+    return Cutting(layout._replace(seams=seams), extents, working_bytes)
 
 
 def cut_for_searches(layout: BlockLayout, kept: Sequence[int], group_bytes: int, keys: int, memory: int) -> Cutting:
-    layout, is_spooled = fitted(layout, kept, 2 * search_budget(memory) // group_bytes)
+    layout = fitted(layout, kept, 2 * search_budget(memory) // group_bytes)
     extents = choose_extents(layout, kept, search_budget(memory) // group_bytes)
-    return Cutting.of(layout, extents, kept, group_bytes)._replace(is_spooled=is_spooled, max_keys=keys)
+    return Cutting.of(layout, extents, kept, group_bytes)._replace(max_keys=keys)
 
 
 def cut_for_percentiles(layout: BlockLayout, kept: Sequence[int], reduction: Reduction, memory: int) -> Cutting:

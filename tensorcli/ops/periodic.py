@@ -1,6 +1,6 @@
 """A source whose ends are joined, for `filter --border wrap`. A block at one end then need not span its whole axis."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 
 from tensorcli.arrays import Box, box_shape
@@ -29,6 +29,9 @@ class Periodic(View):
             elementwise.copy(values.part(placed), self.inner.read(stored, threads), threads)
             self.inner.verify()
         return values
+
+    def through_copy(self, copy: Callable[[Source], Source]) -> Source:
+        return Periodic(copy(self.inner))
 
     def cell_bytes(self, is_deferred: bool = False) -> int:
         return self.inner.cell_bytes() + self.dtype.itemsize

@@ -15,7 +15,16 @@ from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Source
-from tensorcli.run.grid import BlockLayout, Grid, choose_extents, cut, hold_no_memory, layout_of, tile_bytes, widest_gap
+from tensorcli.run.grid import (
+    BlockLayout,
+    Grid,
+    choose_extents,
+    cut,
+    fitted,
+    hold_no_memory,
+    layout_of,
+    tile_bytes,
+)
 from tensorcli.run.plan import CombiningPlan, Pass
 
 if TYPE_CHECKING:
@@ -192,9 +201,8 @@ class Cutting(NamedTuple):
 
     layout: BlockLayout
     extents: Sequence[int]
-    # These are the plan's, and `is_spooled` gives it `spooling_memory`.
+    # These two are the plan's.
     working_bytes: int
-    is_spooled: bool = False
     max_keys: int = 0
 
     @classmethod
@@ -202,13 +210,6 @@ class Cutting(NamedTuple):
         """For tiles that hold `group_bytes` for each of their kept cells."""
         groups = prod(extents[axis] for axis in kept)
         return cls(layout, extents, prod(extents) * layout.element_bytes + groups * group_bytes)
-
-
-def fitted(layout: BlockLayout, kept: Sequence[int], max_groups: int) -> tuple[BlockLayout, bool]:
-    """If a chunk has more groups than a tile can hold: the layout of a copy without chunks, and True."""
-    if prod(widest_gap(layout.cuts[axis]) for axis in kept) <= max(max_groups, 1):
-        return layout, False
-    return layout._replace(cuts=tuple(range(length + 1) for length in layout.shape), seams={}), True
 
 
 class NewAxis(NamedTuple):
@@ -247,7 +248,7 @@ def plan_reduction(
         cutting = cut_for_percentiles(layout, kept, reduction, memory)
     else:
         cutting = cut_for_folds(sources, layout, kept, reduction.group_size, reduction.bytes_per_group(), memory)
-    fields = reduce_fields(sources, shape, dims, axes, reduction, cutting, keepdims, names, memory)
+    fields = reduce_fields(sources, shape, dims, axes, reduction, cutting, keepdims, names)
     return ReducePlan(**fields, preparation=preparation)
 
 
@@ -260,7 +261,6 @@ def reduce_fields(
     cutting: Cutting,
     keepdims: bool,
     names: Sequence[str] | None,
-    memory: int,
     new_axis: NewAxis | None = None,
 ) -> dict[str, Any]:
     """Those of a `ReducePlan`, but for its preparation."""
@@ -290,7 +290,6 @@ def reduce_fields(
         "tiles": tiles,
         "blocks_per_tile": blocks.count,
         "working_bytes": cutting.working_bytes,
-        "spooling_memory": memory if cutting.is_spooled else 0,
         "reduction": reduction,
         "axes": tuple(sorted(axes)),
         "shape": shape,
@@ -317,6 +316,11 @@ def cut_for_folds(
     if not any(source.forward_only for source in sources):
         depth = max(1, min(_WANTED_DEPTH, group_size))
         max_groups = min(max_groups, layout.block_bytes // (layout.element_bytes * depth))
+    # A tile may take all that its block leaves, rather than split a chunk.
+    affordable = (memory - min(layout.block_bytes, memory // 4)) // bytes_per_group
+    if (split := fitted(layout, kept, affordable)) is not layout:
+        layout = split
+        max_groups = affordable
     extents = choose_extents(layout, kept, max_groups)
 
     # Arrays in memory get tiles larger than the budget, because a tile of one block goes straight into the result.

@@ -11,7 +11,7 @@ from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.jobs import Job
 from tensorcli.report.text import array_text, print_rows, size_text, value_text
-from tensorcli.run.executor import block_count
+from tensorcli.run.executor import block_count, copied_first
 
 
 def _array_facts(array: Source | Result) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def plan_facts(
         **plan_own,
         "program": program or None,
         "passes": plan.pass_count,
-        "temporary_copy": bool(plan.spooling_memory) or None,
+        "temporary_copy": (scheduler is None and bool(copied_first(plan, job.sources))) or None,
         "blocks": block_count(plan),
         "block_shape": box_shape(plan.reads(plan.tiles.cell(0), 0)[0]) if plan.tiles.count else None,
         "tiles": plan.tiles.count,

@@ -90,8 +90,8 @@ class Executor:
                 if source.forward_only and not _reads_forward(plan, position, source):
                     sources[position] = self._random_access(source)
                     monitor.lap("read")
-            if plan.spooling_memory:
-                sources[0] = self._unchunked(sources[0], plan.spooling_memory, monitor)
+            for position, decodings in copied_first(plan, sources).items():
+                sources[position] = self._unchunked(sources[position], decodings, plan.working_bytes, monitor)
                 monitor.lap("read")
             for each in plan.passes(sink, self.threads):
                 # A job may take more passes than usual.
@@ -122,11 +122,11 @@ class Executor:
         """A source to use in place of a stream that the plan does not read in order."""
         return read.spooled(stream)
 
-    def _unchunked(self, source: Source, memory: int, monitor: Monitor) -> Source:
-        """A source to use in place of one whose chunks the plan's blocks cut across."""
+    def _unchunked(self, source: Source, decodings: float, memory: int, monitor: Monitor) -> Source:
+        """A source to use in place of one whose chunks the plan would decode this often."""
         from tensorcli.run.spooling import unchunked
 
-        return unchunked(source, memory, self.threads, monitor)
+        return source.through_copy(lambda stored: unchunked(stored, decodings, memory, self.threads, monitor))
 
     def _run_pass(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
         """Computes the plan's tiles in order, and hands each to the sink."""
@@ -139,6 +139,15 @@ class Executor:
             for result, values in zip(plan.results, out, strict=True):
                 sink.write(result.name, tile, values)
             monitor.lap("write")
+
+
+def copied_first(plan: Plan, sources: Sequence[Source]) -> dict[int, float]:
+    """As `often_decoded`, which most jobs need not load."""
+    if not any(source.is_chunked for source in sources):
+        return {}
+    from tensorcli.run.rereading import often_decoded
+
+    return often_decoded(plan, sources)
 
 
 def block_count(plan: Plan) -> int:

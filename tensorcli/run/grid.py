@@ -1,7 +1,7 @@
 """Cutting arrays into boxes that fit the memory budget and respect how the arrays are stored."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from math import prod
 from typing import NamedTuple
@@ -113,6 +113,17 @@ def _coarsest_cuts(sources: Sequence[Source], shape: Shape) -> Cuts:
         spanning = [source for source in sources if len(source.shape) >= -axis and source.shape[axis] == length]
         cuts.append(max((source.cuts[axis] for source in spanning), key=widest_gap, default=range(length + 1)))
     return tuple(cuts)
+
+
+def without_chunks(layout: BlockLayout) -> BlockLayout:
+    """Blocks may then split chunks. If they decode those too often, the executor reads from a copy that has none."""
+    return layout._replace(cuts=tuple(range(length + 1) for length in layout.shape), seams={})
+
+
+def fitted(layout: BlockLayout, axes: Iterable[int], limit: int) -> BlockLayout:
+    """As it is, unless a chunk has more than `limit` positions over these axes, and so must be split."""
+    fits = prod(widest_gap(layout.cuts[axis]) for axis in axes) <= max(limit, 1)
+    return layout if fits else without_chunks(layout)
 
 
 def choose_extents(layout: BlockLayout, limited: Collection[int] = (), limit: int = 0) -> list[int]:

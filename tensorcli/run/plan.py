@@ -44,8 +44,6 @@ class Plan(ABC):
     working_bytes: int
     # Floating-point operations in all, for jobs that are bound by those and not by memory.
     flops: int = 0
-    # If not 0, the blocks would decode the first source's chunks many times. It is better copied first, in this memory.
-    spooling_memory: int = 0
 
     @property
     def pass_count(self) -> int:

@@ -1,5 +1,6 @@
 """An uncompressed temporary copy of a source, for a plan whose blocks cut across its chunks."""
 
+import shutil
 import tempfile
 from contextlib import closing
 from functools import partial
@@ -16,11 +17,19 @@ from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.run.grid import Grid, choose_extents, cut, layout_of
 from tensorcli.run.monitor import Monitor
 
+# Where there is no room for a copy, a job that is this much slower without one still runs.
+_BEARABLE_DECODINGS = 64
 
-def unchunked(source: Source, memory: int, threads: int, monitor: Monitor) -> Source:
-    """Reads each chunk once. The copy has the values and their order in storage, and no metadata."""
+
+def unchunked(source: Source, decodings: float, memory: int, threads: int, monitor: Monitor) -> Source:
+    """Reads each chunk once. The copy has the values and their order in storage, and no metadata.
+
+    Without it, each chunk would be decoded `decodings` times.
+    """
     stored = transposed(source, source.order)
     size = prod(stored.shape) * stored.dtype.itemsize
+    if decodings <= _BEARABLE_DECODINGS and size > shutil.disk_usage(tempfile.gettempdir()).free // 2:
+        return source
     with closing(stored):
         file = temporary_copy(source.label, size, partial(_write, stored, memory, threads, monitor))
     copy = ContiguousSource(source.label, file, 0, stored.shape, stored.dtype)

@@ -67,7 +67,7 @@ class ClusterExecutor(Executor):
         """A stream from a file starts again when a task goes back. A copy would cost every worker the whole input."""
         return stream
 
-    def _unchunked(self, source: Source, memory: int, monitor: Monitor) -> Source:
+    def _unchunked(self, source: Source, decodings: float, memory: int, monitor: Monitor) -> Source:
         """The workers could not reach a temporary copy, so each task decodes the chunks that it needs part of."""
         return source
 

@@ -1,5 +1,6 @@
 """Chunked data sets, read from the file directly and decoded on several threads."""
 
+from contextlib import closing
 from math import prod
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, index
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.chunks import Run, chunk_batches
+from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.decompression import DAMAGE
 from tensorcli.formats.read.hdf5 import codecs, filters
 from tensorcli.formats.read.hdf5.access import unreadable_part
@@ -21,6 +23,8 @@ from tensorcli.formats.read.parallel import run_tasks
 # A task takes small chunks up to these limits, so that they share one read and one copy while in the cache.
 _TASK_BYTES = 512 << 10
 _TASK_CHUNKS = 1024
+# Any part of an uncompressed chunk of this size is read by itself.
+_MAPPED_BYTES = 16 << 20
 # The codecs count bytes in 32-bit integers.
 _MAX_CHUNK_BYTES = (1 << 31) - 64
 # Listing one chunk costs about as much time as direct reading saves on this many bytes.
@@ -53,6 +57,9 @@ class ChunkedSource(LibrarySource):
         self._fill = fill_value(node.item)
         self._index: ChunkIndex | None = None
         self._workers: list[_Worker] = []
+        self._is_mapped = not pipeline and self._chunk_bytes >= _MAPPED_BYTES
+        if self._is_mapped:
+            self.cuts = tuple(range(length + 1) for length in self.shape)
         chunks = prod(grid_shape(self.shape, self._chunk_shape))
         # A small slice of millions of chunks should not wait for a list of them all, so libhdf5 reads until the
         # list would have paid for itself.
@@ -105,15 +112,25 @@ class ChunkedSource(LibrarySource):
         if target.shape == covered:
             self._decode_whole_chunks(places, counts, target, worker)
             return
+        wanted = []
+        for span, run, chunk_length in zip(box, batch, self._chunk_shape, strict=True):
+            start = span[run.members.start] % chunk_length
+            wanted.append(range(start, start + len(run.members) * span.step, span.step))
+        _, offset, stored_size, _ = places[0]
+        if self._is_mapped and covered == self._chunk_shape and stored_size == self._chunk_bytes:
+            self._copy_mapped(offset, tuple(wanted), target)
+            return
         # Only some cells are wanted. Decode the chunks, join them into one array, and pick from that.
         rank = len(counts)
         chunks = self._decode(places, worker.decoded.array(counts + self._chunk_shape, block.dtype), worker)
         joined = chunks.transpose([axis + half for axis in range(rank) for half in (0, rank)]).reshape(covered)
-        wanted = []
-        for span, run, chunk_length in zip(box, batch, self._chunk_shape, strict=True):
-            start = span[run.members.start] % chunk_length
-            wanted.append(slice(start, start + len(run.members) * span.step, span.step))
-        target[...] = joined[tuple(wanted)]
+        target[...] = joined[index(tuple(wanted))]
+
+    def _copy_mapped(self, offset: int, wanted: Box, target: Array) -> None:
+        chunk = ContiguousSource(self.label, self._file.copy(), offset, self._chunk_shape, self._stored_type)
+        with closing(chunk):
+            target[...] = chunk.read(wanted, 1).numpy()
+            chunk.verify()
 
     def _decode_whole_chunks(self, places: list[list[int]], counts: Shape, target: Array, worker: _Worker) -> None:
         """Fills `target`, which is exactly `counts` chunks long on each axis, with no copy if its layout allows."""
