@@ -18,7 +18,7 @@ demo: $(VENV)/installed
 	$(BIN)/tensorcli reduce mean,std sample_data/photos.npy --keep-axes -1 --bench
 
 test: $(VENV)/installed-for-tests
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/installed-for-tests
 	$(BIN)/ruff check .
