@@ -22,6 +22,7 @@ from distributed.comm import connect
 import tensorcli
 from tensorcli import TensorError
 from tensorcli.run.cluster import ClusterExecutor
+from tensorcli.run.cluster.connection import Connection
 from tensorcli.run.cluster.local import LocalProcesses
 
 
@@ -59,6 +60,24 @@ def test_local_is_on_loopback_and_dies_with_its_client():
         finally:
             client.kill()
     until(lambda: have_ended(processes))
+
+
+def test_local_keeps_its_connections_when_others_end():
+    async def come_and_go(client):
+        workers = await client.nthreads()
+        for address in (client.scheduler.address, *workers):
+            # All are opened first, since a handshake clears the error that an end leaves.
+            comms = [await connect(address, **client.connection_args) for _ in range(10)]
+            while comms:
+                leaving = comms.pop()
+                await leaving.write({"op": "echo", "data": 7})
+                await leaving.close()
+                for comm in comms:
+                    await comm.write({"op": "echo", "data": 7})
+                    assert await comm.read() == 7
+
+    with closing(LocalProcesses(1)) as local, closing(Connection(*local.contact())) as ours:
+        ours.call(come_and_go(ours.client))
 
 
 def test_local_stops_on_close():

@@ -15,6 +15,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, Security
 
 from tensorcli.errors import TensorError
+from tensorcli.run.cluster.tls import allow_abrupt_ends
 
 _THREAD_NAME = "tensorcli-dask"
 _TIMEOUT_SETTING = "distributed.comm.timeouts.connect"
@@ -118,6 +119,7 @@ class Connection:
                     set_as_default=False,
                     timeout=self.patience_s,
                 )
+                allow_abrupt_ends(self._client.connection_args)
                 await self._client
         except Exception as error:
             raise _unreachable(self.address, error) from None

@@ -89,14 +89,16 @@ def _not_started(cause: str) -> TensorError:
 def _start(threads: int, folder: str) -> None:
     try:
         import dask.config
-        from distributed import LocalCluster, Security
+        from distributed import LocalCluster
         from distributed.deploy.utils import nprocesses_nthreads
+
+        from tensorcli.run.cluster.tls import ClusterSecurity
 
         workers, threads_per_worker = nprocesses_nthreads(threads)
         # Dask always opens HTTP ports. These serve nothing, on loopback.
         dask.config.set({f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")})
         dask.config.set({"temporary-directory": folder, "distributed.worker.profile.enabled": False})
-        security = Security.temporary()
+        security = ClusterSecurity.temporary()
         with LocalCluster(
             n_workers=workers,
             threads_per_worker=threads_per_worker,
