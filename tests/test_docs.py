@@ -39,6 +39,16 @@ def test_the_reference_has_each_option(command: str) -> None:
     assert f"`{usage}" in SECTIONS[command]
 
 
+def test_help_groups_the_options_and_fits_a_terminal() -> None:
+    text = succeeds("reduce --help").out
+    _, *parts = re.split(r"^(\w[\w ]*):\n", text, flags=re.MULTILINE)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    assert "--ddof" in sections["Options"]
+    assert "--sel" in sections["What to read"]
+    assert "--compress" in sections["What to write"]
+    assert max(map(len, text.splitlines())) <= 80
+
+
 @pytest.mark.parametrize(("command", "ops"), [("reduce", RESULT_TYPES), ("pool", POOL_OPS)])
 def test_the_reference_and_the_help_have_each_op(command: str, ops: list[str]) -> None:
     for text in (SECTIONS[command], succeeds(f"{command} --help").out):

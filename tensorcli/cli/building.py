@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tensorcli.cli import help_sections
 from tensorcli.cli.parsing import ClickCommand, ClickOption
 from tensorcli.cli.reporting import Reporting
 from tensorcli.cli.session import Session
@@ -108,14 +109,14 @@ def _options(definition: type) -> Iterator[ClickOption]:
     flags = {field.name: flag for field, flag in declared(definition, Flag)}
     operands = {field.name for field, _ in declared(definition, Operand)}
     for field in fields(definition):
-        is_common = field.name in _COMMON
+        section = help_sections.OF_COMMON_OPTION[field.name] if field.name in _COMMON else help_sections.OWN
         if flag := flags.get(field.name):
-            yield ClickOption(_spellings(field, flag), is_common=is_common, help=flag.help, is_flag=True, default=None)
+            yield ClickOption(_spellings(field, flag), section=section, help=flag.help, is_flag=True, default=None)
         elif option := options.get(field.name):
             has_default = field.default is not MISSING and field.default is not None
             yield ClickOption(
                 _spellings(field, option),
-                is_common=is_common,
+                section=section,
                 is_list=option.is_list,
                 takes_decimals=option.takes_decimals,
                 only_once=option.only_once or option.is_list,
