@@ -44,6 +44,8 @@ def test_help_groups_the_options_and_fits_a_terminal() -> None:
     _, *parts = re.split(r"^(\w[\w ]*):\n", text, flags=re.MULTILINE)
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
     assert "--ddof" in sections["Options"]
+    own = set(re.findall(r"^  (-[\w-]+)", sections["Options"], re.MULTILINE))
+    assert own.isdisjoint(tabled_flags("Common options"))
     assert "--sel" in sections["What to read"]
     assert "--compress" in sections["What to write"]
     assert max(map(len, text.splitlines())) <= 80

@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from tensorcli.cli import help_sections
 from tensorcli.cli.parsing import ClickCommand, ClickOption
 from tensorcli.cli.reporting import Reporting
 from tensorcli.cli.session import Session
@@ -17,7 +16,7 @@ from tensorcli.commands.base import ArrayCommand, Command
 from tensorcli.commands.declarations import Argument, Completion, Data, Flag, Operand, Option, declared
 from tensorcli.formats.read import split_spec
 
-# Help lists these apart from a command's own options.
+# The options that commands share.
 _COMMON = {field.name for field in (*fields(ArrayCommand), *fields(Reporting))}
 
 
@@ -109,14 +108,12 @@ def _options(definition: type) -> Iterator[ClickOption]:
     flags = {field.name: flag for field, flag in declared(definition, Flag)}
     operands = {field.name for field, _ in declared(definition, Operand)}
     for field in fields(definition):
-        section = help_sections.OF_COMMON_OPTION[field.name] if field.name in _COMMON else help_sections.OWN
         if flag := flags.get(field.name):
-            yield ClickOption(_spellings(field, flag), section=section, help=flag.help, is_flag=True, default=None)
+            yield ClickOption(_spellings(field, flag), help=flag.help, is_flag=True, default=None)
         elif option := options.get(field.name):
             has_default = field.default is not MISSING and field.default is not None
             yield ClickOption(
                 _spellings(field, option),
-                section=section,
                 is_list=option.is_list,
                 takes_decimals=option.takes_decimals,
                 only_once=option.only_once or option.is_list,

@@ -1,7 +1,6 @@
 """The headings under which a command's help lists its options."""
 
-OWN = "Options"
-REPORTS = "Reports"
+_OWN = "Options"
 
 # Every option that commands share, by the name of its field.
 _COMMON_OPTIONS = {
@@ -9,8 +8,11 @@ _COMMON_OPTIONS = {
     "Expressions and missing cells": ("expr", "let", "where", "missing", "skip_nan"),
     "What to write": ("output", "dtype", "compress", "chunks", "value_range", "log", "labels", "force"),
     "Resources": ("threads", "memory", "scheduler"),
-    REPORTS: ("explain", "time", "bench", "repeat", "json", "quiet"),
+    "Reports": ("explain", "time", "bench", "repeat", "json", "quiet", "help"),
 }
 
-TITLES = (OWN, *_COMMON_OPTIONS)
-OF_COMMON_OPTION = {name: title for title, names in _COMMON_OPTIONS.items() for name in names}
+TITLES = (_OWN, *_COMMON_OPTIONS)
+
+
+def title_of(option_name: str | None) -> str:
+    return next((title for title, names in _COMMON_OPTIONS.items() if option_name in names), _OWN)

@@ -7,8 +7,6 @@ from typing import Any
 
 import click
 
-from tensorcli.cli import help_sections
-
 _NUMBERS = r"-?\d[-\d:,]*[\])]?"
 _DECIMALS = r"[\d,]*\.\d[\d,.]*[\])]?"
 _NAME = r"[A-Za-z_]\w*,?"
@@ -19,13 +17,12 @@ _DASHES = "-\N{EN DASH}\N{EM DASH}\N{MINUS SIGN}"
 
 
 class ClickOption(click.Option):
-    """`section` is its heading in the help. The other keywords are as in a definition's `Option`."""
+    """The keywords are as in a definition's `Option`."""
 
     def __init__(
         self,
         spellings: Sequence[str],
         *,
-        section: str,
         is_list: bool = False,
         takes_decimals: bool = False,
         only_once: bool = False,
@@ -33,7 +30,6 @@ class ClickOption(click.Option):
         **rest: Any,
     ) -> None:
         super().__init__(spellings, **rest)
-        self.section = section
         self.is_list = is_list
         self.takes_decimals = takes_decimals
         self.only_once = only_once
@@ -106,12 +102,12 @@ class ClickCommand(click.Command):
         return joined + rest[::-1]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from tensorcli.cli import help_sections
+
         sections: dict[str, list[tuple[str, str]]] = {title: [] for title in help_sections.TITLES}
         for param in self.get_params(ctx):
             if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
-                # The only option of click's own is --help.
-                title = param.section if isinstance(param, ClickOption) else help_sections.REPORTS
-                sections[title].append(record)
+                sections[help_sections.title_of(param.name)].append(record)
         for title, records in sections.items():
             if records:
                 with formatter.section(title):
