@@ -92,9 +92,8 @@ def _composed(
 def casting(given: tuple[DType, ...], wanted: tuple[DType, ...]) -> Formula:
     """The formula that has each of its operands as an output, in the wanted type."""
     builder = Builder()
-    return builder.finish(
-        *map(builder.cast, map(builder.operand, range(len(given)), given, strict=True), wanted, strict=True)
-    )
+    operands = map(builder.operand, range(len(given)), given, strict=True)
+    return builder.finish(*map(builder.cast, operands, wanted, strict=True))
 
 
 # ---- Compiling ----

@@ -141,9 +141,10 @@ class Page(NamedTuple):
         """Whether its values lie in one stretch of the file, as they are."""
         if not self.layout.is_raw or 0 in self.offsets:
             return False
-        return len(self.offsets) == 1 or list(map(add, self.offsets, self.layout.strip_sizes, strict=True))[
-            :-1
-        ] == list(self.offsets[1:])
+        if len(self.offsets) == 1:
+            return True
+        ends = list(map(add, self.offsets, self.layout.strip_sizes, strict=True))
+        return ends[:-1] == list(self.offsets[1:])
 
 
 def _nodata(text: Any, dtype: NumpyType) -> Any:

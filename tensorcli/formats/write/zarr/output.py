@@ -218,9 +218,8 @@ def _encode(compression: Compression, chunk: Array) -> Any:
 
 def _store_chunks(folder: str, array: zarr.Array[Any], chunks: Sequence[StoredChunk]) -> None:
     for start, chunk in chunks:
-        path = os.path.join(
-            folder, array.metadata.encode_chunk_key(tuple(map(floordiv, start, array.chunks, strict=True)))
-        )
+        position = tuple(map(floordiv, start, array.chunks, strict=True))
+        path = os.path.join(folder, array.metadata.encode_chunk_key(position))
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as file:
             file.write(chunk)
