@@ -226,6 +226,11 @@ def float_holding(dtype: DType) -> DType:
     return FLOAT32 if holds_all(FLOAT32, dtype) else FLOAT64
 
 
+def free_cuts(shape: Shape) -> Cuts:
+    """Those of an array that can be cut anywhere."""
+    return tuple(range(length + 1) for length in shape)
+
+
 def ceil_div(dividend: int, divisor: int) -> int:
     """The quotient, rounded up. `divisor` must be positive."""
     return (dividend + divisor - 1) // divisor

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
-from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
+from tensorcli.arrays import Box, Cuts, Dims, DType, Shape, free_cuts
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.metadata import Metadata
 
@@ -82,7 +82,7 @@ class Source(ABC):
         # The order of the axes in storage, slowest first.
         self.order: tuple[int, ...] = tuple(range(len(shape)))
         # The edges of the stored chunks. If boxes start and end on these, no chunk is decoded twice.
-        self.cuts: Cuts = tuple(range(length + 1) for length in shape)
+        self.cuts: Cuts = free_cuts(shape)
         # For each axis along which files are joined, the positions where they meet, with 0 and the axis's length.
         # Reading a box that crosses a seam costs an extra copy.
         self.seams: Mapping[int, Sequence[int]] = {}

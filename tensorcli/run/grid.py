@@ -6,7 +6,7 @@ from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
-from tensorcli.arrays import Box, Cuts, Shape, ceil_div
+from tensorcli.arrays import Box, Cuts, Shape, ceil_div, free_cuts
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 
@@ -115,15 +115,13 @@ def _coarsest_cuts(sources: Sequence[Source], shape: Shape) -> Cuts:
     return tuple(cuts)
 
 
-def without_chunks(layout: BlockLayout) -> BlockLayout:
-    """Blocks may then split chunks. If they decode those too often, the executor reads from a copy that has none."""
-    return layout._replace(cuts=tuple(range(length + 1) for length in layout.shape), seams={})
-
-
 def fitted(layout: BlockLayout, axes: Iterable[int], limit: int) -> BlockLayout:
-    """As it is, unless a chunk has more than `limit` positions over these axes, and so must be split."""
+    """As it is, unless a chunk has more than `limit` positions over these axes, and so must be split.
+
+    If blocks then decode the chunks too often, the executor reads from a copy that has none.
+    """
     fits = prod(widest_gap(layout.cuts[axis]) for axis in axes) <= max(limit, 1)
-    return layout if fits else without_chunks(layout)
+    return layout if fits else layout._replace(cuts=free_cuts(layout.shape), seams={})
 
 
 def choose_extents(layout: BlockLayout, limited: Collection[int] = (), limit: int = 0) -> list[int]:

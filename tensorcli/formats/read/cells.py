@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, Cuts, Dims, NumpyType, Shape, box_shape, index
+from tensorcli.arrays import Array, Box, Cuts, Dims, NumpyType, Shape, box_shape, free_cuts, index
 from tensorcli.engine.elementwise import for_numpy
 from tensorcli.errors import TensorError
 from tensorcli.formats.lazy_array import LazyArray
@@ -28,7 +28,7 @@ class Cells(ABC):
         self.cell_bytes = max(cell_bytes, 1)
         self.metadata = Metadata(dims=(None,) * len(shape))
         self.order: tuple[int, ...] = tuple(range(len(shape)))
-        self.cuts: Cuts = tuple(range(length + 1) for length in shape)
+        self.cuts: Cuts = free_cuts(shape)
 
     @property
     def dims(self) -> Dims:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, box_shape
+from tensorcli.arrays import Array, Box, box_shape, free_cuts
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.computed import SMALL_BYTES, Remembered, Stored
@@ -34,7 +34,7 @@ class Gathered(View):
         self.metadata = Metadata((None,) * len(shape))
         self.order = tuple(range(len(shape)))
         # The table's chunks are not to decide how the data, which is larger, is cut.
-        self.cuts = tuple(range(length + 1) for length in shape)
+        self.cuts = free_cuts(shape)
         self.seams = {}
         self.origins = (*table.origins, *labels.origins)
         self.in_memory = False

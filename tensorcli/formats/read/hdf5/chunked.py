@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, index
+from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, free_cuts, index
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.chunks import Run, chunk_batches
 from tensorcli.formats.read.contiguous import ContiguousSource
@@ -59,7 +59,7 @@ class ChunkedSource(LibrarySource):
         self._workers: list[_Worker] = []
         self._is_mapped = not pipeline and self._chunk_bytes >= _MAPPED_BYTES
         if self._is_mapped:
-            self.cuts = tuple(range(length + 1) for length in self.shape)
+            self.cuts = free_cuts(self.shape)
         chunks = prod(grid_shape(self.shape, self._chunk_shape))
         # A small slice of millions of chunks should not wait for a list of them all, so libhdf5 reads until the
         # list would have paid for itself.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, DType, Shape, box_shape, index
+from tensorcli.arrays import Array, Box, DType, Shape, box_shape, free_cuts, index
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.chunks import FilledSource
@@ -46,7 +46,7 @@ class ZarrSource(FilledSource):
         self.is_mapped = document is not None and chunks.codec.is_raw and is_large and not is_sharded
         if self.is_mapped:
             self.seams = dict(enumerate(self.cuts))
-            self.cuts = tuple(range(length + 1) for length in shape)
+            self.cuts = free_cuts(shape)
         elif self._chunk_bytes > MAX_CHUNK_BYTES:
             raise TensorError(f"{label}: a chunk of shape {self.chunk_shape} is above the limit of 2 GiB")
         if document is None:
