@@ -11,9 +11,10 @@ from benchmarks.settings import QUICK_SHRINK, Settings
 
 IN_MEMORY = ("reduce", "reduce-odd", "windows", "windows-odd", "dense", "pairs", "pairs-odd")
 CALLS = ("expressions", "percentiles", "groups", "filters")
+WHOLE_JOBS = ("files", "climate", "analyses", "detector", "corners")
 FORMATS = ("stores", "stacks", "checkpoints")
-SUITES = (*IN_MEMORY, *CALLS, "files", "climate", *FORMATS, "memory", "cluster", "sweep", "chart")
-DEFAULT_SUITES = ("reduce", "windows", "dense", "pairs", *CALLS, "files", "climate", *FORMATS)
+SUITES = (*IN_MEMORY, *CALLS, *WHOLE_JOBS, *FORMATS, "memory", "cluster", "sweep", "chart")
+DEFAULT_SUITES = ("reduce", "windows", "dense", "pairs", *CALLS, *WHOLE_JOBS, *FORMATS)
 COMMANDS = ("reduce", "pool", "conv", "filter", "contrast", "cosine", "nearest", "compare", "convert")
 # These would hold OpenBLAS to slow kernels, or make every command compile its modules afresh.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")

@@ -1,17 +1,23 @@
 """A command of ours against other programs' commands, each of which writes the same file."""
 
+import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
+import numpy as np
+
 from benchmarks import timing
-from benchmarks.processes import TENSORCLI, CommandError, execute
+from benchmarks.peers.scripts import NO_BLAS_THREADS
+from benchmarks.processes import TENSORCLI, CommandError, execute, python, scratch_folder
 from benchmarks.rows import OURS, Row, describe_error, format_seconds
 from benchmarks.settings import Settings
 
 BUDGET_S = 20
 TIMEOUT_S = 120
+BY_HAND = Path(__file__).parent / "peers" / "by_hand.py"
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,45 @@ class Race:
     is_right: Callable[[], bool]
     nbytes: int
     in_mean: bool = True
+    # The commands print the output.
+    is_printed: bool = False
+
+
+def by_hand(script: str, settings: Settings, *paths: object) -> list[str]:
+    """A script that may use all of `peers/by_hand.py`."""
+    return python(NO_BLAS_THREADS + BY_HAND.read_text() + script, settings.threads, *paths)
+
+
+def array_race(
+    ours: Sequence[object], peers: dict[str, list[str]], output: Path, expected: np.ndarray, nbytes: int
+) -> Race:
+    """For an output with one array, in .npy or HDF5."""
+
+    def holds_expected(found: np.ndarray | h5py.Dataset) -> bool:
+        slabs = range(len(expected))
+        return found.shape == expected.shape and all(np.allclose(found[i], expected[i], 1e-4, 1e-5) for i in slabs)
+
+    def is_right() -> bool:
+        if output.suffix == ".npy":
+            return holds_expected(np.load(output, mmap_mode="r"))
+        with h5py.File(output) as file:
+            (dataset,) = file.values()
+            return holds_expected(dataset)
+
+    return Race([*map(str, ours), "-o", str(output)], peers, output, is_right, nbytes)
+
+
+def run_cases(
+    cases: Mapping[str, Callable[[Path, Settings], Race]], settings: Settings, needed_bytes: int
+) -> Iterator[Row]:
+    """Each case, by its title, writes its inputs into a folder."""
+    for title, prepare in cases.items():
+        if settings.selects(title):
+            with scratch_folder(settings, needed_bytes) as folder:
+                race = prepare(folder, settings)
+                # Otherwise the write-back of the inputs would compete with the first rounds.
+                os.sync()
+                yield measure(title, race, settings)
 
 
 def measure(title: str, race: Race, settings: Settings) -> Row:
@@ -34,6 +79,8 @@ def measure(title: str, race: Race, settings: Settings) -> Row:
     def seconds_of(command: list[str]) -> float:
         race.output.unlink(missing_ok=True)
         finished = execute(command, TIMEOUT_S)
+        if race.is_printed:
+            race.output.write_text(finished.stdout)
         if command is commands[OURS]:
             row.figures["MiB peak"] = finished.peak_bytes / 2**20
         return finished.seconds

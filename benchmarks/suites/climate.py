@@ -1,15 +1,15 @@
 """Whole jobs on NetCDF files, beside xarray and, where they are installed, CDO, NCO and nccopy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 
-from benchmarks.processes import python, scratch_folder
+from benchmarks.processes import python
 from benchmarks.rows import Row
 from benchmarks.settings import Settings
-from benchmarks.whole_jobs import Race, measure
+from benchmarks.whole_jobs import Race, run_cases
 
 FILES = 1000
 SMALL_GRID = (45, 90)
@@ -21,26 +21,25 @@ FEWEST_CHECKS = "combine='nested', concat_dim='time', data_vars='minimal', coord
 
 
 def run(settings: Settings) -> Iterator[Row]:
-    cases: dict[str, Callable[[Path, Settings], Race]] = {
+    cases = {
         f"open and check {FILES} files": _open_many,
         f"time mean of {FILES} files": _mean_of_many,
         "time mean of a box and dates, gzip": _box_mean,
         "compress with gzip": _compress,
         "maps into time series": _rechunk,
     }
-    for title, prepare in cases.items():
-        if settings.selects(title):
-            with scratch_folder(settings, 4 * DAYS * GRID[0] * GRID[1] * 4) as folder:
-                yield measure(title, prepare(folder, settings), settings)
+    return run_cases(cases, settings, 4 * DAYS * GRID[0] * GRID[1] * 4)
 
 
-def _race(ours: list[str], peers: dict[str, list[str]], output: str, expected: np.ndarray, nbytes: int) -> Race:
+def netcdf_race(
+    ours: list[str], peers: dict[str, list[str]], output: str, expected: np.ndarray, nbytes: int, rtol: float = 1e-4
+) -> Race:
     """`expected` is what `tas` in the output must hold."""
 
     def is_right() -> bool:
         with netCDF4.Dataset(output) as file:
             found = np.squeeze(file["tas"][:].filled(np.nan))
-        return found.shape == expected.shape and np.allclose(found, expected, rtol=1e-4, equal_nan=True)
+        return found.shape == expected.shape and np.allclose(found, expected, rtol=rtol, equal_nan=True)
 
     return Race(ours, peers, Path(output), is_right, nbytes)
 
@@ -70,8 +69,9 @@ def write_field(path: Path, values: np.ndarray, first_day: int = 0, **storage: o
             coordinate[:] = places
             file.createVariable(f"{name}_bnds", "f8", (name, "bnds"))[:] = np.add.outer(places, [-0.5, 0.5])
         file["time"].calendar = "noleap"
+        fill = 1e20 if values.dtype.kind == "f" else np.iinfo(values.dtype).min
         tas = file.createVariable(
-            "tas", "f4", tuple(axes), fill_value=1e20, chunksizes=(1, *values.shape[1:]), **storage
+            "tas", values.dtype, tuple(axes), fill_value=fill, chunksizes=(1, *values.shape[1:]), **storage
         )
         tas.setncatts({"units": "K", "standard_name": "air_temperature", "cell_methods": "time: mean"})
         tas[:] = values
@@ -108,7 +108,7 @@ def _mean_of_many(folder: Path, settings: Settings) -> Race:
         "NCO": ["ncra", "-h", *paths, output],
     }
     ours = ["reduce", "mean", *paths, "--concat", "time", "--axes", "time", "-o", output]
-    return _race(ours, peers, output, values.mean(0, "f8"), values.nbytes)
+    return netcdf_race(ours, peers, output, values.mean(0, "f8"), values.nbytes)
 
 
 def _box_mean(folder: Path, settings: Settings) -> Race:
@@ -127,7 +127,7 @@ def _box_mean(folder: Path, settings: Settings) -> Race:
     }
     ours = ["reduce", "mean", path, "--sel", "lat=30:60,lon=-10:40,time=2001:2006", "--axes", "time", "-o", output]
     expected = np.roll(values[365:2555, 120:151], 10, axis=2)[..., :51].mean(0, "f8")
-    return _race(ours, peers, output, expected, values[365:2555].nbytes)
+    return netcdf_race(ours, peers, output, expected, values[365:2555].nbytes)
 
 
 def _compress(folder: Path, settings: Settings) -> Race:
@@ -138,7 +138,7 @@ def _compress(folder: Path, settings: Settings) -> Race:
         "nccopy": ["nccopy", "-d", "1", "-s", path, output],
         "NCO": ["ncks", "-h", "-L", "1", path, output],
     }
-    return _race(["convert", path, "--compress", "gzip:1", "-o", output], peers, output, values, values.nbytes)
+    return netcdf_race(["convert", path, "--compress", "gzip:1", "-o", output], peers, output, values, values.nbytes)
 
 
 def _rechunk(folder: Path, settings: Settings) -> Race:
@@ -156,4 +156,4 @@ def _rechunk(folder: Path, settings: Settings) -> Race:
         "nccopy": ["nccopy", *caches, "-c", f"time/{len(values)},lat/16,lon/16", path, output],
     }
     ours = ["convert", path, "--chunks", "time=-1,lat=16,lon=16", "-o", output]
-    return _race(ours, peers, output, values, values.nbytes)
+    return netcdf_race(ours, peers, output, values, values.nbytes)
