@@ -43,7 +43,7 @@ with h5py.File(PATHS[1], "w") as file:
     def work(numbers):
         for number in numbers:
             planes = frames[number].view("u1").reshape(-1, frames.dtype.itemsize).T.copy()
-            result.id.write_direct_chunk((number, 0, 0), imagecodecs.deflate_encode(planes, level=1))
+            result.id.write_direct_chunk((number, 0, 0), imagecodecs.isal_encode(planes, level=2))
     on_threads(work, range(len(frames)))
 """
 # Frames become series. `move(target, rows)` transposes a few rows of every frame.
@@ -115,5 +115,5 @@ def _transpose(folder: Path, settings: Settings) -> Race:
 def _compress(folder: Path, settings: Settings) -> Race:
     path, values = _stack(folder, settings, "chunked")
     output = folder / "out.h5"
-    peers = {"libdeflate on the chunks": by_hand(START + COMPRESS, settings, path, output)}
+    peers = {"ISA-L on the chunks": by_hand(START + COMPRESS, settings, path, output)}
     return array_race(["convert", path, "--compress", "gzip:1"], peers, output, values, values.nbytes)

@@ -1,6 +1,5 @@
 """Values of any type that are read or computed box by box. Coordinates are these: a 2-D one can take gigabytes."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
@@ -11,6 +10,7 @@ import numpy as np
 
 from tensorcli.arrays import Array, Box, NumpyType, Shape, box_shape, index, slabs, whole
 from tensorcli.errors import TensorError
+from tensorcli.formats.read.layout import shares_of
 
 _PORTION_SIZE = 1 << 20
 
@@ -94,14 +94,8 @@ def concatenated(parts: Sequence[LazyArray], axis: int) -> LazyArray:
     dtype = np.result_type(*{part.dtype for part in parts})
 
     def read(box: Box) -> Array:
-        pieces = []
-        rest = box[axis]
-        while rest:
-            number = bisect_right(starts, rest[0]) - 1
-            start = starts[number]
-            span = range(rest[0] - start, min(rest[-1] + 1, starts[number + 1]) - start, rest.step)
-            pieces.append(parts[number].read((*box[:axis], span, *box[axis + 1 :])))
-            rest = rest[len(span) :]
+        shares = shares_of(box[axis], starts)
+        pieces = [parts[share.part].read((*box[:axis], share.in_part, *box[axis + 1 :])) for share in shares]
         return np.concatenate(pieces, axis, dtype=dtype)
 
     shape = parts[0].shape

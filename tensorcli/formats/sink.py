@@ -1,6 +1,7 @@
 """Sinks: the interface through which the executor hands over results."""
 
 from abc import ABC, abstractmethod
+from itertools import pairwise
 from typing import NamedTuple
 
 from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
@@ -30,6 +31,11 @@ class Result(NamedTuple):
         return self.metadata.dims
 
     @property
+    def tile_shape(self) -> Shape:
+        """The greatest length of any tile along each axis."""
+        return tuple(max((stop - start for start, stop in pairwise(cuts)), default=0) for cuts in self.cuts)
+
+    @property
     def heading(self) -> str:
         """What a table calls it. A copy is still the array that it was."""
         return self.metadata.name or self.name if self.name == COPY else self.name
@@ -41,6 +47,15 @@ class Sink(ABC):
     The executor calls `write` for each tile, `commit` if all went well, and `close` in any case. Nothing appears under
     an output file's name before `commit`.
     """
+
+    @property
+    def can_write_behind(self) -> bool:
+        """Whether `write` may run on another thread, beside the reading of the next tile.
+
+        Ctrl-C cannot interrupt it there, so it must never wait for a pipe, nor do more than a few tiles' work. It must
+        not read any input either.
+        """
+        return False
 
     @abstractmethod
     def write(self, name: str, box: Box, values: Strided) -> None:

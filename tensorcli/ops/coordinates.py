@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -33,6 +34,7 @@ def reduced_coordinate(coordinate: Coordinate, axes: Collection[int]) -> Coordin
     if coordinate.is_longitude and not coordinate.is_dimension:
         return None
 
+    @cache
     def span() -> Array:
         edges = (coordinate.bounds or coordinate).values.load().astype(np.float64)
         return np.array([np.fmin.reduce(edges, None), np.fmax.reduce(edges, None)])

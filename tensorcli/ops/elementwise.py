@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
+from math import isqrt, prod
 from typing import TYPE_CHECKING, Any
 
 from tensorcli.arrays import Box, DType, Shape, broadcast_box
@@ -62,8 +62,12 @@ def plan_convert(data: Source, *, dtype: DType, saturates: bool, in_c_order: boo
     layout = layout_of([data], data.shape, memory, is_deferred=not saturates)
     max_size = tile_bytes(memory, [data], is_deferred=not saturates) // dtype.itemsize
     layout = fitted(layout, range(len(data.shape)), memory // (layout.element_bytes + dtype.itemsize))
-    extents = choose_extents(layout, range(len(data.shape)), max_size)
     if in_c_order:
+        # A tile that followed either order alone would be scattered over the other in tiny runs.
+        run = choose_extents(layout, range(len(data.shape)), isqrt(max_size))
         layout = layout._replace(order=tuple(range(len(data.shape))))
+        extents = choose_extents(layout, range(len(data.shape)), max_size, smallest=run)
+    else:
+        extents = choose_extents(layout, range(len(data.shape)), max_size)
     tiling = tile_like(data, layout, extents, COPY, dtype)
     return ConvertPlan(**tiling, source_shapes=(data.shape,), saturates=saturates)

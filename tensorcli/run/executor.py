@@ -1,6 +1,7 @@
 """Runs a plan's blocks in this process, and is the base of the executor that runs them on a cluster."""
 
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 from tensorcli.arrays import Box, box_shape, box_size, number_of
@@ -15,6 +16,9 @@ from tensorcli.formats.sink import COPY, Result, Sink
 from tensorcli.formats.source import Source
 from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan
+
+# With fewer, loading a thread pool takes about as long as writing behind saves.
+_FEWEST_TILES_TO_OVERLAP = 4
 
 
 class ArraySink(Sink):
@@ -74,6 +78,40 @@ class BlockRunner:
         return self._plan.call(tile, block, inputs, out).run(self._threads, earlier)
 
 
+class TileWriter:
+    """Gives the engine room for each tile, and hands the finished tile to the sink."""
+
+    def __init__(self, results: Sequence[Result], sink: Sink) -> None:
+        self._results = results
+        self._sink = sink
+        # By the results' names. They serve every tile, because fresh memory costs page faults.
+        self._buffers: dict[str, memoryview] = {}
+
+    def room_for(self, tile: Box) -> list[Strided]:
+        return [self._room(result, tile) for result in self._results]
+
+    def write(self, tile: Box, out: Sequence[Strided]) -> None:
+        for result, values in zip(self._results, out, strict=True):
+            self._sink.write(result.name, tile, values)
+
+    def flush(self) -> None:
+        """Returns once the sink has taken every tile, or raises what it raised."""
+
+    def close(self) -> None:
+        """After this, nothing uses the sink."""
+
+    def _room(self, result: Result, tile: Box) -> Strided:
+        """The tile's own place in a result in memory, if it is dense there, and otherwise a buffer."""
+        if isinstance(self._sink, ArraySink):
+            place = self._sink.arrays[result.name].part(tile)
+            if place.is_dense(result.order):
+                return place
+        size = box_size(tile) * result.dtype.itemsize
+        if result.name not in self._buffers or len(self._buffers[result.name]) < size:
+            self._buffers[result.name] = new_bytes(size)
+        return Strided.over(self._buffers[result.name], box_shape(tile), result.dtype, result.order)
+
+
 class Executor:
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -131,14 +169,21 @@ class Executor:
     def _run_pass(self, plan: Plan, sources: Sequence[Source], sink: Sink, monitor: Monitor) -> None:
         """Computes the plan's tiles in order, and hands each to the sink."""
         runner = BlockRunner(plan, sources, self.threads, monitor)
-        buffers: dict[str, memoryview] = {}
-        for number in range(plan.tiles.count):
-            tile = plan.tiles.cell(number)
-            out = [_room_for_tile(result, tile, sink, buffers) for result in plan.results]
-            runner.run(tile, range(plan.blocks_in(tile)), out)
-            for result, values in zip(plan.results, out, strict=True):
-                sink.write(result.name, tile, values)
-            monitor.lap("write")
+        with closing(self._tile_writer(plan, sink)) as writer:
+            for tile in map(plan.tiles.cell, range(plan.tiles.count)):
+                out = writer.room_for(tile)
+                runner.run(tile, range(plan.blocks_in(tile)), out)
+                writer.write(tile, out)
+                monitor.lap("write")
+            writer.flush()
+
+    def _tile_writer(self, plan: Plan, sink: Sink) -> TileWriter:
+        if self.threads > 1 and plan.tiles.count >= _FEWEST_TILES_TO_OVERLAP and sink.can_write_behind:
+            from tensorcli.run.write_behind import WriteBehind
+
+            with suppress(RuntimeError):
+                return WriteBehind(plan.results, sink)
+        return TileWriter(plan.results, sink)
 
 
 def copied_first(plan: Plan, sources: Sequence[Source]) -> dict[int, float]:
@@ -153,22 +198,6 @@ def copied_first(plan: Plan, sources: Sequence[Source]) -> dict[int, float]:
 def block_count(plan: Plan) -> int:
     """At most so many, in the usual number of passes."""
     return plan.pass_count * plan.tiles.count * plan.blocks_per_tile
-
-
-def _room_for_tile(result: Result, tile: Box, sink: Sink, buffers: dict[str, memoryview]) -> Strided:
-    """Where the engine is to write a tile.
-
-    That is the tile's own place in a result in memory, if it is dense there. Otherwise it is the result's entry in
-    `buffers`, which serves every tile because fresh memory costs page faults.
-    """
-    if isinstance(sink, ArraySink):
-        place = sink.arrays[result.name].part(tile)
-        if place.is_dense(result.order):
-            return place
-    size = box_size(tile) * result.dtype.itemsize
-    if result.name not in buffers or len(buffers[result.name]) < size:
-        buffers[result.name] = new_bytes(size)
-    return Strided.over(buffers[result.name], box_shape(tile), result.dtype, result.order)
 
 
 def _reads_forward(plan: Plan, position: int, source: Source) -> bool:

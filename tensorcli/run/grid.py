@@ -124,14 +124,19 @@ def fitted(layout: BlockLayout, axes: Iterable[int], limit: int) -> BlockLayout:
     return layout if fits else layout._replace(cuts=free_cuts(layout.shape), seams={})
 
 
-def choose_extents(layout: BlockLayout, limited: Collection[int] = (), limit: int = 0) -> list[int]:
+def choose_extents(
+    layout: BlockLayout, limited: Collection[int] = (), limit: int = 0, smallest: Sequence[int] = ()
+) -> list[int]:
     """The largest block's length along each axis. It has at most `limit` positions over the `limited` axes.
 
-    The block starts as one stored chunk, and never gets smaller. It grows by whole chunks, from the fastest axis out.
+    The block starts as `smallest`, or else as one stored chunk, and never gets smaller. It grows by whole chunks, from
+    the fastest axis out.
     """
-    extents = [max(1, widest_gap(positions)) for positions in layout.cuts]
+    chunk_shape = [max(1, widest_gap(positions)) for positions in layout.cuts]
+    extents = list(smallest or chunk_shape)
     for axis in reversed(layout.order):
-        chunk_length = extents[axis]
+        chunk_length = chunk_shape[axis]
+        shortest = extents[axis]
         extents[axis] = 1
         room = layout.block_bytes // (layout.element_bytes * prod(extents))
         if axis in limited:
@@ -139,7 +144,7 @@ def choose_extents(layout: BlockLayout, limited: Collection[int] = (), limit: in
         if room >= layout.shape[axis]:
             extents[axis] = max(layout.shape[axis], 1)
         else:
-            extents[axis] = max(room // chunk_length, 1) * chunk_length
+            extents[axis] = max(room // chunk_length * chunk_length, shortest)
     return extents
 
 

@@ -14,6 +14,7 @@ from tensorcli.formats.read.views import transposed
 from tensorcli.formats.sink import COPY, Result
 from tensorcli.formats.source import Source
 from tensorcli.formats.write.contiguous import contiguous_writer
+from tensorcli.formats.write.files import allocate
 from tensorcli.run.grid import Grid, choose_extents, cut, layout_of
 from tensorcli.run.monitor import Monitor
 
@@ -38,8 +39,10 @@ def unchunked(source: Source, decodings: float, memory: int, threads: int, monit
 
 
 def _write(source: Source, memory: int, threads: int, monitor: Monitor, descriptor: int) -> None:
-    layout = layout_of([source], source.shape, memory // 2)
+    # Nothing else is in memory yet, and a source may hold twice its block.
+    layout = layout_of([source], source.shape, memory)._replace(block_bytes=memory // 2)
     blocks = Grid(cut(layout, choose_extents(layout)), layout.order)
+    allocate(descriptor, 0, prod(source.shape) * source.dtype.itemsize)
     monitor.expected += blocks.count
     result = Result(COPY, source.shape, source.dtype, Metadata(source.dims), blocks.cuts, blocks.order)
     with closing(contiguous_writer(result, descriptor, 0, tempfile.gettempdir(), memory)) as writer:

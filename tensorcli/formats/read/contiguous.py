@@ -63,7 +63,11 @@ class ContiguousSource(Source):
         if layout.span <= 2 * layout.nbytes:
             values, self._guard = self._map_span(layout, self._block)
             return values
-        return self._gather(layout, threads)
+        return self._gather(layout, self._block.values(layout.shape, self.dtype), threads)
+
+    def read_into(self, target: Strided, box: Box) -> None:
+        """Fills `target`, which is dense in C order and not empty, on this thread. It holds a few MB at most."""
+        self._gather(self._layout.part(box), target, threads=1)
 
     def verify(self) -> None:
         self._file.verify()
@@ -98,9 +102,8 @@ class ContiguousSource(Source):
         mapping, start = mapped
         return layout.view(mapping, start, self._stored_type), MappingGuard(mapping)
 
-    def _gather(self, layout: ByteLayout, threads: int) -> Strided:
-        """Copies a sparse box into a buffer. Mapping its whole span would keep too many pages in memory."""
-        block = self._block.values(layout.shape, self.dtype)
+    def _gather(self, layout: ByteLayout, block: Strided, threads: int) -> Strided:
+        """Copies a box into `block`, and returns that. Mapping its whole span would keep too many pages in memory."""
         self._file.open()
         outer_rank, run = _far_apart_runs(layout)
         if outer_rank and run.span <= _MAX_COPIED_BYTES:

@@ -4,7 +4,8 @@ An axis can have billions of cuts, so they are kept as runs, which are mostly `r
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any
 
@@ -31,6 +32,23 @@ class Positions(Sequence[int]):
             return [self[each] for each in at]
         run = bisect_right(self._firsts, at) - 1
         return self.runs[run][at - self._firsts[run]]
+
+
+class Postponed(Sequence[int]):
+    """Positions that take time to find, and are found only if a plan asks for them."""
+
+    def __init__(self, find: Callable[[], Sequence[int]]) -> None:
+        self._find = find
+
+    @cached_property
+    def _positions(self) -> Sequence[int]:
+        return self._find()
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._positions[at]
 
 
 def merged(runs: Iterable[Sequence[int]]) -> Sequence[int]:

@@ -1,16 +1,15 @@
 """Joining several sources into one, for `--concat` and `--stack`."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tensorcli.arrays import Box, Dims, Shape, box_shape, dims_text, promoted, whole
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read import cuts
-from tensorcli.formats.read.layout import Scratch, check_shape, overlap
+from tensorcli.formats.read.layout import Scratch, check_shape, shares_of
 from tensorcli.formats.read.stream import spooled
 from tensorcli.formats.read.views import Fetch, Rearranged, copy_exactly
 from tensorcli.formats.source import Source
@@ -47,14 +46,6 @@ class _OpenParts:
             part.verify()
 
 
-class _Share(NamedTuple):
-    """What one part contributes to a box, along the joined axis."""
-
-    part: Source
-    in_part: range
-    in_box: range
-
-
 class _Joined(Source):
     """Sources laid end to end along `axis`."""
 
@@ -73,7 +64,7 @@ class _Joined(Source):
         self.metadata = _joined_metadata(parts, axis, dims)
         self.order = first.order
         self.cuts = tuple(map(self._cuts_on, range(len(shape))))
-        self.seams = {**first.seams, axis: sorted(set(self._starts))}
+        self.seams = {**first.seams, axis: self._seams_on_joined_axis()}
         self._merged = first.merged(parts, shape) if axis == 0 else None
         if self._merged is not None:
             self.seams = {}
@@ -95,6 +86,15 @@ class _Joined(Source):
             return cuts.placed(zip(self._starts, of_parts, strict=False), self.shape[axis])
         # The parts may disagree. The one with the largest chunks has the most to lose from a cut in the wrong place.
         return min(of_parts, key=len)
+
+    def _seams_on_joined_axis(self) -> Sequence[int]:
+        if not any(self._axis in part.seams for part in self._parts):
+            return sorted(set(self._starts))
+        return cuts.Postponed(self._seams_with_inner_ones)
+
+    def _seams_with_inner_ones(self) -> Sequence[int]:
+        inner = [part.seams.get(self._axis, (0,)) for part in self._parts]
+        return cuts.placed(zip(self._starts, inner, strict=False), self.shape[self._axis])
 
     def cell_bytes(self, is_deferred: bool = False) -> int:
         return max(self.dtype.itemsize, self._parts[0].cell_bytes())
@@ -118,36 +118,23 @@ class _Joined(Source):
         if self._merged is not None:
             return self._merged.read(box, threads)
         axis = self._axis
-        shares = self._shares(box[axis])
-        self._open.keep_only([share.part for share in shares])
+        shares = list(shares_of(box[axis], self._starts))
+        parts = [self._parts[share.part] for share in shares]
+        self._open.keep_only(parts)
         before = box[:axis]
         after = box[axis + 1 :]
-        first = shares[0]
-        if len(shares) == 1 and first.part.dtype == self.dtype:
+        if len(parts) == 1 and parts[0].dtype == self.dtype:
             # One part has the whole box in the right type, so no copy is needed.
             self._block.release()
-            fetch = first.part.defer if is_deferred else first.part.read
-            return fetch((*before, first.in_part, *after), threads)
+            fetch = parts[0].defer if is_deferred else parts[0].read
+            return fetch((*before, shares[0].in_part, *after), threads)
         block = self._block.values(shape, self.dtype, self.order)
-        for part, in_part, in_box in shares:
+        for part, (_, in_part, in_box) in zip(parts, shares, strict=True):
             values = part.read((*before, in_part, *after), threads)
             target = block.part((*whole(shape[:axis]), in_box, *whole(shape[axis + 1 :])))
             copy_exactly(target, values, part.label, "Convert the files to one type before joining")
             self._open.done_with(part)
         return block
-
-    def _shares(self, span: range) -> list[_Share]:
-        """Divides positions on the joined axis among the parts that hold them."""
-        shares = []
-        done = 0
-        while done < len(span):
-            number = bisect_right(self._starts, span[done]) - 1
-            start = self._starts[number]
-            end = overlap(span, start, self._starts[number + 1]).stop
-            in_part = range(span[done] - start, span[end - 1] - start + 1, span.step)
-            shares.append(_Share(self._parts[number], in_part, in_box=range(done, end)))
-            done = end
-        return shares
 
     def verify(self) -> None:
         (self._merged or self._open).verify()

@@ -1,5 +1,6 @@
 """Where a box lies among bytes stored in C order, and how to take it in bounded portions."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
@@ -43,6 +44,30 @@ def overlap(span: range, start: int, stop: int) -> range:
         return min(max(ceil_div(position - span.start, span.step), 0), len(span))
 
     return range(count_before(start), count_before(stop))
+
+
+class Share(NamedTuple):
+    """What one of several parts, which lie end to end along an axis, contributes to a span of that axis."""
+
+    # Its number.
+    part: int
+    in_part: range
+    in_box: range
+
+    def split(self, length: int) -> Iterator[Share]:
+        for start in range(0, len(self.in_box), length):
+            yield Share(self.part, self.in_part[start : start + length], self.in_box[start : start + length])
+
+
+def shares_of(span: range, starts: Sequence[int]) -> Iterator[Share]:
+    """`starts` has the position at which each part starts, and then the end of the last."""
+    done = 0
+    while done < len(span):
+        part = bisect_right(starts, span[done]) - 1
+        start = starts[part]
+        end = overlap(span, start, starts[part + 1]).stop
+        yield Share(part, range(span[done] - start, span[end - 1] - start + 1, span.step), range(done, end))
+        done = end
 
 
 class ByteLayout(NamedTuple):

@@ -59,6 +59,11 @@ class ChunkWriter(Sink):
         affordable = max(settings.memory // (4 * task_bytes), 1)
         self._max_pending = min(max(_MAX_PENDING_BYTES // task_bytes, 2 * settings.threads), affordable)
 
+    @property
+    def can_write_behind(self) -> bool:
+        """Compression runs beside the next tile as it is."""
+        return self._compression is None
+
     def write(self, name: str, box: Box, values: Strided) -> None:
         counts = tuple(map(ceil_div, values.shape, self._chunk_shape, strict=True))
         for chunks in slabs(whole(counts), self._chunks_per_task):

@@ -49,6 +49,10 @@ class _RunWriter(Sink):
         self._descriptor = descriptor
         self._offset = offset
 
+    @property
+    def can_write_behind(self) -> bool:
+        return True
+
     def write(self, name: str, box: Box, values: Strided) -> None:
         shape = self._result.shape
         dtype = self._result.dtype

@@ -13,6 +13,10 @@ class DefaultFillWatch(Sink):
         self._default_fill = default_fill
         self.has_seen_it = False
 
+    @property
+    def can_write_behind(self) -> bool:
+        return self._writer.can_write_behind
+
     def write(self, name: str, box: Box, values: Strided) -> None:
         self.has_seen_it = self.has_seen_it or bool((values.numpy() == self._default_fill).any())
         self._writer.write(name, box, values)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from tensorcli.formats.write.access import copy_access
 from tensorcli.formats.write.files import (
     OPEN_FILES,
+    allocate,
     copy_content,
     create_hidden,
     hidden_name,
@@ -47,11 +48,7 @@ class Draft:
         """Raises unless the disk has room for the draft to grow to `size` bytes, and allocates that room if it can."""
         growth = size - os.fstat(self.descriptor).st_size
         require_space(self.descriptor, growth)
-        # ext4 writes faster to allocated blocks. On network file systems, which we recognize by their lack of unnamed
-        # files, the C library would imitate the call by writing to every block.
-        if self.unnamed and growth >= 1 << 20:
-            with suppress(OSError):
-                os.posix_fallocate(self.descriptor, size - growth, growth)
+        allocate(self.descriptor, size - growth, growth)
 
     def copy_from(self, source: int) -> None:
         """Fills the empty draft with a file's content, sharing its blocks where the file system can."""

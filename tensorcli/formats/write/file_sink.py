@@ -71,6 +71,13 @@ class FileSink(Sink):
         """Sends the tiles of `result` to `writer`, which is closed along with this sink."""
         self.writers[result.name] = self.resources.enter_context(closing(writer))
 
+    @property
+    def can_write_behind(self) -> bool:
+        """It takes a second set of tiles, which must fit in the sink's part of the budget."""
+        tile_bytes = sum(prod(result.tile_shape) * result.dtype.itemsize for result, _ in self.deliveries)
+        has_room = tile_bytes <= self.settings.memory // 4
+        return has_room and bool(self.writers) and all(writer.can_write_behind for writer in self.writers.values())
+
     def write(self, name: str, box: Box, values: Strided) -> None:
         self.writers[name].write(name, box, values)
 

@@ -125,6 +125,17 @@ def require_space(descriptor: int, size: int) -> None:
         raise OSError(f"it needs {size / 2**20:,.1f} MiB and the disk has {free / 2**20:,.1f} MiB free")
 
 
+def allocate(descriptor: int, offset: int, size: int) -> None:
+    """Allocates part of a file that has no name, if the system can. ext4 writes faster to allocated blocks.
+
+    On network file systems, which we recognize by their lack of unnamed files, the C library would imitate the call by
+    writing to every block.
+    """
+    if size >= 1 << 20 and hasattr(os, "posix_fallocate") and os.fstat(descriptor).st_nlink == 0:
+        with suppress(OSError):
+            os.posix_fallocate(descriptor, offset, size)
+
+
 def hidden_name(folder: str) -> str:
     return os.path.join(folder, f".tensorcli-{os.urandom(8).hex()}.tmp")
 

@@ -44,6 +44,10 @@ class NpyValues(Sink):
             result = result._replace(shape=result.shape[::-1], cuts=result.cuts[::-1], order=order)
         self._writer = make_writer(result)
 
+    @property
+    def can_write_behind(self) -> bool:
+        return self._writer.can_write_behind
+
     def write(self, name: str, box: Box, values: Strided) -> None:
         if self._transposed:
             box = box[::-1]

@@ -152,6 +152,10 @@ class _JobSink(Sink):
                     opened.enter_context(closing(file)).open()
             self._opened = opened.pop_all()
 
+    @property
+    def can_write_behind(self) -> bool:
+        return all(file.can_write_behind for file in self._files)
+
     def write(self, name: str, box: Box, values: Strided) -> None:
         # A result that goes to /dev/null has no file.
         if file := self._file_of.get(name):

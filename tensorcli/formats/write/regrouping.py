@@ -7,7 +7,7 @@ pieces would be tiny, the values go through a grid in between. That keeps the ti
 
 import os
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from itertools import product
 from math import isqrt, prod
 
 from tensorcli.arrays import Box, Cuts, Shape, box_shape, box_size, ceil_div
@@ -34,7 +34,7 @@ def regular_cuts(shape: Shape, extents: Sequence[int]) -> Cuts:
 
 def cell_extents(result: Result, unit: Shape, memory: int) -> Shape:
     """A whole number of `unit`s along each axis. Cells grow along the axes on which tiles are longer than they are."""
-    tile = _tile_extents(result)
+    tile = result.tile_shape
     itemsize = result.dtype.itemsize
     extents = list(unit)
     for axis in reversed(range(len(unit))):
@@ -47,7 +47,7 @@ def cell_extents(result: Result, unit: Shape, memory: int) -> Shape:
 
 def regrouped(result: Result, extents: Shape, receiver: Sink, folder: str, memory: int, threads: int = 1) -> Sink:
     """A sink for the tiles of `result`, which must not be empty. `receiver` gets cells of `extents`, and is closed."""
-    tile = _tile_extents(result)
+    tile = result.tile_shape
     piece_size = prod(map(min, tile, extents, strict=True))
     has_many_pieces = min(prod(tile), prod(extents)) > MAX_PIECES * piece_size
     if has_many_pieces and piece_size * result.dtype.itemsize < SMALLEST_PIECE_BYTES:
@@ -57,10 +57,6 @@ def regrouped(result: Result, extents: Shape, receiver: Sink, folder: str, memor
             second = regrouped(halfway, extents, receiver, folder, memory // 2, threads)
             return regrouped(result, between, second, folder, memory // 2, threads)
     return _Regrouper(result, regular_cuts(result.shape, extents), receiver, folder, memory, threads)
-
-
-def _tile_extents(result: Result) -> Shape:
-    return tuple(max(stop - start for start, stop in pairwise(cuts)) for cuts in result.cuts)
 
 
 class _OpenCell:
@@ -89,6 +85,12 @@ class _Regrouper(Sink):
         # Pieces on their way to or from the file, and a cell that is put together from those.
         self._stored = Scratch()
         self._assembled = Scratch()
+
+    @property
+    def can_write_behind(self) -> bool:
+        """If cells are longer than tiles, one tile may complete any amount of the result."""
+        lengths = zip(self._cuts, self._result.tile_shape, strict=True)
+        return all(positions[1] <= tile for positions, tile in lengths) and self._receiver.can_write_behind
 
     def write(self, name: str, box: Box, values: Strided) -> None:
         for cell in product(*map(cells_crossed, self._cuts, box, strict=True)):

@@ -12,6 +12,8 @@ from tensorcli.formats.sink import Result
 # Each codec with the levels that it takes.
 COMPRESSIONS = {"gzip": range(1, 10), "zstd": range(1, 23), "bitshuffle": range(0)}
 _DEFAULT_LEVELS = {"gzip": 4, "zstd": 3}
+# At this level of its own, ISA-L is two to five times as fast as libdeflate at level 1, and about as tight as zlib.
+_ISAL_LEVEL = 2
 DEFAULT_CHUNK_BYTES = 1 << 20
 # Axes that `--chunks` does not name are whole, as far as a chunk stays within this.
 _FILLED_CHUNK_BYTES = 16 << 20
@@ -28,6 +30,18 @@ class Compression(NamedTuple):
     @property
     def level_or_default(self) -> int:
         return self.level or _DEFAULT_LEVELS[self.codec]
+
+    def encode(self, data: Any, has_gzip_header: bool = False) -> Any:
+        """For gzip and zstd. Without its own header, gzip has zlib's. The libraries release the GIL."""
+        import imagecodecs
+
+        level = self.level_or_default
+        if self.codec == "zstd":
+            return imagecodecs.zstd_encode(data, level=level)
+        if level == 1:
+            return imagecodecs.isal_encode(data, level=_ISAL_LEVEL, gzip=has_gzip_header)
+        encode = imagecodecs.gzip_encode if has_gzip_header else imagecodecs.deflate_encode
+        return encode(data, level=level)
 
     @classmethod
     def of(cls, text: str) -> Compression:

@@ -189,7 +189,6 @@ class _StripWriter:
         self._unwritten = []
 
     def _encoded(self, rows: Array) -> Any:
-        import imagecodecs
         import numpy as np
 
         if self._paging.dtype == BOOL:
@@ -201,5 +200,4 @@ class _StripWriter:
         compression = self._settings.compression
         if compression is None:
             return rows.tobytes()
-        encode: Any = imagecodecs.deflate_encode if compression.codec == "gzip" else imagecodecs.zstd_encode
-        return encode(rows, level=compression.level_or_default)
+        return compression.encode(rows)

@@ -1,6 +1,7 @@
 """Where each chunk of a data set is stored."""
 
 from array import array
+from math import prod
 from typing import Any
 
 import h5py
@@ -95,6 +96,13 @@ class ChunkIndex:
         self.has_raw_sized_edge |= bool((overhangs & (sizes == self._raw_size) & (skipped == 0)).any())
         numbers = np.ravel_multi_index(tuple((corners // self._chunk_shape).T.astype(np.intp)), self._grid)
         return np.column_stack((numbers, rows[:, -3:].astype(np.int64)))
+
+    def raw_offsets(self) -> list[int | None]:
+        """For a data set without filters, where each chunk starts, in C order. None if it was never written."""
+        if (self._places[:, 1] != self._raw_size).any():
+            raise ValueError("an uncompressed chunk has the wrong size")
+        written = dict(zip(self._numbers.tolist(), self._places[:, 0].tolist(), strict=True))
+        return list(map(written.get, range(prod(self._grid))))
 
     def look_up(self, chunks: list[range]) -> list[list[int]]:
         """Finds the written chunks among `chunks`, which has a range of chunk numbers for each axis.

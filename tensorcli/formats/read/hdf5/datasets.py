@@ -15,6 +15,7 @@ from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.chunked import ChunkedSource, can_read_directly
 from tensorcli.formats.read.hdf5.library import LibrarySource
 from tensorcli.formats.read.hdf5.links import Navigator, Node
+from tensorcli.formats.read.hdf5.raw_slabs import RawSlabSource, is_raw_slabs
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.source import Origin, Source
 
@@ -111,6 +112,8 @@ def _real_source(node: Node, label: str) -> Source:
             file = node.owner.file.copy()
             return ContiguousSource(label, file, dataset.id.get_offset(), dataset.shape, dataset.dtype)
         if dataset.chunks and can_read_directly(dataset, pipeline):
+            if not pipeline and is_raw_slabs(node):
+                return RawSlabSource(label, node)
             return ChunkedSource(label, node, pipeline)
     filters.check_available(pipeline, label)
     return LibrarySource(label, node, filters.need_plugins(pipeline))

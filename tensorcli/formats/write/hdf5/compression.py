@@ -22,15 +22,11 @@ def filter_options(compression: Compression, itemsize: int) -> dict[str, Any]:
 
 
 def encode(compression: Compression, chunk: Array) -> Any:
-    import imagecodecs
-
     if compression.codec == "bitshuffle":
         return _bitshuffle_lz4(chunk)
     shuffled = bytearray(chunk.nbytes)
     shuffle(shuffled, chunk, chunk.itemsize)
-    if compression.codec == "gzip":
-        return imagecodecs.deflate_encode(shuffled, level=compression.level_or_default)
-    return imagecodecs.zstd_encode(shuffled, level=compression.level_or_default)
+    return compression.encode(shuffled)
 
 
 def _bitshuffle_lz4(chunk: Array) -> bytes:

@@ -212,8 +212,7 @@ def _encode(compression: Compression, chunk: Array) -> Any:
         return imagecodecs.blosc_encode(
             data, _BLOSC_LEVEL, compressor="lz4", shuffle="bitshuffle", typesize=chunk.itemsize, numthreads=1
         )
-    encode = imagecodecs.gzip_encode if compression.codec == "gzip" else imagecodecs.zstd_encode
-    return encode(data, level=compression.level_or_default)
+    return compression.encode(data, has_gzip_header=True)
 
 
 def _store_chunks(folder: str, array: zarr.Array[Any], chunks: Sequence[StoredChunk]) -> None:
