@@ -16,6 +16,7 @@ FORMATS = ("stores", "stacks", "checkpoints")
 SUITES = (*IN_MEMORY, *CALLS, *WHOLE_JOBS, *FORMATS, "memory", "cluster", "sweep", "chart")
 DEFAULT_SUITES = ("reduce", "windows", "dense", "pairs", *CALLS, *WHOLE_JOBS, *FORMATS)
 COMMANDS = ("reduce", "pool", "conv", "filter", "contrast", "cosine", "nearest", "compare", "convert")
+COMMANDS += ("calc", "histogram")
 # These would hold OpenBLAS to slow kernels, or make every command compile its modules afresh.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 

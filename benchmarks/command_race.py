@@ -1,6 +1,7 @@
 """One job from file to file: our command against the peers' scripts."""
 
 import contextlib
+import json
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import h5py
+import netCDF4
 import numpy as np
 
 from benchmarks import allocator, script_heats, timing
@@ -16,6 +19,7 @@ from benchmarks.processes import TENSORCLI, CommandError, Finished, execute, scr
 from benchmarks.referee import Referee
 from benchmarks.rows import OURS, Row, describe_error, format_seconds
 from benchmarks.settings import Settings
+from benchmarks.tensors import DATASET
 
 
 @dataclass
@@ -32,7 +36,7 @@ class Stage:
     """Set when commands print their result instead of writing `output`."""
 
     def our_command(self, *extra: str) -> list[str]:
-        writes = self.job.command != "compare" and self.parse_stdout is None
+        writes = self.job.command != "compare" and self.parse_stdout is None and not self.job.is_in_turn
         return [TENSORCLI, *self.job.cli_arguments(self.paths), *extra, *(["-o", str(self.output)] if writes else [])]
 
     def run(self, command: Sequence[str], timeout_s: float = 0) -> Finished:
@@ -45,6 +49,12 @@ class Stage:
             return self.parse_stdout(finished.stdout)
         if self.job.command == "compare":
             return np.True_
+        if self.job.is_in_turn and finished.stdout:
+            return _printed_results(self.job, finished.stdout)
+        # NCO writes NetCDF under any name.
+        if h5py.is_hdf5(self.output):
+            with netCDF4.Dataset(self.output) as file:
+                return np.reshape(np.asarray(file[DATASET][...]), self.job.result_shape)
         if self.output.suffix == ".npy":
             return np.load(self.output, mmap_mode="r")
         with np.load(self.output) as members:
@@ -64,6 +74,13 @@ class Stage:
         return finished
 
 
+def _printed_results(job: Job, stdout: str) -> list[np.ndarray]:
+    """From the JSON of a batch, which has a line for each input and op."""
+    records = [json.loads(line) for line in stdout.splitlines()]
+    by_op = [records[position :: len(job.ops)] for position in range(len(job.ops))]
+    return [np.array([record["values"] for record in each], each[0]["dtype"]) for each in by_op]
+
+
 def output_path(job: Job, folder: Path) -> Path:
     return folder / ("result.npz" if len(job.result_names) > 1 else "result.npy")
 
@@ -75,10 +92,8 @@ def staged(job: Job, settings: Settings) -> Iterator[Stage]:
     stored_bytes = job.nbytes * (1 if job.x.layout == "c" else 2)
     with scratch_folder(settings, stored_bytes + 8 * math.prod(job.result_shape)) as folder:
         paths, arrays = zip(*(each.write(folder / f"input{i}") for i, each in enumerate(job.inputs)), strict=True)
-        for path in paths:
-            # Otherwise the write-back of the inputs would compete with the first rounds.
-            with path.open("rb") as file:
-                os.fsync(file)
+        # Otherwise the write-back of the inputs would compete with the first rounds.
+        os.sync()
         stage = Stage(job, list(paths), output_path(job, folder), Referee(job, arrays), arrays)
         # The stage must be the only holder of the mapped inputs, so that a cold-cache run can release them.
         del arrays

@@ -32,6 +32,16 @@ class Job:
         return self.inputs[0]
 
     @property
+    def data(self) -> Tensor:
+        """The large input."""
+        return self.inputs[1 if self.command == "nearest" else 0]
+
+    @property
+    def is_in_turn(self) -> bool:
+        """Whether each part of the input is reduced to a number, so that our command takes the parts as a batch."""
+        return bool(self.x.parts) and self.command == "reduce" and self.axes == tuple(range(1, len(self.x.shape)))
+
+    @property
     def ops(self) -> list[str]:
         return self.op.split(",")
 
@@ -155,6 +165,10 @@ class Job:
 
     def cli_arguments(self, paths: Sequence[object]) -> list[str]:
         arguments = [self.command, *filter(None, [self.op]), *map(str, paths)]
+        if self.is_in_turn:
+            return [*arguments, "--json"]
+        if self.x.parts:
+            arguments += ["--concat", "0"]
         for name, value in self.options.items():
             flag = "--" + name.replace("_", "-")
             arguments += [flag] if value is True else [flag, _spell(value)]

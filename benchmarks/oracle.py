@@ -38,6 +38,8 @@ def expected_values(job: Job, arrays: Sequence[np.ndarray], positions: list[Shap
             columns = [[_pool(job, x, at) for at in positions]]
         case "conv":
             columns = [[_conv(job, x, arrays[1], at) for at in positions]]
+        case "filter" if job.op == "median":
+            columns = [[np.median(_window(job, x, at, job.options["border"])) for at in positions]]
         case "filter":
             columns = [[(_window(job, x, at, job.options["border"]) * arrays[1]).sum() for at in positions]]
         case "contrast":

@@ -1,23 +1,26 @@
-"""Draws the sweep's jobs. Job K depends only on the seed, K and the largest size."""
+"""Draws the sweep's jobs that the peers' recipes can do: on arrays in memory, on files, and on many small arrays."""
 
 import math
-import random
 from dataclasses import replace
 
 import numpy as np
 
 from benchmarks import jobs
-from benchmarks.jobs import Job, Shape
-from benchmarks.tensors import HDF5_LAYOUTS, SLICES, Tensor
+from benchmarks.dice import Dice
+from benchmarks.jobs import Job
+from benchmarks.tensors import CHUNKED_FORMATS, SLICES, Tensor
 
-SMALLEST_BYTES = 1 << 10
 # Caps that keep the slowest peer within seconds and within memory.
 MOST_FLOPS = 2e10
 MOST_WINDOW_CELLS = 1 << 29
 MOST_UNFOLDED_BYTES = 1 << 31
 MOST_RESULT_ELEMENTS = 1 << 27
 MOST_SCORES = 1 << 26
+# Caps that keep the writing of the inputs within seconds.
 MOST_COMPRESSED_BYTES = 1 << 26
+MOST_PAGES = 4096
+MOST_PARTS = 4000
+MOST_NETCDF_PARTS = 1000
 
 COMMANDS = {"reduce": 46, "pool": 14, "conv": 8, "filter": 7, "contrast": 6, "cosine": 8, "nearest": 5}
 COMMANDS |= {"compare": 3, "convert": 3}
@@ -29,20 +32,30 @@ FLOATS = {"float32": 10, "float64": 4, "float16": 3}
 IMAGE_TYPES = FLOATS | {"uint8": 4, "uint16": 3, "int16": 2}
 NUMBERS = IMAGE_TYPES | {"int8": 1, "int32": 2, "int64": 2, "uint32": 1, "uint64": 1}
 MEMORY_LAYOUTS = {"c": 10, "fortran": 3, "big-endian": 2, "cropped": 2, "strided": 1}
-FILE_LAYOUTS = MEMORY_LAYOUTS | {"chunked": 4, "gzip": 1, "bitshuffle": 1}
+FORMAT_LAYOUTS = {"chunked": 4, "gzip": 3, "bitshuffle": 2, "netcdf": 3, "netcdf-packed": 4, "netcdf-gzip": 4}
+FORMAT_LAYOUTS |= {"zarr-zstd": 4, "zarr-blosc": 3, "tiff": 2, "tiff-zlib": 2, "tiff-zstd": 1, "tiff-lzw": 1}
+FORMAT_LAYOUTS |= {"safetensors": 4}
+CHUNKINGS = ["slabs", "frames", "series", "tiny", "giant"]
+# By what a part is.
+PART_LAYOUTS = {
+    "files": {"c": 3, "chunked": 1, "netcdf": 2, "tiff": 1, "tiff-zlib": 1},
+    "data sets": {"chunked": 2, "gzip": 1, "safetensors": 2},
+}
+PART_REDUCTIONS = ["mean", "mean", "sum", "max", "min", "std", "l2", "mean,std"]
+FEWEST_PARTS = 200
 
 
-def draw(seed: int, index: int, max_size: int) -> tuple[Job, bool]:
-    """A job, and whether it goes through the CLI."""
-    dice = Dice(f"{seed}/{index}")
-    command = dice.weighted(COMMANDS)
-    through_cli = command in ("compare", "convert") or dice.random() < 0.35
-    size = dice.log_uniform(min(SMALLEST_BYTES, max_size), max_size)
-    layout = dice.weighted(FILE_LAYOUTS if through_cli else MEMORY_LAYOUTS)
-    if layout in HDF5_LAYOUTS and size > MOST_COMPRESSED_BYTES:
-        layout = "chunked"
-    job = getattr(dice, command)(size, layout)
-    return job.shrunk(_excess(job)), through_cli
+def _can_hold(x: Tensor) -> bool:
+    """Whether the tensor's layout suits its type and shape."""
+    if x.codec and x.nbytes > MOST_COMPRESSED_BYTES:
+        return False
+    if x.layout == "netcdf-packed":
+        return x.dtype == "float32"
+    if x.format == "netcdf":
+        return x.dtype not in ("bool", "float16") and (not x.parts or x.shape[0] <= MOST_NETCDF_PARTS)
+    if x.format == "tiff":
+        return x.dtype != "bool" and len(x.shape) > 1 and math.prod(x.shape[:-2]) <= MOST_PAGES
+    return True
 
 
 def _excess(job: Job) -> float:
@@ -57,20 +70,42 @@ def _excess(job: Job) -> float:
     return max(ratios)
 
 
-class Dice(random.Random):
-    """One method for each command, which draws a job of about `size` bytes."""
+class JobDice(Dice):
+    """Each method draws a job of about `size` bytes. There is one for each place of the data, and for each command."""
 
-    def weighted(self, weights: dict[str, int]) -> str:
-        return self.choices(list(weights), list(weights.values()))[0]
+    def in_memory(self, size: int) -> Job:
+        commands = {name: weight for name, weight in COMMANDS.items() if name not in ("compare", "convert")}
+        return self.job(commands, size, self.weighted(MEMORY_LAYOUTS))
 
-    def log_uniform(self, low: float, high: float) -> int:
-        return round(math.exp(self.uniform(math.log(low), math.log(high))))
+    def on_npy(self, size: int) -> Job:
+        return self.job(COMMANDS, size, self.weighted(MEMORY_LAYOUTS))
 
-    def lengths(self, elements: float, shortest: Shape) -> Shape:
-        """Random lengths, none under its `shortest`, with about this product."""
-        room = max(1.0, elements / math.prod(shortest))
-        shares = [self.uniform(0.3, 1) for _ in shortest]
-        return tuple(round(low * room ** (share / sum(shares))) for low, share in zip(shortest, shares, strict=True))
+    def on_other_format(self, size: int) -> Job:
+        job = self.job(COMMANDS, size, "c")
+        stored = self.stored(job.data, FORMAT_LAYOUTS)
+        chunking = self.choice(CHUNKINGS) if stored.format in CHUNKED_FORMATS else "slabs"
+        inputs = list(job.inputs)
+        # The queries of `nearest` stay in a .npy file, as weights do.
+        for position in range(1 if job.command == "nearest" else 0, job.data_count):
+            inputs[position] = replace(inputs[position], layout=stored.layout, chunking=chunking)
+        return replace(job, inputs=tuple(inputs))
+
+    def on_many_arrays(self, size: int) -> Job:
+        """Frames that are joined and reduced along the join, or reduced each in turn."""
+        dtype = self.weighted(IMAGE_TYPES)
+        count = self.log_uniform(FEWEST_PARTS, MOST_PARTS)
+        frame = self.lengths(size / np.dtype(dtype).itemsize / count, (8, 8))
+        parts = self.weighted({"files": 2, "data sets": 1})
+        x = self.stored(Tensor((count, *frame), dtype, parts=parts), PART_LAYOUTS[parts])
+        return jobs.reduce(self.choice(PART_REDUCTIONS), x, *self.choice([(0,), (0,), (0, 1, 2), (1, 2), (1, 2)]))
+
+    def job(self, commands: dict[str, int], size: int, layout: str) -> Job:
+        job = getattr(self, self.weighted(commands))(size, layout)
+        return job.shrunk(_excess(job))
+
+    def stored(self, x: Tensor, layouts: dict[str, int]) -> Tensor:
+        suitable = {layout: weight for layout, weight in layouts.items() if _can_hold(replace(x, layout=layout))}
+        return replace(x, layout=self.weighted(suitable))
 
     def tensor(self, size: int, layout: str, dtype: str) -> Tensor:
         """Any rank; one time in four with a short inner axis."""

@@ -61,8 +61,13 @@ def _summarise(rows: list[Row], as_sweep: bool) -> None:
         ahead = sum(speedup > 1 for speedup, _ in ranked)
         print(f"ahead in {ahead} of {len(ranked)} ({ahead / len(ranked):.0%})")
         large = [pair for pair in ranked if pair[1].nbytes > MEGABYTE]
+        if large:
+            print(f"above 1 MB: ahead in {sum(speedup > 1 for speedup, _ in large)} of {len(large)}", end="; ")
+            print(f"worst {large[0][0]:.2f}x")
         for title, worst in (("worst ten", ranked[:10]), ("worst above 1 MB", large[:10])):
             print(f"\n{title}:", *(_line(row) for _, row in worst), sep="\n")
+    if as_sweep and (unraced := [row for row in rows if not row.peer and not row.failure]):
+        print("\nno peer counted:", *(f"  {row.case}" for row in unraced), sep="\n")
     if failed := [row for row in rows if row.failure]:
         print(f"\n{len(failed)} FAILED:", *(f"  {row.case}: {row.failure}" for row in failed), sep="\n")
 

@@ -9,12 +9,11 @@ import numpy as np
 
 from benchmarks import heats, peers, timing
 from benchmarks.jobs import Job
-from benchmarks.peers import from_files, numpy_source, readers, scripts
+from benchmarks.peers import from_files, nco, numpy_source, readers, scripts
 from benchmarks.peers.recipes import Recipe
 from benchmarks.processes import execute, python
 from benchmarks.referee import Referee
 from benchmarks.settings import Settings
-from benchmarks.tensors import HDF5_LAYOUTS
 
 # Besides the best recipe of each cut, this many of the best of all get a script.
 LEADERS = 3
@@ -29,7 +28,7 @@ def commands(
     found = {}
     for recipe in _shortlist(job, _costs(job, arrays, referee, settings)):
         found |= _scripts(job, recipe, paths, output, settings.threads)
-    return {name: python(script) for name, script in found.items()}
+    return {name: python(script) for name, script in found.items()} | nco.commands(job, paths[0], output)
 
 
 def _costs(job: Job, arrays: Sequence[np.ndarray], referee: Referee, settings: Settings) -> dict[Recipe, float]:
@@ -64,14 +63,13 @@ def _is_plain(job: Job, recipe: Recipe) -> bool:
 
 def _scripts(job: Job, recipe: Recipe, paths: Sequence[Path], output: Path, threads: int) -> dict[str, str]:
     """The recipe with each way of reading."""
-    if _is_plain(job, recipe):
-        is_hdf5 = job.x.layout in HDF5_LAYOUTS
-        mappings = {readers.H5PY: False} if is_hdf5 else {readers.MAPPED: True, "load": False}
-        return {
-            f"{recipe}, {reading}": scripts.plain_script(job, recipe.form, paths, output, mapped)
-            for reading, mapped in mappings.items()
-        }
-    return {
-        f"{recipe}, {reading}": scripts.recipe_script(job, recipe, reading, paths, output, threads)
-        for reading in readers.readings(job.x, from_files.is_in_blocks(recipe))
-    }
+    found = {}
+    readings = readers.readings(job.data, from_files.is_in_blocks(recipe))
+    if _is_plain(job, recipe) and scripts.has_plain_script(job.data):
+        mappings = {readers.H5PY: False} if job.data.is_chunked else {readers.MAPPED: True, "load": False}
+        for reading, mapped in mappings.items():
+            found[f"{recipe}, {reading}"] = scripts.plain_script(job, recipe.form, paths, output, mapped)
+        readings = [reading for reading in readings if reading not in mappings]
+    for reading in readings:
+        found[f"{recipe}, {reading}"] = scripts.recipe_script(job, recipe, reading, paths, output, threads)
+    return found

@@ -11,14 +11,38 @@ import numpy as np
 
 # The peers' scripts import this module, so it loads as little as it can.
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from pathlib import Path
 
 # A prime, so that the repeats never line up with an axis.
 POOL_LENGTH = 1_048_573
 CHUNK_BYTES = 1 << 20
 SMALLEST_CHUNK_BYTES = 1 << 16
+SERIES_CHUNK_BYTES = STRIP_BYTES = 1 << 18
+TINY_CHUNK_BYTES = 1 << 10
+# More would take too long to write.
+MOST_CHUNKS = 1 << 13
 DATASET = "data"
-HDF5_LAYOUTS = ("chunked", "gzip", "bitshuffle")
+# Unpacking with these is exact in float32.
+PACKING_SCALE = 2**-10
+PACKING_OFFSET = 1.0
+# The format and the codec of each layout that is not one of a .npy file.
+STORAGE = {
+    "chunked": ("hdf5", ""),
+    "gzip": ("hdf5", "gzip"),
+    "bitshuffle": ("hdf5", "bitshuffle"),
+    "netcdf": ("netcdf", ""),
+    "netcdf-packed": ("netcdf", ""),
+    "netcdf-gzip": ("netcdf", "shuffled gzip"),
+    "zarr-zstd": ("zarr", "zstd"),
+    "zarr-blosc": ("zarr", "blosc"),
+    "tiff": ("tiff", ""),
+    "tiff-zlib": ("tiff", "zlib"),
+    "tiff-zstd": ("tiff", "zstd"),
+    "tiff-lzw": ("tiff", "lzw"),
+    "safetensors": ("safetensors", ""),
+}
+CHUNKED_FORMATS = ("hdf5", "netcdf", "zarr")
 SLICES = {"cropped": ("..., 1:-1", np.s_[..., 1:-1]), "strided": ("..., ::2", np.s_[..., ::2])}
 
 
@@ -27,17 +51,45 @@ class Tensor:
     shape: tuple[int, ...]
     dtype: str = "float32"
     layout: str = "c"
-    """c, fortran, big-endian, or one of SLICES or HDF5_LAYOUTS."""
+    """c, fortran, big-endian, or one of SLICES or STORAGE."""
     fill: str = "noise"
     """noise, positive, near-one, zeros, or counts (which compress as detector frames do)."""
     seed: int = 0
     chunk_axis: int = 0
-    """The axis along which HDF5 chunks are thin."""
+    """The axis along which slabs are thin."""
+    chunking: str = "slabs"
+    """slabs, frames or series (across or along the first axis), tiny, or giant (one chunk)."""
+    parts: str = ""
+    """files or data sets, if each position on the first axis is stored as one of those."""
 
     def __str__(self) -> str:
         dtype = np.dtype(self.dtype)
-        name = "bool" if dtype.kind == "b" else f"{dtype.kind}{dtype.itemsize * 8}"
-        return f"{name} {'x'.join(map(str, self.shape))}" + ("" if self.layout == "c" else f" {self.layout}")
+        words = ["bool" if dtype.kind == "b" else f"{dtype.kind}{dtype.itemsize * 8}", _spell(self.shape)]
+        if self.layout != "c":
+            words.append(self.layout)
+        if self.chunking != "slabs":
+            words.append(f"chunks={_spell(self.chunks())}")
+        if self.parts:
+            words.append(f"as {self.shape[0]} {self.parts}")
+        return " ".join(words)
+
+    @property
+    def format(self) -> str:
+        return STORAGE[self.layout][0] if self.layout in STORAGE else "npy"
+
+    @property
+    def codec(self) -> str:
+        return STORAGE[self.layout][1] if self.layout in STORAGE else ""
+
+    @property
+    def zarr_version(self) -> int:
+        """The one whose default codec this is."""
+        return 3 if self.codec == "zstd" else 2
+
+    @property
+    def is_chunked(self) -> bool:
+        """Whether it is stored in pieces, and so cannot be mapped as one array."""
+        return self.format in CHUNKED_FORMATS or bool(self.codec or self.parts)
 
     @property
     def nbytes(self) -> int:
@@ -59,6 +111,8 @@ class Tensor:
         dtype = np.dtype(self.dtype).newbyteorder(">") if self.layout == "big-endian" else np.dtype(self.dtype)
         flat = np.empty(math.prod(shape), dtype)
         self._tile(flat)
+        if self.layout == "netcdf-packed":
+            flat = np.rint(flat / PACKING_SCALE) * PACKING_SCALE
         return flat.reshape(shape, order="F" if self.layout == "fortran" else "C")
 
     def view(self, stored: np.ndarray) -> np.ndarray:
@@ -69,10 +123,11 @@ class Tensor:
 
     def write(self, stem: Path) -> tuple[Path, np.ndarray]:
         """Write the file; return its path and its values after any slice."""
-        if self.layout in HDF5_LAYOUTS:
-            path, stored = stem.with_suffix(".h5"), self.stored()
-            self._write_hdf5(path, stored)
-            return path, stored
+        if self.format != "npy" or self.parts:
+            from benchmarks import writers
+
+            stored = self.stored()
+            return writers.write(self, stored, stem), stored
         path = stem.with_suffix(".npy")
         if self.layout == "c":
             self._stream_npy(path)
@@ -82,11 +137,23 @@ class Tensor:
 
     def chunks(self) -> tuple[int, ...]:
         itemsize = np.dtype(self.dtype).itemsize
-        chunks = list(self.shape)
-        chunks[self.chunk_axis] = 1
-        while math.prod(chunks) * itemsize > CHUNK_BYTES:
-            longest = chunks.index(max(chunks))
-            chunks[longest] = -(-chunks[longest] // 2)
+        first, *others = self.shape
+        if self.parts:
+            return (1, *others)
+        if self.format == "tiff":
+            *pages, rows, columns = self.shape
+            return (*[1] * len(pages), min(rows, max(1, STRIP_BYTES // (columns * itemsize))), columns)
+        match self.chunking:
+            case "giant":
+                return self.shape
+            case "frames":
+                return (math.ceil(first / MOST_CHUNKS), *others)
+            case "series":
+                return (first, *_halved(others, SERIES_CHUNK_BYTES / (first * itemsize)))
+            case "tiny":
+                return tuple(_halved(self.shape, max(TINY_CHUNK_BYTES, self.nbytes / MOST_CHUNKS) / itemsize))
+        slab = [1 if axis == self.chunk_axis else length for axis, length in enumerate(self.shape)]
+        chunks = _halved(slab, CHUNK_BYTES / itemsize)
         thickness = SMALLEST_CHUNK_BYTES // (math.prod(chunks) * itemsize)
         chunks[self.chunk_axis] = min(max(thickness, 1), self.shape[self.chunk_axis])
         return tuple(chunks)
@@ -106,13 +173,22 @@ class Tensor:
             for start in range(0, size, pool.size):
                 file.write(pool[: size - start].data)
 
-    def _write_hdf5(self, path: Path, stored: np.ndarray) -> None:
-        import h5py
-        import hdf5plugin
 
-        codec = {"chunked": {}, "gzip": {"compression": "gzip"}, "bitshuffle": hdf5plugin.Bitshuffle()}[self.layout]
-        with h5py.File(path, "w") as file:
-            file.create_dataset(DATASET, data=stored, chunks=self.chunks(), **codec)
+def part_name(pattern: str, number: int) -> str:
+    return pattern.replace("*", str(number))
+
+
+def _spell(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def _halved(shape: Sequence[int], most_cells: float) -> list[int]:
+    """The shape, with its longest axis halved until it is small enough."""
+    lengths = list(shape)
+    while math.prod(lengths) > max(most_cells, 1):
+        longest = lengths.index(max(lengths))
+        lengths[longest] = -(-lengths[longest] // 2)
+    return lengths
 
 
 @functools.lru_cache(maxsize=8)

@@ -21,6 +21,8 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 def in_blocks(function: Callable[[slice], object], length: int, step: int, threads: int) -> list:
     """Calls the function on consecutive slices. Each thread takes one stretch of them."""
     blocks = [slice(start, start + max(step, 1)) for start in range(0, length, max(step, 1))]
+    if len(blocks) == 1:
+        return [function(blocks[0])]
     share = -(-len(blocks) // threads)
     stretches = [blocks[start : start + share] for start in range(0, len(blocks), share)]
     done = _pool(threads).map(lambda stretch: [function(block) for block in stretch], stretches)

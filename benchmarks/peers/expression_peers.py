@@ -37,6 +37,31 @@ def flat_field(x: np.ndarray, dark: np.ndarray, flat: np.ndarray, threads: int) 
     return {"NumPy": with_numpy, "PyTorch": with_torch, "numexpr": with_numexpr, "JAX": with_jax}
 
 
+def formula(expression: str, arrays: dict[str, np.ndarray], threads: int) -> Calls:
+    """Any expression that all these libraries spell alike, of float32 arrays of one shape."""
+    source = f"lambda {', '.join(arrays)}: {expression}"
+    by_numpy, by_torch, by_jax = (eval(source, vars(library).copy()) for library in (np, torch, jnp))
+    cells = [array.ravel() for array in arrays.values()]
+    out = np.empty_like(cells[0])
+
+    def with_numpy() -> np.ndarray:
+        def compute(part: slice) -> None:
+            out[part] = by_numpy(*[each[part] for each in cells])
+
+        in_blocks(compute, out.size, BLOCK_CELLS // 2, threads)
+        return out
+
+    return {
+        "NumPy in blocks": with_numpy,
+        "NumPy": lambda: by_numpy(*cells),
+        "PyTorch": lambda: by_torch(*map(torch.from_numpy, cells)).numpy(),
+        "numexpr": lambda: numexpr.evaluate(
+            expression, arrays, out=out.reshape(arrays["x"].shape), casting="same_kind"
+        ),
+        "JAX": jitted(by_jax, *cells),
+    }
+
+
 def mean_without(x: np.ndarray, gap: int, threads: int) -> Calls:
     """Over the first axis. The sum of all cells, less the gaps', spares a masked copy."""
 
@@ -65,10 +90,13 @@ def weighted_sum(x: np.ndarray, weights: np.ndarray, threads: int) -> Calls:
 
     def with_numpy() -> np.ndarray:
         step = BLOCK_CELLS // weights.size
-        return np.concatenate(in_blocks(lambda part: frames[part].astype("f4") @ flat, len(frames), step, threads))
+        return np.concatenate(
+            in_blocks(lambda part: frames[part].astype("f4", copy=False) @ flat, len(frames), step, threads)
+        )
 
     return {
         "NumPy": with_numpy,
+        "NumPy, one product": lambda: frames.astype("f4", copy=False) @ flat,
         "PyTorch": lambda: (torch.from_numpy(frames).float() @ torch.from_numpy(flat)).numpy(),
         "numexpr": lambda: numexpr.evaluate("sum(x * w, axis=1)", {"x": frames, "w": flat}),
         "JAX": jitted(lambda x, w: (x * w).sum(1), frames, flat),

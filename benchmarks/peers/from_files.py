@@ -16,10 +16,11 @@ def is_in_blocks(recipe: Recipe) -> bool:
 
 
 def run(recipe: Recipe, job: Job, paths: Sequence[str], reading: str, threads: int) -> list[np.ndarray]:
-    cut_count = tiling.cut_input_count(job) if is_in_blocks(recipe) else 0
+    streams = is_in_blocks(recipe) and not tiling.must_read_whole(job, threads)
+    cut_count = tiling.cut_input_count(job) if streams else 0
+    workers = Processes(threads) if reading in readers.IN_PROCESSES else Threads(threads)
     inputs = [
-        readers.open_input(tensor, path, reading, in_blocks=position < cut_count)
+        readers.open_input(tensor, path, reading, position < cut_count, workers)
         for position, (tensor, path) in enumerate(zip(job.inputs, paths, strict=True))
     ]
-    workers = Processes(threads) if reading == readers.H5PY_PROCESSES else Threads(threads)
     return list(split.as_arrays(recipes.prepare(recipe, job, inputs, threads, workers)()))

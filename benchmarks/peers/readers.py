@@ -1,53 +1,116 @@
 """The ways in which a peer's script can read its input. A reader gives an array for a tuple of slices."""
 
 import io
-import itertools
 import math
 import os
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from benchmarks.peers import checkpoint_files
 from benchmarks.peers.tiling import Index
-from benchmarks.tensors import DATASET, HDF5_LAYOUTS, SLICES, Tensor
+from benchmarks.peers.workers import Workers
+from benchmarks.tensors import DATASET, PACKING_OFFSET, PACKING_SCALE, SLICES, Tensor
 
 MAPPED = "mmap"
 BUFFERED = "read"
 H5PY = "h5py"
 H5PY_PROCESSES = "h5py in processes"
 DIRECT_CHUNKS = "direct chunks"
+TENSORSTORE = "TensorStore"
+PARTS = "parts"
+PARTS_PROCESSES = "parts in processes"
+IN_PROCESSES = (H5PY_PROCESSES, PARTS_PROCESSES)
+# An input that is wanted whole is read in slabs of about this size, which stay in the cache until they are copied.
+SLAB_BYTES = 1 << 20
 
 
 def readings(tensor: Tensor, in_blocks: bool) -> list[str]:
     """The ways worth a trial, the likeliest first."""
-    if tensor.layout not in HDF5_LAYOUTS:
+    if tensor.parts:
+        return [PARTS_PROCESSES, PARTS]
+    if not tensor.is_chunked:
         return [MAPPED, BUFFERED] if in_blocks and tensor.layout in ("c", "big-endian") else [MAPPED]
-    if not in_blocks:
-        return [H5PY]
+    if tensor.format == "tiff":
+        return [DIRECT_CHUNKS]
+    if tensor.format == "zarr":
+        return [DIRECT_CHUNKS, TENSORSTORE]
+    by_h5py = H5PY_PROCESSES if in_blocks or tensor.codec else H5PY
     # Bitshuffle stores the last cells of an uneven chunk outside its LZ4 blocks, where only the plug-in finds them.
     if tensor.layout == "bitshuffle" and math.prod(tensor.chunks()) % 8:
-        return [H5PY_PROCESSES]
-    return [DIRECT_CHUNKS, H5PY_PROCESSES]
+        return [by_h5py]
+    return [DIRECT_CHUNKS, by_h5py]
 
 
-def open_input(tensor: Tensor, path: str, reading: str, in_blocks: bool) -> Any:
+def open_input(tensor: Tensor, path: str, reading: str, in_blocks: bool, workers: Workers) -> Any:
     """A reader, or an array if the input is wanted whole."""
-    if tensor.layout not in HDF5_LAYOUTS:
-        mapped = np.load(path, mmap_mode="r")
+    if not tensor.is_chunked:
+        mapped = _mapped(tensor, path)
         if in_blocks and reading == BUFFERED:
             return BufferedNpy(path, mapped)
         return np.asarray(mapped)[SLICES[tensor.layout][1] if tensor.layout in SLICES else ...]
+    reader = _chunk_reader(tensor, path, reading)
+    if tensor.layout == "netcdf-packed":
+        reader = Unpacked(reader)
+    if in_blocks:
+        return reader
+    everything = tuple(slice(0, length) for length in tensor.shape)
+    # These two read a whole array best by themselves.
+    if reading in (H5PY, TENSORSTORE) or tensor.chunks() == tensor.shape or tensor.nbytes < SLAB_BYTES / 4:
+        return reader[everything]
+    return _gathered(tensor, reader, everything, workers)
+
+
+def _mapped(tensor: Tensor, path: str) -> np.ndarray:
+    if tensor.format == "safetensors":
+        return checkpoint_files.mapped(path, tensor.dtype)(DATASET)
+    if tensor.format == "tiff":
+        import tifffile
+
+        return tifffile.memmap(path, mode="r")
+    return np.load(path, mmap_mode="r")
+
+
+def _chunk_reader(tensor: Tensor, path: str, reading: str) -> Any:
+    """A script loads only the modules that its input needs."""
+    if tensor.parts:
+        from benchmarks.peers.parts import Parts
+
+        return Parts(tensor, path)
+    if reading == TENSORSTORE:
+        return TensorStoreArray(tensor, path)
+    from benchmarks.peers import chunks
+
+    if tensor.format == "zarr":
+        return chunks.of_zarr(tensor, path)
+    if tensor.format == "tiff":
+        return chunks.of_tiff(tensor, path)
     import h5py
 
-    if tensor.layout == "bitshuffle" and not (in_blocks and reading == DIRECT_CHUNKS):
+    if tensor.layout == "bitshuffle" and reading != DIRECT_CHUNKS:
         import hdf5plugin  # noqa: F401 (registers the filter)
     # With no chunk cache, HDF5 reads a plain chunk straight into the array.
-    dataset = h5py.File(path, rdcc_nbytes=0 if tensor.layout == "chunked" else None)[DATASET]
-    if not in_blocks:
-        return dataset[()]
-    return DirectChunks(path, dataset, tensor.layout) if reading == DIRECT_CHUNKS else dataset
+    dataset = h5py.File(path, rdcc_nbytes=None if tensor.codec else 0)[DATASET]
+    return chunks.of_hdf5(tensor, path, dataset) if reading == DIRECT_CHUNKS else dataset
+
+
+def _gathered(tensor: Tensor, reader: Any, everything: Index, workers: Workers) -> np.ndarray:
+    """The workers share out slabs of whole chunks, along the first axis that has several."""
+    chunks = tensor.chunks()
+    axis = next(axis for axis, length in enumerate(tensor.shape) if chunks[axis] < length)
+    length = tensor.shape[axis]
+    slabs = max(workers.count, tensor.nbytes / SLAB_BYTES)
+    step = math.ceil(length / slabs / chunks[axis]) * chunks[axis]
+    array = workers.empty(tensor.shape, tensor.dtype)
+
+    def work(worker: int) -> None:
+        for start in range(worker * step, length, workers.count * step):
+            index = (*everything[:axis], slice(start, min(start + step, length)), *everything[axis + 1 :])
+            array[index] = reader[index]
+
+    workers.run(work)
+    return array
 
 
 class BufferedNpy:
@@ -73,47 +136,24 @@ class BufferedNpy:
         return block.reshape(view.shape)
 
 
-class DirectChunks:
-    """Reads chunks past HDF5 and decodes them with imagecodecs (libdeflate, for gzip), both without the GIL."""
+class TensorStoreArray:
+    def __init__(self, tensor: Tensor, path: str) -> None:
+        import tensorstore
 
-    def __init__(self, path: str, dataset: Any, layout: str) -> None:
-        self._file = io.FileIO(path)
-        self._chunk_shape = dataset.chunks
-        self._dtype = dataset.dtype
-        self._stored: dict[tuple[int, ...], Any] = {}
-        dataset.id.chunk_iter(lambda chunk: self._stored.update({chunk.chunk_offset: chunk}))
-        self._decode = _decoder(layout, math.prod(dataset.chunks), dataset.dtype.itemsize)
+        driver = "zarr3" if tensor.zarr_version == 3 else "zarr"
+        self._array = tensorstore.open({"driver": driver, "kvstore": f"file://{path}"}).result()
 
     def __getitem__(self, index: Index) -> np.ndarray:
-        shape = tuple(span.stop - span.start for span in index)
-        spans = list(zip(index, self._chunk_shape, strict=True))
-        corners = list(itertools.product(*(range(s.start - s.start % step, s.stop, step) for s, step in spans)))
-        if len(corners) == 1 and shape == self._chunk_shape:
-            return self._chunk(corners[0])
-        block = np.empty(shape, self._dtype)
-        for corner in corners:
-            source, target = [], []
-            for origin, (span, step) in zip(corner, spans, strict=True):
-                start, stop = max(origin, span.start), min(origin + step, span.stop)
-                source.append(slice(start - origin, stop - origin))
-                target.append(slice(start - span.start, stop - span.start))
-            block[*target] = self._chunk(corner)[*source]
-        return block
-
-    def _chunk(self, corner: tuple[int, ...]) -> np.ndarray:
-        stored = self._stored[corner]
-        data = os.pread(self._file.fileno(), stored.size, stored.byte_offset)
-        return np.frombuffer(self._decode(data), self._dtype).reshape(self._chunk_shape)
+        return self._array[index].read().result()
 
 
-def _decoder(layout: str, count: int, itemsize: int) -> Callable[[bytes], bytes]:
-    if layout == "chunked":
-        return bytes
-    import imagecodecs
+class Unpacked:
+    """It knows that no cell is missing."""
 
-    if layout == "gzip":
-        inflate = imagecodecs.deflate_decode
-        return lambda data: inflate(data, out=count * itemsize)
-    # Bitshuffle frames its blocks as HDF5's LZ4 filter does.
-    decompress, unshuffle = imagecodecs.lz4h5_decode, imagecodecs.bitshuffle_decode
-    return lambda data: unshuffle(decompress(data), itemsize=itemsize)
+    def __init__(self, packed: Any) -> None:
+        self._packed = packed
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        values = np.multiply(self._packed[index], PACKING_SCALE, dtype="float32")
+        values += PACKING_OFFSET
+        return values

@@ -7,7 +7,7 @@ from benchmarks.jobs import Job
 from benchmarks.peers import numpy_source
 from benchmarks.peers.from_files import is_in_blocks
 from benchmarks.peers.recipes import Recipe
-from benchmarks.tensors import DATASET, HDF5_LAYOUTS, SLICES, Tensor
+from benchmarks.tensors import DATASET, SLICES, Tensor
 
 # OpenBLAS starts its threads when NumPy loads, which a script that has no use for them can avoid.
 NO_BLAS_THREADS = "import os\nos.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
@@ -15,6 +15,11 @@ NO_BLAS_THREADS = "import os\nos.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
 NO_OPENMP_THREADS = "import os\nos.environ['OMP_NUM_THREADS'] = '1'\n"
 BLAS_USERS = ("NumPy", "FAISS")
 FIND_THIS_PACKAGE = f"import sys\nsys.path.insert(0, {str(Path(__file__).parents[2])!r})\n"
+
+
+def has_plain_script(tensor: Tensor) -> bool:
+    """Whether one call of NumPy or h5py reads it."""
+    return tensor.format in ("npy", "hdf5", "netcdf") and tensor.layout != "netcdf-packed" and not tensor.parts
 
 
 def plain_script(job: Job, form: str, paths: Sequence[Path], output: Path, mapped: bool) -> str:
@@ -61,13 +66,16 @@ def save_result(job: Job, output: Path) -> str:
 
 
 def _imports(job: Job) -> str:
-    layouts = {tensor.layout for tensor in job.inputs}
-    modules = ["numpy as np"] + ["h5py"] * bool(layouts & {*HDF5_LAYOUTS}) + ["hdf5plugin"] * ("bitshuffle" in layouts)
+    modules = ["numpy as np"]
+    if job.data.is_chunked:
+        modules.append("h5py")
+    if job.data.layout == "bitshuffle":
+        modules.append("hdf5plugin")
     return f"import {', '.join(modules)}\n"
 
 
 def _open(tensor: Tensor, path: Path, mapped: bool) -> str:
-    if tensor.layout in HDF5_LAYOUTS:
+    if tensor.is_chunked:
         return f"h5py.File({str(path)!r})[{DATASET!r}]"
     array = f"np.asarray(np.load({str(path)!r}, mmap_mode='r'))" if mapped else f"np.load({str(path)!r})"
     return f"{array}[{SLICES[tensor.layout][0]}]" if tensor.layout in SLICES else array
@@ -75,6 +83,6 @@ def _open(tensor: Tensor, path: Path, mapped: bool) -> str:
 
 def _inputs(job: Job, paths: Sequence[Path], mapped: bool) -> str:
     return ", ".join(
-        _open(tensor, path, mapped) + ("[()]" if tensor.layout in HDF5_LAYOUTS else "")
+        _open(tensor, path, mapped) + ("[()]" if tensor.is_chunked else "")
         for tensor, path in zip(job.inputs, paths, strict=True)
     )

@@ -1,5 +1,6 @@
 """Other libraries' ways to do the jobs of the `statistics` suite. Each function gives its calls by name."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -14,6 +15,11 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.peers.calling import BLOCK_CELLS, Calls, as_rows, in_blocks, jitted
+
+# A prime, so that a sample does not line up with an axis.
+SAMPLE_STEP = 997
+# From here up, few enough values lie above a percentile for keeping them all to pay.
+HIGH_PERCENT = 95
 
 
 def _position(count: int, percent: float) -> tuple[int, float]:
@@ -38,26 +44,36 @@ def _by_blocks_of_groups(function: Callable[[slice], np.ndarray], groups: int, d
 
 def _with_copies(copy: Callable[[slice], np.ndarray], groups: int, depth: int, percent: float, threads: int) -> Calls:
     """`copy` gives some groups as rows that may be overwritten."""
+    dtype = copy(slice(1)).dtype
 
-    def by(select: Callable[[np.ndarray, int, float], np.ndarray]) -> np.ndarray:
-        return _by_blocks_of_groups(lambda part: select(copy(part), *_position(depth, percent)), groups, depth, threads)
+    def by(select: Callable[[np.ndarray, int, float], np.ndarray], held_as: np.dtype | str) -> np.ndarray:
+        def of_block(part: slice) -> np.ndarray:
+            return select(copy(part).astype(held_as, copy=False), *_position(depth, percent))
 
-    return {"sort": partial(by, _sorting), "partition": partial(by, _partitioning)}
+        return _by_blocks_of_groups(of_block, groups, depth, threads)
+
+    calls = {"sort": partial(by, _sorting, dtype), "partition": partial(by, _partitioning, dtype)}
+    # NumPy's vector code takes 16-bit integers only with AVX-512, and bytes never.
+    if dtype.itemsize < 4:
+        calls |= {"int32 sort": partial(by, _sorting, "i4"), "int32 partition": partial(by, _partitioning, "i4")}
+    return calls
 
 
-def median_of_columns(x: np.ndarray, threads: int) -> Calls:
+def percentile_of_columns(x: np.ndarray, percent: float, threads: int) -> Calls:
     columns = as_rows(x)
     depth, groups = columns.shape
-    by_numpy = _with_copies(lambda part: np.ascontiguousarray(columns[:, part].T), groups, depth, 50, threads)
-    by_opencv = _with_copies(lambda part: cv2.transpose(columns[:, part]), groups, depth, 50, threads)
-    return {
+    by_numpy = _with_copies(lambda part: columns[:, part].T.copy(), groups, depth, percent, threads)
+    by_opencv = _with_copies(lambda part: cv2.transpose(columns[:, part]), groups, depth, percent, threads)
+    calls = {
         **{f"NumPy {name} of transposed strips": call for name, call in by_numpy.items()},
         **{f"NumPy {name} of OpenCV's transposed strips": call for name, call in by_opencv.items()},
-        "bottleneck": lambda: _by_blocks_of_groups(
-            lambda part: bottleneck.median(columns[:, part], axis=0), groups, depth, threads
-        ),
-        "numbagg": lambda: numbagg.nanquantile(columns, 0.5, axis=0),
+        "numbagg": lambda: numbagg.nanquantile(columns, percent / 100, axis=0),
     }
+    if percent == 50:
+        calls["bottleneck"] = lambda: _by_blocks_of_groups(
+            lambda part: bottleneck.median(columns[:, part], axis=0), groups, depth, threads
+        )
+    return calls
 
 
 def percentile_of_rows(x: np.ndarray, percent: float, threads: int) -> Calls:
@@ -68,7 +84,7 @@ def percentile_of_rows(x: np.ndarray, percent: float, threads: int) -> Calls:
     }
 
 
-def high_percentile(x: np.ndarray, percent: float, threads: int) -> Calls:
+def percentile_of_all(x: np.ndarray, percent: float, threads: int) -> Calls:
     values = x.ravel()
     rank, fraction = _position(values.size, percent)
     wanted = values.size - rank
@@ -86,18 +102,45 @@ def high_percentile(x: np.ndarray, percent: float, threads: int) -> Calls:
 
     def by_threshold() -> np.ndarray:
         """A guess from a sample, which is checked."""
-        threshold = np.percentile(values[::997], 100 - 2 * (100 - percent)).astype(x.dtype)
+        threshold = np.percentile(values[::SAMPLE_STEP], 100 - 2 * (100 - percent)).astype(x.dtype)
 
         def over(part: slice) -> np.ndarray:
             return values[part].take(np.flatnonzero(values[part] >= threshold))
 
         return among(in_blocks(over, values.size, 4 * BLOCK_CELLS, threads))
 
-    return {
-        "NumPy partition": lambda: _partitioning(values.copy()[None], rank, fraction),
-        "NumPy partition in blocks": by_top_of_blocks,
-        "NumPy over a sampled threshold": by_threshold,
-    }
+    def by_bounds() -> np.ndarray:
+        """Two guesses from a sample, five standard errors apart from the rank. A miss gives a wrong value."""
+        sample = np.sort(values[::SAMPLE_STEP])
+        share = percent / 100
+        reach = 5 * math.sqrt(sample.size * share * (1 - share)) + 1
+        low, high = sample.take([int(sample.size * share - reach), int(sample.size * share + reach)], mode="clip")
+
+        def sift(part: slice) -> tuple[int, np.ndarray]:
+            block = values[part]
+            is_kept = block >= low
+            below = block.size - np.count_nonzero(is_kept)
+            is_kept &= block <= high
+            return below, block.take(np.flatnonzero(is_kept))
+
+        counts, kept = zip(*in_blocks(sift, values.size, 2 * BLOCK_CELLS, threads), strict=True)
+        return _partitioning(np.concatenate(kept)[None], rank - sum(counts), fraction)
+
+    def by_counting() -> np.ndarray:
+        levels = 256**x.itemsize
+
+        def count(part: slice) -> np.ndarray:
+            return cv2.calcHist([values[part]], [0], None, [levels], [0, levels]).ravel()
+
+        totals = np.sum(in_blocks(count, values.size, 8 * BLOCK_CELLS, threads), axis=0, dtype="f8").cumsum()
+        lower, upper = np.searchsorted(totals, [rank, rank + 1], side="right")
+        return np.array([lower + fraction * (upper - lower)])
+
+    calls = {"OpenCV counts": by_counting} if x.dtype.kind == "u" else {}
+    calls["NumPy between sampled bounds"] = by_bounds
+    if percent >= HIGH_PERCENT:
+        calls |= {"NumPy over a sampled threshold": by_threshold, "NumPy partition in blocks": by_top_of_blocks}
+    return calls | {"NumPy partition": lambda: _partitioning(values.copy()[None], rank, fraction)}
 
 
 def histogram(x: np.ndarray, bins: int, span: tuple[float, float], threads: int) -> Calls:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from benchmarks.jobs import Job, Shape
-from benchmarks.tensors import HDF5_LAYOUTS
 
 Index = tuple[slice, ...]
 
@@ -31,6 +30,17 @@ class Block(NamedTuple):
 
 def cuts(job: Job, threads: int) -> dict[str, Shape]:
     """The block shapes that are worth a trial, by name."""
+    if must_read_whole(job, threads):
+        job = replace(job, inputs=tuple(replace(tensor, layout="c", parts="") for tensor in job.inputs))
+    return _cuts(job, threads)
+
+
+def must_read_whole(job: Job, threads: int) -> bool:
+    """Whether the input's chunks allow no cut, so that it is cut once it is in memory."""
+    return job.x.is_chunked and not _cuts(job, threads)
+
+
+def _cuts(job: Job, threads: int) -> dict[str, Shape]:
     if job.nbytes < SMALLEST_SPLIT_BYTES:
         return {}
     independent = _independent_axes(job)
@@ -109,7 +119,7 @@ def _block_shape(job: Job, axes: Shape, size: int) -> Shape:
     shape = list(job.x.shape)
     itemsize = job.x.nbytes // math.prod(shape)
     # A chunk that two blocks share would be decoded twice.
-    grain = job.x.chunks() if job.x.layout in HDF5_LAYOUTS else (1,) * len(shape)
+    grain = job.x.chunks() if job.x.is_chunked else (1,) * len(shape)
     for axis in axes:
         wanted = math.ceil(size * shape[axis] / (math.prod(shape) * itemsize))
         if job.command in WINDOW_COMMANDS and axis in job.axes:

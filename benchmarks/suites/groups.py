@@ -12,7 +12,7 @@ from benchmarks.rows import Row
 from benchmarks.settings import Settings
 
 
-def _climatology(shape: Shape, threads: int) -> Race:
+def climatology(shape: Shape, threads: int) -> Race:
     x = 270 + 30 * np.random.default_rng(0).random(shape, "f4")
     days = np.datetime64("1991-01-01") + np.arange(len(x))
     months = days.astype("M8[M]").astype("i4") % 12
@@ -21,7 +21,7 @@ def _climatology(shape: Shape, threads: int) -> Race:
     return Race([x], ours, peers.climatology(x, months, threads), expected)
 
 
-def _radial_means(shape: Shape, threads: int) -> Race:
+def radial_means(shape: Shape, threads: int) -> Race:
     x = np.random.default_rng(0).integers(0, 4000, shape, "u2")
     rows, columns = np.ogrid[: shape[1], : shape[2]]
     rings = np.hypot(rows - shape[1] // 2, columns - shape[2] // 2).astype("i4")
@@ -32,8 +32,8 @@ def _radial_means(shape: Shape, threads: int) -> Race:
 
 
 CASES = [
-    ("monthly climatology f32", _climatology, [(3653, 96, 192), (1096, 181, 317)]),
-    ("radial means u16", _radial_means, [(128, 1024, 1024), (331, 619, 613)]),
+    ("monthly climatology f32", climatology, [(3653, 96, 192), (1096, 181, 317)]),
+    ("radial means u16", radial_means, [(128, 1024, 1024), (331, 619, 613)]),
 ]
 
 
