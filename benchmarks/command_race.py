@@ -108,8 +108,11 @@ def peer_commands(stage: Stage, settings: Settings) -> dict[str, list[str]]:
     return script_heats.commands(stage.job, stage.arrays, stage.referee, stage.paths, stage.output, settings)
 
 
-def finalists(stage: Stage, peers: dict[str, list[str]], row: Row) -> list[str]:
-    """Run each peer once, cutting short those that fall far behind, and record the outcomes on the row."""
+def finalists(stage: Stage, peers: dict[str, list[str]], row: Row) -> dict[str, float]:
+    """Run each peer once, cutting short those that fall far behind, and record the outcomes on the row.
+
+    Returns the times of those that may be the fastest.
+    """
     timing.settle()
     trials: dict[str, float] = {}
     for name, command in peers.items():
@@ -123,15 +126,18 @@ def finalists(stage: Stage, peers: dict[str, list[str]], row: Row) -> list[str]:
         row.trials[name] = fault or f"{format_seconds(finished.seconds)}, {finished.peak_bytes / 2**20:.0f} MiB"
         if not fault:
             trials[name] = finished.seconds
-    return timing.finalists(trials)
+    return {name: trials[name] for name in timing.finalists(trials)}
 
 
 def race_commands(stage: Stage, ours: list[str], peers: dict[str, list[str]], rounds: int, budget_s: float) -> Row:
     row = Row(str(stage.job), stage.job.nbytes)
-    samplers = {name: stage.sampler(peers[name]) for name in finalists(stage, peers, row)}
+    # A command starts afresh each time, so its trial is as good a sample as any.
+    first_round = finalists(stage, peers, row)
+    samplers = {name: stage.sampler(peers[name]) for name in first_round}
     if finished := stage.try_ours(ours, row):
         row.figures["MiB peak"] = finished.peak_bytes / 2**20
         samplers[OURS] = stage.sampler(ours)
+        first_round[OURS] = finished.seconds
     timing.settle()
-    row.samples_s = timing.interleave(samplers, rounds, budget_s)
+    row.samples_s = timing.interleave(samplers, rounds, budget_s, first_round)
     return row

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from benchmarks import screening
+from benchmarks import peers, screening
 from benchmarks.jobs import Job
 from benchmarks.peers import recipes, tiling
 from benchmarks.peers.recipes import Recipe
@@ -72,6 +72,7 @@ def run(
 
 def _entrants(job: Job, arrays: Sequence[np.ndarray], libraries: Sequence[str], settings: Settings) -> list[Recipe]:
     """Nothing is caught here: a peer that is not installed must stop the run, or its absence would flatter us."""
+    libraries = [each for each in libraries if (each == peers.PERCENTILE_LIBRARY) == (job.percent is not None)]
 
     def listed(job: Job) -> list[Recipe]:
         return [each for library in libraries for each in recipes.recipes(library, job, arrays, settings.threads)]

@@ -46,6 +46,13 @@ class Job:
         return self.op.split(",")
 
     @property
+    def percent(self) -> float | None:
+        """Of a reduction that is a median or a percentile."""
+        if self.op.startswith("p") and self.op[1].isdigit():
+            return float(self.op[1:])
+        return 50 if (self.command, self.op) == ("reduce", "median") else None
+
+    @property
     def data_count(self) -> int:
         """How many of the leading inputs are data, not weights."""
         return 1 if self.command in ("conv", "filter") else len(self.inputs)

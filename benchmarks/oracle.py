@@ -30,6 +30,8 @@ def expected_values(job: Job, arrays: Sequence[np.ndarray], positions: list[Shap
     """For each result (only the scores of `nearest`), its values at the positions."""
     x = arrays[0]
     match job.command:
+        case "reduce" if job.percent is not None and job.op != "median":
+            columns = [[np.percentile(_group(job, x, at).astype(np.float64), job.percent) for at in positions]]
         case "reduce":
             columns = [[_reduce(op, _group(job, x, at)) for at in positions] for op in job.ops]
         case "cosine":
@@ -102,6 +104,8 @@ def _reduce(op: str, values: np.ndarray) -> float:
             counts = sum(np.bincount(block.astype(int).ravel(), minlength=2**16) for block in _blocks(values))
             middle_ranks = [(values.size - 1) // 2, values.size // 2]
             return float(np.searchsorted(np.cumsum(counts), middle_ranks, side="right").mean())
+        case "median":
+            return float(np.median(values.astype(np.float64)))
     return float(getattr(np, op)(values))
 
 

@@ -81,7 +81,7 @@ class JobDice(Dice):
         return self.job(COMMANDS, size, self.weighted(MEMORY_LAYOUTS))
 
     def on_other_format(self, size: int) -> Job:
-        job = self.job(COMMANDS, size, "c")
+        job = self.job(COMMANDS | {"percentile": 15}, size, "c")
         stored = self.stored(job.data, FORMAT_LAYOUTS)
         chunking = self.choice(CHUNKINGS) if stored.format in CHUNKED_FORMATS else "slabs"
         inputs = list(job.inputs)
@@ -122,6 +122,13 @@ class JobDice(Dice):
         count = self.choice([1, 1, rank]) if op.startswith("arg") else self.choice([1, self.randint(1, rank)])
         axes = sorted(self.sample(range(rank), count))
         return jobs.reduce(op, replace(x, fill=FILLS.get(op, "noise"), chunk_axis=axes[0]), *axes)
+
+    def percentile(self, size: int, layout: str) -> Job:
+        """Along one axis of several, since the peers share out whole groups."""
+        dtype = self.weighted(IMAGE_TYPES)
+        shape = self.lengths(size / np.dtype(dtype).itemsize, (4,) * self.randint(2, 3))
+        axis = self.choice([0, 0, len(shape) - 1])
+        return jobs.reduce(self.choice(["median", "median", "p5", "p95"]), Tensor(shape, dtype, layout), axis)
 
     def pool(self, size: int, layout: str) -> Job:
         op, dtype = self.choice(["max", "max", "min", "avg", "avg", "sum", "l2"]), self.weighted(IMAGE_TYPES)

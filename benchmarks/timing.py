@@ -56,11 +56,13 @@ def finalists[Peer](trials: dict[Peer, float]) -> list[Peer]:
     return [name for name in ranked if trials[name] <= FINALIST_MARGIN * trials[ranked[0]]]
 
 
-def interleave(samplers: dict[str, Sampler], rounds: int, budget_s: float) -> dict[str, list[float]]:
+def interleave(
+    samplers: dict[str, Sampler], rounds: int, budget_s: float, first_round: dict[str, float] | None = None
+) -> dict[str, list[float]]:
     """Sample everyone in turn, in alternating order, until the rounds or the time run out."""
-    samples: dict[str, list[float]] = {name: [] for name in samplers}
+    samples = {name: [first_round[name]] if first_round else [] for name in samplers}
     deadline = time.perf_counter() + budget_s
-    for done in range(rounds):
+    for done in range(1 if first_round else 0, rounds):
         if done >= FEWEST_ROUNDS and time.perf_counter() > deadline:
             break
         for name in list(samplers)[:: -1 if done % 2 else 1]:

@@ -27,7 +27,10 @@ MODULES = {
     "OpenCV DNN": "opencv_dnn_peer",
     "JAX": "jax_peer",
     "PyTorch": "torch_peer",
+    "NumPy selection": "selection_peer",
 }
+# It alone is asked for percentiles, and for nothing else. The others' own functions are far slower.
+PERCENTILE_LIBRARY = "NumPy selection"
 
 
 def load(library: str) -> ModuleType:

@@ -15,27 +15,12 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.peers.calling import BLOCK_CELLS, Calls, as_rows, in_blocks, jitted
+from benchmarks.peers.selection_peer import Select, methods, partitioning, position
 
 # A prime, so that a sample does not line up with an axis.
 SAMPLE_STEP = 997
 # From here up, few enough values lie above a percentile for keeping them all to pay.
 HIGH_PERCENT = 95
-
-
-def _position(count: int, percent: float) -> tuple[int, float]:
-    position = (count - 1) * percent / 100
-    return int(position), position - int(position)
-
-
-def _sorting(rows: np.ndarray, rank: int, fraction: float) -> np.ndarray:
-    rows.sort(axis=1)
-    return rows[:, rank] * (1 - fraction) + rows[:, rank + 1] * fraction if fraction else rows[:, rank]
-
-
-def _partitioning(rows: np.ndarray, rank: int, fraction: float) -> np.ndarray:
-    """NumPy's vector code takes a single rank, so the next one is the least of the rest."""
-    rows.partition(rank, axis=1)
-    return rows[:, rank] * (1 - fraction) + rows[:, rank + 1 :].min(axis=1) * fraction if fraction else rows[:, rank]
 
 
 def _by_blocks_of_groups(function: Callable[[slice], np.ndarray], groups: int, depth: int, threads: int) -> np.ndarray:
@@ -44,19 +29,14 @@ def _by_blocks_of_groups(function: Callable[[slice], np.ndarray], groups: int, d
 
 def _with_copies(copy: Callable[[slice], np.ndarray], groups: int, depth: int, percent: float, threads: int) -> Calls:
     """`copy` gives some groups as rows that may be overwritten."""
-    dtype = copy(slice(1)).dtype
 
-    def by(select: Callable[[np.ndarray, int, float], np.ndarray], held_as: np.dtype | str) -> np.ndarray:
+    def by(select: Select, dtype: str) -> np.ndarray:
         def of_block(part: slice) -> np.ndarray:
-            return select(copy(part).astype(held_as, copy=False), *_position(depth, percent))
+            return select(copy(part).astype(dtype, copy=False), *position(depth, percent))
 
         return _by_blocks_of_groups(of_block, groups, depth, threads)
 
-    calls = {"sort": partial(by, _sorting, dtype), "partition": partial(by, _partitioning, dtype)}
-    # NumPy's vector code takes 16-bit integers only with AVX-512, and bytes never.
-    if dtype.itemsize < 4:
-        calls |= {"int32 sort": partial(by, _sorting, "i4"), "int32 partition": partial(by, _partitioning, "i4")}
-    return calls
+    return {name: partial(by, *method) for name, method in methods(copy(slice(1)).dtype.name).items()}
 
 
 def percentile_of_columns(x: np.ndarray, percent: float, threads: int) -> Calls:
@@ -86,13 +66,13 @@ def percentile_of_rows(x: np.ndarray, percent: float, threads: int) -> Calls:
 
 def percentile_of_all(x: np.ndarray, percent: float, threads: int) -> Calls:
     values = x.ravel()
-    rank, fraction = _position(values.size, percent)
+    rank, fraction = position(values.size, percent)
     wanted = values.size - rank
 
     def among(highest: list[np.ndarray]) -> np.ndarray:
         candidates = np.concatenate(highest)
         assert candidates.size >= wanted
-        return _partitioning(candidates[None], candidates.size - wanted, fraction)
+        return partitioning(candidates[None], candidates.size - wanted, fraction)
 
     def by_top_of_blocks() -> np.ndarray:
         def top(part: slice) -> np.ndarray:
@@ -124,7 +104,7 @@ def percentile_of_all(x: np.ndarray, percent: float, threads: int) -> Calls:
             return below, block.take(np.flatnonzero(is_kept))
 
         counts, kept = zip(*in_blocks(sift, values.size, 2 * BLOCK_CELLS, threads), strict=True)
-        return _partitioning(np.concatenate(kept)[None], rank - sum(counts), fraction)
+        return partitioning(np.concatenate(kept)[None], rank - sum(counts), fraction)
 
     def by_counting() -> np.ndarray:
         levels = 256**x.itemsize
@@ -140,7 +120,7 @@ def percentile_of_all(x: np.ndarray, percent: float, threads: int) -> Calls:
     calls["NumPy between sampled bounds"] = by_bounds
     if percent >= HIGH_PERCENT:
         calls |= {"NumPy over a sampled threshold": by_threshold, "NumPy partition in blocks": by_top_of_blocks}
-    return calls | {"NumPy partition": lambda: _partitioning(values.copy()[None], rank, fraction)}
+    return calls | {"NumPy partition": lambda: partitioning(values.copy()[None], rank, fraction)}
 
 
 def histogram(x: np.ndarray, bins: int, span: tuple[float, float], threads: int) -> Calls:

@@ -88,7 +88,9 @@ def cut_input_count(job: Job) -> int:
 
 def _folds(job: Job) -> bool:
     """Whether the results of parts of a group can be combined."""
-    return job.command == "compare" or (job.command == "reduce" and not job.op.startswith("arg"))
+    if job.command == "reduce":
+        return not job.op.startswith("arg") and job.percent is None
+    return job.command == "compare"
 
 
 def _vanishing_axes(job: Job) -> Shape:
