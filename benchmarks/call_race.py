@@ -15,6 +15,7 @@ from benchmarks.settings import Settings
 BUDGET_S = 4
 # A library's first few calls may still be faulting in the pages of its results.
 TRIALS = 6
+TRIALS_BUDGET_S = 0.5
 # Page faults do not explain a call that takes this many times as long as another peer's.
 HOPELESS = 8
 OUR_TOLERANCE = 1e-6
@@ -45,12 +46,12 @@ def _is_roughly(values: np.ndarray, expected: np.ndarray) -> bool:
 
 def _trial(call: Callable[[], np.ndarray], best_s: float) -> float:
     timing.settle()
-    seconds = math.inf
+    samples: list[float] = []
     for _ in range(TRIALS):
-        seconds = min(seconds, timing.timed(call)[0])
-        if seconds > HOPELESS * best_s:
+        samples.append(timing.timed(call)[0])
+        if min(samples) > HOPELESS * best_s or sum(samples) > TRIALS_BUDGET_S:
             break
-    return seconds
+    return min(samples)
 
 
 def _try_peers(race: Race, row: Row) -> dict[str, float]:

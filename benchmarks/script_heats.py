@@ -33,27 +33,35 @@ def commands(
 
 def _costs(job: Job, arrays: Sequence[np.ndarray], referee: Referee, settings: Settings) -> dict[Recipe, float]:
     """Each recipe's time to start and to compute. What a script adds to that, for reading, depends only on its cut."""
-    light = [library for library in peers.MODULES if _start_up_s(library) <= LIGHT_START_UP * _start_up_s("NumPy")]
-    costs = heats.run(job, arrays, referee, light, settings, _start_up_s).seconds
+
+    def start_up_s(library: str) -> float:
+        # NumPy's filters are SciPy's, which takes longer to load than most of them take to run.
+        needs_scipy = library == "NumPy" and job.command == "filter"
+        return _start_up_s(library, "scipy.ndimage" if needs_scipy else "numpy")
+
+    light = [library for library in peers.MODULES if start_up_s(library) <= LIGHT_START_UP * start_up_s("NumPy")]
+    costs = heats.run(job, arrays, referee, light, settings, start_up_s).seconds
     best_s = min(costs.values(), default=math.inf)
     # A library that is still loading when another has finished cannot win.
-    in_time = [library for library in peers.MODULES if _start_up_s(library) < timing.FINALIST_MARGIN * best_s]
+    in_time = [library for library in peers.MODULES if start_up_s(library) < timing.FINALIST_MARGIN * best_s]
     heavy = [library for library in in_time if library not in light]
-    return costs | heats.run(job, arrays, referee, heavy, settings, _start_up_s, best_s).seconds
+    return costs | heats.run(job, arrays, referee, heavy, settings, start_up_s, best_s).seconds
 
 
 @functools.cache
-def _start_up_s(library: str) -> float:
-    return min(execute(python(scripts.start_up_script(library))).seconds for _ in range(2))
+def _start_up_s(library: str, module: str) -> float:
+    script = f"{scripts.start_up_script(library)}import {module}"
+    return min(execute(python(script)).seconds for _ in range(2))
 
 
 def _shortlist(job: Job, costs: dict[Recipe, float]) -> list[Recipe]:
     """The leaders and the best of each cut; also NumPy's best and best plain recipes, which start the soonest."""
     ranked = sorted(costs, key=costs.__getitem__)
-    chosen = ranked[:LEADERS]
+    close = [recipe for recipe in ranked if costs[recipe] <= timing.FINALIST_MARGIN * costs[ranked[0]]]
+    chosen = close[:LEADERS]
     chosen += {recipe.cut: recipe for recipe in reversed(ranked)}.values()
-    chosen += [recipe for recipe in ranked if recipe.library == "NumPy"][:1]
-    chosen += [recipe for recipe in ranked if _is_plain(job, recipe)][:1]
+    chosen += [recipe for recipe in close if recipe.library == "NumPy"][:1]
+    chosen += [recipe for recipe in close if _is_plain(job, recipe)][:1]
     return [recipe for recipe in ranked if recipe in chosen]
 
 

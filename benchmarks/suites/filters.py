@@ -39,6 +39,11 @@ def _race(job: Job, arrays: list[np.ndarray], ours: Callable[[], np.ndarray], pe
     return Race(arrays[:1], ours, peers, expected, tolerance, cells)
 
 
+def _correlations(x: np.ndarray, weights: np.ndarray, threads: int) -> Calls:
+    of_images = filter_peers.correlation(x, weights, threads) if x.ndim == 2 else {}
+    return of_images | wide_window_peers.correlation(x, weights, threads)
+
+
 # Each of these takes an image or a signal, and a window with the same odd length on every axis.
 
 
@@ -46,8 +51,9 @@ def gaussian(sigma: float, x: np.ndarray, threads: int) -> Race:
     radius = int(4 * sigma + 0.5)
     bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
     weights = reduce(np.multiply.outer, [bell / bell.sum()] * x.ndim)
-    peers = filter_peers.gaussian(x, sigma, threads) if x.ndim == 2 else {}
-    peers |= wide_window_peers.correlation(x, weights.astype("f4"), threads)
+    peers = _correlations(x, weights.astype("f4"), threads)
+    if x.ndim == 2:
+        peers |= filter_peers.gaussian(x, sigma, threads)
     job = jobs.correlate(Tensor(x.shape), weights.shape, "reflect")
     return _race(job, [x, weights], partial(tensorcli.filter, x, gaussian=(sigma,) * x.ndim), peers)
 
@@ -61,8 +67,7 @@ def median(size: int, x: np.ndarray, threads: int) -> Race:
 
 def kernel(size: int, x: np.ndarray, threads: int) -> Race:
     weights = np.random.default_rng(1).random((size,) * x.ndim, "f4")
-    peers = filter_peers.correlation(x, weights, threads) if x.ndim == 2 else {}
-    peers |= wide_window_peers.correlation(x, weights, threads)
+    peers = _correlations(x, weights, threads)
     job = jobs.correlate(Tensor(x.shape), weights.shape, "reflect")
     return _race(job, [x, weights], partial(tensorcli.filter, x, weights), peers)
 
