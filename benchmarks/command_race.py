@@ -21,6 +21,9 @@ from benchmarks.rows import OURS, Row, describe_error, format_seconds
 from benchmarks.settings import Settings
 from benchmarks.tensors import DATASET
 
+# A command of ours that takes this many times a race's budget is timed only once.
+FAR_OVER_BUDGET = 4
+
 
 @dataclass
 class Stage:
@@ -138,6 +141,8 @@ def race_commands(stage: Stage, ours: list[str], peers: dict[str, list[str]], ro
         row.figures["MiB peak"] = finished.peak_bytes / 2**20
         samplers[OURS] = stage.sampler(ours)
         first_round[OURS] = finished.seconds
+        if finished.seconds > FAR_OVER_BUDGET * budget_s:
+            rounds = 1
     timing.settle()
     row.samples_s = timing.interleave(samplers, rounds, budget_s, first_round)
     return row
