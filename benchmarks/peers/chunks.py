@@ -3,8 +3,8 @@
 import io
 import itertools
 import math
-import os
-from collections.abc import Callable
+import mmap
+from collections.abc import Buffer, Callable
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,8 @@ def _overlaps(span: slice, step: int) -> list[tuple[int, slice, slice]]:
 
 
 def of_hdf5(tensor: Tensor, path: str, dataset: Any) -> Chunks:
-    file = io.FileIO(path)
+    """An uncompressed chunk is a view of the mapped file."""
+    file = _mapped(path)
     shape = dataset.chunks
     dtype = dataset.dtype
     stored: dict[Shape, Any] = {}
@@ -54,9 +55,8 @@ def of_hdf5(tensor: Tensor, path: str, dataset: Any) -> Chunks:
 
     def load(corner: Shape) -> np.ndarray:
         chunk = stored[corner]
-        if len(stored) == 1 and not tensor.codec:
-            return np.asarray(np.memmap(path, dtype, "r", chunk.byte_offset, shape))
-        return np.frombuffer(decode(os.pread(file.fileno(), chunk.size, chunk.byte_offset)), dtype).reshape(shape)
+        data = decode(file[chunk.byte_offset : chunk.byte_offset + chunk.size])
+        return np.frombuffer(data, dtype).reshape(shape)
 
     return Chunks(shape, dtype, load)
 
@@ -80,7 +80,7 @@ def of_tiff(tensor: Tensor, path: str) -> Chunks:
     """tifffile finds the strips."""
     import tifffile
 
-    file = io.FileIO(path)
+    file = _mapped(path)
     with tifffile.TiffFile(path) as tiff:
         tiff.pages.useframes = True
         pages = [(page.dataoffsets, page.databytecounts) for page in tiff.pages]
@@ -92,16 +92,21 @@ def of_tiff(tensor: Tensor, path: str) -> Chunks:
     def load(corner: Shape) -> np.ndarray:
         offsets, sizes = page_at[corner[:-2]]
         strip = corner[-2] // shape[-2]
-        data = decode(os.pread(file.fileno(), sizes[strip], offsets[strip]))
+        data = decode(file[offsets[strip] : offsets[strip] + sizes[strip]])
         # A page's last strip may be short.
         return np.frombuffer(data, dtype).reshape(*shape[:-2], -1, shape[-1])
 
     return Chunks(shape, dtype, load)
 
 
-def _decoder(codec: str, count: int, itemsize: int) -> Callable[[bytes], Any]:
+def _mapped(path: str) -> memoryview:
+    with io.FileIO(path) as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def _decoder(codec: str, count: int, itemsize: int) -> Callable[[Buffer], Any]:
     if not codec:
-        return bytes
+        return memoryview
     import imagecodecs
 
     if codec == "bitshuffle":
