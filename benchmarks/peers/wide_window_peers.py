@@ -10,6 +10,9 @@ from scipy import ndimage, signal
 
 from benchmarks.peers.calling import BLOCK_CELLS, Calls, in_blocks
 
+# With more, a direct sum is far behind the FFT.
+MOST_DIRECT_TAPS = 512
+
 # Gives a value for each window that lies wholly inside a strip.
 StripFunction = Callable[[np.ndarray], np.ndarray]
 
@@ -94,10 +97,16 @@ def correlation(x: np.ndarray, kernel: np.ndarray, threads: int) -> Calls:
     def by_opencv(strip: np.ndarray) -> np.ndarray:
         return _inside(cv2.filter2D(np.atleast_2d(strip), cv2.CV_32F, np.atleast_2d(kernel)), strip, size)
 
+    def by_row_filter(strip: np.ndarray) -> np.ndarray:
+        row = strip.astype("f4", copy=False)[None]
+        return _inside(cv2.sepFilter2D(row, cv2.CV_32F, kernel, np.ones(1, "f4")), strip, size)
+
     def by_fft(convolve: Callable[..., np.ndarray], strip: np.ndarray) -> np.ndarray:
         return convolve(strip.astype("f4", copy=False), np.flip(kernel), "valid")
 
     functions: dict[str, StripFunction] = {"SciPy FFT": partial(by_fft, signal.fftconvolve)}
     if x.ndim == 1:
         functions |= {"SciPy overlap-add": partial(by_fft, signal.oaconvolve), "OpenCV filter2D": by_opencv}
+        if size <= MOST_DIRECT_TAPS:
+            functions["OpenCV sepFilter2D"] = by_row_filter
     return _in_strips(functions, x, size, "symmetric", "f4", threads)
