@@ -40,7 +40,6 @@ from tensorcli.report.calls import recorded_call
 from tensorcli.report.records import ArrayInfo
 from tensorcli.run.executor import ArraySink
 from tensorcli.run.monitor import Monitor
-from tensorcli.run.plan import Plan
 from tensorcli.run.results import result_maker
 
 # The keywords for an output, with the fields of `Writing` that they stand for.
@@ -129,7 +128,7 @@ def _array_function[**Parameters, Returned](
     return function
 
 
-def _compute(command: ArrayCommand[Any], remember: Callable[[Plan], None]) -> Any:
+def _compute(command: ArrayCommand[Any], remember: Callable[[Job], None]) -> Any:
     batch = Batch(command)
     names = [choice.name for choice in batch.choices]
     if len(names) != 1 and (None in names or len(set(names)) < max(len(names), 1)):
@@ -144,7 +143,7 @@ def _compute(command: ArrayCommand[Any], remember: Callable[[Plan], None]) -> An
     if gives_data_arrays:
         by_job = [_as_data_arrays(command, job, arrays) for job, arrays in zip(jobs, by_job, strict=True)]
     if names == [None]:
-        remember(jobs[0].plan)
+        remember(jobs[0])
         return command.packager()(by_job[0])
     # An array that lacks the named axes is copied, and so has one result whatever the command.
     return {

@@ -1,16 +1,16 @@
 """API calls that need no planning, since one like them has gone before. Planning costs more than a small job does."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorcli.arrays import MAX_RANK, Array
 from tensorcli.commands.base import ArrayCommand
-from tensorcli.commands.declarations import Data, Operand, declared
-from tensorcli.run.plan import Plan
-from tensorcli.run.prepared import PreparedCall
+from tensorcli.errors import IntegerFormError
+from tensorcli.jobs import Job
+from tensorcli.run.prepared import PreparedCall, prepared
 
 _MAX_REMEMBERED = 256
 # Other subclasses may mean more than their memory holds, as a masked array does.
@@ -20,8 +20,6 @@ _PLAIN_VALUES = frozenset((str, int, float, bool, type(None)))
 
 class _Remembered(NamedTuple):
     call: PreparedCall
-    # For each of the plan's sources: its place among the call's arrays, or the number that was given, as an array.
-    inputs: tuple[int | Array, ...]
     package: Callable[[Sequence[Array]], Any]
 
 
@@ -29,7 +27,8 @@ class RepeatedCalls:
     """The calls of one function whose work was a single call of the engine, by all that went into their plans."""
 
     def __init__(self) -> None:
-        self._by_key: dict[Any, _Remembered] = {}
+        # None for a call that must always be planned.
+        self._by_key: dict[Any, _Remembered | None] = {}
 
     def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What the function returns. None if the call is new, or if the engine fails, which planning then explains."""
@@ -37,40 +36,21 @@ class RepeatedCalls:
         remembered = self._by_key.get(key)
         if remembered is None:
             return None
-        call, inputs, package = remembered
-        results = call.run([arrays[each] if isinstance(each, int) else each for each in inputs])
-        return results and package(results)
+        results = remembered.call.run(arrays)
+        return results and remembered.package(results)
 
-    def remember(self, args: Sequence[Any], kwargs: Mapping[str, Any], command: ArrayCommand[Any], plan: Plan) -> None:
-        """For a call that has succeeded. It does nothing unless one call of the engine on its arrays did the work."""
+    def remember(self, args: Sequence[Any], kwargs: Mapping[str, Any], command: ArrayCommand[Any], job: Job) -> None:
+        """For a call that has succeeded."""
         key, arrays = _key_and_arrays(args, kwargs)
-        is_read_as_given = command.reads_data_as_given() and command.scheduler is None
-        if key is None or not plan.is_one_call or not is_read_as_given:
-            return
-        positional = [field.name for field in fields(command) if not field.kw_only]
-        given = {**dict(zip(positional, args, strict=False)), **kwargs}
-        inputs = _places_of_inputs(command, [name for name in given if type(given[name]) in _PLAIN_ARRAYS])
-        if inputs is None:
+        if key is None or not arrays or key in self._by_key or command.scheduler is not None or command.has_groups():
             return
         if len(self._by_key) >= _MAX_REMEMBERED:
             self._by_key.clear()
-        call = PreparedCall(plan, [arrays[each] if isinstance(each, int) else each for each in inputs], command.threads)
-        self._by_key[key] = _Remembered(call, inputs, command.packager())
-
-
-def _places_of_inputs(command: ArrayCommand[Any], array_names: list[str]) -> tuple[int | Array, ...] | None:
-    """`_Remembered.inputs`; None unless each input is an array or a number, and each array is an input."""
-    inputs: list[int | Array] = []
-    for field, _ in (*declared(command, Data), *declared(command, Operand)):
-        value = getattr(command, field.name)
-        if field.name in array_names:
-            inputs.append(array_names.index(field.name))
-        elif isinstance(value, int | float):
-            inputs.append(np.array(value))
-        elif value is not None:
-            return None
-    # A key holds an array's layout and not its values, so it would miss a change in an option that is an array.
-    return tuple(inputs) if sum(isinstance(each, int) for each in inputs) == len(array_names) else None
+        # The job may have gone on to read integers in another form, and the sources of the first would then fail.
+        with suppress(IntegerFormError):
+            self._by_key[key] = None
+            if call := prepared(job.plan, job.sources, arrays, command.threads):
+                self._by_key[key] = _Remembered(call, command.packager())
 
 
 def _key_and_arrays(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, list[Array]]:
@@ -87,6 +67,13 @@ def _key_and_arrays(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any
         elif kind in _PLAIN_ARRAYS:
             key += kind, value.shape, value.strides, value.dtype
             arrays.append(value)
+        elif kind is dict:
+            inner_key, inner_arrays = _key_and_arrays((), value)
+            if inner_key is None:
+                return None, arrays
+            # 0.0 and -0.0 are equal too, and an expression can tell them apart.
+            key += kind, inner_key, *(str(each) for each in value.values() if type(each) not in _PLAIN_ARRAYS)
+            arrays += inner_arrays
         elif (part := _key_of_option(value)) is not None:
             key += kind, part
         else:

@@ -243,10 +243,6 @@ class ArrayCommand[Returned](DataCommand, ABC):
     def has_groups(self) -> bool:
         return self.date_key() is not None or self.given_groups() is not None
 
-    def reads_data_as_given(self) -> bool:
-        """Whether the plan's first source is the very array that was given."""
-        return self.subset() is None and self.join() is None and self.missing is None and self.derivation() is None
-
     def is_copy(self) -> bool:
         """Whether the result holds the data's own values."""
         return False

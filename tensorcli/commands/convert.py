@@ -63,9 +63,6 @@ class Convert(ArrayCommand[Array]):
         changes_type = result.dtype != data.dtype
         return [describing.copied(data.metadata, result, has_missing=data.marks_missing, changes_type=changes_type)]
 
-    def reads_data_as_given(self) -> bool:
-        return super().reads_data_as_given() and self.transpose is None
-
     def for_array(self, stored: Source, dims: Collection[str | None], is_whole_file: bool) -> ArrayCommand[Any]:
         """A float type for a whole file is meant for its measurements, and would round dates and identifiers."""
         command = super().for_array(stored, dims, is_whole_file)

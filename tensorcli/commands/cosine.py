@@ -64,9 +64,6 @@ class Cosine(ArrayCommand[Array]):
         )
         return plan_reduction(sources, [axis], reduction, keepdims=False, memory=memory, preparation=preparation)
 
-    def reads_data_as_given(self) -> bool:
-        return super().reads_data_as_given() and not self.skip_nan
-
     def describe(self, sources: Sequence[Source], plan: ReducePlan) -> Sequence[Metadata]:
         from tensorcli.ops import describing
 

@@ -152,9 +152,6 @@ class Filter(ArrayCommand[Array]):
     def _narrowed(self, field: str, given: Sequence[Any], is_kept: Sequence[bool]) -> Self:
         return narrowed_lists(super()._narrowed(field, given, is_kept), ("gaussian", "median"), is_kept)
 
-    def reads_data_as_given(self) -> bool:
-        return super().reads_data_as_given() and not self.skip_nan
-
     def describe(self, sources: Sequence[Source], plan: Plan) -> Sequence[Metadata]:
         from tensorcli.ops import describing
 

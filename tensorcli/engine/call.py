@@ -73,7 +73,8 @@ class Call:
         fields.update(action=action, input_count=len(inputs), result_count=len(views) - len(inputs), arrays=arrays)
         self._struct = ffi.new(_CALL, fields)
         # The struct holds bare pointers, which keep nothing alive.
-        self._pointed_to = views, fields, keeps_alive
+        self.inputs = tuple(inputs)
+        self._pointed_to = views[len(inputs) :], fields, keeps_alive
         self._faults = faults
         self._accumulator_bytes = None if results else accumulator_bytes
         self._if_unusable = if_unusable
@@ -91,12 +92,16 @@ class Call:
         check(status, self._if_unusable)
         return accumulator
 
-    def relocatable(self) -> Callable[[Sequence[Pointer], int], int]:
-        """For a call with results, made from views whose addresses count from 0.
+    def relocatable(self, origins: Sequence[int]) -> Callable[[Sequence[Pointer], int], int]:
+        """For a call with results, whose addresses count from 0. Each input's is made to count from its origin.
 
-        The function runs the call on other arrays of the same layouts. It takes a pointer to the first element of each
-        input and result, and threads, and gives 0 on success. It is valid for as long as this call lives.
+        The function runs the call on other arrays of the same layouts. It takes a pointer to the origin of each input
+        and result, and threads, and gives 0 on success. It is valid for as long as this call lives, which lets go of
+        its inputs and can no longer be run itself.
         """
+        for place, (view, origin) in enumerate(zip(self.inputs, origins, strict=True)):
+            self._struct.arrays[place].data = ffi.cast("char *", view.address - origin)
+        self.inputs = ()
         return partial(lib.tc_run_at, self._struct)
 
 

@@ -67,9 +67,7 @@ class BlockRunner:
                 continue
             # The old values go first, so that two blocks are never in memory together.
             self._latest.pop(position, None)
-            source = self._sources[position]
-            fetch = source.defer if self._plan.takes_deferred else source.read
-            self._latest[position] = box, fetch(box, self._threads)
+            self._latest[position] = box, self._plan.fetch(self._sources[position], box, self._threads)
 
     def _compute(
         self, tile: Box, block: int, earlier: Accumulator | None, out: Sequence[Strided] | None

@@ -9,6 +9,7 @@ from tensorcli.arrays import Box
 from tensorcli.engine.call import Accumulator, Work
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.sink import Result, Sink
+from tensorcli.formats.source import Source
 from tensorcli.run.grid import Grid
 
 
@@ -67,6 +68,10 @@ class Plan(ABC):
         """Whether `call` takes what `Source.defer` gives, and so computes such values in its own pass over them."""
         return False
 
+    def fetch(self, source: Source, box: Box, threads: int) -> Any:
+        """A source's values in the form that `call` takes."""
+        return source.defer(box, threads) if self.takes_deferred else source.read(box, threads)
+
     @abstractmethod
     def reads(self, tile: Box, block: int) -> tuple[Box, ...]:
         """What the block needs of each source. One pass of several may leave out the last sources."""
@@ -76,7 +81,8 @@ class Plan(ABC):
         """The engine call that takes a block, whose values are `inputs`, into the tile's accumulator.
 
         The tile's last block comes with `out`, and its call fills that instead: an array for each result, dense in the
-        result's order. The call's arrays are views of `inputs` and then of `out`, in the same order.
+        result's order. Work that depends on the inputs' values must be `Steps`, since a `Call` may be run again on
+        other arrays.
         """
 
     @abstractmethod

@@ -1,5 +1,7 @@
 """The second call with the same layouts and options skips planning, and must give what a planned one does."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from functools import partial
@@ -29,6 +31,10 @@ CALLS = {
     "contrast": (lambda x, factor: tensorcli.contrast(x, factor, per_image=True), [(2, 4, 5, 3), (3,)]),
     "cosine": (tensorcli.cosine, [(4, 5, 6), (5, 1)]),
     "nearest": (lambda queries, corpus: tensorcli.nearest(queries, corpus, 3), [(4, 6), (30, 6)]),
+    "calc": (lambda x, dark: tensorcli.calc("(x - d) * k", x, let={"d": dark, "k": 2}), [(3, 4, 5), (4, 5)]),
+    "where": (lambda x, y: tensorcli.reduce(x, "mean", 0, where="y > 0.2", let={"y": y}), [(9, 4), (9, 4)]),
+    "slice": (lambda x: tensorcli.reduce(x, "max", 0, slice="1:, ::-2", expr="x * x", skip_nan=True), [(5, 6)]),
+    "transpose": (lambda x: tensorcli.convert(x, transpose=(1, 0), missing=0.5), [(5, 6)]),
 }
 
 
@@ -46,6 +52,64 @@ def test_a_repeated_call_reads_its_own_arrays(command, layout, monkeypatch):
     call(*first)
     monkeypatch.setattr("tensorcli.api.Batch", None)
     np.testing.assert_array_equal(call(*second), planned, strict=True)
+
+
+# Each makes something of its arrays' values before the engine's last call, or has several of those.
+INDIRECT_CALLS = {
+    "hoisted": lambda x, y, labels: tensorcli.calc("x / (y - 2) + y", x, let={"y": y}),
+    "weights": lambda x, y, labels: tensorcli.reduce(x, "mean", 1, weights=y),
+    "groups": lambda x, y, labels: tensorcli.reduce(x, "mean", 1, group_by=labels),
+    "labels as values too": lambda x, y, labels: tensorcli.reduce(labels, "sum", group_by=labels),
+    "scalar array": lambda x, y, labels: tensorcli.calc("x + k", x, let={"k": y[0, ...]}),
+    "scalar": lambda x, y, labels: tensorcli.calc("x + k", x, let={"k": y[0]}),
+    "part of the data": lambda x, y, labels: tensorcli.calc("x - k", x, let={"k": x[labels[0]]}),
+    "masked": lambda x, y, labels: tensorcli.calc("x * 2", x, where=y > 0.5),
+    "pooled with gaps": lambda x, y, labels: tensorcli.pool(x, "avg", (2, 2), where=y > 0.5),
+    "pooled expression": lambda x, y, labels: tensorcli.pool(x, "max", (2, 2), expr="-x"),
+    "wrapped": lambda x, y, labels: tensorcli.filter(x, y[:3], border="wrap"),
+    "renormalized": lambda x, y, labels: tensorcli.filter(np.where(x > 0.9, np.nan, x), y[:3], skip_nan=True),
+    "paired with gaps": lambda x, y, labels: tensorcli.cosine(np.where(x > 0.9, np.nan, x), y, skip_nan=True),
+    "stacked": lambda x, y, labels: tensorcli.reduce([y, x[0]], "sum", 0, stack=True),
+}
+
+
+@pytest.mark.parametrize("name", INDIRECT_CALLS)
+def test_no_call_sees_the_values_of_an_earlier_one(name):
+    rng = np.random.default_rng(0)
+    turns = [(rng.random((200, 100), "f4"), rng.random(100, "f4"), rng.integers(0, 9, 100)) for _ in range(3)]
+    with planning_every_call():
+        planned = [INDIRECT_CALLS[name](*arrays) for arrays in turns]
+    for arrays, want in zip(turns, planned, strict=True):
+        np.testing.assert_array_equal(INDIRECT_CALLS[name](*arrays), want, strict=True)
+
+
+def test_gaps_are_heeded_after_an_array_without_any():
+    whole = np.arange(6.0)
+    gappy = np.where(whole == 2, np.nan, whole)
+    calls = [
+        lambda x: tensorcli.filter(x, np.ones(3), skip_nan=True),
+        lambda x: tensorcli.cosine(x, whole[::-1], skip_nan=True),
+        lambda x: tensorcli.pool(x, "avg", 3, axes=0, skip_nan=True),
+    ]
+    for call in calls:
+        with planning_every_call():
+            planned = call(gappy)
+        call(whole.copy())
+        np.testing.assert_array_equal(call(gappy), planned)
+
+
+def test_the_sign_of_a_zero_in_let_counts():
+    results = [tensorcli.calc("x / k", np.ones(1), let={"k": zero})[0] for zero in (0.0, -0.0)]
+    assert results == [np.inf, -np.inf]
+
+
+def test_a_remembered_call_keeps_no_array_alive():
+    x, dark = np.ones((2, 7, 11))[0].copy(), np.ones(11)
+    tensorcli.calc("x - dark", x, let={"dark": dark})
+    references = [weakref.ref(x), weakref.ref(dark)]
+    del x, dark
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
 
 
 def test_a_repeated_call_that_fails_names_the_cause():

@@ -72,9 +72,7 @@ class ChunkWriter(Sink):
                 for span, length in zip(chunks, self._chunk_shape, strict=True)
             )
             part = shared(padded, whole(values.shape))
-            # A chunk at an edge is stored whole, with zeros after its values.
-            block = (np.empty if part == padded else np.zeros)(box_shape(padded), self._dtype)
-            copy(Strided.of(block).part(whole(box_shape(part))), values.part(part), self._threads)
+            block = self._block_of(values.part(part), box_shape(padded))
             self._encode_later(tuple(span.start + at.start for span, at in zip(box, part, strict=True)), block)
         self._values_left -= values.size
         if not self._values_left:
@@ -82,6 +80,15 @@ class ChunkWriter(Sink):
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+    def _block_of(self, values: Strided, shape: Shape) -> Array:
+        """A chunk at an edge is stored whole, with zeros after its values. Those to compress must outlast the tile."""
+        is_whole = values.shape == shape
+        if is_whole and self._compression is None and values.dtype.numpy() == self._dtype and values.is_dense():
+            return values.numpy()
+        block = (np.empty if is_whole else np.zeros)(shape, self._dtype)
+        copy(Strided.of(block).part(whole(values.shape)), values, self._threads)
+        return block
 
     def _encode_later(self, start: Shape, block: Array) -> None:
         if self._compression is None:
