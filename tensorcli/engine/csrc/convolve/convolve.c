@@ -64,8 +64,8 @@ static int convolve(const struct tc_call *call, const struct convolution *convol
     }
     /* A product's sums come out with the channels last. Transposing them pays only if each took enough work. */
     bool repays_product = is_channels_last || job.in_channels.length * job.taps >= DEEP_SUM;
-    if (repays_product && fills_vector(&job, job.out_channels.length)) return convolve_by_product(&job, threads);
-    return convolve_by_stencil(&job, threads);
+    if (!repays_product || !fills_vector(&job, job.out_channels.length)) return convolve_by_stencil(&job, threads);
+    return suits_winograd(&job) ? convolve_by_winograd(&job, threads) : convolve_by_product(&job, threads);
 }
 
 /* ---- Separable kernels ---- */

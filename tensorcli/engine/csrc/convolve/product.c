@@ -3,7 +3,7 @@
  * where each window starts and a table of where each tap lies from there. The right matrix is the weights, which are
  * packed one panel at a time. A panel has a few vectors' worth of output channels, and as many taps as fit the cache.
  */
-#include "routes.h"
+#include "product.h"
 
 enum {
     CELL_BYTES = 192 * KIB, /* of staged input */
@@ -15,15 +15,15 @@ enum {
     WANTED_TASKS = 16,
 };
 
-static int64_t panel_row_bytes(void) { return kernels->panel_vectors * kernels->vector_bytes; }
+int64_t taps_per_panel(int64_t depth) {
+    return even_part(depth, max_i64(PANEL_BYTES / panel_row_bytes(), FEWEST_PANEL_TAPS));
+}
 
-/* How a cell's input is staged. The axes keep the order that they have in the input. Pitches count elements. */
-struct layout {
-    struct span spans[TC_MAX_RANK];
-    int64_t pitch[TC_MAX_RANK];
-    int64_t channel_pitch;
-    int64_t elements; /* in all */
-};
+void place_panel(const struct convolving *job, int64_t first_channel, int64_t end_channel, struct panel *panel) {
+    panel->first_channel = first_channel;
+    panel->channels = min_i64(panel_row_bytes() / job->size, end_channel - first_channel);
+    panel->row_bytes = round_up(panel->channels * job->size, kernels->vector_bytes);
+}
 
 /* Makes the channels the next slower axis of the layout. */
 static void lay_out_channels(const struct convolving *job, int64_t channels, struct layout *layout) {
@@ -32,12 +32,12 @@ static void lay_out_channels(const struct convolving *job, int64_t channels, str
     layout->elements = layout->channel_pitch * channels;
 }
 
-static void lay_out_input(const struct convolving *job, const struct window_cell *cell, int64_t channels,
-                          struct layout *layout) {
+void lay_out_input(const struct convolving *job, const struct window_cell *cell, int64_t channels, int channel_place,
+                   struct layout *layout) {
     int rank = cell->results.rank;
     layout->elements = 1;
     layout->channel_pitch = 1;
-    if (job->channel_place == rank) lay_out_channels(job, channels, layout);
+    if (channel_place == rank) lay_out_channels(job, channels, layout);
     for (int i = rank - 1; i >= 0; i--) {
         const struct tc_window_axis *window = &job->windowing.window[i];
         /* Windows of one tap never read the positions between them. */
@@ -46,12 +46,12 @@ static void lay_out_input(const struct convolving *job, const struct window_cell
         layout->spans[i] = (struct span){.first = cell->first_taps[i], .count = count, .step = step};
         layout->pitch[i] = layout->elements;
         layout->elements *= count;
-        if (job->channel_place == i) lay_out_channels(job, channels, layout);
+        if (channel_place == i) lay_out_channels(job, channels, layout);
     }
 }
 
-static const char *stage_input(struct worker *worker, const struct convolving *job, const struct layout *layout,
-                               int64_t first_channel, int64_t channels) {
+const char *stage_input(struct worker *worker, const struct convolving *job, const struct layout *layout,
+                        int64_t first_channel, int64_t channels) {
     const struct windowing *windowing = &job->windowing;
     int stored_size = SIZE_OF(windowing->x->type);
     int64_t strides[TC_MAX_RANK];
@@ -97,18 +97,7 @@ static void list_taps(struct worker *worker, const struct convolving *job, const
     product->depth = count;
 }
 
-/* The output channels that are being computed, and the memory to pack their weights in. */
-struct panel {
-    int64_t first_channel;
-    int64_t channels;
-    int64_t row_bytes; /* one value for each channel, rounded up to whole vectors */
-    int64_t max_taps;  /* that `weights` has room for */
-    char *weights;     /* a row for each tap */
-    char *bias;        /* one row */
-};
-
-/* Transposes the weights of `taps` taps into the panel. */
-static void pack_weights(const struct convolving *job, const struct panel *panel, int64_t first_tap, int64_t taps) {
+void pack_weights(const struct convolving *job, const struct panel *panel, int64_t first_tap, int64_t taps) {
     int64_t size = job->size;
     int64_t channel_bytes = job->in_channels.length * job->taps * size;
     struct axes box;
@@ -118,13 +107,16 @@ static void pack_weights(const struct convolving *job, const struct panel *panel
     copy_box(panel->weights, weights_of(job, panel->first_channel) + first_tap * size, &box, size);
 }
 
-/* Computes the sums of the panel's channels into `whole->sums`, taking the taps in parts that fit the panel. */
-static void multiply_panel(const struct convolving *job, const struct panel *panel, const struct product *whole) {
-    int64_t used_bytes = panel->channels * job->size;
+void pack_bias(const struct convolving *job, const struct panel *panel) {
     const char *bias = job->convolution.bias;
     memset(panel->bias, 0, panel->row_bytes);
-    if (bias) memcpy(panel->bias, bias + panel->first_channel * job->size, used_bytes);
-    if (used_bytes < panel->row_bytes) memset(panel->weights, 0, panel->max_taps * panel->row_bytes);
+    if (bias) memcpy(panel->bias, bias + panel->first_channel * job->size, panel->channels * job->size);
+}
+
+/* Computes the sums of the panel's channels into `whole->sums`, taking the taps in parts that fit the panel. */
+static void multiply_panel(const struct convolving *job, const struct panel *panel, const struct product *whole) {
+    pack_bias(job, panel);
+    if (panel->channels * job->size < panel->row_bytes) memset(panel->weights, 0, panel->max_taps * panel->row_bytes);
 
     /* The first part starts the sums from the bias, so it runs even if there are no taps. */
     int64_t done = 0;
@@ -139,9 +131,8 @@ static void multiply_panel(const struct convolving *job, const struct panel *pan
     } while (done < whole->depth);
 }
 
-/* The sums have one of the panel's rows for each of the cell's positions, in C order. */
-static void write_panel_sums(struct worker *worker, const struct convolving *job, const struct window_cell *cell,
-                             const struct panel *panel, const void *sums) {
+void write_panel_sums(struct worker *worker, const struct convolving *job, const struct window_cell *cell,
+                      const struct panel *panel, const struct axes *positions, const void *sums) {
     int rank = cell->results.rank;
     int64_t channel_stride = job->out_channels.stride[RESULT];
     struct axes box;
@@ -151,46 +142,53 @@ static void write_panel_sums(struct worker *worker, const struct convolving *job
     for (int i = rank - 1; i >= 0; i--) {
         const struct axis *axis = &cell->results.axis[i];
         box.axis[i] = (struct axis){.length = axis->length, .stride = {[TO] = axis->stride[RESULT], [FROM] = stride}};
-        stride *= axis->length;
+        stride *= positions->axis[i].length;
     }
     write_sums(worker, job, cell->offset + panel->first_channel * channel_stride, &box, sums);
 }
 
-/* Tasks are numbered by cell, then by channel group, then by the part of that group's output channels. */
-static void product_task(const void *data, int64_t task, struct worker *worker) {
-    const struct convolving *job = data;
-    int64_t parts = ceil_div(job->out_channels.length, job->channels_per_task);
+void locate_share(const struct convolving *job, int64_t task, struct share *share) {
+    int64_t per_group = job->out_channels.length;
+    int64_t parts = ceil_div(per_group, job->channels_per_task);
     int64_t channel_group = task % job->tasks_per_cell / parts;
-    int64_t first = task % parts * job->channels_per_task;
-    int64_t end = min_i64(first + job->channels_per_task, job->out_channels.length);
-    struct window_cell cell;
-    locate_windows(&job->windowing, task / job->tasks_per_cell, &cell);
+    locate_windows(&job->windowing, task / job->tasks_per_cell, &share->cell);
+    share->first_input = channel_group * job->in_channels.length;
+    share->first_channel = channel_group * per_group + task % parts * job->channels_per_task;
+    share->end_channel = min_i64(share->first_channel + job->channels_per_task, (channel_group + 1) * per_group);
+}
 
-    int64_t first_input = job->is_lanewise ? first : channel_group * job->in_channels.length;
-    int64_t inputs = job->is_lanewise ? end - first : job->in_channels.length;
+void product_task(const void *data, int64_t task, struct worker *worker) {
+    const struct convolving *job = data;
+    struct share share;
+    locate_share(job, task, &share);
+    const struct window_cell *cell = &share.cell;
+
+    int64_t first_input = job->is_lanewise ? share.first_channel : share.first_input;
+    int64_t inputs = job->is_lanewise ? share.end_channel - share.first_channel : job->in_channels.length;
     struct layout layout;
-    lay_out_input(job, &cell, inputs, &layout);
+    lay_out_input(job, cell, inputs, job->channel_place, &layout);
     struct product product = {.is_lanewise = job->is_lanewise};
     product.values = stage_input(worker, job, &layout, first_input, inputs);
-    list_windows(worker, job, &cell, &layout, &product);
+    list_windows(worker, job, cell, &layout, &product);
     list_taps(worker, job, &layout, &product);
 
     int64_t widest = panel_row_bytes();
-    struct panel panel = {.max_taps = even_part(product.depth, max_i64(PANEL_BYTES / widest, FEWEST_PANEL_TAPS))};
+    struct panel panel = {.max_taps = taps_per_panel(product.depth)};
     panel.weights = arena_alloc(worker, panel.max_taps * widest);
     panel.bias = arena_alloc(worker, widest);
     product.panel = panel.weights;
     product.sums = arena_alloc(worker, round_up(product.row_count, PRODUCT_ROWS) * widest);
-    int64_t channels_per_panel = widest / job->size;
-    for (int64_t channel = first; channel < end; channel += channels_per_panel) {
-        panel.first_channel = channel_group * job->out_channels.length + channel;
-        panel.channels = min_i64(channels_per_panel, end - channel);
-        product.vectors = ceil_div(panel.channels * job->size, kernels->vector_bytes);
-        panel.row_bytes = product.vectors * kernels->vector_bytes;
+    for (int64_t channel = share.first_channel; channel < share.end_channel; channel += panel.channels) {
+        place_panel(job, channel, share.end_channel, &panel);
+        product.vectors = panel.row_bytes / kernels->vector_bytes;
         multiply_panel(job, &panel, &product);
-        write_panel_sums(worker, job, &cell, &panel, product.sums);
+        write_panel_sums(worker, job, cell, &panel, &cell->results, product.sums);
         if (job->is_lanewise) product.values += widest;
     }
+}
+
+static int64_t staged_channels(const struct convolving *job) {
+    return job->is_lanewise ? min_i64(job->out_channels.length, LANEWISE_BYTES / job->size) : job->in_channels.length;
 }
 
 /* How many input positions a cell may need, if each has `channels` channels. */
@@ -203,19 +201,19 @@ static int64_t position_budget(const struct convolving *job, int64_t channels) {
     return clamp(CELL_BYTES / max_i64(channels * job->size, 1), FEWEST_POSITIONS, CELL_POSITIONS * inputs_per_result);
 }
 
-int convolve_by_product(struct convolving *job, int threads) {
-    enum { TASKS_PER_THREAD = 2, BYTES_PER_POSITION = 1 }; /* the latter makes the budget a number of positions */
-    int64_t staged_channels =
-        job->is_lanewise ? min_i64(job->out_channels.length, LANEWISE_BYTES / job->size) : job->in_channels.length;
-    cut_windows(&job->windowing, position_budget(job, staged_channels), BYTES_PER_POSITION);
-
-    /* If the cells make too few tasks, the output channels are cut as well. That changes no sum, so it may depend on
-     * the number of threads. */
+int64_t share_out_channels(struct convolving *job, int64_t wanted_tasks) {
     int64_t cells = cell_count(&job->windowing.grid);
     int64_t channel_groups = job->convolution.channel_groups;
-    int64_t parts = ceil_div(max_i64(WANTED_TASKS, TASKS_PER_THREAD * threads), cells * channel_groups);
-    int64_t channels = job->is_lanewise ? staged_channels : ceil_div(job->out_channels.length, parts);
+    int64_t parts = ceil_div(wanted_tasks, cells * channel_groups);
+    int64_t channels = job->is_lanewise ? staged_channels(job) : ceil_div(job->out_channels.length, parts);
     job->channels_per_task = round_up(channels, panel_row_bytes() / job->size);
     job->tasks_per_cell = channel_groups * ceil_div(job->out_channels.length, job->channels_per_task);
-    return run_tasks(product_task, job, cells * job->tasks_per_cell, threads);
+    return cells * job->tasks_per_cell;
+}
+
+int convolve_by_product(struct convolving *job, int threads) {
+    enum { TASKS_PER_THREAD = 2, BYTES_PER_POSITION = 1 }; /* the latter makes the budget a number of positions */
+    cut_windows(&job->windowing, position_budget(job, staged_channels(job)), BYTES_PER_POSITION);
+    int64_t tasks = share_out_channels(job, max_i64(WANTED_TASKS, TASKS_PER_THREAD * threads));
+    return run_tasks(product_task, job, tasks, threads);
 }

@@ -1,7 +1,8 @@
 /* The routes of a convolution, and what they share. If a channel group has many output channels, vectors run across
- * those and each input value is broadcast: that is a matrix product. If it has few, vectors run along the input and
- * each weight is broadcast: that is a stencil. A filter has one channel, and two more routes: a stencil for each factor
- * of a separable kernel, and Fourier transforms for a large kernel. */
+ * those and each input value is broadcast: that is a matrix product, which Winograd's method shortens for 3 x 3
+ * windows. If it has few, vectors run along the input and each weight is broadcast: that is a stencil. A filter has one
+ * channel, and two more routes: a stencil for each factor of a separable kernel, and Fourier transforms for a large
+ * kernel. */
 #pragma once
 
 #include "kernels/window_kernels.h"
@@ -38,10 +39,13 @@ struct convolving {
 
 /* Each cuts the job into tasks, runs them, and returns a tc_status. */
 int convolve_by_product(struct convolving *, int threads);
+int convolve_by_winograd(struct convolving *, int threads);
 int convolve_by_stencil(struct convolving *, int threads);
 int convolve_separably(struct convolving *, int threads);
 int convolve_by_transforms(struct convolving *, int64_t length, int threads);
 
+/* For a job that suits a product: whether Winograd's method applies, and would be quicker. */
+bool suits_winograd(const struct convolving *);
 /* The length of transform that would do the job soonest, or 0 if a stencil would. It changes the grid's extents. */
 int64_t transform_length(struct convolving *);
 

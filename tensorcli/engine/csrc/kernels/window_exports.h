@@ -5,6 +5,9 @@
 #include "window_kernels.h"
 
 void EXPORTED(apply_stencil)(enum tc_type, const struct stencil *);
+void EXPORTED(transform_squares)(enum winograd_transform, const struct squares *);
+void EXPORTED(measure_rows)(struct norms *, const float *rows, int64_t count, int64_t length);
+float EXPORTED(largest_shortfall)(const char *panel, int64_t in_channels, int64_t vectors);
 void EXPORTED(transform)(const struct fourier *, struct complex_array, struct complex_array spectrum);
 struct survey EXPORTED(survey)(const double *values, int64_t count);
 void EXPORTED(drop_signs)(double *values, int64_t count);

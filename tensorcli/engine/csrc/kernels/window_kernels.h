@@ -36,6 +36,43 @@ struct stencil {
     struct lookahead *lookahead; /* takes a turn with each patch */
 };
 
+/* ---- Winograd's method, in float32. The top of convolve/winograd.c has the words. ---- */
+
+enum {
+    RESULT_SIDE = 2,
+    WEIGHT_SIDE = 3,
+    INPUT_SIDE = RESULT_SIDE + WEIGHT_SIDE - 1,
+    WINOGRAD_TAPS = WEIGHT_SIDE * WEIGHT_SIDE,
+    WINOGRAD_POINTS = INPUT_SIDE * INPUT_SIDE,
+    SCALE_PER_THRESHOLD = 16,
+};
+
+/* Values whose l1 norm is within this factor of 1 can be squared, transformed and multiplied by other such values
+ * without overflow, and without an underflow that matters. */
+#define LARGEST_SAFE_NORM 0x1p40f
+
+enum winograd_transform { INPUTS_TO_POINTS, WEIGHTS_TO_POINTS, POINTS_TO_RESULTS };
+
+/* Squares of positions, and their points. Each position and each point has a few vectors of channels. Offsets and
+ * strides are in bytes. */
+struct squares {
+    int64_t count;
+    int64_t vectors;
+    char *positions;
+    const int64_t *starts; /* of each square in `positions` */
+    int64_t row_stride;
+    int64_t column_stride;
+    char *points;         /* for each point, a dense matrix with a row for each square */
+    int64_t point_stride; /* from one such matrix to the next */
+    const char *bias;     /* one row, which is added to results */
+};
+
+/* The sums of some values' magnitudes and of their squares. */
+struct norms {
+    float l1;
+    float sum_square;
+};
+
 /* ---- Fourier transforms ---- */
 
 struct complex_number {
@@ -130,6 +167,13 @@ struct byte_windows {
 
 struct window_kernels {
     void (*apply_stencil)(enum tc_type, const struct stencil *); /* for TC_F32 or TC_F64 */
+
+    void (*transform_squares)(enum winograd_transform, const struct squares *);
+    /* Gives the norms of each of `count` dense rows, which must be followed by slack. */
+    void (*measure_rows)(struct norms *, const float *rows, int64_t count, int64_t length);
+    /* The largest shortfall among the output channels of a packed panel. It is infinite if a weight is not finite, or
+     * a channel's are too large or too small to be transformed safely. */
+    float (*largest_shortfall)(const char *panel, int64_t in_channels, int64_t vectors);
 
     /* Given an empty `spectrum`, replaces the array with its own spectrum, in an order that only this kernel knows.
      * Given that of some real weights, replaces the array with its circular correlation with them, times its length. */

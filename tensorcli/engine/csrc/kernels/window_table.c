@@ -3,6 +3,9 @@
 
 const struct window_kernels EXPORTED(window_kernels) = {
     .apply_stencil = EXPORTED(apply_stencil),
+    .transform_squares = EXPORTED(transform_squares),
+    .measure_rows = EXPORTED(measure_rows),
+    .largest_shortfall = EXPORTED(largest_shortfall),
     .transform = EXPORTED(transform),
     .survey = EXPORTED(survey),
     .drop_signs = EXPORTED(drop_signs),
