@@ -177,6 +177,18 @@ def test_large_kernels_are_accurate_in_every_window(shape, sizes, axes, instruct
         assert_close(got, want, scale * 32 * np.finfo(got.dtype).eps, (values.dtype, outlier, border))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_large_kernels_are_accurate_where_products_cancel(dtype, instruction_set, seed):
+    rng = np.random.default_rng(seed)
+    kernel = rng.standard_normal((33, 34))
+    kernel -= kernel.mean()
+    for faint in 1, 0, 1e-20:
+        values = np.full((150, 170), 0.7, dtype)
+        values[70:120, 90:140] *= faint
+        want, scale = correlated(values, kernel, (0, 1), "reflect")
+        assert_close(tensorcli.filter(values, kernel), want, scale * 32 * np.finfo(dtype).eps, faint)
+
+
 @pytest.mark.parametrize(("dtype", "result_type"), [("u1", None), ("i4", None), ("f8", None), ("i2", "int64")])
 def test_large_kernels_of_whole_numbers_give_exact_sums(dtype, result_type, instruction_set):
     rng = np.random.default_rng(0)

@@ -5,6 +5,7 @@
  * splits into blocks 2j and 2j + 1, of the moduli x^n - r and x^n + r. So all the butterflies of a block share one
  * root, and nothing is ever reordered. The blocks are visited depth first, and each is transformed, multiplied and
  * transformed back before the next, so that most of the work is done in the first-level cache. */
+#include "lane_squares.h"
 #include "vector_math.h"
 #include "window_exports.h"
 
@@ -111,30 +112,16 @@ INLINE void pass(const struct fourier *plan, struct complex_array array, int64_t
 
 /* ---- Leaves ---- */
 
-INLINE f64v odd_lanes(f64v a, f64v b) {
-#if VECTOR_BYTES == 64
-    return (f64v)SHUFFLE((vec)a, (vec)b, EVENS_8(1));
-#elif VECTOR_BYTES == 32
-    return (f64v)SHUFFLE((vec)a, (vec)b, EVENS_4(1));
-#else
-    return (f64v)SHUFFLE((vec)a, (vec)b, EVENS_2(1));
-#endif
-}
-
-/* Each round deals the numbers out into two halves, which moves one bit from the lane's number to the vector's. */
 INLINE void transpose_leaf(struct complex_vector values[]) {
-    UNROLLED_FOR (int round = 0; round < LEAF_LEVELS; round++) {
-        struct complex_vector dealt[F64_LANES];
-        UNROLLED_FOR (int i = 0; i < F64_LANES / 2; i++) {
-            struct complex_vector a = values[2 * i];
-            struct complex_vector b = values[2 * i + 1];
-            dealt[i].real = (f64v)even_lanes((vec)a.real, (vec)b.real, sizeof(double));
-            dealt[i].imaginary = (f64v)even_lanes((vec)a.imaginary, (vec)b.imaginary, sizeof(double));
-            dealt[i + F64_LANES / 2].real = odd_lanes(a.real, b.real);
-            dealt[i + F64_LANES / 2].imaginary = odd_lanes(a.imaginary, b.imaginary);
-        }
-        UNROLLED_FOR (int i = 0; i < F64_LANES; i++) values[i] = dealt[i];
+    f64v real[F64_LANES];
+    f64v imaginary[F64_LANES];
+    UNROLLED_FOR (int i = 0; i < F64_LANES; i++) {
+        real[i] = values[i].real;
+        imaginary[i] = values[i].imaginary;
     }
+    transpose_lanes(real);
+    transpose_lanes(imaginary);
+    UNROLLED_FOR (int i = 0; i < F64_LANES; i++) values[i] = (struct complex_vector){real[i], imaginary[i]};
 }
 
 /* The arguments of `transform`. */
