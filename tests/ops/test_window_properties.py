@@ -159,6 +159,47 @@ def test_long_windows_over_wide_planes(op, instruction_set, seed):
             assert_close(got[*place], *want, (dtype, values.shape, kernel, stride, place))
 
 
+def box_sums(values, kernel, pad):
+    """Over the second and third axes, with zeros for the padding."""
+    sums = np.pad(values.astype("f8"), [(0, 0), *pad, (0, 0)])
+    for axis, size in enumerate(kernel, 1):
+        sums = np.lib.stride_tricks.sliding_window_view(sums, size, axis).sum(-1)
+    return sums
+
+
+@pytest.mark.parametrize("op", ["sum", "avg"])
+def test_sums_of_large_boxes_are_accurate_in_every_window(op, instruction_set, seed):
+    rng = np.random.default_rng([seed, ord(op[0])])
+    for _ in range(30):
+        dtype = np.dtype(pick(rng, ["f4", "f4", "f4", "f2", "u1", "i2", "?"]))
+        shape = pick(rng, [(2, 150, 37, 1), (1, 45, 2301, 1), (1, 70, 64, 3), (2, 33, 130, 1)])
+        values = draw_values(rng, shape, dtype)
+        if dtype == "f4":
+            values.flat[rng.integers(values.size)] = 1e30
+        kernel = pick(rng, [9, 10, 16, 17, 42]), pick(rng, [3, 9, 10, 32, 75])
+        pad = [(pick(rng, [0, size // 2, size + 40]), pick(rng, [0, size // 2, size + 40])) for size in kernel]
+        if any(length + sum(ends) < size for length, ends, size in zip(shape[1:], pad, kernel, strict=False)):
+            continue
+        count_pad = bool(rng.random() < 0.3)
+        with np.errstate(invalid="ignore"):
+            want, scale = (box_sums(size(values.astype("f8")), kernel, pad) for size in (np.positive, np.abs))
+            if op == "avg":
+                sizes = np.prod(kernel) if count_pad else box_sums(np.ones(shape), kernel, pad)
+                want, scale = want / sizes, scale / sizes
+
+        settings = {
+            "axes": (1, 2),
+            "stride": 1,
+            "pad": pad,
+            "count_pad": count_pad,
+            "memory": pick(rng, [None, "256K"]),
+        }
+        got = tensorcli.pool(pick(rng, [values, in_some_layout(rng, values)]), op, kernel, **settings)
+        assert got.dtype == result_type("mean" if op == "avg" else op, dtype)
+        error = scale * 64 * np.finfo("f8").eps
+        assert_close(got, want, error, (dtype, shape, kernel, settings))
+
+
 def arithmetic_type(dtype):
     return np.dtype("f4" if dtype.itemsize <= 2 or dtype.name == "float32" else "f8")
 
@@ -261,3 +302,11 @@ def test_extremes_of_windows_that_overlap_along_three_axes(instruction_set, seed
             want = windows.take(range(0, windows.shape[axis], stride[axis - 1]), axis)
         got = tensorcli.pool(values, "max", kernel, stride=stride, pad=pad, memory=pick(rng, [None, "64K"]))
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.mark.parametrize("op", ["sum", "avg"])
+def test_results_that_bypass_the_cache_are_those_of_small_blocks(op, instruction_set):
+    values = np.random.default_rng(0).integers(0, 60000, (5, 901, 1003), "u2")
+    settings = {"stride": 1, "pad": 1}
+    whole = tensorcli.pool(values, op, (3, 3), memory="1G", **settings)
+    assert same_bits(whole, tensorcli.pool(values, op, (3, 3), memory="4M", **settings))

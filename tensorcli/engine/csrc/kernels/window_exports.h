@@ -12,6 +12,9 @@ void EXPORTED(transform)(const struct fourier *, struct complex_array, struct co
 struct survey EXPORTED(survey)(const double *values, int64_t count);
 void EXPORTED(drop_signs)(double *values, int64_t count);
 void EXPORTED(round_to_whole)(double *values, int64_t count);
+void EXPORTED(add_rows)(double *sums, const double *earlier, struct band, int64_t rows, int64_t width);
+void EXPORTED(sum_down_columns)(const struct box_columns *);
+void EXPORTED(sum_along_line)(const struct box_line *);
 network_kernel *EXPORTED(find_network)(enum tc_type, int64_t rows, int64_t taps);
 void EXPORTED(slide_ranks)(struct worker *, const struct sliding *);
 void EXPORTED(count_bytes)(struct worker *, const struct byte_windows *);

@@ -103,6 +103,40 @@ struct survey {
 
 enum { FEWEST_SURVEYED = WIDEST_VECTOR / sizeof(double) };
 
+/* ---- Box sums. The top of pool/boxes.c has the words. ---- */
+
+/* Rows of float32 values. */
+struct band {
+    const char *values;
+    int64_t row_stride; /* in bytes */
+};
+
+/* The windows down the rows, for one band of results. The sums have room for `width` columns in whole vectors. */
+struct box_columns {
+    int64_t width;        /* at least a vector's float64 lanes */
+    struct band first;    /* each window's first row */
+    struct band last;     /* and its last */
+    const double *suffix; /* the sums of the run's suffix that starts after the first rows */
+    double *prefix;       /* and of its prefix that ends before the last rows, which are then added to it */
+    double *line;         /* gets the windows' sums */
+};
+
+/* The windows along a line, and where their results go. */
+struct box_line {
+    const double *line;
+    double *suffixes; /* these two have room for a vector for each result */
+    double *prefixes;
+    int64_t results; /* at least a vector's float64 lanes */
+    int64_t kernel;
+    int64_t dilation;
+    /* A sum is divided by the sizes of its row and its column. For float32 results these are their reciprocals. */
+    const double *row_sizes;
+    const double *column_sizes;
+    enum tc_type type; /* of the results: TC_F32 or TC_F64 */
+    char *out;         /* a row for each lane */
+    int64_t out_stride;
+};
+
 /* ---- Medians ---- */
 
 enum { MOST_NETWORK_ROWS = 7, MOST_NETWORK_TAPS = 9 };
@@ -182,6 +216,11 @@ struct window_kernels {
     /* These two work in whole vectors. The second takes values under 2^51. */
     void (*drop_signs)(double *values, int64_t count);
     void (*round_to_whole)(double *values, int64_t count);
+
+    /* Sets `sums` to `earlier` plus some rows. Sums are laid out as in `struct box_columns`. */
+    void (*add_rows)(double *sums, const double *earlier, struct band, int64_t rows, int64_t width);
+    void (*sum_down_columns)(const struct box_columns *);
+    void (*sum_along_line)(const struct box_line *);
 
     /* The kernel for windows of so many rows, with so many taps in each; NULL if there is none for those or the type.
      */

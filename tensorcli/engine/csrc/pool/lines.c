@@ -226,19 +226,12 @@ static int64_t plan_lines(struct worker *worker, const struct pooling *job, cons
     lines->results = cell->results.axis[last].length;
     lines->line_stride = windowing->grid.axes.axis[last - 1].stride[INPUT] * windowing->window[last - 1].stride;
 
-    /* The kernel folds the part of a row that the windows need, clipped to the block but at least a vector wide. */
-    int64_t vector_lanes = kernels->vector_bytes / lane_size_for(job);
-    int64_t row_length = windowing->block_length[last];
-    int64_t first_tap = cell->first_taps[last] - window->block_start;
-    int64_t needed = footprint(window, lines->results);
-    int64_t start = clamp(first_tap, 0, row_length - vector_lanes);
-    lines->width = clamp(first_tap + needed - start, vector_lanes, row_length - start);
-    /* If the windows lie wholly in the padding, the row only has to land outside them. The clamp keeps it close. */
-    lines->lead = clamp(start - first_tap, -lines->width, needed);
-
+    struct row_part part = part_to_read(windowing, cell, kernels->vector_bytes / lane_size_for(job));
+    lines->width = part.width;
+    lines->lead = part.lead;
     plan_prefetch(windowing, lines);
-    alloc_buffers(worker, fold_for(job), needed, lines);
-    return start;
+    alloc_buffers(worker, fold_for(job), part.needed, lines);
+    return part.start;
 }
 
 /* The next two set the walk's output strides, and return where its first line goes. */

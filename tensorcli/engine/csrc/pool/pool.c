@@ -3,6 +3,8 @@
  * the route either writes the results or makes an accumulator that is finalized here. */
 #include "pool.h"
 
+#include "kernels/kernels.h"
+#include "kernels/lookahead.h"
 #include "medians/medians.h"
 #include "routes.h"
 
@@ -59,16 +61,75 @@ static const double *window_sizes(struct worker *worker, const struct windowing 
 
 /* ---- Tasks ---- */
 
+struct row_part part_to_read(const struct windowing *windowing, const struct window_cell *cell, int64_t fewest) {
+    int last = cell->results.rank - 1;
+    const struct tc_window_axis *window = &windowing->window[last];
+    int64_t row_length = windowing->block_length[last];
+    int64_t first_tap = cell->first_taps[last] - window->block_start;
+    struct row_part part = {.needed = footprint(window, cell->results.axis[last].length)};
+    part.start = clamp(first_tap, 0, row_length - fewest);
+    part.width = clamp(first_tap + part.needed - part.start, fewest, row_length - part.start);
+    /* If the windows lie wholly in the padding, the row only has to land outside them. The clamp keeps it close. */
+    part.lead = clamp(part.start - first_tap, -part.width, part.needed);
+    return part;
+}
+
+enum { ONLY_OP = 0 };
+
+/* The sizes that the op's finalizer takes. */
+static const double *sizes_to_finalize(struct worker *worker, const struct pooling *job,
+                                       const struct window_cell *cell) {
+    bool needs_sizes = pooled_op(job) == TC_MEAN || job->reducer.skip_nan;
+    return needs_sizes ? window_sizes(worker, &job->windowing, cell) : NULL;
+}
+
 void finalize_cell(struct worker *worker, const struct pooling *job, const struct window_cell *cell,
                    const struct accumulator *accumulator) {
-    enum { ONLY_OP = 0 };
     const struct tc_array *to = job->to;
-    bool needs_sizes = pooled_op(job) == TC_MEAN || job->reducer.skip_nan;
-    const double *sizes = needs_sizes ? window_sizes(worker, &job->windowing, cell) : NULL;
+    const double *sizes = sizes_to_finalize(worker, job, cell);
     void *results = place_for_dense(worker, to, cell->offset, &cell->results, RESULT, to->type);
     finalize_accumulator(worker, &job->reducer, accumulator, ONLY_OP, sizes, results, element_count(&cell->results));
     /* The results have their final type already, and any overflow has been reported. */
     write_dense(worker, to, cell->offset, &cell->results, RESULT, results, to->type, ALLOW_OVERFLOW);
+}
+
+/* `lookahead_over` a task's input. The plan is empty if there is no such task. */
+static struct lookahead plan_lookahead(const struct windowing *windowing, int64_t task, int64_t turns) {
+    if (task >= cell_count(&windowing->grid)) return (struct lookahead){0};
+    struct window_cell cell;
+    locate_windows(windowing, task, &cell);
+    int64_t offset = clip_to_input(windowing, &cell);
+    return lookahead_over(&cell.results, INPUT, address(windowing->x, offset), SIZE_OF(windowing->x->type), turns);
+}
+
+/* Lines wait mostly for memory, so it matters how their results get there if no cache can hold them all. */
+static bool suits_streaming(const struct pooling *job, const struct window_cell *cell) {
+    enum { CACHED_BYTES = 32 * MIB };
+    int size = SIZE_OF(job->to->type);
+    bool is_large = element_count(&job->windowing.grid.axes) * size > CACHED_BYTES;
+    return job->route == BY_LINES && is_large && is_dense(&cell->results, RESULT, size);
+}
+
+/* As `finalize_cell`, but it writes past the caches, and meanwhile fetches the next task's input. */
+static void stream_cell(struct worker *worker, const struct pooling *job, int64_t task, const struct window_cell *cell,
+                        const struct accumulator *accumulator) {
+    enum { PORTION = 256 }; /* results */
+    int64_t size = SIZE_OF(job->to->type);
+    int64_t results = element_count(&cell->results);
+    const double *sizes = sizes_to_finalize(worker, job, cell);
+    struct lookahead next_input = plan_lookahead(&job->windowing, task + 1, ceil_div(results, PORTION));
+    char *values = arena_alloc(worker, PORTION * size);
+    for (int64_t first = 0; first < results;) {
+        char *to = address(job->to, cell->offset + first * size);
+        /* A portion that ends with a cache line lets the later ones stream whole lines only. */
+        int64_t count = min_i64(PORTION - (uintptr_t)to % WIDEST_VECTOR / size, results - first);
+        struct accumulator portion;
+        advance_accumulator(&job->reducer, accumulator, first, &portion);
+        look_ahead(&next_input);
+        finalize_accumulator(worker, &job->reducer, &portion, ONLY_OP, sizes ? sizes + first : NULL, values, count);
+        first += count;
+        kernels->stream_out(to, values, count * size, first == results);
+    }
 }
 
 /* Where no element can be NaN, a window's count follows from its place alone. */
@@ -95,6 +156,10 @@ static void pool_task(const void *data, int64_t task, struct worker *worker) {
         pool_by_sweep(worker, job, &cell);
         return;
     }
+    if (job->route == BY_BOXES) {
+        pool_by_boxes(worker, job, &cell);
+        return;
+    }
 
     struct accumulator accumulator;
     enum pooled pooled = NOT_POOLED;
@@ -105,7 +170,8 @@ static void pool_task(const void *data, int64_t task, struct worker *worker) {
         arena_release(worker, EMPTY_ARENA);
         pool_by_passes(worker, job, &cell, &accumulator);
     }
-    finalize_cell(worker, job, &cell, &accumulator);
+    if (suits_streaming(job, &cell)) stream_cell(worker, job, task, &cell, &accumulator);
+    else finalize_cell(worker, job, &cell, &accumulator);
 }
 
 /* ---- Planning ---- */
@@ -152,7 +218,8 @@ static void add_leading_axis(struct windowing *windowing) {
 
 static enum pooling_route choose_route(const struct pooling *job) {
     if (job->reducer.statistic_count == 0) return BY_PASSES;
-    /* Lines keep no count beside the op's own statistic. */
+    /* Boxes and lines keep no count beside the op's own statistic. */
+    if (!job->reducer.skip_nan && suits_boxes(job)) return BY_BOXES;
     if (!job->reducer.skip_nan && suits_lines(job)) return BY_LINES;
     if (!job->reducer.skip_nan && suits_stages(job)) return BY_STAGES;
     return suits_sweep(job) ? BY_SWEEP : BY_PASSES;
@@ -194,6 +261,7 @@ int run_pool(const struct tc_call *call, int threads) {
     if (job.windowing.grid.axes.rank == 1) add_leading_axis(&job.windowing);
     job.route = choose_route(&job);
     if (job.route == BY_SWEEP) cut_sweeps(&job);
+    else if (job.route == BY_BOXES) cut_boxes(&job);
     else cut_cells(&job);
     return run_tasks(pool_task, &job, cell_count(&job.windowing.grid), threads);
 }

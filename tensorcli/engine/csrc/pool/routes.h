@@ -1,11 +1,11 @@
-/* The four routes, or ways to pool one cell of results. A job picks one, but lines and stages may decline a cell,
+/* The five routes, or ways to pool one cell of results. A job picks one, but lines and stages may decline a cell,
  * which then goes by passes. The functions that take a worker can jump out of the task. */
 #pragma once
 
 #include "reduce/reducer.h"
 #include "windows/windows.h"
 
-enum pooling_route { BY_PASSES, BY_LINES, BY_STAGES, BY_SWEEP };
+enum pooling_route { BY_PASSES, BY_LINES, BY_STAGES, BY_SWEEP, BY_BOXES };
 
 struct pooling {
     struct reducer reducer; /* of one op, with one statistic, and a count if it skips NaNs */
@@ -26,6 +26,16 @@ INLINE int64_t counted_taps(const struct tc_window_axis *window, int64_t first) 
 /* Writes the same for `count` windows that start `step` apart. */
 void count_taps_along(double *taps, const struct tc_window_axis *, int64_t first, int64_t step, int64_t count);
 
+/* The part of each row that a cell's windows need along the last axis. It is clipped to the block, but is at least
+ * `fewest` elements wide, as the block must be. */
+struct row_part {
+    int64_t start; /* within the block */
+    int64_t width;
+    int64_t needed; /* how many positions the windows cover, padding included */
+    int64_t lead;   /* the part's place among those; at least -fewest */
+};
+struct row_part part_to_read(const struct windowing *, const struct window_cell *, int64_t fewest);
+
 /* Writes a cell's results from their accumulator. */
 void finalize_cell(struct worker *, const struct pooling *, const struct window_cell *, const struct accumulator *);
 
@@ -40,6 +50,13 @@ bool suits_sweep(const struct pooling *);
 /* The next two are for a job that suits a sweep. The first sets the extents, and the second writes a cell's results. */
 void cut_sweeps(struct pooling *);
 void pool_by_sweep(struct worker *, const struct pooling *, const struct window_cell *);
+
+/* ---- boxes.c: for sums and means over large windows along the last two axes ---- */
+
+bool suits_boxes(const struct pooling *);
+/* The next two are for a job that suits boxes. The first sets the extents, and the second writes a cell's results. */
+void cut_boxes(struct pooling *);
+void pool_by_boxes(struct worker *, const struct pooling *, const struct window_cell *);
 
 /* ---- lines.c: for small windows over long dense rows ---- */
 
