@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import allocator
 from benchmarks.settings import QUICK_SHRINK, Settings
 
-IN_MEMORY = ("reduce", "reduce-odd", "windows", "windows-odd", "dense", "pairs", "pairs-odd")
+IN_MEMORY = ("reduce", "reduce-odd", "windows", "windows-odd", "large-windows", "dense", "pairs", "pairs-odd")
 CALLS = ("expressions", "percentiles", "groups", "filters")
 WHOLE_JOBS = ("files", "climate", "analyses", "detector", "corners")
 FORMATS = ("stores", "stacks", "checkpoints")

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from benchmarks.jobs import Job
-from benchmarks.peers import Formulations, partials, steps
+from benchmarks.peers import Formulations, large_windows, partials, steps
 from benchmarks.peers.result_types import result_types, sum_type
 
 STRIDED = False
@@ -35,6 +35,8 @@ def use_threads(count: int) -> None:
 
 
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
+    if large_windows.applies(job):
+        return {}
     return {name: _compiled(functools.partial(function, job)) for name, function in _functions(job).items()}
 
 

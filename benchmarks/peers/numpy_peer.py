@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.jobs import Job
-from benchmarks.peers import Formulations, numpy_reductions, numpy_source
+from benchmarks.peers import Formulations, large_windows, numpy_reductions, numpy_source
 
 STRIDED = True
 SPLITS = True
@@ -31,6 +31,8 @@ def _blas() -> Any:
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
     if job.command == "stretch":
         return {"NumPy": stretch(job)}
+    if large_windows.applies(job):
+        return large_windows.by_scipy(job, threads)
     found = {}
     for name, body in numpy_source.bodies(job).items():
         scope: dict[str, Any] = {"np": np}

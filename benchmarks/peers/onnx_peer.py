@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 
 from benchmarks.jobs import Job
-from benchmarks.peers import Formulations, onnx_graphs
+from benchmarks.peers import Formulations, large_windows, onnx_graphs
 
 STRIDED = False
 SPLITS = True
@@ -21,7 +21,7 @@ def use_threads(count: int) -> None:
 
 
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
-    if job.command not in ("reduce", "pool", "conv", "filter"):
+    if job.command not in ("reduce", "pool", "conv", "filter") or large_windows.applies(job):
         return {}
     if job.op in ("all", "any") or job.options.get("border", "zero") != "zero":
         return {}

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from benchmarks.jobs import Job
-from benchmarks.peers import Formulations, onnx_graphs
+from benchmarks.peers import Formulations, large_windows, onnx_graphs
 
 STRIDED = False
 SPLITS = False
@@ -16,7 +16,7 @@ use_threads = cv2.setNumThreads
 
 
 def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formulations:
-    if job.command not in ("conv", "pool") or job.x.dtype != "float32":
+    if job.command not in ("conv", "pool") or job.x.dtype != "float32" or large_windows.applies(job):
         return {}
 
     @functools.cache

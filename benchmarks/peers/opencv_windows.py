@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from benchmarks.jobs import Job
-from benchmarks.peers import Formulations
+from benchmarks.peers import Formulations, large_windows
 from benchmarks.peers.opencv_reductions import DEPTHS
 from benchmarks.peers.result_types import float_sum_type, result_types
 
@@ -52,6 +52,8 @@ def _image_functions(job: Job, arrays: Sequence[np.ndarray]) -> dict[str, list[I
     found = {}
     if job.op in ("sum", "avg"):
         found["boxFilter"] = [_box(job)]
+        if large_windows.applies(job):
+            found["blur"] = [functools.partial(_blur, job)]
         if job.kernel == job.stride and not any(job.pad):
             found["resize"] = [_area(job)]
     return found
@@ -105,6 +107,10 @@ def _box(job: Job) -> ImageFunction:
         return lambda image, out: np.copyto(out, sums(image), casting="unsafe")
     counts = functools.cache(lambda: sums(np.ones(job.x.shape[job.axes[0] :], job.x.dtype)).copy())
     return lambda image, out: np.divide(sums(image), counts(), out=out, dtype=out.dtype)
+
+
+def _blur(job: Job, image: np.ndarray, out: np.ndarray) -> None:
+    large_windows.mend_edges(job, cv2.blur(image, job.kernel[::-1], out, borderType=cv2.BORDER_CONSTANT))
 
 
 def _area(job: Job) -> ImageFunction:

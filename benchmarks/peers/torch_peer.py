@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.jobs import Job, reduce
-from benchmarks.peers import Formulations, steps
+from benchmarks.peers import Formulations, large_windows, steps
 from benchmarks.peers.result_types import float_sum_type
 from benchmarks.peers.steps import Step, StepFunction
 from benchmarks.tensors import Tensor as Description
@@ -55,6 +55,9 @@ def formulations(job: Job, arrays: Sequence[np.ndarray], threads: int) -> Formul
 def _windows(job: Job, real: torch.dtype) -> Formulations:
     if job.options.get("border", "zero") != "zero":
         return {}
+    if large_windows.applies(job):
+        transforms = large_windows.Transforms("PyTorch", adopt, torch.fft.rfftn, torch.fft.irfftn)
+        return large_windows.by_overlap_save(job, transforms)
     function = {"pool": _pool, "conv": _conv, "filter": _filter}[job.command]
     found: Formulations = {"PyTorch": functools.partial(function, job, real, _as_given)}
     if len(job.kernel) > 1 and job.axes[-1] == len(job.x.shape) - 1:
