@@ -137,9 +137,9 @@ INLINE void write_line(const struct rule *rule, const struct lines *job, const c
     char *to = out.to;
     if (job->stride > 1) out.to = job->buffers[SPARE_BUFFER];
     slide_along(rule, job, folded, out, (job->results - 1) * job->stride + 1, 1);
-    if (job->stride > 1)
-        for (int64_t i = 0; i < job->results; i++)
-            memcpy(to + i * size, job->buffers[SPARE_BUFFER] + i * job->stride * size, size);
+    if (job->stride == 1) return;
+    UNROLLED_BY_4_FOR (int64_t i = 0; i < job->results; i++)
+        memcpy(to + i * size, out.to + i * job->stride * size, size);
 }
 
 /* ---- The kernel ---- */
