@@ -22,6 +22,7 @@ SERIES_CHUNK_BYTES = STRIP_BYTES = 1 << 18
 TINY_CHUNK_BYTES = 1 << 10
 # More would take too long to write.
 MOST_CHUNKS = 1 << 13
+DISTINCT_ROWS = 8
 DATASET = "data"
 # Unpacking with these is exact in float32.
 PACKING_SCALE = 2**-10
@@ -53,7 +54,7 @@ class Tensor:
     layout: str = "c"
     """c, fortran, big-endian, or one of SLICES or STORAGE."""
     fill: str = "noise"
-    """noise, positive, near-one, zeros, or counts (which compress as detector frames do)."""
+    """noise, positive, near-one, zeros, counts (which compress as detector frames do), or near-duplicates (of rows)."""
     seed: int = 0
     chunk_axis: int = 0
     """The axis along which slabs are thin."""
@@ -113,6 +114,8 @@ class Tensor:
         self._tile(flat)
         if self.layout == "netcdf-packed":
             flat = np.rint(flat / PACKING_SCALE) * PACKING_SCALE
+        if self.fill == "near-duplicates":
+            _make_near_duplicates(flat.reshape(-1, inner))
         return flat.reshape(shape, order="F" if self.layout == "fortran" else "C")
 
     def view(self, stored: np.ndarray) -> np.ndarray:
@@ -129,7 +132,7 @@ class Tensor:
             stored = self.stored()
             return writers.write(self, stored, stem), stored
         path = stem.with_suffix(".npy")
-        if self.layout == "c":
+        if self.layout == "c" and self.fill != "near-duplicates":
             self._stream_npy(path)
         else:
             np.save(path, self.stored())
@@ -189,6 +192,14 @@ def _halved(shape: Sequence[int], most_cells: float) -> list[int]:
         longest = lengths.index(max(lengths))
         lengths[longest] = -(-lengths[longest] // 2)
     return lengths
+
+
+def _make_near_duplicates(noise: np.ndarray) -> None:
+    """Turns each row into one of a few, which are the same for every seed, but for its last digits."""
+    random = np.random.default_rng(0)
+    originals = random.standard_normal((DISTINCT_ROWS, noise.shape[1])).astype(noise.dtype)
+    noise *= 1e-6
+    noise += originals[random.integers(DISTINCT_ROWS, size=len(noise))]
 
 
 @functools.lru_cache(maxsize=8)

@@ -88,6 +88,7 @@ CASES = {
         nearest(None, f32(16384, 16), 10, "l2"),
         nearest(128, f32(16384, 4096), 10, "l2"),
         nearest(256, f32(50000, 384), 5000),
+        nearest(256, Tensor((60000, 384), fill="near-duplicates"), 10),
     ],
     "pairs-odd": [
         cosine(f32(43391, 773), 1),

@@ -29,12 +29,11 @@ INLINE double value_at(const void *row, enum tc_type type, int64_t i) {
 
 /* Takes the vector that starts at value `at` of each row, except for the lanes in the mask `ignored`. */
 INLINE void add_vectors(struct running_sums *sums, enum tc_metric metric, enum tc_type type, const double *query,
-                        const char *const rows[], int64_t at, vec ignored, int64_t ahead) {
+                        const char *const rows[], int64_t at, vec ignored) {
     f64v q = (f64v)(load(query + at) & ~ignored);
     UNROLLED_FOR (int i = 0; i < STREAMS; i++) {
         const char *values = rows[i] + at * SIZE_OF(type);
         f64v x = (f64v)in_register((type == TC_F32 ? (vec)load_f32_as_f64(values) : load(values)) & ~ignored);
-        fetch_ahead(values, ahead);
         if (metric == TC_METRIC_L2) x -= q;
         else sums->products[i] = multiply_add_f64(x, q, sums->products[i]);
         if (metric != TC_METRIC_DOT) sums->squares[i] = multiply_add_f64(x, x, sums->squares[i]);
@@ -45,13 +44,20 @@ INLINE void add_vectors(struct running_sums *sums, enum tc_metric metric, enum t
  * leaves out the lanes that they share. */
 INLINE struct sums sum_run(enum tc_metric metric, enum tc_type type, const double *query, const char *const rows[],
                            int64_t first, int64_t end, int64_t ahead) {
+    const int per_line = CACHE_LINE_BYTES / SIZE_OF(type);
     struct running_sums running = {0};
     int64_t at = first;
-    for (; at + F64_LANES <= end; at += F64_LANES)
-        add_vectors(&running, metric, type, query, rows, at, (vec){0}, ahead);
+    while (true) {
+        UNROLLED_FOR (int i = 0; i < STREAMS; i++) fetch_ahead(rows[i], at * SIZE_OF(type) + ahead);
+        if (at + per_line > end) break;
+        UNROLLED_FOR (int value = 0; value < per_line; value += F64_LANES)
+            add_vectors(&running, metric, type, query, rows, at + value, (vec){0});
+        at += per_line;
+    }
+    for (; at + F64_LANES <= end; at += F64_LANES) add_vectors(&running, metric, type, query, rows, at, (vec){0});
     if (at < end) {
         vec shared = leading_mask((at + F64_LANES - end) * sizeof(double));
-        add_vectors(&running, metric, type, query, rows, end - F64_LANES, shared, ahead);
+        add_vectors(&running, metric, type, query, rows, end - F64_LANES, shared);
     }
     struct sums sums;
     UNROLLED_FOR (int i = 0; i < STREAMS; i++) {

@@ -12,7 +12,6 @@ enum {
     FEW_QUERIES = 3,              /* scoring a row for these takes no longer than rounding it and one product */
     PANELS_BYTES = 256 * KIB,     /* of a task's rounded queries */
     WIDE_PANEL_BYTES = 512 * KIB, /* of those, if they would otherwise not fill a panel */
-    CANDIDATES_BYTES = 4 * MIB,   /* of a task's shortlists, unless it has too few queries for a panel */
     BATCH_BYTES = 96 * KIB,       /* of a batch's rows in float32 */
     REARRANGED_BYTES = 8 * MIB,   /* of each dense copy in `search_rearranged` */
 };
@@ -98,11 +97,14 @@ static int64_t fewest_rows_per_task(const struct search *search) {
     return max_i64(SMALLEST_TASK / row_cost, rows_per_best * search->ranking->k);
 }
 
-/* How many queries' panels and shortlists fit a task's budgets. */
-static int64_t queries_that_fit(const struct search *search) {
+/* How many queries' panels and shortlists fit a task's budgets, or fill one panel. Every task reads all its rows, so
+ * the more queries the better. The plan's budget has room for one shortlist of each query, which is all that they need
+ * unless threads share out the rows. */
+static int64_t queries_that_fit(const struct search *search, bool shares_rows) {
+    int64_t lists_bytes = shares_rows ? 4 * MIB : 32 * MIB;
     int64_t panel_bytes = max_i64(search->depth * sizeof(int16_t), WIDEST_VECTOR);
     int64_t capacity = shortlist_capacity(search->ranking->k, search->corpus->shape[0]);
-    int64_t lists_that_fit = CANDIDATES_BYTES / (capacity * sizeof(struct candidate));
+    int64_t lists_that_fit = lists_bytes / (capacity * sizeof(struct candidate));
     int64_t full_panel = min_i64(panel_lanes(), WIDE_PANEL_BYTES / panel_bytes);
     return max_i64(min_i64(PANELS_BYTES / panel_bytes, lists_that_fit), full_panel);
 }
@@ -125,10 +127,11 @@ static void cut_search(struct search *search, int threads) {
     int64_t wanted_tasks = threads > 1 ? TASKS_PER_THREAD * threads : 1;
     int64_t most_row_tasks = rows / fewest_rows_per_task(search);
 
+    bool shares_rows = most_row_tasks >= threads;
     int64_t wanted_queries;
-    if (most_row_tasks >= threads) wanted_queries = max_i64(ceil_div(queries, wanted_tasks), AMPLE_QUERIES);
+    if (shares_rows) wanted_queries = max_i64(ceil_div(queries, wanted_tasks), AMPLE_QUERIES);
     else wanted_queries = max_i64(ceil_div(queries, threads), SMALLEST_QUERY_TASK / query_cost(search));
-    int64_t each = even_part(queries, min_i64(wanted_queries, queries_that_fit(search)));
+    int64_t each = even_part(queries, min_i64(wanted_queries, queries_that_fit(search, shares_rows)));
     search->queries_per_task = each < panel_lanes() ? each : round_up(each, vector_lanes());
 
     int64_t query_tasks = ceil_div(queries, search->queries_per_task);

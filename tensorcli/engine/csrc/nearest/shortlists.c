@@ -4,6 +4,8 @@
 
 #include <sched.h>
 
+#include "kernels/lookahead.h"
+
 /* ---- The ranking, which tasks share ---- */
 
 static void acquire_lock(atomic_bool *lock) {
@@ -141,6 +143,15 @@ static int64_t score_among(const struct shortlists *lists, int64_t query, int64_
     }
 }
 
+static struct lookahead lookahead_over_next(const struct rows *rows, int64_t turns) {
+    return (struct lookahead){
+        .run = rows->data + rows->ahead,
+        .run_bytes = rows->ahead,
+        .runs = 1,
+        .lines_per_turn = ceil_div(rows->ahead, turns * WIDEST_VECTOR),
+    };
+}
+
 /* Scores every list in one pass over the rows, so that a row comes from memory once for all its queries. */
 static void score_in_one_pass(const struct shortlists *lists) {
     enum { CACHED_BYTES = 256 * KIB };
@@ -153,7 +164,11 @@ static void score_in_one_pass(const struct shortlists *lists) {
     for (int64_t first = lists->first_row; first < lists->end_row; first += rows_at_once) {
         struct rows rows =
             dense_rows(worker, search->corpus, first, min_i64(rows_at_once, lists->end_row - first), type);
+        /* Each query's turn prefetches a share of the next rows. The kernel would do so again for every query. */
+        struct lookahead next_rows = lookahead_over_next(&rows, lists->queries);
+        rows.ahead = 0;
         for (int64_t query = 0; query < lists->queries; query++) {
+            look_ahead(&next_rows);
             scored[query] = score_among(lists, query, scored[query], &rows, first);
         }
         arena_release(worker, mark);
