@@ -94,3 +94,19 @@ def test_absmax_of_the_lowest_integer(dtype, instruction_set):
 def test_count_alone_across_many_blocks(dtype, tmp_path):
     np.save(tmp_path / "ones.npy", np.ones((300, 40), dtype))
     assert tensorcli.reduce(tmp_path / "ones.npy", "count", 0, memory=1000).tolist() == [300] * 40
+
+
+def test_squares_of_every_float16_are_exact(instruction_set):
+    values = np.arange(1 << 16, dtype="u2").view("f2")
+    # Each row has one value that is not zero, at every place in a vector in turn.
+    rows = np.zeros((values.size, 131), "f2")
+    rows[np.arange(values.size), np.arange(values.size) % 131] = values
+    with np.errstate(invalid="ignore"):
+        want = values.astype("f8") ** 2
+    np.testing.assert_array_equal(tensorcli.reduce(rows, op="sum_square", axes=1, dtype="float64"), want)
+
+
+@pytest.mark.parametrize("op", ["sum", "max"])
+def test_columns_of_a_block_large_enough_for_wide_pieces(op):
+    values = np.random.default_rng(0).integers(1000, size=(1901, 9001), dtype="i4").astype("f4")
+    np.testing.assert_array_equal(tensorcli.reduce(values, op=op, axes=0), getattr(values, op)(0))

@@ -115,7 +115,9 @@ static NOINLINE struct traversal plan_traversal(const struct piece *piece, int l
         traversal.prefetch_distance = stride <= 2 * row_bytes ? NEAR_BYTES : piece->x.depth_stride;
         return traversal;
     }
-    if (stride <= NEAR_BYTES) traversal.height = max_i64(STRIP_ROWS / 2, STREAM_RUN_BYTES / row_bytes);
+    /* A strip is read down its columns. Where rows are close together and span several cache lines, a tall strip would
+     * hop back and forth within one stream, and the hardware's prefetcher would lose track of it. */
+    if (stride <= NEAR_BYTES) traversal.height = row_bytes > SHORTEST_SPREAD_ROW ? 2 : STREAM_RUN_BYTES / row_bytes;
     traversal.strips = max_i64(ceil_div(piece->depth, traversal.height), 1);
     /* Storing a slab that is narrower than a vector overwrites the next slab's groups, so those must go in order. */
     traversal.side_by_side = piece->width < lanes ? 1 : STREAMS;

@@ -141,9 +141,10 @@ INLINE void fold_rows_side_by_side(const struct rule *rule, const struct piece *
 }
 
 INLINE bool suits_side_by_side(const struct rule *rule, const struct piece *piece) {
-    enum { LONGEST_PAIR = 4096, LONGEST_UNDECIDED_BYTES = 256, USUAL_F64_LANES = 4 };
-    /* Only `fold_row` can sweep, or stop early. */
-    if (rule->sweep || (rule->is_decided && piece->depth * SIZE > LONGEST_UNDECIDED_BYTES)) return false;
+    enum { LONGEST_PAIR = 4096, LONGEST_UNDECIDED_BYTES = 256, SHORTEST_SWEPT_FLOATS = 128, USUAL_F64_LANES = 4 };
+    /* Only `fold_row` can sweep, or stop early. A sweep of floats gains less, and does not repay a short row. */
+    bool sweeps = rule->sweep && (!FLOATING || piece->depth >= SHORTEST_SWEPT_FLOATS);
+    if (sweeps || (rule->is_decided && piece->depth * SIZE > LONGEST_UNDECIDED_BYTES)) return false;
     /* A row that has a single chain takes more roundings in each lane. */
     if (rule->accumulates_rounding_error && rounds_at_result_precision(TYPE) &&
         piece->depth > ROUNDINGS_PER_CHAIN * USUAL_F64_LANES)

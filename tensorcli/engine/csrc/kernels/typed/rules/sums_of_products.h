@@ -85,6 +85,35 @@ INLINE vec_accumulator sweep_pair(struct sample sample, int64_t vectors) {
     return sweep_bytes(sample.x, sample.y, vectors, 2);
 }
 
+/* ---- A sweep over float16, which is slow to convert to float64 ---- */
+
+/* The square of a float16 is exact in float32. Shifted into place, its bits are those of a float64 that is too small by
+ * the difference of the two biases, so the squares are summed at that scale. An infinity or a NaN becomes a number that
+ * no sum of squares comes near, and then the row is taken again by steps. */
+INLINE vec_accumulator sweep_half_squares(struct sample sample, int64_t vectors) {
+    enum { EXTRA_DIGITS = F64_MANTISSA_WIDTH - F32_MANTISSA_WIDTH, HALVES = 2 };
+    const double SCALE = 0x1p896;
+    const double BEYOND_ANY_SUM = 0x1p100;
+    f64v of_even[HALVES] = {0};
+    f64v of_odd[HALVES] = {0};
+    for (int64_t at = 0; at < vectors * VECTOR_BYTES; at += VECTOR_BYTES) {
+        fetch_ahead(sample.x, at + PREFETCH_BYTES);
+        UNROLLED_FOR (int half = 0; half < HALVES; half++) {
+            f32v x = load_f16_as_f32(sample.x + at + half * VECTOR_BYTES / HALVES);
+            vec squares = (vec)(x * x);
+            of_even[half] += (f64v)((squares & LOW_HALF_BITS) << EXTRA_DIGITS);
+            of_odd[half] += (f64v)((squares & ~(uint64_t)LOW_HALF_BITS) >> (32 - EXTRA_DIGITS));
+        }
+    }
+    f64v sums = ((of_even[0] + of_odd[0]) + (of_even[1] + of_odd[1])) * SCALE;
+    if (USUALLY(!any_bit((vec)(sums > BEYOND_ANY_SUM)))) return one_field((vec)sums);
+
+    vec_accumulator total = zeros();
+    for (const char *end = sample.x + vectors * VECTOR_BYTES; sample.x < end; sample.x += F64_LANES * SIZE)
+        total = step_squares(total, sample);
+    return total;
+}
+
 /* ---- Rules ---- */
 
 static const struct rule SQUARES = {
@@ -92,7 +121,9 @@ static const struct rule SQUARES = {
     .start = zeros,
     .step = step_squares,
     .combine = add_fields,
-    .sweep = HAS_BYTE_PRODUCTS ? sweep_squares : NULL,
+    .sweep = HAS_BYTE_PRODUCTS ? sweep_squares
+             : TYPE == TC_F16  ? sweep_half_squares
+                               : NULL,
     .accumulates_rounding_error = true,
     .can_skip_nan = FLOATING,
 };
