@@ -1,4 +1,4 @@
-"""A block's values as Python's numbers."""
+"""A block's values as Python's numbers, or as text."""
 
 import struct
 from typing import Any
@@ -8,6 +8,8 @@ from tensorcli.engine._native import ffi, lib
 from tensorcli.engine.elementwise import in_c_order
 from tensorcli.engine.strided import Strided
 from tensorcli.engine.tables import type_code
+
+_new_uncleared = ffi.new_allocator(should_clear_after_alloc=False)
 
 
 def as_numbers(values: Strided) -> list[Any]:
@@ -22,8 +24,10 @@ def constant(number: float) -> Strided:
     return Strided.over(struct.pack("d", number), (), FLOAT64)
 
 
-def shortest_decimals(values: Strided) -> list[float]:
-    """For float16 or float32. The first nine digits of each number, without trailing zeros, identify its value."""
-    dense, decimals = in_c_order(values, values.dtype.native), ffi.new("double[]", values.size)
-    lib.tc_shortest_decimals(decimals, dense.pointer, type_code(dense.dtype), dense.size)
-    return ffi.unpack(decimals, dense.size)
+def as_text(values: Strided, separator: str, row_length: int, column: int) -> str:
+    """In C order, from that column on. A newline follows the last value of each row, and the separator the others."""
+    dense = in_c_order(values, values.dtype.in_numpy.native)
+    text = _new_uncleared("char[]", dense.size * lib.TC_NUMBER_ROOM)
+    code = type_code(dense.dtype)
+    length = lib.tc_write_numbers(text, dense.pointer, code, dense.size, separator.encode(), row_length, column)
+    return str(ffi.buffer(text, length), "ascii")

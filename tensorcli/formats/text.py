@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tensorcli.engine.elementwise import in_c_order
-from tensorcli.engine.numbers import as_numbers, shortest_decimals
+from tensorcli.engine.numbers import as_text
 from tensorcli.engine.strided import Strided
 
 _PORTION_SIZE = 1 << 15
@@ -15,11 +14,7 @@ def format_numbers(values: Strided) -> list[str]:
     Bools are 0 and 1, and the non-finite values are nan, inf and -inf. An extension type is written as float32, since
     its own few digits would mislead: 448, the highest float8_e4m3fn, would be 450.
     """
-    if values.dtype.is_extension:
-        values = in_c_order(values, values.dtype.in_numpy)
-    if values.dtype.kind == "f" and values.dtype.itemsize < 8:
-        return [f"{number:.9}" for number in shortest_decimals(values)]
-    return list(map(repr, as_numbers(values)))
+    return as_text(values, "\n", row_length=1, column=0).splitlines()
 
 
 def portions_of(flat: Strided) -> Iterable[Strided]:
@@ -43,11 +38,6 @@ class TextRows:
         return map(self._portion, portions_of(values))
 
     def _portion(self, values: Strided) -> str:
-        # Numbers fill the even places. Each is followed by a separator, or by a newline if it ends a row.
-        parts = [self._separator] * (2 * values.size)
-        parts[::2] = format_numbers(values)
-        left_in_row = self._row_length - self._column
-        row_ends = range(2 * left_in_row - 1, len(parts), 2 * self._row_length)
-        parts[row_ends.start :: row_ends.step] = ["\n"] * len(row_ends)
+        text = as_text(values, self._separator, self._row_length, self._column)
         self._column = (self._column + values.size) % self._row_length
-        return "".join(parts)
+        return text

@@ -214,9 +214,13 @@ int tc_run_at(const struct tc_call *, char *const *origins, int threads);
 
 /* ---- Text ---- */
 
-/* For each of `count` dense float16 or float32 values, writes the decimal with the fewest digits that reads back as
- * that value. The decimal is exact only to within float64's rounding. */
-void tc_shortest_decimals(double *to, const void *values, enum tc_type, int64_t count);
+enum { TC_NUMBER_ROOM = 48 }; /* bytes; more than any number's text, and all that writing it touches */
+
+/* Writes `count` dense values, of any type that NumPy has, with the fewest digits that read back as each. A newline
+ * follows the last of every row, and the separator the others. The first value is in that `column` of its row. Returns
+ * the length of the text, which needs TC_NUMBER_ROOM for each value. */
+int64_t tc_write_numbers(char *text, const void *values, enum tc_type, int64_t count, char separator,
+                         int64_t row_length, int64_t column);
 
 /* ---- The machine's limits ---- */
 

@@ -120,6 +120,32 @@ def test_numbers_read_back_exactly(dtype: str) -> None:
     assert_same(np.array(list(map(parse, format_numbers(Strided.of(values)))), dtype), values)
 
 
+def test_float64_is_written_as_python_writes_it() -> None:
+    rng = np.random.default_rng(0)
+    groups = [
+        np.frombuffer(rng.bytes(400_000), "f8"),
+        np.ldexp(1.0, np.arange(-1074, 1024)),
+        np.arange(1000).view("f8"),
+        rng.integers(2**53, size=5000) / 8,
+        np.array([float(f"{digits}e{power}") for digits in (1, -5, 123) for power in range(-324, 309)]),
+    ]
+    values = np.concatenate(groups)
+    assert format_numbers(Strided.of(values)) == list(map(repr, values.tolist()))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.arange(0x7C00, dtype="u2").view("f2"),
+        np.ldexp(np.float32(1), np.arange(-149, 128)),
+        # The shortest decimal of the first is 7.038531e-26, which float64 takes to a tie that the second wins.
+        np.array([0x15AE43FD, 0x15AE43FE], "u4").view("f4"),
+    ],
+)
+def test_short_floats_read_back_through_float64(values: Any) -> None:
+    assert_same(np.array(list(map(float, format_numbers(Strided.of(values)))), values.dtype), values)
+
+
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
 def test_short_floats_take_numpys_digits(dtype: str) -> None:
     """A decimal exactly between two floats is passed over, where NumPy would count on ties going to even."""
