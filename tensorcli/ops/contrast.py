@@ -15,13 +15,8 @@ from tensorcli.formats.source import Source
 from tensorcli.ops.elementwise import ElementwisePlan, tile_like
 from tensorcli.ops.reduce import axis_bits, plan_reduction
 from tensorcli.run.executor import ArraySink
-from tensorcli.run.grid import BlockLayout, choose_extents, fitted, layout_of, tile_bytes, widest_gap
+from tensorcli.run.grid import BlockLayout, choose_extents, fitted, layout_of, tile_bytes
 from tensorcli.run.plan import Pass, Plan
-
-# A tile this small is still in the cache for its second pass.
-_CACHED_BYTES = 8 * 2**20
-# Up to here, cutting costs more than it saves.
-_UNCUT_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -85,7 +80,7 @@ def plan_contrast(
     means_plan = None
     if tiles_hold_whole_groups or means_are_too_many_to_keep:
         layout = _uncut_along(layout, axes)
-        extents = choose_extents(layout, range(len(shape)), min(max_tile_size, _cached_tile_size(data, layout, axes)))
+        extents = choose_extents(layout, range(len(shape)), max_tile_size)
     else:
         means_plan = plan_reduction([data], axes, mean, keepdims=True, memory=memory)
     return ContrastPlan(
@@ -105,13 +100,3 @@ def _uncut_along(layout: BlockLayout, axes: Sequence[int]) -> BlockLayout:
         if layout.shape[axis]:
             cuts[axis] = (0, layout.shape[axis])
     return layout._replace(cuts=tuple(cuts))
-
-
-def _cached_tile_size(data: Source, layout: BlockLayout, axes: Sequence[int]) -> int:
-    """The best size for a tile that is read twice. It is never less than an unbroken stretch of whole groups."""
-    size = prod(data.shape)
-    if size * data.dtype.itemsize <= _UNCUT_BYTES:
-        return max(size, 1)
-    slowest_place = min(map(layout.order.index, axes))
-    stretch = prod(data.shape[axis] for axis in layout.order[slowest_place:])
-    return max(_CACHED_BYTES // data.dtype.itemsize, stretch, prod(map(widest_gap, layout.cuts)))

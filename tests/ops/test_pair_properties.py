@@ -39,6 +39,33 @@ def test_contrast(instruction_set, seed):
         np.testing.assert_array_equal(tensorcli.contrast(values, 1, **settings), values)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_contrast_of_bytes_rounds_as_the_formula_does(instruction_set, seed, dtype):
+    rng = np.random.default_rng(seed)
+    limits = np.iinfo(dtype)
+    for _ in range(60):
+        channels = pick(rng, [1, 3, 4, 71])
+        values = rng.integers(limits.min, limits.max, (1, 1 << 12, channels), dtype, endpoint=True)
+        values = np.tile(values, (int(rng.integers(1, 6)), 1, 1))
+        mean = values.mean((0, 1))
+        # These factors put one level of each channel on a tie, or just beside it.
+        level = np.floor(mean) + rng.integers(20, 100, channels)
+        tie = rng.integers(limits.min, limits.max, channels) + 0.5 + pick(rng, [0, 1e-9, -1e-6, 1e-5, -1e-4])
+        factor = pick(rng, [(tie - mean) / (level - mean), rng.uniform(-9, 9), 1.5])
+        want = np.rint((values - mean) * factor + mean).clip(limits.min, limits.max)
+        np.testing.assert_array_equal(tensorcli.contrast(values, factor, channel_axis=2), want)
+
+
+@pytest.mark.parametrize("per_image", [False, True])
+def test_contrast_larger_than_the_caches(per_image):
+    image = np.random.default_rng(0).integers(256, size=(509, 523, 3)).astype("f4")
+    gains = np.arange(1, 18, dtype="f4").reshape(-1, 1, 1, 1)
+    values = image * gains
+    mean = values.mean((1, 2) if per_image else (0, 1, 2), dtype="f8", keepdims=True)
+    want = ((values - mean) * 1.5 + mean).astype("f4")
+    assert np.abs(tensorcli.contrast(values, 1.5, per_image=per_image) - want).max() < 1e-3
+
+
 def test_cosine(instruction_set, seed):
     rng = np.random.default_rng(seed)
     for _ in range(300):
@@ -75,7 +102,7 @@ def test_compare(instruction_set, seed):
     for _ in range(200):
         a = draw_values(rng, draw_shape(rng, pick(rng, [0, 1, 2, 3]), 50_000), draw_type(rng))
         b = a.astype(pick(rng, [a.dtype, draw_type(rng)]))
-        changed = np.asarray(rng.random(a.shape) < pick(rng, [0, 0.01, 0.5]))
+        changed = np.asarray(rng.random(a.shape) < pick(rng, [0, 1e-4, 0.01, 0.5]))
         b[changed] = draw_values(rng, a.shape, b.dtype)[changed]
         rtol, atol = pick(rng, [0, 0, 0.25]), pick(rng, [0, 0, 0.75])
         x, y = a.astype(WIDE).ravel(), b.astype(WIDE).ravel()
@@ -97,6 +124,22 @@ def test_compare(instruction_set, seed):
         assert_close(float(errors[worst]), errors[fails].max() if fails.any() else errors.max(), 0)
         finite = ~same | np.isfinite(x)
         assert_close(got.cosine, wide_cosine(x[finite], y[finite], 0), 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("i1", 20), ("f2", 1), ("f4", 1e-30), ("f8", 1), ("f8", 1e-200), ("f8", 1e200), ("i8", 1e17)]
+)
+@pytest.mark.parametrize("place", [0, 2047, 40_000, 100_002])
+def test_one_difference_among_equal_values(instruction_set, dtype, scale, place):
+    a = (np.random.default_rng(0).standard_normal(100_003) * scale).astype(dtype)
+    a[10_000:20_000] = 0
+    b = a.copy()
+    b[place] = 6 * scale
+    x, y = a.astype(WIDE), b.astype(WIDE)
+    [got] = tensorcli.compare(a, b)
+    assert (got.mismatches, got.worst_index) == (1, (place,))
+    assert_close(got.max_error, abs(x - y).max(), 0)
+    assert_close(got.cosine, wide_cosine(x, y, 0), 1e-15)
 
 
 def test_bits_do_not_depend_on_threads(instruction_set):

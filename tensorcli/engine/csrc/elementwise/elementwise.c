@@ -14,6 +14,7 @@ enum { NUMBER = FROM + 1 };
 
 enum {
     CELL_ELEMENTS = 16384,
+    CONTRAST_CELL_ELEMENTS = 65536, /* if the values need no copy; each cell must prepare its means and factors */
     CELLS_PER_TASK = 4,
     CACHED_RESULT_BYTES = 48 * MIB, /* a larger result would have left the cache before anything reads it */
     REPEATS_PER_CELL = 8,
@@ -23,6 +24,7 @@ enum {
 struct elementwise {
     const struct tc_array *array[CURSORS]; /* by cursor; those not in use are NULL */
     bool refuse_overflow;                  /* for contrast */
+    bool is_streamed;                      /* likewise: the results bypass the caches */
     const struct evaluator *evaluator;     /* for a program */
     /* Computes and writes one cell, which starts at `offset` in each array. */
     void (*compute)(struct worker *, const struct elementwise *, const int64_t offset[CURSORS],
@@ -53,7 +55,7 @@ static int repeating_axis(const struct elementwise *job) {
     return -1;
 }
 
-static void cut_cells(struct elementwise *job) {
+static void cut_cells(struct elementwise *job, int64_t cell_elements) {
     struct axes *axes = &job->grid.axes;
     axes->rank = 0;
     for (int i = 0; i < job->array[TO]->rank; i++) {
@@ -69,7 +71,7 @@ static void cut_cells(struct elementwise *job) {
      */
     int fastest = fastest_input_axis(axes);
     int64_t across = fastest == axes->rank - 1 ? 1 : min_i64(TRANSPOSED_SIDE, axes->axis[fastest].length);
-    fill_cells(&job->grid, CELL_ELEMENTS / max_i64(across, 1));
+    fill_cells(&job->grid, across > 1 ? CELL_ELEMENTS / across : cell_elements);
     if (across > 1) job->grid.extent[fastest] = max_i64(job->grid.extent[fastest], across);
 
     /* A cell that goes on along such an axis finds the operand's values in the cache. */
@@ -93,8 +95,8 @@ static void elementwise_task(const void *data, int64_t task, struct worker *work
     }
 }
 
-static int run_elementwise(struct elementwise *job, int threads) {
-    cut_cells(job);
+static int run_elementwise(struct elementwise *job, int64_t cell_elements, int threads) {
+    cut_cells(job, cell_elements);
     return run_tasks(elementwise_task, job, ceil_div(job->cells, CELLS_PER_TASK), threads);
 }
 
@@ -109,7 +111,7 @@ static void convert_cell(struct worker *worker, const struct elementwise *job, c
 
 int convert_array(const struct tc_array *to, const struct tc_array *from, int threads) {
     struct elementwise job = {.array = {[TO] = to, [FROM] = from}, .compute = convert_cell};
-    return run_elementwise(&job, threads);
+    return run_elementwise(&job, CELL_ELEMENTS, threads);
 }
 
 /* ---- Programs ---- */
@@ -141,7 +143,7 @@ int evaluate_array(const struct tc_call *call, int threads) {
         .evaluator = &evaluator,
         .compute = evaluate_cell,
     };
-    return run_elementwise(&job, threads);
+    return run_elementwise(&job, CELL_ELEMENTS, threads);
 }
 
 /* ---- Conversion that clamps ---- */
@@ -217,7 +219,7 @@ static void saturate_cell(struct worker *worker, const struct elementwise *job, 
 
 int saturate_array(const struct tc_array *to, const struct tc_array *from, int threads) {
     struct elementwise job = {.array = {[TO] = to, [FROM] = from}, .compute = saturate_cell};
-    return run_elementwise(&job, threads);
+    return run_elementwise(&job, CELL_ELEMENTS, threads);
 }
 
 /* ---- Contrast ---- */
@@ -258,14 +260,42 @@ static bool is_constant(const struct axes *axes, int cursor) {
     return true;
 }
 
+/* A kernel writes the type that it reads, and reports no overflow. Where that will not do, it works in float64 and
+ * `write_dense` converts. */
+static enum tc_type contrast_type(const struct elementwise *job) {
+    enum tc_type type = job->array[FROM]->type;
+    bool is_direct = job->array[TO]->type == type && !(IS_FLOAT(type) && job->refuse_overflow);
+    return is_direct ? type : TC_F64;
+}
+
+/* Computes a little at a time in the first-level cache, and streams that out. Only whole cache lines can bypass the
+ * caches, so the bytes after the last whole one wait for the next batch. */
+static void stream_contrast(struct worker *worker, const struct stretching *whole, enum tc_type type) {
+    int64_t size = SIZE_OF(type);
+    int64_t batch = round_up(KIB / size, whole->period);
+    char *buffer = arena_alloc(worker, WIDEST_VECTOR + batch * size);
+    struct stretching part = *whole;
+    part.to = buffer + WIDEST_VECTOR;
+    int64_t waiting = 0;
+    for (int64_t done = 0; done < whole->count; done += batch) {
+        part.x = whole->x + done * size;
+        part.count = min_i64(batch, whole->count - done);
+        kernels->elementwise[type]->contrast(&part);
+        char *to = whole->to + done * size;
+        int64_t bytes = part.count * size;
+        bool is_last = done + part.count == whole->count;
+        int64_t held_back = is_last ? 0 : (uintptr_t)(to + bytes) % WIDEST_VECTOR;
+        kernels->stream_out(to - waiting, part.to - waiting, waiting + bytes - held_back, is_last);
+        memmove(buffer, buffer + bytes, WIDEST_VECTOR);
+        waiting = held_back;
+    }
+}
+
 static void contrast_cell(struct worker *worker, const struct elementwise *job, const int64_t offset[CURSORS],
                           const struct axes *cell) {
     const struct tc_array *to = job->array[TO];
     const struct tc_array *x = job->array[FROM];
-    /* A kernel writes the type that it reads, and reports no overflow. Where that will not do, it works in float64 and
-     * `write_dense` converts. */
-    bool is_direct = to->type == x->type && !(IS_FLOAT(x->type) && job->refuse_overflow);
-    enum tc_type type = is_direct ? x->type : TC_F64;
+    enum tc_type type = contrast_type(job);
 
     struct axes pattern = *cell;
     shorten_to_pattern(&pattern);
@@ -276,55 +306,114 @@ static void contrast_cell(struct worker *worker, const struct elementwise *job, 
 
     const char *values = densify(worker, x, offset[FROM], cell, FROM, type);
     char *results = place_for_dense(worker, to, offset[TO], cell, TO, type);
-    int64_t count = element_count(cell);
-    int64_t size = SIZE_OF(type);
-    for (int64_t done = 0; done < count; done += period) {
-        kernels->elementwise[type]->contrast(results + done * size, values + done * size, means, factors,
-                                             min_i64(period, count - done), has_ones);
-    }
+    struct stretching stretching = {
+        .to = results,
+        .x = values,
+        .count = element_count(cell),
+        .period = period,
+        .means = means,
+        .factors = factors,
+        .has_ones = has_ones,
+    };
+    if (job->is_streamed && results == address(to, offset[TO])) stream_contrast(worker, &stretching, type);
+    else kernels->elementwise[type]->contrast(&stretching);
     write_dense(worker, to, offset[TO], cell, TO, results, type, job->refuse_overflow);
 }
 
-enum { X_INPUT, FACTORS_INPUT, MEANS_INPUT }; /* places among the call's arrays */
+/* Places among the call's arrays. The means are there only if the call has no reduction. */
+enum { X_INPUT, FACTORS_INPUT, MEANS_INPUT };
 
-static int apply_contrast(const struct tc_call *call, const struct tc_array *means, int threads) {
-    struct elementwise job = {.refuse_overflow = call->refuse_overflow, .compute = contrast_cell};
-    job.array[TO] = results_of(call);
-    job.array[FROM] = &call->arrays[X_INPUT];
-    job.array[MEAN] = means;
-    job.array[FACTOR] = &call->arrays[FACTORS_INPUT];
-    return run_elementwise(&job, threads);
+/* The arrays of a call, or the same part of each. */
+struct contrast_arrays {
+    struct tc_array to;
+    struct tc_array x;
+    struct tc_array factors;
+};
+
+static int64_t bytes_of(const struct tc_array *array) {
+    int64_t bytes = SIZE_OF(array->type);
+    for (int i = 0; i < array->rank; i++) bytes *= array->shape[i];
+    return bytes;
 }
+
+static int apply_contrast(const struct tc_call *call, const struct contrast_arrays *part, const struct tc_array *means,
+                          int threads) {
+    /* Narrower types are bound by their arithmetic, to which streaming would only add a copy. */
+    bool is_bound_by_memory = SIZE_OF(part->to.type) >= (int)sizeof(float);
+    struct elementwise job = {
+        .array = {[TO] = &part->to, [FROM] = &part->x, [MEAN] = means, [FACTOR] = &part->factors},
+        .refuse_overflow = call->refuse_overflow,
+        .is_streamed = is_bound_by_memory && bytes_of(results_of(call)) > CACHED_RESULT_BYTES,
+        .compute = contrast_cell,
+    };
+    bool is_converted = contrast_type(&job) != part->x.type || contrast_type(&job) != part->to.type;
+    return run_elementwise(&job, is_converted ? CELL_ELEMENTS : CONTRAST_CELL_ELEMENTS, threads);
+}
+
+static bool is_reduced(const struct tc_call *call, int axis) { return ((call->reduced_axes >> axis) & 1) != 0; }
 
 /* Makes `means` a float64 array of x's shape, which is dense over the kept axes and repeats along the reduced ones. Its
  * data is NULL if there is no memory; the caller frees it. */
-static void alloc_means(const struct tc_call *call, struct tc_array *means) {
-    *means = call->arrays[X_INPUT];
+static void alloc_means(const struct tc_call *call, const struct tc_array *x, struct tc_array *means) {
+    *means = *x;
     means->type = TC_F64;
     means->swapped = false;
     int64_t bytes = sizeof(double);
     for (int i = means->rank - 1; i >= 0; i--) {
-        bool is_reduced = ((call->reduced_axes >> i) & 1) != 0;
-        means->strides[i] = is_reduced ? 0 : bytes;
-        if (!is_reduced) bytes *= means->shape[i];
+        means->strides[i] = is_reduced(call, i) ? 0 : bytes;
+        if (!is_reduced(call, i)) bytes *= means->shape[i];
     }
     means->data = malloc(max_i64(bytes, 1));
 }
 
-int run_contrast(const struct tc_call *call, int threads) {
-    if (!call->reduction) return apply_contrast(call, &call->arrays[MEANS_INPUT], threads);
-
-    /* The means come from a reduction, with x as its input and them as its result. */
+/* The means come from a reduction, with x as its input and them as its result. */
+static int average_and_apply(const struct tc_call *call, const struct contrast_arrays *part, int threads) {
     struct tc_array arrays[2];
-    arrays[0] = call->arrays[X_INPUT];
+    arrays[0] = part->x;
     struct tc_array *means = &arrays[1];
-    alloc_means(call, means);
+    alloc_means(call, &part->x, means);
     if (!means->data) return TC_OUT_OF_MEMORY;
     struct tc_call averaging = *call;
     averaging.arrays = arrays;
     averaging.input_count = 1;
     int status = run_reduce(&averaging, NULL, NULL, threads);
-    if (status == TC_OK) status = apply_contrast(call, means, threads);
+    if (status == TC_OK) status = apply_contrast(call, part, means, threads);
     free(means->data);
     return status;
+}
+
+static void narrow_array(struct tc_array *array, int axis, int64_t first, int64_t length) {
+    array->data = address(array, first * array->strides[axis]);
+    array->shape[axis] = length;
+}
+
+/* Cuts the kept axes that are slower than every reduced one, from `axis` on, so that each part holds whole groups and
+ * is still in the cache for its second pass. */
+static int contrast_in_parts(const struct tc_call *call, const struct contrast_arrays *whole, int axis, int threads) {
+    enum { CACHED_BYTES = 8 * MIB };
+    int64_t bytes = bytes_of(&whole->x);
+    bool can_cut = axis < whole->x.rank && (!is_reduced(call, axis) || whole->x.shape[axis] == 1);
+    if (bytes <= CACHED_BYTES || !can_cut) return average_and_apply(call, whole, threads);
+    int64_t length = whole->x.shape[axis];
+    int64_t step = even_part(length, CACHED_BYTES / (bytes / length));
+    int status = TC_OK;
+    for (int64_t first = 0; first < length && status == TC_OK; first += step) {
+        struct contrast_arrays part = *whole;
+        int64_t count = min_i64(step, length - first);
+        narrow_array(&part.to, axis, first, count);
+        narrow_array(&part.x, axis, first, count);
+        narrow_array(&part.factors, axis, first, count);
+        status = contrast_in_parts(call, &part, axis + 1, threads);
+    }
+    return status;
+}
+
+int run_contrast(const struct tc_call *call, int threads) {
+    struct contrast_arrays whole = {
+        .to = *results_of(call),
+        .x = call->arrays[X_INPUT],
+        .factors = call->arrays[FACTORS_INPUT],
+    };
+    if (call->reduction) return contrast_in_parts(call, &whole, 0, threads);
+    return apply_contrast(call, &whole, &call->arrays[MEANS_INPUT], threads);
 }

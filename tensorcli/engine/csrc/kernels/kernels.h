@@ -5,8 +5,19 @@
 
 #include "reduce/reducer.h"
 
-/* The kernels of one type that give a value for each element. Each touches exactly `count` elements, which need not be
- * aligned. */
+/* (x - mean) * factor + mean, for `count` dense elements. */
+struct stretching {
+    char *to;
+    const char *x;
+    int64_t count;
+    int64_t period;      /* the means and the factors repeat after this many elements */
+    const void *means;   /* float64, for one period */
+    const void *factors; /* likewise */
+    bool has_ones;       /* whether any factor is 1 */
+};
+
+/* The kernels of one type that take a run of elements. Each touches exactly `count` of them, which need not be aligned.
+ */
 struct elementwise_kernels {
     void (*to_i32)(void *to, const void *from, int64_t count); /* NULL but for integers of 1 or 2 bytes */
     void (*to_f32)(void *to, const void *from, int64_t count); /* NULL for types of 8 bytes */
@@ -17,9 +28,9 @@ struct elementwise_kernels {
     bool (*from_f32)(void *to, const void *from, int64_t count, bool refuse_overflow);
     bool (*from_f64)(void *to, const void *from, int64_t count, bool refuse_overflow);
     bool (*from_64_bits)(void *to, const void *from, int64_t count, bool is_signed);
-    /* (x - mean) * factor + mean, with a float64 mean and factor for each element. `has_ones` says whether any factor
-     * is 1. */
-    void (*contrast)(void *to, const void *x, const void *means, const void *factors, int64_t count, bool has_ones);
+    void (*contrast)(const struct stretching *);
+    /* The sum of the squares of x, if y has the same bytes and float64 holds that sum well. Otherwise it is NaN. */
+    double (*identical_squares)(const char *x, const char *y, int64_t count);
 };
 
 /* One row of tables/operations.h for one type. It touches exactly `count` elements, which need not be aligned. */

@@ -7,6 +7,7 @@ enum {
     STAGED_BYTES = 32 * KIB,    /* the size of a piece that must stay in the first-level cache to be read again */
     STREAMED_BYTES = 256 * KIB, /* the size of any other piece */
     SMALL_PIECE = 1024,         /* fewer elements than this do not repay a piece's fixed cost */
+    SINGLE_PASS_DEPTH = 64,     /* so that combining costs little; with one pass a piece need not fit the cache */
     LONG_ROW = 32,              /* from this many elements on, a group is folded as a row even if it must be staged */
 };
 
@@ -14,6 +15,14 @@ enum {
 static int64_t max_groups_in_place(const struct reducer *reducer) {
     enum { USUAL_BYTES = 8, FEWEST_BYTES = 2 };
     return MAX_GROUPS * USUAL_BYTES / clamp(reducer->bytes_per_group, FEWEST_BYTES, USUAL_BYTES);
+}
+
+/* Memory delivers long runs sooner than short ones. So a deep block that is read once gets wider pieces, although their
+ * accumulators outgrow the first-level cache, as far as it is large enough to still make many tasks. */
+static int64_t widening(const struct block *block, const struct reducer *reducer, int64_t size) {
+    enum { BLOCK_BYTES_PER_MULTIPLE = 32 * MIB, LARGEST_MULTIPLE = 4 };
+    if (reducer->passes > 1 || block->depth < SINGLE_PASS_DEPTH || block->labels) return 1;
+    return clamp(block->groups * block->depth * size / BLOCK_BYTES_PER_MULTIPLE, 1, LARGEST_MULTIPLE);
 }
 
 /* The kernel for rows can fold several side by side, so a piece should have a multiple of that many. But a row
@@ -31,11 +40,11 @@ static void round_up_rows(struct block *block, const struct reducer *reducer) {
 /* Chooses pieces to read in place: first their width, then their depth, then as many slabs as the budget leaves.
  * Returns false if they would be so small that staging is quicker. */
 static bool cut_in_place(struct block *block, const struct reducer *reducer, int64_t size) {
-    enum { SINGLE_PASS_DEPTH = 64 }; /* so that combining costs little; with one pass a piece need not fit the cache */
     bool is_reread = reducer->passes > 1;
     int64_t max_groups = max_groups_in_place(reducer);
     int64_t full_width = block->depth_is_fastest ? 1 : from_the_end(&block->kept.axes, 0).length;
-    int64_t width = full_width <= max_groups ? full_width : round_up(even_part(full_width, max_groups), WIDEST_VECTOR);
+    int64_t max_width = max_groups * widening(block, reducer, size);
+    int64_t width = full_width <= max_width ? full_width : round_up(even_part(full_width, max_width), WIDEST_VECTOR);
 
     /* A narrow piece is dense and is folded like one long row, whose chains its groups share. */
     int64_t depth_stride = from_the_end(&block->reduced.axes, 0).stride[X];
@@ -46,7 +55,8 @@ static bool cut_in_place(struct block *block, const struct reducer *reducer, int
 
     fill_cells(&block->kept, 1);
     fill_cells(&block->reduced, 1);
-    set_extent(&block->reduced, 0, min_i64(wanted_depth, depth_limit(reducer, chains)));
+    /* A comparison cuts its pieces into parts itself. */
+    set_extent(&block->reduced, 0, reducer->compares ? MAX_DEPTH : min_i64(wanted_depth, depth_limit(reducer, chains)));
     if (!block->depth_is_fastest) block->kept.extent[block->kept.axes.rank - 1] = width;
     if (width == full_width) {
         int64_t slabs = min_i64(max_groups, budget / cell_size(&block->reduced)) / width;

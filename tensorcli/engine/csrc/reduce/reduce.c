@@ -13,6 +13,7 @@
 #include "accumulators.h"
 #include "by_label.h"
 #include "cutting.h"
+#include "identical.h"
 #include "segments.h"
 
 enum {
@@ -68,7 +69,8 @@ static void measure_cell(struct worker *worker, const struct reduce_job *job, co
 
     struct indexing indexing = indexing_of(&placed);
     indexing.so_far = so_far ? so_far->of : NULL;
-    measure_piece(worker, reducer, piece, &indexing, out);
+    if (reducer->compares) measure_comparison(worker, reducer, piece, &indexing, out);
+    else measure_piece(worker, reducer, piece, &indexing, out);
     arena_release(worker, mark);
 }
 

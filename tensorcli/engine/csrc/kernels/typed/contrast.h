@@ -2,7 +2,9 @@
  * of 1 must give x itself, whatever the mean, which the formula alone does not. */
 #pragma once
 
+#include "byte_contrast.h"
 #include "conversions.h"
+#include "kernels/kernels.h"
 
 /* Names for the values of `has_ones`, which says whether to look for factors of 1. */
 enum { IGNORE_ONES = false, CHECK_FOR_ONES = true };
@@ -46,20 +48,24 @@ INLINE void contrast_few(element *to, const element *x, const any_f64 *means, co
     memcpy(to, copies[RESULTS], count * SIZE);
 }
 
+INLINE void prefetch_both(const void *to, const void *x, int bytes) {
+    enum { READ_AHEAD_BYTES = 2 * KIB, WRITE_AHEAD_BYTES = KIB };
+    UNROLLED_FOR (int line = 0; line < bytes; line += CACHE_LINE_BYTES) {
+        fetch_ahead(x, line + READ_AHEAD_BYTES);
+        claim_ahead(to, line + WRITE_AHEAD_BYTES);
+    }
+}
+
 /* The last vectors may overlap those before them. */
 INLINE void contrast_by_vectors(element *to, const element *x, const any_f64 *means, const any_f64 *factors,
                                 int64_t count, bool has_ones) {
-    enum { AHEAD_BYTES = KIB };
     if (count < NARROWED_ELEMENTS) {
         contrast_few(to, x, means, factors, count);
         return;
     }
     for (int64_t next = 0; next < count; next += NARROWED_ELEMENTS) {
         int64_t i = min_i64(next, count - NARROWED_ELEMENTS);
-        UNROLLED_FOR (int line = 0; line < NARROWED_ELEMENTS * SIZE; line += CACHE_LINE_BYTES) {
-            fetch_ahead(x + i, line + AHEAD_BYTES);
-            claim_ahead(to + i, line + AHEAD_BYTES);
-        }
+        prefetch_both(to + i, x + i, NARROWED_ELEMENTS * SIZE);
         contrast_vectors(to + i, x + i, means + i, factors + i, has_ones);
     }
 }
@@ -76,9 +82,46 @@ INLINE void contrast_wide_integers(element *to, const element *x, const any_f64 
 }
 
 /* Integers of up to 32 bits need no check for a factor of 1: rounding to an integer removes the formula's error. */
-static void contrast(void *restrict to, const void *restrict x, const void *means, const void *factors, int64_t count,
-                     bool has_ones) {
+static void contrast_exactly(void *restrict to, const void *restrict x, const void *means, const void *factors,
+                             int64_t count, bool has_ones) {
     if (FLOATING && has_ones) contrast_by_vectors(to, x, means, factors, count, CHECK_FOR_ONES);
     else if (FLOATING || SIZE <= 2) contrast_by_vectors(to, x, means, factors, count, IGNORE_ONES);
     else contrast_wide_integers(to, x, means, factors, count);
+}
+
+/* Takes `count` elements from `first` on, which lie within one period. */
+INLINE void contrast_part(const struct stretching *job, int64_t period_start, int64_t first, int64_t count) {
+    int64_t offset = (period_start + first) * SIZE;
+    const any_f64 *means = job->means;
+    const any_f64 *factors = job->factors;
+    contrast_exactly(job->to + offset, job->x + offset, means + first, factors + first, count, job->has_ones);
+}
+
+/* Takes as many whole periods of bytes as estimates suit, and returns the number of elements in them. */
+INLINE int64_t contrast_bytes(const struct stretching *stretching) {
+    enum { PERIODS_THAT_REPAY_FITTING = 16 };
+    const struct stretching job = *stretching;
+    if (job.period > MAX_ESTIMATED_PERIOD || job.count <= PERIODS_THAT_REPAY_FITTING * job.period) return 0;
+    struct byte_lines lines[MAX_ESTIMATED_PERIOD / VECTOR_BYTES];
+    int64_t vectors = job.period / VECTOR_BYTES;
+    int64_t left_over = job.period % VECTOR_BYTES;
+    int margin = fit_byte_lines(lines, vectors, job.means, job.factors);
+    if (margin == 0) return 0;
+    int64_t start = 0;
+    for (; start + job.period <= job.count; start += job.period) {
+        for (int64_t v = 0; v < vectors; v++) {
+            int64_t at = start + v * VECTOR_BYTES;
+            prefetch_both(job.to + at, job.x + at, VECTOR_BYTES);
+            bool is_certain = estimate_bytes(job.to + at, job.x + at, &lines[v], margin);
+            if (RARELY(!is_certain)) contrast_part(stretching, start, v * VECTOR_BYTES, VECTOR_BYTES);
+        }
+        if (left_over > 0) contrast_part(stretching, start, job.period - left_over, left_over);
+    }
+    return start;
+}
+
+static void contrast(const struct stretching *job) {
+    int64_t start = TYPE == TC_U8 || TYPE == TC_I8 ? contrast_bytes(job) : 0;
+    for (; start < job->count; start += job->period)
+        contrast_part(job, start, 0, min_i64(job->period, job->count - start));
 }

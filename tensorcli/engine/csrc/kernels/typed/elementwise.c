@@ -1,7 +1,8 @@
-/* The table of one element type's kernels that give a value for each element. The build compiles this file once for
+/* The table of one element type's kernels that take a run of elements. The build compiles this file once for
  * each type and instruction set. An entry is NULL where the engine never takes that route. */
 #include "contrast.h"
 #include "conversions.h"
+#include "identical.h"
 #include "kernels/exports.h"
 
 const struct elementwise_kernels ELEMENTWISE_OF(TYPE) = {
@@ -17,4 +18,5 @@ const struct elementwise_kernels ELEMENTWISE_OF(TYPE) = {
     .from_f64 = from_f64,
     .from_64_bits = from_64_bits,
     .contrast = contrast,
+    .identical_squares = identical_squares,
 };
