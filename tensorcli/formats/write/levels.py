@@ -36,6 +36,10 @@ class Scaling(NamedTuple):
         """Whether `dtype` is that of the pixels alone. Values that are to be scaled must not be rounded to it first."""
         return self.dtype == self.pixel_type and (self.value_range is not None or self.is_log)
 
+    def keeps(self, dtype: DType) -> bool:
+        """Whether values of that type are the pixels, and so need no scale."""
+        return self.value_range is None and not self.is_log and dtype == self.pixel_type
+
 
 class Scale(NamedTuple):
     """The values that become black and white. Integers may stand for the floats, and are then exact."""
@@ -48,10 +52,8 @@ class Scale(NamedTuple):
 
 def choose_scale(
     scaling: Scaling, dtype: DType, blocks: Callable[[], Iterable[Strided]], size: int, threads: int
-) -> Scale | None:
-    """None if the values are the pixels. Each call of `blocks` gives all `size` of them."""
-    if scaling.value_range is None and not scaling.is_log and dtype == scaling.pixel_type:
-        return None
+) -> Scale:
+    """Each call of `blocks` gives all `size` of the values."""
 
     def measure(*ops: str, above: float = -inf, result_type: DType = FLOAT64) -> list[float]:
         preparation = _only_finite(dtype, above) if dtype.kind == "f" else None

@@ -6,14 +6,15 @@ from math import prod
 
 from imagecodecs import PNG, png_encode
 
-from tensorcli.arrays import Array, Shape
-from tensorcli.engine.elementwise import conversion
+from tensorcli.arrays import Array, Box, Shape
+from tensorcli.engine.elementwise import copy
+from tensorcli.engine.memory import new_bytes
 from tensorcli.engine.program import applied
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.file_sink import DraftSink, stored_bytes
-from tensorcli.formats.write.files import open_scratch, read_buffers, require_space, write_at
+from tensorcli.formats.write.files import COPY_BYTES, open_scratch, require_space, write_at
 from tensorcli.formats.write.levels import Scaling, choose_scale, levels_formula
 
 # Viewers hold a whole picture in memory, and Pillow by default warns on opening one not much larger than this.
@@ -24,39 +25,52 @@ _HEADER_BYTES = 1024
 
 
 class PngSink(DraftSink):
-    """The values wait in a temporary file, because no pixel can be computed until their range is known."""
+    """Values that must be scaled wait in a temporary file, since no pixel is known until their range is."""
 
     def open(self) -> None:
         self._result = self.deliveries[0].result
         self._shape = _picture_shape(self._result.shape, self.label)
+        self._scaling = self.settings.scaling or Scaling()
         super().open()
+        self._pixels = Strided.empty(self._result.shape, self._scaling.pixel_type)
+        if self._scaling.keeps(self._result.dtype):
+            return
         self._scratch = open_scratch(self.draft.folder)
         self.resources.callback(os.close, self._scratch)
         require_space(self._scratch, stored_bytes(self._result))
         self.route(self._result, contiguous_writer(self._result, self._scratch, 0, self.draft.folder))
 
+    def write(self, name: str, box: Box, values: Strided) -> None:
+        if self._scaling.keeps(self._result.dtype):
+            copy(self._pixels.part(box), values, self.settings.threads)
+        else:
+            super().write(name, box, values)
+
     def finish(self) -> None:
+        if not self._scaling.keeps(self._result.dtype):
+            self._scale_to_pixels()
+        write_at(self.draft.descriptor, _encoded(self._pixels.numpy().reshape(self._shape)), 0)
+
+    def _scale_to_pixels(self) -> None:
         dtype = self._result.dtype
         threads = self.settings.threads
-        scaling = self.settings.scaling or Scaling()
-        scale = choose_scale(scaling, dtype, self._blocks, prod(self._shape), threads)
-        formula = None
-        if scale is not None:
-            self.settings.scales[self.label] = scale
-            formula = levels_formula(scale, dtype, scaling.pixel_type)
-
-        pixels = Strided.empty((prod(self._shape),), scaling.pixel_type)
+        scale = choose_scale(self._scaling, dtype, self._blocks, prod(self._shape), threads)
+        self.settings.scales[self.label] = scale
+        formula = levels_formula(scale, dtype, self._scaling.pixel_type)
+        pixels = self._pixels.flat()
         start = 0
         for values in self._blocks():
-            part = pixels.part((range(start, start + values.size),))
-            call = applied(formula, [values]).writing(part) if formula else conversion(part, values)
-            call.run(threads)
+            applied(formula, [values]).writing(pixels.part((range(start, start + values.size),))).run(threads)
             start += values.size
-        write_at(self.draft.descriptor, _encoded(pixels.numpy().reshape(self._shape)), 0)
 
     def _blocks(self) -> Iterator[Strided]:
+        """Each overwrites the one before, since fresh memory costs page faults."""
         dtype = self._result.dtype
-        return (Strided.over(data, (len(data) // dtype.itemsize,), dtype) for data in read_buffers(self._scratch))
+        size = stored_bytes(self._result)
+        buffer = new_bytes(min(size, COPY_BYTES))
+        for offset in range(0, size, len(buffer)):
+            length = os.preadv(self._scratch, [buffer], offset)
+            yield Strided.over(buffer[:length], (length // dtype.itemsize,), dtype)
 
 
 def _encoded(pixels: Array) -> memoryview:
