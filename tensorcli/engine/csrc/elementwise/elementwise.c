@@ -14,7 +14,6 @@ enum { NUMBER = FROM + 1 };
 
 enum {
     CELL_ELEMENTS = 16384,
-    CONTRAST_CELL_ELEMENTS = 65536, /* if the values need no copy; each cell must prepare its means and factors */
     CELLS_PER_TASK = 4,
     CACHED_RESULT_BYTES = 48 * MIB, /* a larger result would have left the cache before anything reads it */
     REPEATS_PER_CELL = 8,
@@ -336,6 +335,22 @@ static int64_t bytes_of(const struct tc_array *array) {
     return bytes;
 }
 
+/* Each cell prepares its pattern anew, which shows in the time of bytes and of streamed results. Those get larger
+ * cells, unless values must be converted or the pattern would grow too, since such copies should stay in the cache. */
+static int64_t contrast_cell_elements(struct elementwise *job) {
+    enum { LARGE_CELL_ELEMENTS = 4 * CELL_ELEMENTS };
+    enum tc_type type = contrast_type(job);
+    bool is_converted = type != job->array[FROM]->type || type != job->array[TO]->type;
+    bool gains = SIZE_OF(type) == 1 || job->is_streamed;
+    if (is_converted || !gains || bytes_of(job->array[TO]) == 0) return CELL_ELEMENTS;
+    cut_cells(job, LARGE_CELL_ELEMENTS);
+    int64_t offset[CURSORS] = {0};
+    struct axes pattern;
+    locate_cell(&job->grid, 0, offset, &pattern);
+    shorten_to_pattern(&pattern);
+    return element_count(&pattern) <= CELL_ELEMENTS ? LARGE_CELL_ELEMENTS : CELL_ELEMENTS;
+}
+
 static int apply_contrast(const struct tc_call *call, const struct contrast_arrays *part, const struct tc_array *means,
                           int threads) {
     /* Narrower types are bound by their arithmetic, to which streaming would only add a copy. */
@@ -346,8 +361,7 @@ static int apply_contrast(const struct tc_call *call, const struct contrast_arra
         .is_streamed = is_bound_by_memory && bytes_of(results_of(call)) > CACHED_RESULT_BYTES,
         .compute = contrast_cell,
     };
-    bool is_converted = contrast_type(&job) != part->x.type || contrast_type(&job) != part->to.type;
-    return run_elementwise(&job, is_converted ? CELL_ELEMENTS : CONTRAST_CELL_ELEMENTS, threads);
+    return run_elementwise(&job, contrast_cell_elements(&job), threads);
 }
 
 static bool is_reduced(const struct tc_call *call, int axis) { return ((call->reduced_axes >> axis) & 1) != 0; }

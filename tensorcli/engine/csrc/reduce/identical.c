@@ -25,6 +25,7 @@ static void add_part(struct worker *worker, struct tally *tally, const struct pi
     for (int32_t i = 0; i < part->depth; i++) positions[i] = (int32_t)start + i;
     struct indexing indexing = *tally->indexing;
     indexing.positions = positions;
+    if (!indexing.so_far && !tally->is_empty) indexing.so_far = tally->total->of;
     measure_piece(worker, tally->reducer, part, &indexing, tally->is_empty ? tally->total : &tally->next);
     if (!tally->is_empty) combine_accumulators(tally->reducer, tally->total, tally->total, &tally->next, 1);
     tally->is_empty = false;

@@ -89,7 +89,7 @@ static void contrast_exactly(void *restrict to, const void *restrict x, const vo
     else contrast_wide_integers(to, x, means, factors, count);
 }
 
-/* Takes `count` elements from `first` on, which lie within one period. */
+/* Takes `count` elements of the period that starts at `period_start`, from its place `first` on. */
 INLINE void contrast_part(const struct stretching *job, int64_t period_start, int64_t first, int64_t count) {
     int64_t offset = (period_start + first) * SIZE;
     const any_f64 *means = job->means;
@@ -108,12 +108,16 @@ INLINE int64_t contrast_bytes(const struct stretching *stretching) {
     int margin = fit_byte_lines(lines, vectors, job.means, job.factors);
     if (margin == 0) return 0;
     int64_t start = 0;
-    for (; start + job.period <= job.count; start += job.period) {
+    /* Where the mean and the factor make ties common, estimates only add to the work. */
+    int64_t doubted = 0;
+    for (; start + job.period <= job.count && 2 * doubted <= start; start += job.period) {
         for (int64_t v = 0; v < vectors; v++) {
             int64_t at = start + v * VECTOR_BYTES;
             prefetch_both(job.to + at, job.x + at, VECTOR_BYTES);
             bool is_certain = estimate_bytes(job.to + at, job.x + at, &lines[v], margin);
-            if (RARELY(!is_certain)) contrast_part(stretching, start, v * VECTOR_BYTES, VECTOR_BYTES);
+            if (USUALLY(is_certain)) continue;
+            contrast_part(stretching, start, v * VECTOR_BYTES, VECTOR_BYTES);
+            doubted += VECTOR_BYTES;
         }
         if (left_over > 0) contrast_part(stretching, start, job.period - left_over, left_over);
     }
