@@ -60,10 +60,17 @@ void EXPORTED(compare)(struct comparison *found, const struct piece *piece, cons
     if (is_wide_integer(piece->x.type)) add_residuals(errors, &piece->x, x, count, 1);
     if (is_wide_integer(piece->y.type)) add_residuals(errors, &piece->y, y, count, -1);
 
+    const char *x_bytes = piece->x.data;
+    const char *y_bytes = piece->y.data;
+    int64_t x_size = SIZE_OF(piece->x.type);
+    int64_t y_size = SIZE_OF(piece->y.type);
     i64v matches = {0};
     i64v x_nans = {0};
     i64v y_nans = {0};
     for (int64_t i = 0; i < count; i += F64_LANES) {
+        /* The operands' next parts arrive from memory while this one is compared. */
+        fetch_ahead(x_bytes, (count + i) * x_size);
+        fetch_ahead(y_bytes, (count + i) * y_size);
         f64v a = lanes_at(x, i);
         f64v b = lanes_at(y, i);
         f64v error = absolute_f64(has_residuals ? a - b + lanes_at(errors, i) : a - b);
