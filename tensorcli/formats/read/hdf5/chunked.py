@@ -2,12 +2,14 @@
 
 from contextlib import closing
 from math import prod
+from operator import add
 from typing import Any
 
 import h5py
 import numpy as np
 
 from tensorcli.arrays import Array, Box, Shape, box_shape, box_size, free_cuts, index
+from tensorcli.engine import elementwise
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.read.chunks import Run, chunk_batches
 from tensorcli.formats.read.contiguous import ContiguousSource
@@ -23,6 +25,9 @@ from tensorcli.formats.read.parallel import run_tasks
 # A task takes small chunks up to these limits, so that they share one read and one copy while in the cache.
 _TASK_BYTES = 512 << 10
 _TASK_CHUNKS = 1024
+# Narrow chunks, as of time series, go side by side until they fill several cache lines of the block's rows.
+_WANTED_ROW_BYTES = 256
+_MAX_TASK_BYTES = 4 << 20
 # Any part of an uncompressed chunk of this size is read by itself.
 _MAPPED_BYTES = 16 << 20
 # The codecs count bytes in 32-bit integers.
@@ -45,6 +50,7 @@ class _Worker:
         self.decoder = codecs.Decoder(pipeline)
         self.stored = Scratch()
         self.decoded = Scratch()
+        self.joined = Scratch()
 
 
 class ChunkedSource(LibrarySource):
@@ -87,9 +93,14 @@ class ChunkedSource(LibrarySource):
         self._file.open()
         block = self._block.array(box_shape(box), self._stored_type)
         self._workers += [_Worker(self._pipeline) for _ in range(len(self._workers), threads)]
-        batches = chunk_batches(box, self._chunk_shape, min(_TASK_BYTES // self._chunk_bytes, _TASK_CHUNKS))
+        batches = chunk_batches(box, self._chunk_shape, self._chunks_per_task())
         run_tasks(lambda batch, slot: self._read_batch(batch, box, block, self._workers[slot]), batches, threads)
         return Strided.of(block)
+
+    def _chunks_per_task(self) -> int:
+        row_bytes = self._chunk_shape[-1] * self.dtype.itemsize
+        side_by_side = min(_WANTED_ROW_BYTES // row_bytes, _MAX_TASK_BYTES // self._chunk_bytes)
+        return min(max(_TASK_BYTES // self._chunk_bytes, side_by_side), _TASK_CHUNKS)
 
     def suspend(self) -> None:
         self._workers = []
@@ -121,10 +132,13 @@ class ChunkedSource(LibrarySource):
             self._copy_mapped(offset, tuple(wanted), target)
             return
         # Only some cells are wanted. Decode the chunks, join them into one array, and pick from that.
-        rank = len(counts)
         chunks = self._decode(places, worker.decoded.array(counts + self._chunk_shape, block.dtype), worker)
-        joined = chunks.transpose([axis + half for axis in range(rank) for half in (0, rank)]).reshape(covered)
-        target[...] = joined[index(tuple(wanted))]
+        if covered != self._chunk_shape:
+            joined = worker.joined.array(covered, block.dtype)
+            _copy(self._by_chunk(joined, counts), chunks)
+        else:
+            joined = chunks.reshape(covered)
+        _copy(target, joined[index(tuple(wanted))])
 
     def _copy_mapped(self, offset: int, wanted: Box, target: Array) -> None:
         chunk = ContiguousSource(self.label, self._file.copy(), offset, self._chunk_shape, self._stored_type)
@@ -134,14 +148,17 @@ class ChunkedSource(LibrarySource):
 
     def _decode_whole_chunks(self, places: list[list[int]], counts: Shape, target: Array, worker: _Worker) -> None:
         """Fills `target`, which is exactly `counts` chunks long on each axis, with no copy if its layout allows."""
-        rank = len(counts)
-        # Splitting axes never copies, so `by_chunk` is a view of the target, indexed by chunk and then by cell.
-        split = target.reshape([length for pair in zip(counts, self._chunk_shape, strict=True) for length in pair])
-        by_chunk = split.transpose(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2))
+        by_chunk = self._by_chunk(target, counts)
         if by_chunk.flags.c_contiguous:
             self._decode(places, by_chunk, worker)
         else:
-            by_chunk[...] = self._decode(places, worker.decoded.array(by_chunk.shape, target.dtype), worker)
+            _copy(by_chunk, self._decode(places, worker.decoded.array(by_chunk.shape, target.dtype), worker))
+
+    def _by_chunk(self, values: Array, counts: Shape) -> Array:
+        """A view of whole chunks' values that is indexed by chunk and then by cell. Splitting axes never copies."""
+        rank = len(counts)
+        split = values.reshape([length for pair in zip(counts, self._chunk_shape, strict=True) for length in pair])
+        return split.transpose(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2))
 
     def _decode(self, places: list[list[int]], chunks: Array, worker: _Worker) -> Array:
         """Fills and returns `chunks`, which holds whole chunks one after another. `places` is from `look_up`."""
@@ -150,14 +167,19 @@ class ChunkedSource(LibrarySource):
         if len(places) * size < len(out):
             # Some of the chunks were never written.
             chunks[...] = self._fill
-        first = min(offset for _, offset, _, _ in places)
-        span = max(offset + stored_size for _, offset, stored_size, _ in places) - first
-        stored_total = sum(stored_size for _, _, stored_size, _ in places)
+        slots, offsets, stored_sizes, _ = zip(*places, strict=True)
+        first = min(offsets)
+        span = max(map(add, offsets, stored_sizes)) - first
         # Chunks that lie close together in the file share one read.
-        together = len(places) > 1 and span <= 2 * min(stored_total, len(out))
+        together = len(places) > 1 and span <= 2 * min(sum(stored_sizes), len(out))
         if together:
             stretch = worker.stored.bytes(span)
             self._file.read_into(stretch, first)
+            if not self._pipeline and set(stored_sizes) == {size}:
+                # One item starts at each byte, so one call picks out all the chunks.
+                items = np.ndarray(span - size + 1, f"V{size}", stretch, strides=1)
+                np.frombuffer(out, items.dtype)[list(slots)] = items[np.subtract(offsets, first)]
+                return chunks
         for slot, offset, stored_size, skipped in places:
             chunk = out[slot * size : (slot + 1) * size]
             if together:
@@ -171,6 +193,12 @@ class ChunkedSource(LibrarySource):
                 finding = f"the chunk at byte {offset:,} is damaged"
                 raise unreadable_part(self.label, self._file, error, finding) from None
         return chunks
+
+
+def _copy(target: Array, values: Array) -> None:
+    """Between arrays of one shape and type. The engine is several times as quick as NumPy where rows are short."""
+    bits = f"u{values.itemsize}"
+    elementwise.copy(Strided.of(target.squeeze().view(bits)), Strided.of(values.squeeze().view(bits)))
 
 
 def fill_value(dataset: h5py.Dataset) -> Any:
