@@ -80,3 +80,12 @@ def test_tiles_of_a_transposed_matrix_are_long_both_ways(tmp_path):
     source = transposed(open_source(str(tmp_path / "a.npy")), (1, 0))
     plan = plan_convert(source, dtype=source.dtype, saturates=False, in_c_order=True, memory=256 << 20)
     assert plan.tiles.largest == (4096, 4096)
+
+
+def test_room_for_chunks_that_reuse_free_space_is_given_back(path):
+    output = path.with_name("out.h5")
+    for _ in range(4):
+        tensorcli.convert(path, output=output, chunks=(1, 130, 257))
+        assert output.stat().st_size < 2.1 * ARRAY.nbytes
+    with h5py.File(output) as file:
+        np.testing.assert_array_equal(file["data"], ARRAY)

@@ -169,7 +169,7 @@ class ChunkedSource(LibrarySource):
             chunks[...] = self._fill
         slots, offsets, stored_sizes, _ = zip(*places, strict=True)
         first = min(offsets)
-        span = max(map(add, offsets, stored_sizes)) - first
+        span = max(map(add, offsets, stored_sizes, strict=True)) - first
         # Chunks that lie close together in the file share one read.
         together = len(places) > 1 and span <= 2 * min(sum(stored_sizes), len(out))
         if together:

@@ -15,7 +15,7 @@ from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.write.chunks import ChunkWriter, StoredChunk, chunk_boxes
 from tensorcli.formats.write.contiguous import contiguous_writer
 from tensorcli.formats.write.file_sink import Settings, stored_bytes
-from tensorcli.formats.write.files import COPY_BYTES, write_at
+from tensorcli.formats.write.files import COPY_BYTES, allocate, write_at
 from tensorcli.formats.write.hdf5.compression import encode, filter_options
 from tensorcli.formats.write.hdf5.editing import Editor
 from tensorcli.formats.write.regrouping import cell_extents, regrouped
@@ -72,6 +72,9 @@ class Storage:
             chunks = ChunkWriter(
                 result, self.chunk_shape, self._settings, encode, partial(store_chunks, editor, dataset)
             )
+            if not self._settings.compression:
+                # libhdf5 cuts off whatever it has not used when it closes the file.
+                allocate(draft.descriptor, os.fstat(draft.descriptor).st_size, self.size)
             extents = cell_extents(result, self.chunk_shape, memory)
             return regrouped(result, extents, chunks, draft.folder, memory, self._settings.threads)
         with editor.step():
