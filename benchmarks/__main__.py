@@ -14,7 +14,7 @@ CALLS = ("expressions", "percentiles", "groups", "filters")
 WHOLE_JOBS = ("files", "climate", "analyses", "detector", "corners")
 FORMATS = ("stores", "stacks", "checkpoints")
 SUITES = (*IN_MEMORY, *CALLS, *WHOLE_JOBS, *FORMATS, "memory", "cluster", "sweep", "chart")
-DEFAULT_SUITES = ("reduce", "windows", "dense", "pairs", *CALLS, *WHOLE_JOBS, *FORMATS)
+DEFAULT_SUITES = ("reduce", "windows", "large-windows", "dense", "pairs", *CALLS, *WHOLE_JOBS, *FORMATS)
 COMMANDS = ("reduce", "pool", "conv", "filter", "contrast", "cosine", "nearest", "compare", "convert")
 COMMANDS += ("calc", "histogram")
 # These would hold OpenBLAS to slow kernels, or make every command compile its modules afresh.

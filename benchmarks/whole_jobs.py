@@ -17,6 +17,8 @@ from benchmarks.settings import Settings
 
 BUDGET_S = 20
 TIMEOUT_S = 120
+# The fastest of these is timed in turns with ours even if a script is far ahead of it.
+USUAL_TOOLS = ("CDO", "NCO", "xarray")
 BY_HAND = Path(__file__).parent / "peers" / "by_hand.py"
 
 
@@ -97,7 +99,12 @@ def measure(title: str, race: Race, settings: Settings) -> Row:
             row.failure = fault
         elif not fault:
             trials[name] = seconds
-    if not row.failure:
-        samplers = {name: lambda name=name: seconds_of(commands[name]) for name in (OURS, *timing.finalists(trials))}
-        row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
+    if row.failure:
+        return row
+    usual = sorted(trials.keys() & USUAL_TOOLS, key=trials.__getitem__)[:1]
+    names = dict.fromkeys([OURS, *timing.finalists(trials), *usual])
+    samplers = {name: lambda name=name: seconds_of(commands[name]) for name in names}
+    row.samples_s = timing.interleave(samplers, settings.rounds, BUDGET_S)
+    for name in usual:
+        row.figures[f"times as fast as {name}"] = row.seconds(name) / row.seconds()
     return row

@@ -36,7 +36,13 @@ def _measure(job: Job, settings: Settings) -> Row:
         first = stage.try_ours(stage.our_command(), row)
         if first is None:
             return row
-        runs = [first, *(stage.run(stage.our_command()) for _ in range(RUNS - 1))]
+        runs = [first]
+        for _ in range(RUNS - 1):
+            if job.command == "pool":
+                # The sums take as many bytes as the frames.
+                copy = stage.run(["cp", str(stage.paths[0]), str(stage.output)])
+                row.samples_s.setdefault("cp", []).append(copy.seconds)
+            runs.append(stage.run(stage.our_command()))
     row.samples_s[OURS] = [run.seconds for run in runs]
     row.figures["MiB peak"] = max(run.peak_bytes for run in runs) / 2**20
     row.figures["s per GB"] = sorted(row.samples_s[OURS])[RUNS // 2] / (job.nbytes / 2**30)
