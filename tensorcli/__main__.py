@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import time
 from typing import NoReturn
 
 from tensorcli.cli.status import FAILED
@@ -12,6 +13,7 @@ from tensorcli.errors import TensorError, has_room_for, present_shortage, shorta
 _OBJECTS_PER_COLLECTION = 100_000
 # The address space that loading NumPy takes.
 _NUMPY_BYTES = 88 << 20
+_CLEANUP_SECONDS = 1.0
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -27,10 +29,15 @@ class _Interruption:
 
     def __init__(self) -> None:
         self.status = 0
+        self._cleanup_deadline = 0.0
         _on_stop_signals(self._unwind)
         sys.unraisablehook = self._retry
 
     def _unwind(self, number: int, _frame: object) -> None:
+        # An impatient second Ctrl-C would break off the cleanup. A later one may, in case that is stuck.
+        if number != signal.SIGALRM and time.monotonic() < self._cleanup_deadline:
+            return
+        self._cleanup_deadline = time.monotonic() + _CLEANUP_SECONDS
         self.status = self.status or 128 + number
         raise KeyboardInterrupt
 
@@ -87,6 +94,7 @@ def main() -> NoReturn:
             complain(shortage(error) or present_shortage() or bug)
         status = FAILED
     _on_stop_signals(signal.SIG_IGN)
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
     # What stdout still holds is part of a result that could not be delivered, and flushing it could block or fail.
     # Closing it first leaves a descriptor free, even at the limit.
     os.close(1)

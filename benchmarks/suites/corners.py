@@ -113,8 +113,8 @@ def run(settings: Settings) -> Iterator[Row]:
         "sum of a virtual data set that interleaves two files": _interleaved,
         f"info --stats of {SMALL_ARRAYS} data sets": _statistics,
         f"compare {SMALL_ARRAYS} data sets": _compare_members,
-        f"mean of {SMALL_ARRAYS} stacked HDF5 files": _stacked,
-        f"mean of each of {SMALL_ARRAYS} HDF5 files": _batch,
+        f"mean of {SMALL_ARRAYS} stacked HDF5 files with equal headers": _stacked,
+        f"mean of each of {SMALL_ARRAYS} HDF5 files with unlike attributes": _batch,
     }
     share = 1 / settings.shrink
     for title, case in cases.items():
@@ -269,6 +269,9 @@ def _stacked(folder: Path, settings: Settings, share: float) -> Race:
 def _batch(folder: Path, settings: Settings, share: float) -> Race:
     arrays = _small_arrays(share)
     paths = _write_files(folder, arrays)
+    for number, path in enumerate(paths):
+        with h5py.File(path, "a") as file:
+            file[DATASET].attrs["shot"] = number
     output = folder / "out.txt"
 
     def is_right() -> bool:

@@ -23,8 +23,8 @@ from tensorcli.urls import is_url
 class Convert(ArrayCommand[Array]):
     """Copy, slice, join or print arrays, in any format.
 
-    An input is FILE, FILE:NAME, or - for a .npy stream. Into a .nc, .h5 or .npz file, a FILE of several arrays is
-    copied whole.
+    An input is FILE, FILE:NAME, or - for a .npy stream. Into .nc, .h5, .npz, .zarr or .safetensors, a FILE of several
+    arrays is copied whole.
     """
 
     name = "convert"

@@ -29,10 +29,10 @@ MAX_SIGMA = 100_000
 
 @dataclass(eq=False, repr=False)
 class Filter(ArrayCommand[Array]):
-    """Slide a kernel, a Gaussian or a median over an array, keeping its shape.
+    """Slide a kernel, a Gaussian or a median over an array.
 
-    The result is that of correlate, gaussian_filter or median_filter in scipy.ndimage. A median keeps the input's type,
-    and the others are in floating point.
+    The result has the input's shape, and is that of correlate, gaussian_filter or median_filter in scipy.ndimage. A
+    median keeps the input's type, and the others are in floating point.
 
     --gaussian and --median take the place of KERNEL. One number holds for the last two axes, or for all of --axes.
     """

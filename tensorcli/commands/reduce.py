@@ -37,7 +37,7 @@ class Reduce(ArrayCommand[Any]):
 
     A percentile is pN, as in p95 or p99.9. Like the median it is exact, and interpolates as NumPy does.
 
-    Several ops, as in mean,std, share one read of the data. In Python they give a named tuple of arrays.
+    Several ops, as in mean,std, share one read of the data.
 
     An input is FILE, FILE:NAME, or - for a .npy stream. Several are taken in turn, unless joined by --concat or
     --stack.

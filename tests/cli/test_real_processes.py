@@ -49,6 +49,21 @@ def test_a_signal_leaves_what_was_there(number: int, status: int, output: str) -
     assert contents() == before
 
 
+@pytest.mark.parametrize("event", ["os.mkdir", "shutil.rmtree"])
+def test_a_further_ctrl_c_as_a_stores_draft_comes_or_goes_leaves_nothing(event: str) -> None:
+    before = set(os.listdir())
+    setup = f"""
+import signal, sys, threading
+def interrupt(event, details):
+    is_ours = event in ({event!r}, "os.mkdir") and ".tensorcli-" in str(details[0])
+    if is_ours and threading.current_thread() is threading.main_thread():
+        signal.raise_signal(2)
+sys.addaudithook(interrupt)
+"""
+    assert finish(start("convert a.npy -o a.zarr", setup=setup)) == (130, "", "")
+    assert set(os.listdir()) == before
+
+
 @pytest.mark.parametrize("module", ["numpy", "h5py"])
 def test_ctrl_c_during_an_import(module: str) -> None:
     setup = f"""

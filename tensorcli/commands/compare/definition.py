@@ -58,8 +58,8 @@ class Pairing(NamedTuple):
 class Compare(DataCommand):
     """Find where arrays, or files of arrays, differ.
 
-    Values match if |a - b| <= atol + rtol |b|, or if both are NaN. Two files or groups of arrays, or in Python two
-    mappings, are paired name by name. Several A must be joined with --concat or --stack.
+    Values match if |a - b| <= atol + rtol |b|, or if both are NaN. Two files or groups of arrays are paired name by
+    name. Several A must be joined with --concat or --stack.
 
     The status is 0 if everything matches, 1 if values, shapes, names or units differ, and 2 if anything could not be
     compared.

@@ -28,7 +28,8 @@ class View(Source):
         self.metadata = inner.metadata
         self.order = inner.order
         self.cuts = inner.cuts
-        self.seams = inner.seams
+        # Seams end where their axis does, so a view that changes the shape must work out its own.
+        self.seams = inner.seams if shape == inner.shape else {}
         self.origins = inner.origins
         self.storage = inner.storage
         self.marks_missing = inner.marks_missing

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 
+from tensorcli.formats.read.parallel import run_tasks
 from tensorcli.formats.write.access import copy_access
 from tensorcli.formats.write.draft import nearest_folder
 from tensorcli.formats.write.files import UNSUPPORTED, hidden_name, require_space, status_of, sync
@@ -16,6 +17,8 @@ from tensorcli.formats.write.signals import signals_deferred
 # From Linux's <fcntl.h> and <stdio.h>.
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
+# Syncs that wait together share one flush of the disk.
+_SYNCS_AT_ONCE = 16
 
 
 class FolderDraft:
@@ -52,16 +55,19 @@ class FolderDraft:
 
     def _settle(self, rights: int) -> None:
         """Waits until all is on the disk. If the exchange got there first, a power cut would leave neither content."""
-        for folder, _, names in os.walk(self.root):
-            for path in (*(os.path.join(folder, name) for name in names), folder):
-                descriptor = os.open(path, os.O_RDONLY)
-                try:
-                    if path != folder:
-                        with suppress(OSError):
-                            os.fchmod(descriptor, rights)
-                    sync(descriptor)
-                finally:
-                    os.close(descriptor)
+
+        def settle(path: str, _slot: int) -> None:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                if not os.path.isdir(path):
+                    with suppress(OSError):
+                        os.fchmod(descriptor, rights)
+                sync(descriptor)
+            finally:
+                os.close(descriptor)
+
+        paths = [os.path.join(folder, name) for folder, _, names in os.walk(self.root) for name in (*names, "")]
+        run_tasks(settle, paths, _SYNCS_AT_ONCE)
 
     def close(self) -> None:
         os.close(self._descriptor)

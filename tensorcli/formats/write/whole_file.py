@@ -9,6 +9,7 @@ from tensorcli.formats.sink import Sink
 from tensorcli.formats.write.destinations import Destination
 from tensorcli.formats.write.draft import Draft
 from tensorcli.formats.write.file_sink import Delivery, FileSink, Settings
+from tensorcli.formats.write.signals import signals_deferred
 
 if TYPE_CHECKING:
     from tensorcli.formats.write.folder_draft import FolderDraft
@@ -31,9 +32,10 @@ class WholeOutput[DraftType: (Draft, FolderDraft)](ABC):
         if not self.is_open:
             with ExitStack() as unless_started:
                 unless_started.callback(self.close)
-                self.draft: DraftType = self.resources.enter_context(
-                    closing(self.new_draft(self.destinations[0].real_path))
-                )
+                # A draft may have a name, which nothing would remove if Ctrl-C came between these two steps.
+                with signals_deferred():
+                    self.draft: DraftType = self.new_draft(self.destinations[0].real_path)
+                    self.resources.callback(self.draft.close)
                 self.start()
                 unless_started.pop_all()
             self.is_open = True

@@ -3,6 +3,7 @@
 import os
 
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 from formats.read.reading import assert_reads_as, assert_same, numbered, save_hdf5
@@ -54,6 +55,17 @@ def test_a_join_keeps_the_seams_within_its_files(tmp_path):
     assert len(own) > 2
     assert list(joined.seams[0]) == own + [ROWS + position for position in own[1:]]
     assert_reads_as(joined, np.concatenate([want, want]))
+
+
+def test_a_variable_that_ends_before_its_time_axis(tmp_path):
+    want = numbered((ROWS, *FRAME))
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        for name, length in zip(("time", "y", "x"), (None, *FRAME), strict=True):
+            file.createDimension(name, length)
+        file.createVariable("time", "f8", "time")[:] = np.arange(ROWS + 1)
+        file.createVariable("v", "f4", ("time", "y", "x"))[:ROWS] = want
+    assert_same(tensorcli.reduce(tmp_path / "a.nc", "max", axes="time"), want.max(0))
+    assert_same(tensorcli.convert(tmp_path / "a.nc"), np.concatenate([want, np.full((1, *FRAME), np.nan, "f4")]))
 
 
 def test_a_file_that_shrinks_under_its_mapping_is_an_error(tmp_path):

@@ -30,6 +30,7 @@ from tensorcli.formats.write.file_sink import Delivery, Settings, stored_bytes
 from tensorcli.formats.write.folder_draft import FolderDraft
 from tensorcli.formats.write.placing import GroupDescriptions, Namespace, Variable
 from tensorcli.formats.write.regrouping import cell_extents, regrouped
+from tensorcli.formats.write.signals import signals_deferred
 from tensorcli.formats.write.storage import Compression, default_chunk_shape
 from tensorcli.formats.write.whole_file import WholeOutput
 from tensorcli.formats.write.zarr.existing import check_replaceable
@@ -40,6 +41,8 @@ _BLOSC_LEVEL = 5
 
 
 class ZarrOutput(WholeOutput[FolderDraft]):
+    """Signals wait for each call of zarr, whose own thread would go on writing into a draft that was being removed."""
+
     def __init__(self, destinations: Sequence[Destination], settings: Settings) -> None:
         super().__init__(destinations, settings)
         for destination in destinations:
@@ -94,7 +97,8 @@ class ZarrOutput(WholeOutput[FolderDraft]):
             path = destination.path
             for group, described in self._groups.new_ones(destination, result).items():
                 self._check_path(group)
-                zarr.open_group(self._store, path=group).attrs.update(self._json(group, described, fill=None))
+                with signals_deferred():
+                    zarr.open_group(self._store, path=group).attrs.update(self._json(group, described, fill=None))
             placement = self._namespace.place(destination, result, may_be_dimension=True)
             for variable in placement.new_variables:
                 self._add_coordinate(variable, metadata.is_netcdf)
@@ -133,7 +137,8 @@ class ZarrOutput(WholeOutput[FolderDraft]):
         fill = _default_fill(attributes, dtype) if is_netcdf else None
         for box in stored.portions():
             values = np.asarray(stored.read(box), dtype)
-            array[index(box)] = values
+            with signals_deferred():
+                array[index(box)] = values
             if fill is not None and (values == fill).any():
                 _declare_fill(array, fill)
 
@@ -153,20 +158,21 @@ class ZarrOutput(WholeOutput[FolderDraft]):
             attributes = {"_FillValue": np.nan, **without(attributes, ["missing_value"])}
         fill = fill_of(attributes, dtype)
         compression = self.settings.compression
-        return zarr.create_array(
-            self._store,
-            name=path or None,
-            shape=shape,
-            dtype=dtype,
-            chunks=chunk_shape,
-            compressors=_codec(compression, dtype.itemsize) if compression else None,
-            fill_value=fill,
-            dimension_names=dims if any(dims) or path else None,
-            attributes=self._json(path, attributes, fill),
-            zarr_format=3,
-            # Some servers deny a key that is absent.
-            config={"write_empty_chunks": True},
-        )
+        with signals_deferred():
+            return zarr.create_array(
+                self._store,
+                name=path or None,
+                shape=shape,
+                dtype=dtype,
+                chunks=chunk_shape,
+                compressors=_codec(compression, dtype.itemsize) if compression else None,
+                fill_value=fill,
+                dimension_names=dims if any(dims) or path else None,
+                attributes=self._json(path, attributes, fill),
+                zarr_format=3,
+                # Some servers deny a key that is absent.
+                config={"write_empty_chunks": True},
+            )
 
     def _json(self, path: str, attributes: Attributes, fill: Any) -> dict[str, Any]:
         stored = zarr_attributes.to_json(attributes, fill)
@@ -190,7 +196,8 @@ def _default_fill(attributes: Attributes, dtype: NumpyType) -> Any:
 
 def _declare_fill(array: zarr.Array[Any], fill: Any) -> None:
     """Only for an array that holds it, since xarray makes floats of integers that have a fill."""
-    array.attrs.update(zarr_attributes.to_json({}, fill))
+    with signals_deferred():
+        array.attrs.update(zarr_attributes.to_json({}, fill))
 
 
 def _chunk_shape(shape: Shape, itemsize: int) -> Shape:
