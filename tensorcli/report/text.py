@@ -59,7 +59,7 @@ def _complaint(message: str) -> str:
 
 
 def _printable_lines(text: str) -> str:
-    return "".join(printable(line) + "\n" for line in text.split("\n"))
+    return "\n".join(map(printable, text.split("\n"))) + "\n"
 
 
 def describe_failure(error: Exception) -> str:

@@ -1,10 +1,12 @@
 """Opening a file in libhdf5, whether or not a writer has it open, and naming the cause when libhdf5 fails."""
 
 import io
+import os
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Mapping
+from contextlib import closing
 from enum import Enum, auto
+from functools import cache
 from typing import Any
 
 import h5py
@@ -12,7 +14,9 @@ import h5py
 from tensorcli.errors import ShortageError, TensorError, present_shortage, shortage
 from tensorcli.formats.hdf5_bytes import SWMR_WRITE_ACCESS, WRITE_ACCESS, apply_patches, find_superblock
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.hdf5.watchdog import watching
+from tensorcli.formats.read.hdf5 import watchdog
+
+_LIBRARY_ERRORS = (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError)
 
 
 class _Writer(Enum):
@@ -33,14 +37,6 @@ def _writer(file: InputFile) -> _Writer:
     if superblock.version < 3:
         return _Writer.UNENFORCED
     return _Writer.SWMR if superblock.flags & SWMR_WRITE_ACCESS else _Writer.EXCLUSIVE
-
-
-def note_writer(file: InputFile) -> None:
-    """Stamps the file anew, and allows it to grow from now on if a SWMR writer has it open."""
-    # Since it was first stamped, the file may have grown or been closed by its writer, so do not check it.
-    with closing(file.unchecked()) as current:
-        is_growing = _writer(current) is _Writer.SWMR
-    file.see_again(is_growing)
 
 
 class _Stream(io.RawIOBase):
@@ -76,9 +72,34 @@ def open_patched(file: InputFile, patches: Mapping[int, bytes]) -> h5py.File:
 
 
 def open_root(file: InputFile) -> h5py.File:
-    """Opens the file for reading. It takes no locks, since network and read-only folders refuse them."""
+    """Opens the file for reading."""
     with closing(file.copy()) as own:
-        writer = _writer(own)
+        return _open(file, _writer(own))
+
+
+def open_afresh(file: InputFile) -> h5py.File:
+    """Like `open_root`, but first stamps the file anew, and allows it to grow if a SWMR writer has it open."""
+    # Since it was first stamped, the file may have grown or been closed by its writer, so do not check it.
+    with closing(file.unchecked()) as current:
+        writer = _writer(current)
+    file.see_again(is_growing=writer is _Writer.SWMR)
+    return _open(file, writer)
+
+
+@cache
+def _plain_access() -> h5py.h5p.PropFAID:
+    """libhdf5 shares one handle per file and driver within a process and refuses a second lock setting for it.
+
+    So the stdio driver keeps ours apart from the caller's own h5py.
+    """
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_fapl_stdio()
+    access.set_file_locking(False, ignore_when_disabled=False)
+    return access
+
+
+def _open(file: InputFile, writer: _Writer) -> h5py.File:
+    """It takes no locks, since network and read-only folders refuse them."""
     if file.is_growing:
         try:
             root = h5py.File(file.path, "r", swmr=True, locking=False)
@@ -89,9 +110,7 @@ def open_root(file: InputFile) -> h5py.File:
     elif writer is _Writer.EXCLUSIVE:
         root = h5py.File(_Stream(file, file.size, {}), "r")
     else:
-        # libhdf5 shares one handle per file and driver within a process and refuses a second lock setting for it, so
-        # the stdio driver keeps this one apart from the caller's own h5py.
-        root = h5py.File(file.path, "r", driver="stdio", locking=False)
+        root = h5py.File(h5py.h5f.open(os.fsencode(file.path), h5py.h5f.ACC_RDONLY, _plain_access()))
     try:
         file.copy().verify()
     except TensorError:
@@ -100,16 +119,23 @@ def open_root(file: InputFile) -> h5py.File:
     return root
 
 
-@contextmanager
-def library_errors(label: str, file: InputFile | None = None) -> Iterator[None]:
-    """Turns the many error types of h5py into a TensorError about `label`, and has the watchdog cover crashes."""
-    try:
-        with watching(label):
-            yield
-    except TensorError:
-        raise
-    except (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
-        raise unreadable_part(label, file, error, "HDF5 cannot read it") from None
+class library_errors:
+    """Turns the many error types of h5py into a TensorError about `label`, and has the watchdog cover crashes.
+
+    Opening one array enters it a dozen times, and a generator would take several times as long.
+    """
+
+    def __init__(self, label: str, file: InputFile | None = None) -> None:
+        self._label = label
+        self._file = file
+
+    def __enter__(self) -> None:
+        watchdog.watch(self._label)
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        watchdog.unwatch()
+        if isinstance(error, _LIBRARY_ERRORS) and not isinstance(error, TensorError):
+            raise unreadable_part(self._label, self._file, error, "HDF5 cannot read it") from None
 
 
 def unreadable_part(label: str, file: InputFile | None, error: Exception, finding: str) -> TensorError:

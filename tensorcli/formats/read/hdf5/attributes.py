@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read.hdf5.links import text
+from tensorcli.formats.read.hdf5.objects import Dataset, listed_attributes
 from tensorcli.formats.read.hdf5.watchdog import time_limit
 
 # These say how one file is put together, so they would be untrue in any other.
@@ -19,15 +20,17 @@ def attribute(item: Any, name: str) -> Any:
     """An attribute's value as h5py gives it, or None if there is no such attribute."""
     key = encoded(name)
     # Asking first is several times faster than h5py's `get`, which raises inside.
-    return _read(item, key) if h5py.h5a.exists(item.id, key) else None
+    exists = key in item.attribute_names if isinstance(item, Dataset) else h5py.h5a.exists(item.id, key)
+    return _read(item, key) if exists else None
 
 
 def attributes_of(item: Any, wanted: Iterable[str] | None = None) -> dict[str, Any]:
     """Those of the `wanted` attributes that the item has, or else all of them, in the order of their creation."""
     if wanted is not None:
         # Listing them all is quicker than asking for a dozen.
-        present: list[bytes] = []
-        h5py.h5a.iterate(item.id, present.append)
+        present = item.attribute_names if isinstance(item, Dataset) else listed_attributes(item)
+        if not present:
+            return {}
         return {name: _plain(_read(item, name.encode())) for name in wanted if name.encode() in present}
     found = {name: _value(item, name) for name in map(text, item.attrs) if not _is_structural(name)}
     if text(found.get("CLASS")) == "DIMENSION_SCALE":
@@ -37,6 +40,14 @@ def attributes_of(item: Any, wanted: Iterable[str] | None = None) -> dict[str, A
 
 
 def _read(item: Any, name: bytes) -> Any:
+    if not isinstance(item, Dataset):
+        return _read_stored(item, name)
+    if name not in item.attribute_values:
+        item.attribute_values[name] = _read_stored(item, name)
+    return item.attribute_values[name]
+
+
+def _read_stored(item: Any, name: bytes) -> Any:
     """Most attributes are one string of a fixed length, which h5py's general route takes three times as long over."""
     stored = h5py.h5a.open(item.id, name)
     stored_type = stored.get_type()

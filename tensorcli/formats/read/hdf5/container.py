@@ -44,11 +44,15 @@ class Hdf5File:
     def source(self, name: str | None) -> Source:
         name = member_path(name)
         with closing(self._navigator), library_errors(self._label(name), self._file):
+            return self._chosen_source(name)
+
+    def _chosen_source(self, name: str) -> Source:
+        """Its nodes are gone when it returns, which makes the file quicker to close."""
+        node = self._find(name)
+        if holds_arrays(node.item):
+            name = self._only_array(node, name)
             node = self._find(name)
-            if holds_arrays(node.item):
-                name = self._only_array(node, name)
-                node = self._find(name)
-            return self._source(name, node)
+        return self._source(name, node)
 
     def entries(self, name: str | None) -> list[Entry]:
         name = member_path(name)

@@ -28,6 +28,8 @@ def shown_type(dataset: h5py.Dataset, label: str) -> NumpyType:
         dtype = dataset.dtype.base
     except (TypeError, ValueError) as error:
         raise TensorError(f"{label}: its type is not supported ({error})") from None
+    if dtype.kind in "iuf":
+        return dtype
     # h5py shows strings as objects, and MATLAB stores complex numbers as compounds.
     if h5py.check_string_dtype(dtype):
         return np.dtype(str)
@@ -97,15 +99,14 @@ def _source(node: Node, label: str, navigator: Navigator, depth: int, opened: di
 def _real_source(node: Node, label: str) -> Source:
     """The fastest source that can read a data set that is not virtual."""
     dataset = node.item
-    properties = dataset.id.get_create_plist()
+    properties = dataset.properties
     if properties.get_external_count():
         raise TensorError(
             f"{label}: its values are raw bytes of another file ({dataset.external[0][0]}), which could be any file "
             "on this machine. If you trust it, copy them in with `h5repack -l CONTI IN OUT`"
         )
     pipeline = filters.pipeline(dataset)
-    # h5py reports the nearest NumPy type, even for 17-bit integers and unusual floats, which need converting.
-    if not dataset.dtype.shape and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype, logical=True):
+    if not dataset.dtype.shape and dataset.is_stored_as_dtype:
         nbytes = prod(dataset.shape) * dataset.dtype.itemsize
         # Before anything is written there is no storage, and the offset means nothing.
         if properties.get_layout() == h5py.h5d.CONTIGUOUS and 0 < nbytes == dataset.id.get_storage_size():

@@ -1,7 +1,8 @@
 """Named axes, from dimension labels and scales."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import h5py
@@ -11,6 +12,7 @@ from tensorcli.arrays import Dims
 from tensorcli.formats.hdf5_bytes import PLACEHOLDER
 from tensorcli.formats.read.hdf5.attributes import attribute
 from tensorcli.formats.read.hdf5.links import Navigator, Node, OpenFile, address, dereferenced, text
+from tensorcli.formats.read.hdf5.objects import wrapped
 from tensorcli.formats.read.hdf5.watchdog import time_limit
 
 # NetCDF's prefix for a variable that has a dimension's name without being its coordinate.
@@ -50,19 +52,23 @@ def scales(node: Node) -> dict[int, Any]:
     if node.path not in recent:
         if len(recent) >= _MAX_RECENT:
             recent.clear()
-        is_own = is_scale(node.item)
-        recent[node.path] = _scales_of_coordinate(node.item) if is_own else attached_scales(node.owner.root, node.item)
+        item = node.item
+        recent[node.path] = _scales_of_coordinate(item) if is_scale(item) else _attached(item, node.owner.dereferenced)
     return recent[node.path]
 
 
 def attached_scales(root: h5py.File, dataset: Any) -> dict[int, Any]:
+    return _attached(dataset, partial(dereferenced, root))
+
+
+def _attached(dataset: Any, dereference: Callable[[Any], Any]) -> dict[int, Any]:
     attached = attribute(dataset, "DIMENSION_LIST")
     if not isinstance(attached, np.ndarray) or attached.ndim != 1:
         return {}
     found = {}
     for axis, references in enumerate(attached):
         try:
-            found[axis] = dereferenced(root, references[0])
+            found[axis] = dereference(references[0])
         except LookupError, ValueError, TypeError, OSError:
             # Copying a data set to another file leaves these dangling; the values are still good.
             continue
@@ -78,7 +84,7 @@ def scales_in(group: h5py.Group) -> Iterator[Any]:
         # Asking through the group does not open the member, which for a virtual data set decodes all its mappings.
         if h5py.h5a.exists(group.id, b"CLASS", obj_name=name):
             with time_limit():
-                item = group[name]
+                item = wrapped(h5py.h5o.open(group.id, name))
             if is_scale(item):
                 yield item
 

@@ -6,6 +6,7 @@ import h5py
 
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.hdf5.links import text
+from tensorcli.formats.read.hdf5.objects import Dataset
 
 # Numbers from The HDF Group's register of filters.
 _NAMES = {
@@ -45,9 +46,9 @@ class Filter(NamedTuple):
         return self.options[position] if position < len(self.options) else 0
 
 
-def pipeline(dataset: h5py.Dataset) -> list[Filter]:
+def pipeline(dataset: Dataset) -> list[Filter]:
     """A data set's filters, in the order in which they were applied."""
-    properties = dataset.id.get_create_plist()
+    properties = dataset.properties
     listed = map(properties.get_filter, range(properties.get_nfilters()))
     return [
         Filter(number, _NAMES.get(number) or text(name).split(";")[0] or f"filter {number}", options)

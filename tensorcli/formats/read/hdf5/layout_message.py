@@ -4,8 +4,7 @@ libhdf5 is kept from seeing a layout. It takes quadratic time over strided selec
 heap, and opens the sources of unlimited mappings, unchecked, as soon as it is asked for the shape.
 """
 
-from collections.abc import Iterator
-from contextlib import closing
+import struct
 from typing import NamedTuple
 
 import h5py
@@ -72,14 +71,18 @@ class _Message(NamedTuple):
 
 
 class _HeaderFormat(NamedTuple):
-    """The sizes in bytes that differ between the two versions of an object header."""
+    """What differs between the two versions of an object header."""
 
     # A message starts with its type, its size in 2 bytes, and other fields that do not matter here.
-    kind_size: int
-    other_size: int
+    start: struct.Struct
     # What comes before the messages of a continuation chunk, and after those of every chunk.
     signature_size: int
     checksum_size: int
+
+
+_VERSION_1 = _HeaderFormat(struct.Struct("<HH4x"), signature_size=0, checksum_size=0)
+_VERSION_2 = _HeaderFormat(struct.Struct("<BHx"), signature_size=len(b"OCHK"), checksum_size=CHECKSUM_SIZE)
+_VERSION_2_WITH_ORDER = _VERSION_2._replace(start=struct.Struct("<BH3x"))
 
 
 def _read_prefix(prefix: Cursor) -> tuple[_HeaderFormat, int]:
@@ -89,16 +92,14 @@ def _read_prefix(prefix: Cursor) -> tuple[_HeaderFormat, int]:
         prefix.take(4)
         size = prefix.number(4)
         prefix.align()
-        return _HeaderFormat(kind_size=2, other_size=4, signature_size=0, checksum_size=0), size
+        return _VERSION_1, size
     _version, flags = prefix.take(2)
     if flags & _HAS_TIMES:
         prefix.take(16)
     if flags & _HAS_THRESHOLDS:
         prefix.take(4)
     size = prefix.number(1 << (flags & _SIZE_WIDTH))
-    other_size = 3 if flags & _HAS_MESSAGE_ORDER else 1
-    form = _HeaderFormat(kind_size=1, other_size=other_size, signature_size=len(b"OCHK"), checksum_size=CHECKSUM_SIZE)
-    return form, size
+    return _VERSION_2_WITH_ORDER if flags & _HAS_MESSAGE_ORDER else _VERSION_2, size
 
 
 class LayoutFinder:
@@ -144,20 +145,20 @@ class LayoutFinder:
         return self._heap_object(heap_address, fields.number(4))
 
     def _read(self, address: int, size: int) -> bytes:
-        with closing(self._file):
-            return self._file.read(self._base + address, min(size, self._file.size))
+        return self._file.read(self._base + address, min(size, self._file.size))
+
+    def close(self) -> None:
+        self._file.close()
 
     def _virtual_message(self, address: int) -> _Message | None:
-        for message in self._messages(address):
-            if message.kind in (_LINK_INFO, _SYMBOL_TABLE):
-                # It is a group.
-                break
-            if message.kind == _LAYOUT:
-                version, layout_class = Cursor(message.chunk, message.position).take(2)
-                return message if version >= _FIRST_VIRTUAL_VERSION and layout_class == h5py.h5d.VIRTUAL else None
-        return None
+        message = self._telling_message(address)
+        if message is None or message.kind != _LAYOUT:
+            return None
+        version, layout_class = Cursor(message.chunk, message.position).take(2)
+        return message if version >= _FIRST_VIRTUAL_VERSION and layout_class == h5py.h5d.VIRTUAL else None
 
-    def _messages(self, address: int) -> Iterator[_Message]:
+    def _telling_message(self, address: int) -> _Message | None:
+        """A data set's layout, or a message that only groups have, whichever comes first."""
         prefix = Cursor(self._read(address, _LONGEST_PREFIX))
         form, size = _read_prefix(prefix)
         # Each chunk's address, its size, and where in it the messages start.
@@ -170,16 +171,17 @@ class LayoutFinder:
             seen.add(address)
             chunk = self._read(address, size)
             fields = Cursor(chunk, start)
-            while fields.position + form.kind_size + 2 + form.other_size <= size - form.checksum_size:
-                kind = fields.number(form.kind_size)
-                message_size = fields.number(2)
-                fields.take(form.other_size)
-                yield _Message(kind, fields.position, chunk, address, has_checksum=form.checksum_size > 0)
-                body = Cursor(fields.take(message_size))
+            while fields.position + form.start.size <= size - form.checksum_size:
+                kind, message_size = form.start.unpack(fields.take(form.start.size))
+                if kind in (_LAYOUT, _LINK_INFO, _SYMBOL_TABLE):
+                    return _Message(kind, fields.position, chunk, address, has_checksum=form.checksum_size > 0)
+                content = fields.take(message_size)
                 if kind == _CONTINUATION:
+                    body = Cursor(content)
                     next_address = body.number(self._address_size)
                     next_size = body.number(self.length_size)
                     chunks.append((next_address, next_size, form.signature_size))
+        return None
 
     def _heap_object(self, address: int, wanted: int) -> bytes:
         """The content of object number `wanted` in the global heap collection at `address`."""

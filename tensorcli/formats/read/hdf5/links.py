@@ -15,14 +15,16 @@ import h5py
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.hdf5.access import library_errors, note_writer, open_patched, open_root
+from tensorcli.formats.read.hdf5.access import library_errors, open_afresh, open_patched
 from tensorcli.formats.read.hdf5.layout_message import LayoutFinder
+from tensorcli.formats.read.hdf5.objects import wrapped
 from tensorcli.formats.read.hdf5.watchdog import time_limit
 from tensorcli.names import natural_order
 
 # libhdf5's own limit on the links in one path.
 _MAX_HOPS = 16
 _MAX_OPEN = 4
+_MAX_RECENT = 16
 # The environment variables that list folders for the files of external links, and for virtual data sets' sources.
 LINK_PREFIX = "HDF5_EXT_PREFIX"
 VIRTUAL_PREFIX = "HDF5_VDS_PREFIX"
@@ -32,6 +34,8 @@ _MATLAB_INTERNALS = ("#refs#", "#subsystem#")
 
 def text(value: Any) -> str:
     """A name or a string attribute, in any of the forms that h5py gives them; empty for anything else."""
+    if value is None:
+        return ""
     if getattr(value, "size", 0) == 1:
         value = value.item()
     if isinstance(value, bytes):
@@ -44,18 +48,15 @@ def address(item: Any) -> Any:
     return h5py.h5g.get_objinfo(item.id).objno
 
 
-def wrapped(opened: Any) -> Any:
-    """An object's identifier as h5py's object. Indexing a group does the same, but asks the file for its mode first."""
-    if isinstance(opened, h5py.h5d.DatasetID):
-        return h5py.Dataset(opened, readonly=True)
-    return h5py.Group(opened) if isinstance(opened, h5py.h5g.GroupID) else h5py.Datatype(opened)
-
-
 def dereferenced(root: h5py.File, reference: Any) -> Any:
+    return wrapped(_target(root, reference))
+
+
+def _target(root: h5py.File, reference: Any) -> Any:
     opened = h5py.h5r.dereference(reference, root.id)
     if opened is None:
         raise ValueError("the reference is empty")
-    return wrapped(opened)
+    return opened
 
 
 def linked_file(origin: InputFile, name: str, variable: str) -> InputFile | None:
@@ -87,12 +88,14 @@ class OpenFile:
     def __init__(self, file: InputFile) -> None:
         self.file = file
         with library_errors(file.label, file):
-            note_writer(file)
-            self.root = open_root(file)
+            self.root = open_afresh(file)
+            self._top = h5py.Group(h5py.h5g.open(self.root.id, b"/"))
             self.layouts = LayoutFinder(file, self.root)
         # Virtual data sets are opened through a second handle, which sees these patches and so sees no mappings.
         self._patches: dict[int, bytes] = {}
         self._patched_root: h5py.File | None = None
+        # The objects that were opened last, by their paths, and by their addresses if a reference led to them.
+        self._recent: dict[Any, Any] = {}
         # Paths of dimension scales by address: libhdf5 searches the whole file for each.
         self.scale_paths: dict[Any, str] = {}
         # The scales of the data sets that were asked about last, by their paths: opening an array asks several times.
@@ -102,12 +105,21 @@ class OpenFile:
 
     @cached_property
     def marked_netcdf(self) -> bool:
-        return any(marker in self.root.attrs for marker in ("_NCProperties", "_nc3_strict"))
+        return h5py.h5a.exists(self._top.id, b"_NCProperties") or h5py.h5a.exists(self._top.id, b"_nc3_strict")
+
+    @cached_property
+    def tracks_order(self) -> bool:
+        """Whether the root group records the order in which its members were made."""
+        return _tracks_order(self._top)
 
     @property
     def top(self) -> Node:
-        with library_errors(self.file.label, self.file):
-            return Node(self, "", self.root["/"])
+        return Node(self, "", self._top)
+
+    def recent_member(self, group: Node, name: str) -> Node | None:
+        """What `member` gave, if that was a short while ago."""
+        path = f"{group.path}/{name}"
+        return Node(self, path, self._recent[path]) if path in self._recent else None
 
     def member(self, group: Node, name: str, header_address: int) -> Node:
         """Opens the target of a hard link in `group`.
@@ -119,18 +131,37 @@ class OpenFile:
         # A header too damaged to be recognised above could still lead libhdf5 into a damaged layout.
         with time_limit():
             if not concealment:
-                return Node(self, path, wrapped(h5py.h5o.open(group.item.id, encoded(name))))
+                return Node(self, path, self._remember(path, h5py.h5o.open(group.item.id, encoded(name))))
             # A data set reads its layout only when it is opened, so earlier patches are no longer needed.
             self._patches.clear()
             self._patches.update(concealment)
             if self._patched_root is None:
                 self._patched_root = open_patched(self.file, self._patches)
-            return Node(self, path, self._patched_root[encoded(path)])
+            return Node(self, path, wrapped(h5py.h5o.open(self._patched_root.id, encoded(path))))
+
+    def dereferenced(self, reference: Any) -> Any:
+        """An array, its coordinates and their bounds all refer to the same few scales."""
+        opened = _target(self.root, reference)
+        key = h5py.h5g.get_objinfo(opened).objno
+        return self._recent[key] if key in self._recent else self._remember(key, opened)
+
+    def _remember(self, key: Any, opened: Any) -> Any:
+        if len(self._recent) >= _MAX_RECENT:
+            self._recent.clear()
+        item = self._recent[key] = wrapped(opened)
+        return item
 
     def close(self) -> None:
+        self.layouts.close()
         if self._patched_root is not None:
             self._patched_root.close()
-        self.root.close()
+        self._recent.clear()
+        self.recent_scales.clear()
+        del self._top
+        # h5py's `close` goes through every identifier of the process. With no other left, dropping this one is enough.
+        if h5py.h5f.get_obj_count(self.root.id, h5py.h5f.OBJ_ALL | h5py.h5f.OBJ_LOCAL) > 1:
+            self.root.close()
+        del self.root
 
 
 class Node(NamedTuple):
@@ -160,6 +191,8 @@ class Navigator:
 
     def open(self, file: InputFile) -> OpenFile:
         """Keeps the files that were used most recently open. `_files` is in order of use, oldest first."""
+        if self._files and (latest := next(reversed(self._files.values()))).file.path == file.path:
+            return latest
         key = os.path.realpath(file.path)
         opened = self._files.pop(key, None) or OpenFile(file)
         self._files[key] = opened
@@ -172,11 +205,14 @@ class Navigator:
         """Follows `path` from `start`. Returns None if there is no such name, and raises if a link leads nowhere."""
         node = start.owner.top if path.startswith("/") else start
         # Each name is paired with the link that it came from, if any.
-        names = deque((name, "") for name in path.split("/"))
+        names = deque([(name, "") for name in path.split("/")])
         hops = 0
         while names:
             name, link = names.popleft()
             if name in ("", "."):
+                continue
+            if recent := node.owner.recent_member(node, name):
+                node = recent
                 continue
             key = encoded(name)
             if not isinstance(node.item, h5py.Group) or not node.item.id.links.exists(key):
@@ -252,13 +288,20 @@ class Navigator:
 def member_names(group: h5py.Group) -> list[str]:
     """In the order of their creation if the group tracks that, and otherwise in natural order."""
     names: list[bytes] = []
-    if group.id.get_create_plist().get_link_creation_order() & h5py.h5p.CRT_ORDER_TRACKED:
-        group.id.links.iterate(names.append, idx_type=h5py.h5.INDEX_CRT_ORDER)
-        return list(map(text, names))
     group.id.links.iterate(names.append)
-    return sorted(map(text, names), key=natural_order)
+    if len(names) < 2:
+        return list(map(text, names))
+    if not _tracks_order(group):
+        return sorted(map(text, names), key=natural_order)
+    names.clear()
+    group.id.links.iterate(names.append, idx_type=h5py.h5.INDEX_CRT_ORDER)
+    return list(map(text, names))
+
+
+def _tracks_order(group: h5py.Group) -> bool:
+    return bool(group.id.get_create_plist().get_link_creation_order() & h5py.h5p.CRT_ORDER_TRACKED)
 
 
 def holds_arrays(item: Any) -> bool:
     """Whether this is a group of arrays. A MATLAB sparse matrix is stored as a group, but is a single array."""
-    return isinstance(item, h5py.Group) and "MATLAB_sparse" not in item.attrs
+    return isinstance(item, h5py.Group) and not h5py.h5a.exists(item.id, b"MATLAB_sparse")

@@ -28,11 +28,10 @@ def is_netcdf(node: Node) -> bool:
     if node.owner.marked_netcdf or any(map(_is_netcdf_dimension, scales(node).values())):
         return True
     # The library always records the order in which a group's members were made, and few other writers do.
-    top = node.owner.top.item
-    if not top.id.get_create_plist().get_link_creation_order():
+    if not node.owner.tracks_order:
         return False
     if node.owner not in _has_netcdf_dimensions:
-        _has_netcdf_dimensions[node.owner] = any(map(_is_netcdf_dimension, scales_in(top)))
+        _has_netcdf_dimensions[node.owner] = any(map(_is_netcdf_dimension, scales_in(node.owner.top.item)))
     return _has_netcdf_dimensions[node.owner] or _has_netcdf_fill(node.item)
 
 

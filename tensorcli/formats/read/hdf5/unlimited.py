@@ -9,7 +9,7 @@ from tensorcli.engine.strided import Strided
 from tensorcli.formats.read import cuts
 from tensorcli.formats.read.hdf5.attributes import attribute
 from tensorcli.formats.read.hdf5.dimensions import is_placeholder, scales
-from tensorcli.formats.read.hdf5.links import Node, address, dereferenced
+from tensorcli.formats.read.hdf5.links import Node, address
 from tensorcli.formats.read.hdf5.netcdf import fill_value, is_netcdf
 from tensorcli.formats.read.layout import Scratch, check_shape, overlap, within
 from tensorcli.formats.read.views import View
@@ -69,7 +69,7 @@ def _length(node: Node, scale: Any) -> int:
         users = attribute(scale, "REFERENCE_LIST")
         for reference, axis in users if isinstance(users, np.ndarray) else ():
             try:
-                lengths.append(dereferenced(node.owner.root, reference).shape[axis])
+                lengths.append(node.owner.dereferenced(reference).shape[axis])
             except LookupError, ValueError, TypeError, OSError, AttributeError:
                 # A variable that was deleted leaves its entry behind.
                 continue

@@ -20,6 +20,7 @@ from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.attributes import attributes_of
 from tensorcli.formats.read.hdf5.datasets import is_copyable, stored_source
 from tensorcli.formats.read.hdf5.links import Navigator, Node, text
+from tensorcli.formats.read.hdf5.objects import Dataset
 
 
 class Hdf5Variable:
@@ -84,9 +85,9 @@ class Hdf5Variable:
         return Hdf5Variable(self._navigator, node, self._label)
 
 
-def _is_plainly_stored(dataset: h5py.Dataset) -> bool:
+def _is_plainly_stored(dataset: Dataset) -> bool:
     """Whether libhdf5 can read it with no plugin, and from no other file."""
-    properties = dataset.id.get_create_plist()
+    properties = dataset.properties
     if properties.get_layout() == h5py.h5d.VIRTUAL or properties.get_external_count():
         return False
     return not properties.get_nfilters() or not filters.need_plugins(filters.pipeline(dataset))

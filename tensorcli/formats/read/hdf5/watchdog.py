@@ -5,8 +5,8 @@ process, so only the command line turns the watchdog on.
 """
 
 import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import lru_cache
 
 from tensorcli.engine import crash_guard
 
@@ -24,21 +24,18 @@ def enable(render: Callable[[str], bytes], status: int) -> None:
     _ending = render, status
 
 
-@contextmanager
-def watching(label: str) -> Iterator[None]:
-    """Names `label` in the message if the code inside crashes."""
-    if _ending is None:
-        yield
-        return
-    is_new = _labels[-1:] != [label]
-    _labels.append(label)
-    try:
-        if is_new:
+def watch(label: str) -> None:
+    """Names `label` in the message if the program crashes before the matching `unwatch`."""
+    if _ending is not None:
+        _labels.append(label)
+        if len(_labels) == 1 or _labels[-2] != label:
             _guard_innermost()
-        yield
-    finally:
-        _labels.pop()
-        if is_new:
+
+
+def unwatch() -> None:
+    if _ending is not None:
+        label = _labels.pop()
+        if not _labels or _labels[-1] != label:
             _guard_innermost()
 
 
@@ -47,21 +44,26 @@ def _guard_innermost() -> None:
         crash_guard.disarm()
         return
     render, status = _ending
-    label = _labels[-1]
+    crash, hang = _messages(_labels[-1], render)
+    crash_guard.arm(on_crash=crash, on_alarm=hang, status=status)
+
+
+# Opening an array returns to the same few labels many times.
+@lru_cache(maxsize=8)
+def _messages(label: str, render: Callable[[str], bytes]) -> tuple[bytes, bytes]:
     # A crash does not show its cause, so the message blames nothing.
     crash = f"{label}: the HDF5 library crashed on it. Check that the file is whole and that memory is not short"
     hang = f"{label}: the HDF5 library does not finish reading it, so it is damaged or half written"
-    crash_guard.arm(on_crash=render(crash), on_alarm=render(hang), status=status)
+    return render(crash), render(hang)
 
 
-@contextmanager
-def time_limit() -> Iterator[None]:
-    """Limits the processor time of a call that is quick on any sound file. It works only inside `watching`."""
-    if not _labels:
-        yield
-        return
-    signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE_SECONDS)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+class time_limit:
+    """Limits the processor time of a call that is quick on any sound file. It works only while a label is watched."""
+
+    def __enter__(self) -> None:
+        if _labels:
+            signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE_SECONDS)
+
+    def __exit__(self, *_: object) -> None:
+        if _labels:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
