@@ -1,12 +1,17 @@
 """Jobs, and the one loop that runs those of every command, for the command line and the API alike."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from itertools import groupby
+from math import prod
 from typing import NamedTuple
 
+from tensorcli.arrays import whole
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import IntegerFormError, TensorError
+from tensorcli.forking import FEWEST_ARRAYS, made_by_helpers
 from tensorcli.formats.sink import Result, Sink
 from tensorcli.formats.source import Source
 from tensorcli.run.cpus import thread_count
@@ -16,6 +21,10 @@ from tensorcli.run.plan import Plan
 
 # These end one job and leave the rest of a batch to run.
 JOB_FAILURES = (TensorError, MemoryError)
+# A job that reads no more than this is too short for threads to share.
+_SMALL_INPUT_BYTES = 1 << 20
+# Results are copied on their way from a helper, and several wait in memory.
+_SMALL_RESULT_CELLS = 1 << 10
 
 
 class Job(NamedTuple):
@@ -38,12 +47,22 @@ class Job(NamedTuple):
 class Recipient(ABC):
     """Where the results of a command's jobs go, and their failures."""
 
+    # If so, nothing that it does can change a later job's input, and that job may be computed ahead of its turn.
+    leaves_files_alone = False
+
     @abstractmethod
     def open_sink(self, job: Job) -> Sink:
         """The loop fills the sink, hands it to `deliver`, and closes it."""
 
     def deliver(self, job: Job, sink: Sink) -> None:
         sink.commit()
+
+    def take(self, job: Job, arrays: dict[str, Strided]) -> None:
+        """Takes results that are whole already."""
+        with closing(self.open_sink(job)) as sink:
+            for name, values in arrays.items():
+                sink.write(name, whole(values.shape), values)
+            self.deliver(job, sink)
 
     def can_take_back(self, job: Job) -> bool:
         """Whether closing the job's sink undoes what was written to it, which is not so for a stream."""
@@ -57,6 +76,8 @@ class Recipient(ABC):
 class Gatherer(Recipient):
     """Holds each job's results, which must be small, or its failure, by the job's number."""
 
+    leaves_files_alone = True
+
     def __init__(self) -> None:
         self.outcomes: dict[int, dict[str, Strided] | Exception] = {}
 
@@ -64,6 +85,9 @@ class Gatherer(Recipient):
         sink = ArraySink(job.results)
         self.outcomes[job.number] = sink.arrays
         return sink
+
+    def take(self, job: Job, arrays: dict[str, Strided]) -> None:
+        self.outcomes[job.number] = arrays
 
     def fail(self, job: Job, error: Exception) -> None:
         self.outcomes[job.number] = error
@@ -78,14 +102,50 @@ def open_executor(threads: int | str | None = None, scheduler: str | None = None
     return ClusterExecutor(scheduler, threads)
 
 
-def run_jobs(jobs: Sequence[Job], executor: Executor, recipient: Recipient, monitor: Monitor) -> None:
-    for position, job in enumerate(jobs):
-        monitor.begin(job.label, position, len(jobs))
-        try:
-            _run_exactly(job, executor, recipient, monitor)
-        except JOB_FAILURES as error:
-            recipient.fail(job, error)
-        monitor.lap("write")
+def run_jobs(
+    jobs: Sequence[Job], executor: Executor, recipient: Recipient, monitor: Monitor, helper_memory: int = 0
+) -> None:
+    """Helpers may compute the small jobs that need less than `helper_memory`. None runs beside a large job."""
+    for are_small, group in groupby(enumerate(jobs), lambda placed: _is_small(placed[1], helper_memory)):
+        placed = list(group)
+        computed = made_by_helpers(_result_bytes, [job for _, job in placed if are_small], FEWEST_ARRAYS)
+        with closing(computed):
+            for position, job in placed:
+                buffers = next(computed, None)
+                monitor.begin(job.label, position, len(jobs))
+                try:
+                    if buffers is None:
+                        _run_exactly(job, executor, recipient, monitor)
+                    else:
+                        monitor.lap("compute")
+                        recipient.take(job, _arrays_over(buffers, job.results))
+                except JOB_FAILURES as error:
+                    recipient.fail(job, error)
+                monitor.lap("write")
+
+
+def _is_small(job: Job, memory: int) -> bool:
+    if job.plan.working_bytes >= memory or sum([source.stored_bytes() for source in job.sources]) > _SMALL_INPUT_BYTES:
+        return False
+    return len(job.results) * prod(job.results[0].shape) <= _SMALL_RESULT_CELLS
+
+
+def _result_bytes(job: Job) -> list[bytes] | None:
+    """What a helper sends. It leaves alone the streams and connections that it shares with its parent."""
+    for source in job.sources:
+        is_in_files = bool(source.origins) and all(os.path.isfile(origin.path) for origin in source.origins)
+        if source.forward_only or not (is_in_files or source.in_memory):
+            return None
+    sink = ArraySink(job.results)
+    Executor(threads=1).run(job.plan, job.sources, sink, Monitor())
+    return [bytes(values.owner) for values in sink.arrays.values()]
+
+
+def _arrays_over(buffers: Sequence[bytes], results: Sequence[Result]) -> dict[str, Strided]:
+    return {
+        result.name: Strided.over(buffer, result.shape, result.dtype, result.order)
+        for result, buffer in zip(results, buffers, strict=True)
+    }
 
 
 def _run_exactly(job: Job, executor: Executor, recipient: Recipient, monitor: Monitor) -> None:

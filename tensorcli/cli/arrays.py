@@ -32,12 +32,12 @@ def perform(command: ArrayCommand[Any], session: Session, on_terminal: Callable[
         from tensorcli.commands.outputs import OutputPlanner
 
         planner = OutputPlanner(command, reporting)
-        batch = Batch(planner.command, planner.target, processes=session.threads)
+        batch = Batch(planner.command, planner.target)
     elif reporting.labels and reporting.json:
         raise TensorError("--labels makes a table, which --json does not print; leave one out")
     else:
         target = Target(has_labels=reporting.labels or reporting.shows_previews)
-        batch = Batch(command, target, processes=session.threads)
+        batch = Batch(command, target)
     is_batch = len(batch.choices) > 1
     _check_streams(batch, reporting.benchmarks)
     # Every input is opened first, so that no output can land on one that a later job reads.
@@ -76,12 +76,13 @@ def _plan_jobs(batch: Batch, session: Session) -> list[Job]:
     batch.open_operands()
     count = len(batch.choices)
     jobs = []
-    for number, choice in enumerate(batch.choices):
-        session.monitor.begin("opening", number, count)
-        try:
-            jobs.append(batch.job(number))
-        except JOB_FAILURES as error:
-            session.fail(error, choice.items[0] if count > 1 else None)
+    with closing(batch.opened_by_helpers()) as delivered:
+        for number, parts in enumerate(delivered):
+            session.monitor.begin("opening", number, count)
+            try:
+                jobs.append(batch.job(number, parts))
+            except JOB_FAILURES as error:
+                session.fail(error, batch.choices[number].items[0] if count > 1 else None)
     session.monitor.lap("open")
     return jobs
 

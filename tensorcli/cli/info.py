@@ -1,8 +1,11 @@
 """Performs `info`."""
 
+from contextlib import closing
+
 from tensorcli.cli.session import Session
 from tensorcli.commands.glance import glance_at
 from tensorcli.commands.info import Info
+from tensorcli.forking import FEWEST_FILES, made_by_helpers
 from tensorcli.inputs import naming
 from tensorcli.jobs import JOB_FAILURES, Gatherer
 from tensorcli.report import listing
@@ -19,13 +22,7 @@ def perform(command: Info, session: Session) -> int:
         from tensorcli.formats.write.table import TableFile
 
         table_file = TableFile(reporting.output, command.name, naming.whole_files(files), reporting.force)
-    listed = []
-    for number, spec in enumerate(files):
-        session.monitor.begin("opening", number, len(files))
-        try:
-            listed += [Listed(spec, entry, glance_at(entry)) for entry in command.entries(spec)]
-        except JOB_FAILURES as error:
-            session.fail(error)
+    listed = _list(command, files, session)
     session.monitor.lap("open")
     has_opened_any = session.failures < len(files)
     if command.stats:
@@ -44,6 +41,23 @@ def perform(command: Info, session: Session) -> int:
             print_rows(listing.rows(listed, command.stats))
         session.summarize(listing.summary(listed))
     return session.conclude(len(files))
+
+
+def _list(command: Info, files: list[str], session: Session) -> list[Listed]:
+    def arrays_in(spec: str) -> list[Listed]:
+        return [Listed(spec, entry, glance_at(entry)) for entry in command.entries(spec)]
+
+    listed = []
+    shared = files if all(map(naming.suits_helpers, files)) else []
+    with closing(made_by_helpers(arrays_in, shared, FEWEST_FILES)) as delivered:
+        for number, spec in enumerate(files):
+            session.monitor.begin("opening", number, len(files))
+            try:
+                arrays = next(delivered, None)
+                listed += arrays_in(spec) if arrays is None else arrays
+            except JOB_FAILURES as error:
+                session.fail(error)
+    return listed
 
 
 def _add_stats(command: Info, listed: list[Listed], session: Session) -> None:

@@ -37,6 +37,8 @@ class _InSession(Recipient):
 
 
 class Printer(_InSession):
+    leaves_files_alone = True
+
     def __init__(self, session: Session, is_batch: bool, on_terminal: Callable[[bool], Presenter]) -> None:
         super().__init__(session, is_batch)
         reporting = session.reporting

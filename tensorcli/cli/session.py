@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import Self
 
-from tensorcli import options
+from tensorcli import forking, options
 from tensorcli.cli.reporting import Reporting
 from tensorcli.cli.status import DONE, FAILED
 from tensorcli.commands.base import Command
@@ -41,6 +41,7 @@ class Session(ExitStack):
 
     def __enter__(self) -> Self:
         self.callback(self.progress.hide)
+        self.enter_context(forking.allowing(self.threads))
         self._note_ignored_options()
         return self
 
@@ -66,7 +67,9 @@ class Session(ExitStack):
     def run(self, jobs: Sequence[Job], recipient: Recipient) -> None:
         """The executor starts before any job does, so that a cluster that is out of reach ends the command."""
         if jobs:
-            run_jobs(jobs, self.executor, recipient, self.monitor)
+            is_plain = self.command.scheduler is None and not self.reporting.benchmarks
+            helper_memory = self.memory // self.threads if is_plain and recipient.leaves_files_alone else 0
+            run_jobs(jobs, self.executor, recipient, self.monitor, helper_memory)
         self.progress.hide()
 
     def fail(self, error: Exception, among_several: str | None = None) -> None:

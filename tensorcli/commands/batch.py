@@ -1,14 +1,15 @@
 """From a command whose results are arrays to its jobs: one for each array, or one for all of them joined."""
 
-from collections import deque
+from collections.abc import Generator
 from functools import partial
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcli import options
 from tensorcli.commands.base import ArrayCommand
 from tensorcli.commands.declarations import Operand
+from tensorcli.commands.recent_plans import RecentPlans
 from tensorcli.errors import TensorError, did_you_mean
+from tensorcli.forking import FEWEST_FILES, made_by_helpers
 from tensorcli.formats import read
 from tensorcli.formats.read.catalog import listed
 from tensorcli.formats.read.views import nan_as_missing
@@ -23,17 +24,6 @@ from tensorcli.urls import without_secrets
 
 if TYPE_CHECKING:
     from tensorcli.inputs.choosing import Chosen
-
-# More than the shapes that a model's layers repeat.
-_REMEMBERED_PLANS = 16
-# All that a planner sees of a source, but for the names in its messages.
-_layout = attrgetter(
-    "shape", "dtype", "value_type", "dims", "order", "cuts", "seams", "marks_missing", "forward_only", "in_memory"
-)
-
-
-def _plan_key(source: Source) -> tuple[Any, ...]:
-    return _layout(source), source.cell_bytes(), source.cell_bytes(is_deferred=True)
 
 
 class Target(NamedTuple):
@@ -54,9 +44,7 @@ class Target(NamedTuple):
 class Batch:
     """Making one expands patterns and parses the shared options. It lists files' members if it must, but reads none."""
 
-    def __init__(self, command: ArrayCommand[Any], target: Target | None = None, processes: int = 1) -> None:
-        """`processes` may share the opening of joined files. A host program may not be safe to fork."""
-        self._processes = processes
+    def __init__(self, command: ArrayCommand[Any], target: Target | None = None) -> None:
         self._command = command
         self._target = target or Target()
         self._dataset = command.array_names()
@@ -79,8 +67,7 @@ class Batch:
         # Whether another measurement's cells are paired with the data's, so that their coordinates matter.
         self._pairs_cells = any(operand.broadcasts and operand.is_measured for operand, _ in self.operands)
         self._operand_sources: list[Source] | None = None
-        # The latest plans that were made, each with its command and the layouts of its sources.
-        self._plans: deque[tuple[ArrayCommand[Any], list[Any], Plan]] = deque(maxlen=_REMEMBERED_PLANS)
+        self._plans = RecentPlans()
 
     def measurements(self) -> list[Input]:
         """The data's inputs, and the operands of their kind."""
@@ -96,9 +83,20 @@ class Batch:
         if not self._pairs_by_name():
             self._operands(None, self._prefers_exact_integers)
 
-    def job(self, number: int) -> Job:
-        """Opens the data of the job at this position and plans it, from metadata alone."""
-        return self._job(number, self._prefers_exact_integers)
+    def opened_by_helpers(self) -> Generator[list[Source] | None]:
+        """For each job in turn, the `parts` to make it of. The caller closes it."""
+
+        def parts_of(choice: Choice) -> list[Source]:
+            return self._open_parts(choice, self._decoding(choice, self._prefers_exact_integers))
+
+        if len(self.choices) > 1 and all(naming.suits_helpers(item) for each in self.choices for item in each.items):
+            yield from made_by_helpers(parts_of, self.choices, FEWEST_FILES)
+        else:
+            yield from [None] * len(self.choices)
+
+    def job(self, number: int, parts: list[Source] | None = None) -> Job:
+        """Opens the data of the job at this position, unless `parts` are that, and plans it from metadata alone."""
+        return self._job(number, self._prefers_exact_integers, parts)
 
     def _choices(self, items: list[Input]) -> list[Choice]:
         dataset = self._dataset
@@ -116,12 +114,7 @@ class Batch:
             )
             if chosen is None and target.has_names:
                 chosen = choose_whole(
-                    items,
-                    dataset,
-                    target.has_companions,
-                    target.keeps_every_name,
-                    self._is_plain_copy(),
-                    self._processes,
+                    items, dataset, target.has_companions, target.keeps_every_name, self._is_plain_copy()
                 )
             if chosen is None:
                 return [Choice(items)]
@@ -151,29 +144,37 @@ class Batch:
             )
         self.notes.append(f"{path}: leaving out what the output cannot hold: {names}")
 
-    def _job(self, number: int, exact_integers: bool) -> Job:
+    def _job(self, number: int, exact_integers: bool, parts: list[Source] | None = None) -> Job:
         choice = self.choices[number]
         if choice.error is not None:
             raise choice.error
         if choice.name is None or self._command.given_groups() is None:
-            return self._job_of(self._command, number, exact_integers)
+            return self._job_of(self._command, number, exact_integers, parts)
         from tensorcli.inputs.deriving import UngroupedError
 
         # Which axes the labels span shows only once they are opened beside the array.
         try:
-            return self._job_of(self._command, number, exact_integers)
+            return self._job_of(self._command, number, exact_integers, parts)
         except UngroupedError:
             return self._job_of(self._command.without_groups(), number, exact_integers)
 
-    def _job_of(self, command: ArrayCommand[Any], number: int, exact_integers: bool) -> Job:
-        choice = self.choices[number]
-        is_described = self._target.has_labels or choice.is_whole_file
-        is_labelled = is_described or self._groups_dates or bool(self._subset and self._subset.criteria)
+    def _is_described(self, choice: Choice) -> bool:
+        return self._target.has_labels or choice.is_whole_file
+
+    def _decoding(self, choice: Choice, exact_integers: bool) -> Decoding:
+        is_labelled = self._is_described(choice) or self._groups_dates or bool(self._subset and self._subset.criteria)
         is_labelled |= self._pairs_cells or (self.derivation is not None and self.derivation.needs_coordinates)
         decoding = self._command.decoding(exact_integers)._replace(labelled=is_labelled, companions=choice.companions)
         if self._join or self._subset or self._groups_dates:
             decoding = decoding._replace(neighbours=choice.neighbours)
-        command, whole_data = self._open(command, choice, decoding)
+        return decoding
+
+    def _job_of(
+        self, command: ArrayCommand[Any], number: int, exact_integers: bool, parts: list[Source] | None = None
+    ) -> Job:
+        choice = self.choices[number]
+        decoding = self._decoding(choice, exact_integers)
+        command, whole_data = self._data(command, choice, decoding, parts or self._open_parts(choice, decoding))
         operands = self._operands(choice.name, exact_integers) if command.given_operands() else []
         for place, source in enumerate(operands):
             if source.metadata.data_array is not None and self.operands[place][0].broadcasts and any(whole_data.dims):
@@ -198,7 +199,7 @@ class Batch:
 
         self.advice += command.advice(sources, plan)
         results = plan.results
-        if is_described:
+        if self._is_described(choice):
             described = zip(results, command.describe(sources, plan), strict=True)
             results = tuple(result._replace(metadata=metadata) for result, metadata in described)
         is_one_file = len(choice.items) == 1 and isinstance(choice.items[0], str)
@@ -211,13 +212,19 @@ class Batch:
                 source.close()
         return job
 
-    def _open(self, command: ArrayCommand[Any], choice: Choice, decoding: Decoding) -> tuple[ArrayCommand[Any], Source]:
+    def _decodes_later(self, choice: Choice, decoding: Decoding) -> bool:
+        """What is to be done with an array shows only once its parts are open, so decoding may have to wait."""
+        return bool(decoding.missing) or ((self._target.has_attributes or choice.name is not None) and not decoding.raw)
+
+    def _open_parts(self, choice: Choice, decoding: Decoding) -> list[Source]:
+        opening = decoding._replace(raw=True, missing=()) if self._decodes_later(choice, decoding) else decoding
+        return open_parts(choice.items, self._join, self._dataset, opening)
+
+    def _data(
+        self, command: ArrayCommand[Any], choice: Choice, decoding: Decoding, parts: list[Source]
+    ) -> tuple[ArrayCommand[Any], Source]:
         """The command as it applies to this array, and the array, joined."""
-        # What is to be done with an array shows only once its parts are open, so decoding may have to wait until then.
-        decodes_later = (self._target.has_attributes or choice.name is not None) and not decoding.raw
-        decodes_later |= bool(decoding.missing)
-        opening = decoding._replace(raw=True, missing=()) if decodes_later else decoding
-        parts = open_parts(choice.items, self._join, self._dataset, opening, self._processes)
+        decodes_later = self._decodes_later(choice, decoding)
         if choice.name is not None:
             command = command.for_array(parts[0], self._dims_after_join(parts[0]), choice.is_whole_file)
             decoding = decoding._replace(missing=command.decoding().missing, missing_must_fit=False)
@@ -282,18 +289,11 @@ class Batch:
         return axis is None or plan.depends_on_order(axis)
 
     def _plan(self, command: ArrayCommand[Any], sources: list[Source]) -> Plan:
-        """Shards and layers mostly share a few layouts, and planning takes longer than computing a small one."""
         dtype = None if command.dtype is None else self._dtype
         # Groups come from values, which the layout does not show.
         if command.has_groups() or len(self.choices) == 1:
             return command.plan(sources, dtype, self._memory)
-        layouts = list(map(_plan_key, sources))
-        for known_command, known_layouts, plan in self._plans:
-            if command is known_command and layouts == known_layouts:
-                return plan
-        plan = command.plan(sources, dtype, self._memory)
-        self._plans.appendleft((command, layouts, plan))
-        return plan
+        return self._plans.get(command, sources, partial(command.plan, sources, dtype, self._memory))
 
     def _note_lost_companions(self, choice: Choice, job: Job) -> None:
         metadata = job.results[0].metadata

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from typing import Annotated
 
@@ -10,13 +10,16 @@ from tensorcli import options
 from tensorcli.arrays import INT64
 from tensorcli.commands.base import Command
 from tensorcli.commands.declarations import Argument, Data, Flag
+from tensorcli.commands.recent_plans import RecentPlans
 from tensorcli.engine.reduction import Reduction
 from tensorcli.formats import read
+from tensorcli.formats.source import Source
 from tensorcli.inputs.naming import Input
 from tensorcli.inputs.opening import list_named
 from tensorcli.jobs import Job
 from tensorcli.ops.reduce import plan_reduction
 from tensorcli.ops.reductions import RESULT_TYPES
+from tensorcli.run.plan import Plan
 
 
 @dataclass(eq=False, repr=False)
@@ -43,6 +46,22 @@ class Info(Command):
         source = entry.opened(spec)
         if exact_integers:
             source = read.open_source(read.split_spec(spec)[0], dataset=entry.name, decoding=self.decoding(True))
+        plan = self._plans.get(None, [source], partial(self._stats_plan, source))
+        return Job(
+            number=number,
+            label=source.label,
+            plan=plan,
+            results=plan.results,
+            sources=(source,),
+            exact_integers=exact_integers,
+            reopen=partial(self.stats_job, number, spec, entry),
+        )
+
+    @cached_property
+    def _plans(self) -> RecentPlans:
+        return RecentPlans()
+
+    def _stats_plan(self, source: Source) -> Plan:
         types = {op: RESULT_TYPES[op](source.dtype) for op in ("min", "max", "mean", "std")}
         if source.dtype.kind == "f" or source.has_missing_marker:
             types["nan_count"] = INT64
@@ -58,16 +77,7 @@ class Info(Command):
             has_missing_marker=source.has_missing_marker,
         )
         every_axis = range(len(source.shape))
-        plan = plan_reduction([source], every_axis, reduction, keepdims=False, memory=options.memory(self.memory))
-        return Job(
-            number=number,
-            label=source.label,
-            plan=plan,
-            results=plan.results,
-            sources=(source,),
-            exact_integers=exact_integers,
-            reopen=partial(self.stats_job, number, spec, entry),
-        )
+        return plan_reduction([source], every_axis, reduction, keepdims=False, memory=options.memory(self.memory))
 
     def ignored_options(self) -> Iterator[tuple[str, str]]:
         if self.scheduler is not None and not self.stats:

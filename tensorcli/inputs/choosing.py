@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tensorcli.errors import TensorError
+from tensorcli.forking import FEWEST_FILES, map_in_processes
 from tensorcli.formats.read import list_members, list_names, split_spec
 from tensorcli.formats.read.catalog import Kind, Member, listed
 from tensorcli.formats.source import member_path
@@ -93,7 +94,7 @@ def choose_named(items: list[Input], dataset: str | None, is_joined: bool, carri
 
 
 def choose_whole(
-    items: list[Input], dataset: str | None, with_companions: bool, even_one: bool, is_copy: bool, processes: int
+    items: list[Input], dataset: str | None, with_companions: bool, even_one: bool, is_copy: bool
 ) -> Chosen | None:
     """A job for each array of data in the first input, which is a file or a group.
 
@@ -114,7 +115,7 @@ def choose_whole(
         if member.kind is Kind.BROKEN:
             raise TensorError(f"{path}:{member.name}: {member.problem}. To read the other arrays, name them")
 
-    _check_later_files(items, dataset, members, processes)
+    _check_later_files(items, dataset, members)
 
     data = [member for member in members if member.kind in (_DATA_KINDS if count > 1 else (Kind.DATA,))]
     companions: dict[str, list[str]] = {member.name: [] for member in data}
@@ -147,17 +148,13 @@ def _neighbours(members: Sequence[Member]) -> tuple[str, ...]:
     )
 
 
-def _check_later_files(
-    items: Sequence[Input], dataset: str | None, first_members: Sequence[Member], processes: int
-) -> None:
+def _check_later_files(items: Sequence[Input], dataset: str | None, first_members: Sequence[Member]) -> None:
     """The arrays of a join are those of its first file, so one that only a later file has would be lost."""
     if len(items) < 2:
         return
-    from tensorcli.inputs.forking import map_in_processes
-
     specs = [split_spec(os.fspath(item)) for item in items]
     first_path = specs[0][0]
-    seen, *later = map_in_processes(list_names, [path for path, _ in specs], processes)
+    seen, *later = map_in_processes(list_names, [path for path, _ in specs], FEWEST_FILES)
     for (path, name), names in zip(specs[1:], later, strict=True):
         if names <= seen:
             continue

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from tensorcli import options
 from tensorcli.arrays import dims_text
 from tensorcli.errors import TensorError
+from tensorcli.forking import FEWEST_FILES, map_in_processes
 from tensorcli.formats import read
 from tensorcli.formats.source import Decoding, Source
-from tensorcli.inputs.naming import Input, is_file, is_regular_file
+from tensorcli.inputs.naming import Input, is_file, suits_helpers
 from tensorcli.inputs.opening import open_input
 from tensorcli.inputs.ordering import doubt_about_order
 
@@ -51,10 +52,8 @@ class Join(NamedTuple):
         return ordering_coordinate(joined.metadata, self.axis_in(joined)) is not None
 
 
-def open_parts(
-    items: Sequence[Input], join: Join | None, dataset: str | None, decoding: Decoding, processes: int = 1
-) -> list[Source]:
-    """The one input, or all of them with what a join must check. Up to `processes` share the opening of files."""
+def open_parts(items: Sequence[Input], join: Join | None, dataset: str | None, decoding: Decoding) -> list[Source]:
+    """The one input, or all of them with what a join must check."""
     if not items or (len(items) > 1 and join is None):
         raise not_one_input(len(items))
     if join is None:
@@ -70,12 +69,9 @@ def open_parts(
 
     if len(items) > 1 and len(first.origins) > 1:
         _refuse_one_set(first, open_part(1))
-    # A .npy file, whose array has no name, opens in less time than its source would take to be sent back.
-    if processes == 1 or first.metadata.name is None or not all(map(is_regular_file, items)):
+    if not all(map(suits_helpers, items)):
         return [first, *map(open_part, range(1, len(items)))]
-    from tensorcli.inputs.forking import map_in_processes
-
-    return [first, *map_in_processes(open_part, range(1, len(items)), processes)]
+    return [first, *map_in_processes(open_part, range(1, len(items)), FEWEST_FILES)]
 
 
 def _refuse_one_set(first: Source, second: Source) -> None:

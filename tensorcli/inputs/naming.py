@@ -34,8 +34,15 @@ def is_file(item: Input) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
-def is_regular_file(item: Input) -> bool:
-    return is_file(item) and os.path.isfile(split_spec(os.fspath(item))[0])
+def suits_helpers(item: Input) -> bool:
+    """Whether another process can open it for this one, and gain by that.
+
+    A .npy file opens in less time than its source would take to be sent back.
+    """
+    if not is_file(item):
+        return False
+    path = split_spec(os.fspath(item))[0]
+    return path != "-" and not path.endswith(".npy") and os.path.isfile(path)
 
 
 def may_name_several(item: Input, dataset: str | None) -> bool:

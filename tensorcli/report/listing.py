@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tensorcli.commands.glance import Glance
 from tensorcli.engine.numbers import as_numbers
 from tensorcli.engine.strided import Strided
+from tensorcli.forking import FEWEST_ARRAYS, map_in_processes
 from tensorcli.formats.read import Entry, split_spec
 from tensorcli.formats.text import format_numbers
 from tensorcli.report.text import counted, printable, shape_text, size_text
@@ -60,9 +61,12 @@ class Listed(NamedTuple):
 
 def rows(listed: Sequence[Listed], with_stats: bool) -> Iterator[list[str]]:
     """The rows for a pipe or a CSV file: a header, and then every field of each array, unrounded."""
+
+    def row(item: Listed) -> list[str]:
+        return [printable(_plain(value)) for value in item.fields(with_stats).values()]
+
     yield list(Listed("", Entry(None), Glance()).fields(with_stats))
-    for item in listed:
-        yield [printable(_plain(value)) for value in item.fields(with_stats).values()]
+    yield from map_in_processes(row, listed, FEWEST_ARRAYS)
 
 
 def print_json(listed: Sequence[Listed], with_stats: bool) -> None:

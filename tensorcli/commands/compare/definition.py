@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import prod, sqrt
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -13,6 +13,7 @@ from tensorcli.commands.base import DataCommand
 from tensorcli.commands.compare.records import Comparison, Comparisons
 from tensorcli.commands.compare.sides import Comparable, Member, Side, excluded_by, paths_in_order, side_of
 from tensorcli.commands.declarations import Argument, Data, Flag, Operand, Option
+from tensorcli.commands.recent_plans import RecentPlans
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Decoding, Source, member_path
@@ -196,6 +197,10 @@ class Compare(DataCommand):
         if unseen:
             raise TensorError(f"no array on either side has an axis or a coordinate {unseen[0]!r}")
 
+    @cached_property
+    def _plans(self) -> RecentPlans:
+        return RecentPlans()
+
     def _tolerance(self) -> Tolerance:
         return Tolerance(options.number(self.rtol, "--rtol", lowest=0), options.number(self.atol, "--atol", lowest=0))
 
@@ -249,7 +254,7 @@ class Compare(DataCommand):
         if limit is not None and min_cosine is None:
             # Any two numbers of one sign have the cosine 1. They may be as far apart as unit vectors at the limit are.
             tolerance = Tolerance(rtol=sqrt(2 * (1 - limit)), atol=0)
-        plan = plan_compare(a, b, tolerance, options.memory(self.memory))
+        plan = self._plans.get(tolerance, (a, b), lambda: plan_compare(a, b, tolerance, options.memory(self.memory)))
         job = Job(number, a.label, plan, plan.results, (a, b), exact_integers=True, reopen=None)
         return Pair(known, job, min_cosine=min_cosine)
 
@@ -257,7 +262,7 @@ class Compare(DataCommand):
         self, array: Comparable, items: Sequence[Input], is_lenient: bool, expr: str | None = None
     ) -> Comparable:
         """The first side, with `expr`, or else `--expr`, and `--where` applied. Text and the like are only cut."""
-        derivation = replace(self, expr=expr or self.expr).derivation()
+        derivation = (replace(self, expr=expr) if expr else self).derivation()
         if derivation is None or not isinstance(array, Source):
             return self._cut(array, is_lenient)
         from tensorcli.inputs.deriving import derived_and_cut

@@ -1,7 +1,5 @@
 """A table of text, such as `compare` and `info` give, as a CSV file."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 
@@ -11,6 +9,9 @@ from tensorcli.formats.write.destinations import OutputRequest, plan_destination
 from tensorcli.formats.write.draft import Draft
 from tensorcli.formats.write.files import explaining_failures, write_at
 from tensorcli.formats.write.overwriting import InputIndex, check_writable, replaces_input
+
+# What a field must be quoted for.
+_SPECIAL = frozenset(',"\r\n')
 
 
 class TableFile:
@@ -36,10 +37,10 @@ class TableFile:
 
 def csv_field(text: str) -> str:
     """Quoted if it must be, and never a formula."""
-    line = io.StringIO()
-    # A row's only field would be quoted for being empty.
-    csv.writer(line, lineterminator="\r\n").writerow([_inert(text), ""])
-    return line.getvalue().removesuffix(",\r\n")
+    text = _inert(text)
+    if _SPECIAL.isdisjoint(text):
+        return text
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _inert(cell: str) -> str:

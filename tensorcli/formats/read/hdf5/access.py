@@ -16,7 +16,7 @@ from tensorcli.formats.hdf5_bytes import SWMR_WRITE_ACCESS, WRITE_ACCESS, apply_
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import watchdog
 
-_LIBRARY_ERRORS = (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError)
+LIBRARY_ERRORS = (OSError, RuntimeError, ValueError, TypeError, LookupError, OverflowError, MemoryError)
 
 
 class _Writer(Enum):
@@ -134,7 +134,7 @@ class library_errors:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         watchdog.unwatch()
-        if isinstance(error, _LIBRARY_ERRORS) and not isinstance(error, TensorError):
+        if isinstance(error, LIBRARY_ERRORS) and not isinstance(error, TensorError):
             raise unreadable_part(self._label, self._file, error, "HDF5 cannot read it") from None
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import h5py
 
 from tensorcli.arrays import Shape
 from tensorcli.errors import ShortageError, TensorError
+from tensorcli.forking import FEWEST_ARRAYS, map_in_processes
 from tensorcli.formats import read
 from tensorcli.formats.conventions.composites import MARKS
 from tensorcli.formats.conventions.units import MEANING
@@ -22,13 +23,20 @@ from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, nex
 from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.attributes import attributes_of
 from tensorcli.formats.read.hdf5.datasets import holds_real_numbers, shown_type, stored_source
-from tensorcli.formats.read.hdf5.links import Navigator, Node, holds_arrays, text
-from tensorcli.formats.read.hdf5.members import count_in, members_of
+from tensorcli.formats.read.hdf5.links import Navigator, Node, Place, holds_arrays, text
+from tensorcli.formats.read.hdf5.members import Mentions, count_in, members_of, mentions_of
 from tensorcli.formats.read.unpacking import unpacked
 from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
 if TYPE_CHECKING:
     from tensorcli.formats.read.cells import Cells
+
+
+class _Listing(NamedTuple):
+    """What one thing in a file adds to its listing."""
+
+    entry: Entry | None = None
+    mentions: Mentions | None = None
 
 
 class Hdf5File:
@@ -57,17 +65,39 @@ class Hdf5File:
     def entries(self, name: str | None) -> list[Entry]:
         name = member_path(name)
         with closing(self._navigator), library_errors(self._label(name), self._file):
-            census = Census()
-            entries = []
-            for each, node in self._arrays(self._find(name), name):
-                entries.append(self._entry(each, node))
-                if isinstance(node, Node):
-                    # The entry has already said what is wrong with it.
-                    with suppress(TensorError):
-                        count_in(census, each, node, self._file)
+            # No node is kept, as each may be in a file of its own. What the walk leaves closed, helpers may open.
+            found = [
+                (each, item if isinstance(item, Place) else self._listing(each, item))
+                for each, item in self._navigator.walk(self._find(name), name, self._file.label)
+            ]
+            places = [(each, item) for each, item in found if isinstance(item, Place)]
+            opened = iter(
+                map_in_processes(lambda pair: self._listing(*pair), places, FEWEST_ARRAYS, self._navigator.close)
+            )
+        census = Census()
+        entries = []
+        for _, item in found:
+            entry, mentions = next(opened) if isinstance(item, Place) else item
+            if entry:
+                entries.append(entry)
+                if mentions:
+                    census.add(str(entry.name), *mentions, identity=None)
         coordinates = census.coordinates()
-        entries = [entry._replace(is_coordinate=entry.name in coordinates) for entry in entries]
+        entries = [entry._replace(is_coordinate=True) if entry.name in coordinates else entry for entry in entries]
         return self._composites((str(entry.name) for entry in entries), name).entries(entries)
+
+    def _listing(self, stored_name: str, found: Node | Place | TensorError) -> _Listing:
+        name = _known_name(stored_name)
+        with library_errors(self._label(stored_name), self._file):
+            node = self._visited(stored_name, found)
+            if node is None or not _may_be_array(node):
+                return _Listing()
+            entry = self._entry(name, node)
+            if isinstance(node, Node):
+                # The entry has already said what is wrong with it.
+                with suppress(TensorError), library_errors(self._label(name), self._file):
+                    return _Listing(entry, mentions_of(node))
+            return _Listing(entry)
 
     def members(self, name: str | None) -> list[Member]:
         name = member_path(name)
@@ -102,21 +132,28 @@ class Hdf5File:
 
     def _walk(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
         """Each array and group by the name that users know it by, or the error that kept it from being opened."""
-        for name, node in self._navigator.walk(top, prefix, self._file.label):
-            try:
-                with library_errors(self._label(name), self._file):
-                    if isinstance(node, Node) and dimensions.is_placeholder(node.item):
-                        continue
-                    if isinstance(node, Node) and holds_arrays(node.item):
-                        self._marks[name] = attributes_of(node.item, MARKS)
-            except TensorError as error:
-                node = error
-            yield name.replace(dimensions.NAME_CLASH_PREFIX, ""), node
+        for name, found in self._navigator.walk(top, prefix, self._file.label):
+            if (node := self._visited(name, found)) is not None:
+                yield _known_name(name), node
+
+    def _visited(self, name: str, found: Node | Place | TensorError) -> Node | TensorError | None:
+        """Opens what a walk has come to, and notes a group's marks. None if users do not see it."""
+        label = self._label(name)
+        try:
+            with library_errors(label, self._file):
+                node = self._navigator.node_at(found, label) if isinstance(found, Place) else found
+                if isinstance(node, Node) and dimensions.is_placeholder(node.item):
+                    return None
+                if isinstance(node, Node) and holds_arrays(node.item):
+                    self._marks[name] = attributes_of(node.item, MARKS)
+        except ShortageError:
+            raise
+        except TensorError as error:
+            return error
+        return node
 
     def _arrays(self, top: Node, prefix: str) -> Iterator[tuple[str, Node | TensorError]]:
-        for name, node in self._walk(top, prefix):
-            if isinstance(node, TensorError) or not holds_arrays(node.item):
-                yield name, node
+        return ((name, node) for name, node in self._walk(top, prefix) if _may_be_array(node))
 
     def _signal(self, group: Node, group_name: str) -> str | None:
         path = nexus.signal_path(self._navigator, group, self._label(group_name))
@@ -229,6 +266,14 @@ class Hdf5File:
             if problem := absent_values(source):
                 return entry.refused(label, TensorError(problem))
         return entry
+
+
+def _known_name(stored_name: str) -> str:
+    return stored_name.replace(dimensions.NAME_CLASH_PREFIX, "")
+
+
+def _may_be_array(node: Node | TensorError) -> bool:
+    return isinstance(node, TensorError) or not holds_arrays(node.item)
 
 
 def _described(name: str, label: str, dataset: h5py.Dataset) -> Entry:

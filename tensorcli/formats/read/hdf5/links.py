@@ -15,7 +15,7 @@ import h5py
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.hdf5_bytes import encoded
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.hdf5.access import library_errors, open_afresh, open_patched
+from tensorcli.formats.read.hdf5.access import LIBRARY_ERRORS, library_errors, open_afresh, open_patched
 from tensorcli.formats.read.hdf5.layout_message import LayoutFinder
 from tensorcli.formats.read.hdf5.objects import wrapped
 from tensorcli.formats.read.hdf5.watchdog import time_limit
@@ -179,11 +179,22 @@ class Node(NamedTuple):
         return self.owner.file.path == group.owner.file.path and self.path.startswith(f"{group.path}/")
 
 
+class Place(NamedTuple):
+    """A data set that is not open, with a path to it through hard links alone."""
+
+    file: InputFile
+    path: str
+
+
 class Navigator:
     """Finds objects across files, with few of them open at a time."""
 
     def __init__(self) -> None:
         self._files: dict[str, OpenFile] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled copy has no file open."""
+        return Navigator, ()
 
     def close(self) -> None:
         while self._files:
@@ -246,10 +257,24 @@ class Navigator:
             raise TensorError(f"{label}: it links to {file_name}, which is missing. Put it beside {origin.label}")
         return self.open(file).top
 
-    def walk(self, top: Node, prefix: str, file_label: str) -> Iterator[tuple[str, Node | TensorError]]:
+    def node_at(self, place: Place, label: str) -> Node | TensorError:
+        try:
+            return self._listed(self.open(place.file).top, place.path, label)
+        except ShortageError:
+            raise
+        except TensorError as error:
+            return error
+
+    def _listed(self, start: Node, path: str, label: str) -> Node:
+        with library_errors(label, start.owner.file):
+            if node := self.find(start, path, label):
+                return node
+            raise KeyError("the group lists a name that it does not have")
+
+    def walk(self, top: Node, prefix: str, file_label: str) -> Iterator[tuple[str, Node | Place | TensorError]]:
         """A group and everything under it, by name, depth first and in the order of `member_names`.
 
-        Each group is entered once, through hard links if they reach it.
+        Each group is entered once, through hard links if they reach it. Most data sets are left for `node_at` to open.
         """
         entered = set()
         # Each item is a full name, the parent group, the name within it, and `starts`. Those are the top and each group
@@ -258,12 +283,13 @@ class Navigator:
         pending: list[tuple[str, Node, str, tuple[Node, ...]]] = [(prefix, top, "", ())]
         while pending:
             name, parent, key, starts = pending.pop()
-            label = f"{file_label}:{name}"
+            if key and _is_own_dataset(parent, key):
+                yield name, Place(parent.owner.file, f"{parent.path}/{key}")
+                continue
+            label = f"{file_label}:{name}" if name else file_label
             try:
                 with library_errors(label, parent.owner.file):
-                    node = self.find(parent, key, label)
-                    if node is None:
-                        raise KeyError("the group lists a name that it does not have")
+                    node = self._listed(parent, key, label) if key else parent
                     if not holds_arrays(node.item):
                         if not isinstance(node.item, h5py.Datatype):
                             yield name, node
@@ -283,6 +309,15 @@ class Navigator:
                 raise
             except TensorError as error:
                 yield name, error
+
+
+def _is_own_dataset(group: Node, name: str) -> bool:
+    """Whether a hard link of this name leads to a data set. If libhdf5 cannot tell, opening it will show why."""
+    try:
+        with time_limit():
+            return h5py.h5g.get_objinfo(group.item.id, encoded(name), follow_link=False).type == h5py.h5g.DATASET
+    except LIBRARY_ERRORS:
+        return False
 
 
 def member_names(group: h5py.Group) -> list[str]:

@@ -1,9 +1,11 @@
 """Sorts the things in an HDF5 group by kind."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.conventions import references
+from tensorcli.formats.metadata import Attributes
 from tensorcli.formats.read.catalog import Kind, Member
 from tensorcli.formats.read.census import Census
 from tensorcli.formats.read.files import InputFile
@@ -14,13 +16,24 @@ from tensorcli.formats.read.hdf5.datasets import holds_real_numbers, is_copyable
 from tensorcli.formats.read.hdf5.links import Node, holds_arrays
 
 
+class Mentions(NamedTuple):
+    """How an array is tied to others, as `Census.add` takes it."""
+
+    attributes: Attributes
+    is_scale: bool
+
+
+def mentions_of(node: Node) -> Mentions:
+    return Mentions(attributes_of(node.item, references.DESCRIBING), dimensions.is_scale(node.item))
+
+
 def count_in(census: Census, name: str, node: Node, file: InputFile) -> bool:
     """Adds an array of `file`, and returns whether it holds real numbers."""
     label = f"{file.label}:{name}"
     with library_errors(label, file):
-        attributes = attributes_of(node.item, references.DESCRIBING)
+        mentions = mentions_of(node)
         is_numeric = holds_real_numbers(node, label)
-        census.add(name, attributes, dimensions.is_scale(node.item), node.identity if is_numeric else None)
+        census.add(name, *mentions, node.identity if is_numeric else None)
     return is_numeric
 
 

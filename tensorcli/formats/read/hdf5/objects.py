@@ -11,7 +11,7 @@ from tensorcli.arrays import NumpyType, Shape
 _known_types: dict[bytes, tuple[NumpyType, bool]] = {}
 
 
-class Dataset(h5py.Dataset):
+class Dataset(h5py.Dataset):  # type: ignore[misc]
     """Opening an array asks for each of these several times, and a call of h5py takes microseconds."""
 
     def __init__(self, opened: h5py.h5d.DatasetID) -> None:
