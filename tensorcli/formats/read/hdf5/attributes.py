@@ -1,13 +1,17 @@
 """The attributes of a data set or a group, as `Metadata` holds them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import h5py
 import numpy as np
 
 from tensorcli.formats.hdf5_bytes import encoded
-from tensorcli.formats.read.hdf5.links import text
+from tensorcli.formats.metadata import Attributes
+from tensorcli.formats.read.files import InputFile
+from tensorcli.formats.read.hdf5.access import library_errors
+from tensorcli.formats.read.hdf5.links import Navigator, text
 from tensorcli.formats.read.hdf5.objects import Dataset, listed_attributes
 from tensorcli.formats.read.hdf5.watchdog import time_limit
 
@@ -37,6 +41,14 @@ def attributes_of(item: Any, wanted: Iterable[str] | None = None) -> dict[str, A
         del found["CLASS"]
         found.pop("NAME", None)
     return found
+
+
+def group_attributes(file: InputFile, paths: Sequence[str]) -> Mapping[str, Attributes]:
+    """Opens the file again for the attributes of these groups."""
+    with closing(Navigator()) as navigator, library_errors(file.label, file):
+        top = navigator.open(file.copy()).top
+        groups = {path: navigator.find(top, path, file.label) for path in paths}
+        return {path: attributes_of(node.item) for path, node in groups.items() if node is not None}
 
 
 def _read(item: Any, name: bytes) -> Any:

@@ -1,6 +1,6 @@
 """The arrays in an HDF5 file: listing them, and choosing one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from math import prod
@@ -18,10 +18,11 @@ from tensorcli.formats.metadata import PACKING_ATTRIBUTES, Attributes, Metadata
 from tensorcli.formats.read.catalog import Entry, Kind, Member, no_such_array, only_name, type_name
 from tensorcli.formats.read.census import Census
 from tensorcli.formats.read.composites import Composites
+from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile
-from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, nexus, unlimited
+from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, nexus, twins, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors
-from tensorcli.formats.read.hdf5.attributes import attributes_of
+from tensorcli.formats.read.hdf5.attributes import attributes_of, group_attributes
 from tensorcli.formats.read.hdf5.datasets import holds_real_numbers, shown_type, stored_source
 from tensorcli.formats.read.hdf5.links import Navigator, Node, Place, holds_arrays, text
 from tensorcli.formats.read.hdf5.members import Mentions, count_in, members_of, mentions_of
@@ -51,16 +52,45 @@ class Hdf5File:
 
     def source(self, name: str | None) -> Source:
         name = member_path(name)
+        if finding := twins.recall(self._file, (name, self._decoding)):
+            return unpacked(self._as_in_twin(finding), self._decoding)
         with closing(self._navigator), library_errors(self._label(name), self._file):
             return self._chosen_source(name)
 
-    def _chosen_source(self, name: str) -> Source:
+    def _chosen_source(self, given: str) -> Source:
         """Its nodes are gone when it returns, which makes the file quicker to close."""
+        name = given
         node = self._find(name)
         if holds_arrays(node.item):
             name = self._only_array(node, name)
             node = self._find(name)
-        return self._source(name, node)
+        with library_errors(self._label(name), node.owner.file):
+            stored = self._stored(name, node)
+            if finding := self._finding_for_twins(stored, node):
+                twins.remember(self._file, (given, self._decoding), finding)
+            return self._decoded(stored, node)
+
+    def _finding_for_twins(self, stored: Source, node: Node) -> twins.Finding | None:
+        """None unless the source is no more than a stretch of this file with names and attributes."""
+        dataset = node.item
+        if not isinstance(stored, ContiguousSource) or dataset.layout != h5py.h5d.CONTIGUOUS:
+            return None
+        has_others = stored.metadata.coordinates or stored.pixel_masks or self._decoding.companions
+        if has_others or dimensions.scales(node) or matlab.class_of(dataset) or self._navigator.has_looked_elsewhere:
+            return None
+        metadata = stored.metadata._replace(group_attributes=dict)
+        offset = dataset.id.get_offset()
+        return twins.Finding(node.path, offset, stored.stored_bytes(), stored.shape, dataset.dtype, metadata)
+
+    def _as_in_twin(self, finding: twins.Finding) -> Source:
+        file = self._file
+        name = str(finding.metadata.name)
+        source = ContiguousSource(self._label(name), file.copy(), finding.offset, finding.shape, finding.dtype)
+        source.origins = tuple(Origin(file.path, path) for path in dict.fromkeys((f"/{name}", finding.path)))
+        source.metadata = finding.metadata
+        if self._decoding.labelled:
+            source.metadata = source.metadata._replace(group_attributes=self._group_reader(_groups_around(name)))
+        return source
 
     def entries(self, name: str | None) -> list[Entry]:
         name = member_path(name)
@@ -174,21 +204,24 @@ class Hdf5File:
         self._composites(census.names(), group_name).refuse_choice(self._file.label, census.data())
         return only_name(self._label(group_name), self._file.label, census.data(), census.names())
 
-    def _source(self, name: str, node: Node) -> Source:
+    def _stored(self, name: str, node: Node) -> Source:
+        """The array with its metadata, before any unpacking."""
         label = self._label(name)
-        with library_errors(label, node.owner.file):
-            matlab_class = matlab.check_class(node.item, label)
-            source = stored_source(node, label, self._navigator)
-            source.origins = tuple(dict.fromkeys((Origin(self._file.path, f"/{name}"), *source.origins)))
-            if matlab_class:
-                source = matlab.as_shown(source, node.item, matlab_class)
-                source.metadata = source.metadata._replace(name=name)
-                return source
-            source = unlimited.padded(source, node)
-            source.metadata = self._metadata(name, node, source.shape)
-            if self._decoding.finds_masks:
-                source.pixel_masks = self._pixel_masks(name, node, source.shape)
-            return unpacked(source, self._decoding)
+        matlab_class = matlab.check_class(node.item, label)
+        source = stored_source(node, label, self._navigator)
+        source.origins = tuple(dict.fromkeys((Origin(self._file.path, f"/{name}"), *source.origins)))
+        if matlab_class:
+            source = matlab.as_shown(source, node.item, matlab_class)
+            source.metadata = source.metadata._replace(name=name)
+            return source
+        source = unlimited.padded(source, node)
+        source.metadata = self._metadata(name, node, source.shape)
+        if self._decoding.finds_masks:
+            source.pixel_masks = self._pixel_masks(name, node, source.shape)
+        return source
+
+    def _decoded(self, stored: Source, node: Node) -> Source:
+        return stored if matlab.class_of(node.item) else unpacked(stored, self._decoding)
 
     def _pixel_masks(self, name: str, node: Node, shape: Shape) -> tuple[Source, ...]:
         if "/" not in name:
@@ -207,16 +240,16 @@ class Hdf5File:
         if not decoding.labelled:
             return metadata._replace(attributes=attributes_of(node.item, (*PACKING_ATTRIBUTES, *MEANING)))
         from tensorcli.formats.read.coordinates import ESSENTIAL_ATTRIBUTES, CoordinateFinder
-        from tensorcli.formats.read.hdf5.variables import Hdf5Variable, group_attributes
+        from tensorcli.formats.read.hdf5.variables import Hdf5Variable
 
         is_abridged = decoding.follows_along is not None
         limits = node.item.maxshape if is_netcdf else ()
         companions = self._find_all(decoding.companions)
-        groups = [name[:end] for end, letter in enumerate(name) if letter == "/"]
+        groups = _groups_around(name)
         groups += [each for each, companion in companions.items() if holds_arrays(companion.item)]
         metadata = metadata._replace(
             attributes=attributes_of(node.item, ESSENTIAL_ATTRIBUTES if is_abridged else None),
-            group_attributes=partial(group_attributes, self._file, ["", *groups]),
+            group_attributes=self._group_reader(groups),
             unlimited=frozenset(
                 dim for dim, limit in zip(metadata.dims, limits, strict=False) if dim and limit is None
             ),
@@ -226,6 +259,9 @@ class Hdf5File:
         finder = CoordinateFinder(variable(node), shape, metadata, decoding.follows_along)
         arrays = [companion for each, companion in companions.items() if each not in groups]
         return finder.described(map(variable, arrays), map(variable, self._find_all(decoding.neighbours).values()))
+
+    def _group_reader(self, groups: Sequence[str]) -> Callable[[], Mapping[str, Attributes]]:
+        return partial(group_attributes, self._file, ["", *groups])
 
     def _find_all(self, names: Sequence[str]) -> dict[str, Node]:
         """Those that the file has. The names may come from another file of a join."""
@@ -247,10 +283,10 @@ class Hdf5File:
         if isinstance(node, TensorError):
             return entry.refused(label, node)
         try:
-            if isinstance(node.item, h5py.Dataset):
-                with library_errors(label, node.owner.file):
+            with library_errors(label, node.owner.file):
+                if isinstance(node.item, h5py.Dataset):
                     entry = _described(name, label, node.item)
-            source = self._source(name, node)
+                source = self._decoded(self._stored(name, node), node)
         except TensorError as error:
             if not holds_real_numbers(node, label):
                 entry = entry._replace(open_cells=partial(self._cells, name))
@@ -266,6 +302,10 @@ class Hdf5File:
             if problem := absent_values(source):
                 return entry.refused(label, TensorError(problem))
         return entry
+
+
+def _groups_around(name: str) -> list[str]:
+    return [name[:end] for end, letter in enumerate(name) if letter == "/"]
 
 
 def _known_name(stored_name: str) -> str:

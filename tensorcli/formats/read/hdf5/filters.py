@@ -46,9 +46,9 @@ class Filter(NamedTuple):
         return self.options[position] if position < len(self.options) else 0
 
 
-def pipeline(dataset: Dataset) -> list[Filter]:
+def pipeline(dataset: h5py.Dataset) -> list[Filter]:
     """A data set's filters, in the order in which they were applied."""
-    properties = dataset.properties
+    properties = dataset.properties if isinstance(dataset, Dataset) else dataset.id.get_create_plist()
     listed = map(properties.get_filter, range(properties.get_nfilters()))
     return [
         Filter(number, _NAMES.get(number) or text(name).split(";")[0] or f"filter {number}", options)

@@ -191,6 +191,8 @@ class Navigator:
 
     def __init__(self) -> None:
         self._files: dict[str, OpenFile] = {}
+        # Whether it has looked for the file of an external link, so that what it found may depend on other files.
+        self.has_looked_elsewhere = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled copy has no file open."""
@@ -252,6 +254,7 @@ class Navigator:
         return node
 
     def _top_of_linked_file(self, origin: InputFile, file_name: str, label: str) -> Node:
+        self.has_looked_elsewhere = True
         file = linked_file(origin, file_name, LINK_PREFIX)
         if file is None:
             raise TensorError(f"{label}: it links to {file_name}, which is missing. Put it beside {origin.label}")

@@ -1,6 +1,6 @@
 """Data sets as the variables that the CF conventions speak of."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from functools import cached_property
 from typing import Any
@@ -11,10 +11,8 @@ import numpy as np
 from tensorcli.arrays import Array, Box, Dims, NumpyType, Shape
 from tensorcli.errors import TensorError
 from tensorcli.formats.lazy_array import LazyArray
-from tensorcli.formats.metadata import Attributes
 from tensorcli.formats.read.cells import Cells, lazy_values
 from tensorcli.formats.read.coordinates import is_small
-from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import dimensions, filters, unlimited
 from tensorcli.formats.read.hdf5.access import library_errors
 from tensorcli.formats.read.hdf5.attributes import attributes_of
@@ -102,11 +100,3 @@ def _lazy_cells(cells: Cells, dtype: NumpyType) -> LazyArray:
         return values.astype(values.dtype.newbyteorder("="), copy=False)
 
     return LazyArray(cells.shape, np.dtype(object) if dtype.hasobject else dtype.newbyteorder("="), read)
-
-
-def group_attributes(file: InputFile, paths: Sequence[str]) -> Mapping[str, Attributes]:
-    """Opens the file again for the attributes of these groups."""
-    with closing(Navigator()) as navigator, library_errors(file.label, file):
-        top = navigator.open(file.copy()).top
-        groups = {path: navigator.find(top, path, file.label) for path in paths}
-        return {path: attributes_of(node.item) for path, node in groups.items() if node is not None}
