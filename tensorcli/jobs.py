@@ -1,11 +1,10 @@
 """Jobs, and the one loop that runs those of every command, for the command line and the API alike."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from functools import lru_cache
 from itertools import groupby
-from math import prod
 from typing import NamedTuple
 
 from tensorcli.arrays import whole
@@ -21,10 +20,6 @@ from tensorcli.run.plan import Plan
 
 # These end one job and leave the rest of a batch to run.
 JOB_FAILURES = (TensorError, MemoryError)
-# A job that reads no more than this is too short for threads to share.
-_SMALL_INPUT_BYTES = 1 << 20
-# Results are copied on their way from a helper, and several wait in memory.
-_SMALL_RESULT_CELLS = 1 << 10
 
 
 class Job(NamedTuple):
@@ -103,49 +98,45 @@ def open_executor(threads: int | str | None = None, scheduler: str | None = None
 
 
 def run_jobs(
-    jobs: Sequence[Job], executor: Executor, recipient: Recipient, monitor: Monitor, helper_memory: int = 0
+    jobs: Sequence[Job], executor: Executor, recipient: Recipient, monitor: Monitor, small_memory: int = 0
 ) -> None:
-    """Helpers may compute the small jobs that need less than `helper_memory`. None runs beside a large job."""
-    for are_small, group in groupby(enumerate(jobs), lambda placed: _is_small(placed[1], helper_memory)):
-        placed = list(group)
-        computed = made_by_helpers(_result_bytes, [job for _, job in placed if are_small], FEWEST_ARRAYS)
-        with closing(computed):
-            for position, job in placed:
-                buffers = next(computed, None)
-                monitor.begin(job.label, position, len(jobs))
-                try:
-                    if buffers is None:
-                        _run_exactly(job, executor, recipient, monitor)
-                    else:
-                        monitor.lap("compute")
-                        recipient.take(job, _arrays_over(buffers, job.results))
-                except JOB_FAILURES as error:
-                    recipient.fail(job, error)
-                monitor.lap("write")
+    """Where many small jobs in a row each need less than `small_memory`, they run here or in helpers, and ahead."""
+    with closing(_computed_ahead(jobs, small_memory)) as computed:
+        for position, job in enumerate(jobs):
+            monitor.begin(job.label, position, len(jobs))
+            arrays = next(computed)
+            try:
+                if arrays is None:
+                    _run_exactly(job, executor, recipient, monitor)
+                else:
+                    monitor.lap("compute")
+                    recipient.take(job, arrays)
+            except JOB_FAILURES as error:
+                recipient.fail(job, error)
+            monitor.lap("write")
 
 
-def _is_small(job: Job, memory: int) -> bool:
-    if job.plan.working_bytes >= memory or sum([source.stored_bytes() for source in job.sources]) > _SMALL_INPUT_BYTES:
-        return False
-    return len(job.results) * prod(job.results[0].shape) <= _SMALL_RESULT_CELLS
+def _computed_ahead(jobs: Sequence[Job], memory: int) -> Generator[dict[str, Strided] | None]:
+    """Each job's results, or None if it is left to the executor. No helper runs beside a large job."""
+    if len(jobs) < FEWEST_ARRAYS or not memory:
+        yield from [None] * len(jobs)
+        return
+    from tensorcli.small_jobs import SmallPlan, is_small
 
+    small_plan = lru_cache(SmallPlan)
 
-def _result_bytes(job: Job) -> list[bytes] | None:
-    """What a helper sends. It leaves alone the streams and connections that it shares with its parent."""
-    for source in job.sources:
-        is_in_files = bool(source.origins) and all(os.path.isfile(origin.path) for origin in source.origins)
-        if source.forward_only or not (is_in_files or source.in_memory):
-            return None
-    sink = ArraySink(job.results)
-    Executor(threads=1).run(job.plan, job.sources, sink, Monitor())
-    return [bytes(values.owner) for values in sink.arrays.values()]
+    def compute(job: Job) -> bytes | None:
+        return small_plan(job.plan).compute(job.sources)
 
-
-def _arrays_over(buffers: Sequence[bytes], results: Sequence[Result]) -> dict[str, Strided]:
-    return {
-        result.name: Strided.over(buffer, result.shape, result.dtype, result.order)
-        for result, buffer in zip(results, buffers, strict=True)
-    }
+    for are_small, group in groupby(jobs, lambda job: is_small(job.plan, job.sources, memory)):
+        row = list(group)
+        if not are_small:
+            yield from [None] * len(row)
+            continue
+        with closing(made_by_helpers(compute, row, FEWEST_ARRAYS)) as delivered:
+            for sent, job in zip(delivered, row, strict=True):
+                buffer = sent or compute(job)
+                yield None if buffer is None else small_plan(job.plan).arrays(buffer)
 
 
 def _run_exactly(job: Job, executor: Executor, recipient: Recipient, monitor: Monitor) -> None:

@@ -68,8 +68,8 @@ class Session(ExitStack):
         """The executor starts before any job does, so that a cluster that is out of reach ends the command."""
         if jobs:
             is_plain = self.command.scheduler is None and not self.reporting.benchmarks
-            helper_memory = self.memory // self.threads if is_plain and recipient.leaves_files_alone else 0
-            run_jobs(jobs, self.executor, recipient, self.monitor, helper_memory)
+            small_memory = self.memory // self.threads if is_plain and recipient.leaves_files_alone else 0
+            run_jobs(jobs, self.executor, recipient, self.monitor, small_memory)
         self.progress.hide()
 
     def fail(self, error: Exception, among_several: str | None = None) -> None:

@@ -10,13 +10,19 @@ from tensorcli.engine.strided import Strided
 from tensorcli.engine.tables import type_code
 
 _new_uncleared = ffi.new_allocator(should_clear_after_alloc=False)
+# For each kind of number, the type that holds any, and a pointer to that in C.
+_WIDEST = {
+    "f": (FLOAT64, ffi.typeof("double *")),
+    "u": (UINT64, ffi.typeof("uint64_t *")),
+    "i": (INT64, ffi.typeof("int64_t *")),
+}
 
 
 def as_numbers(values: Strided) -> list[Any]:
     """In C order, as ints or floats. Bools are 0 and 1."""
-    dtype, code = {"f": (FLOAT64, "d"), "u": (UINT64, "Q")}.get(values.dtype.kind, (INT64, "q"))
-    wide = in_c_order(values, dtype)
-    return wide.bytes().cast(code).tolist()  # type: ignore[call-overload]
+    dtype, pointer = _WIDEST.get(values.dtype.kind) or _WIDEST["i"]
+    wide = values if values.dtype == dtype and not values.shape else in_c_order(values, dtype)
+    return ffi.unpack(ffi.cast(pointer, wide.address), wide.size)
 
 
 def constant(number: float) -> Strided:

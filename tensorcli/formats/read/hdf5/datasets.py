@@ -1,6 +1,7 @@
 """Choosing how to read a data set's stored values."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from math import prod
 from typing import Any
 
@@ -11,11 +12,12 @@ from tensorcli.arrays import NumpyType, element_type
 from tensorcli.errors import ShortageError, TensorError
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.hdf5 import filters, matlab
-from tensorcli.formats.read.hdf5.access import library_errors
+from tensorcli.formats.read.hdf5.access import LIBRARY_ERRORS, library_errors
 from tensorcli.formats.read.hdf5.chunked import ChunkedSource, can_read_directly
 from tensorcli.formats.read.hdf5.library import LibrarySource
 from tensorcli.formats.read.hdf5.links import Navigator, Node
 from tensorcli.formats.read.hdf5.raw_slabs import RawSlabSource, is_raw_slabs
+from tensorcli.formats.read.hdf5.watchdog import time_limit
 from tensorcli.formats.read.layout import check_shape
 from tensorcli.formats.source import Origin, Source
 
@@ -113,8 +115,22 @@ def _real_source(node: Node, label: str) -> Source:
             file = node.owner.file.copy()
             return ContiguousSource(label, file, dataset.id.get_offset(), dataset.shape, dataset.dtype)
         if dataset.chunks and can_read_directly(dataset, pipeline):
+            if not pipeline and (offset := _offset_of_only_chunk(node, nbytes)):
+                return ContiguousSource(label, node.owner.file.copy(), offset, dataset.shape, dataset.dtype)
             if not pipeline and is_raw_slabs(node):
                 return RawSlabSource(label, node)
             return ChunkedSource(label, node, pipeline)
     filters.check_available(pipeline, label)
     return LibrarySource(label, node, filters.need_plugins(pipeline))
+
+
+def _offset_of_only_chunk(node: Node, nbytes: int) -> int | None:
+    """Where the values lie, if they are one whole and sound chunk. Knowing that spares opening the file for a read."""
+    dataset = node.item
+    file = node.owner.file
+    if dataset.chunks == dataset.shape and not file.is_growing:
+        with suppress(*LIBRARY_ERRORS), time_limit():
+            _, _, offset, size = dataset.id.get_chunk_info_by_coord((0,) * len(dataset.shape))
+            if size == nbytes and offset + size <= file.size:
+                return offset
+    return None
