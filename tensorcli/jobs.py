@@ -55,8 +55,11 @@ class Recipient(ABC):
     def take(self, job: Job, arrays: dict[str, Strided]) -> None:
         """Takes results that are whole already."""
         with closing(self.open_sink(job)) as sink:
-            for name, values in arrays.items():
-                sink.write(name, whole(values.shape), values)
+            if isinstance(sink, ArraySink):
+                sink.arrays.update(arrays)
+            else:
+                for name, values in arrays.items():
+                    sink.write(name, whole(values.shape), values)
             self.deliver(job, sink)
 
     def can_take_back(self, job: Job) -> bool:

@@ -202,7 +202,8 @@ class Reduce(ArrayCommand[Any]):
         derivation = self.derivation()
         if groups is not None and derivation and derivation.computes_labels and groups.leaves_cells_out:
             yield "--group-by leaves out the cells whose label is negative or missing"
-        if self.weights is not None or "mean" not in op_names(self.op):
+        may_have_latitudes = any(data.dims) or bool(data.metadata.coordinates)
+        if not may_have_latitudes or self.weights is not None or "mean" not in op_names(self.op):
             return
         latitudes = [each.array_axes for each in data.metadata.coordinates if each.is_latitude and each.is_dimension]
         for axis in plan.axes:

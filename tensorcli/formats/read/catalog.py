@@ -101,7 +101,8 @@ def is_group(item: object) -> bool:
 
 def type_name(dtype: DType | NumpyType) -> str:
     """What a listing calls a stored type, supported or not."""
-    return dtype.name if supported_type(dtype) else _KIND_NAMES.get(dtype.kind) or dtype.name
+    supported = supported_type(dtype)
+    return supported.name if supported else _KIND_NAMES.get(dtype.kind) or dtype.name
 
 
 def listed(names: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """The formats that can be read. A new one is a row here, and a module with a `Container`."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
@@ -39,7 +40,12 @@ class Format(NamedTuple):
     container: str
 
     def opened(self, file: InputFile, head: bytes, decoding: Decoding) -> Container:
-        return getattr(import_module(f"{__package__}.{self.module}"), self.container)(file, head, decoding)
+        return _imported(self.module, self.container)(file, head, decoding)
+
+
+@cache
+def _imported(module: str, container: str) -> Callable[[InputFile, bytes, Decoding], Container]:
+    return getattr(import_module(f"{__package__}.{module}"), container)
 
 
 def _starts_with(*signatures: bytes) -> Callable[[bytes], bool]:
@@ -71,8 +77,9 @@ FORMATS = (
 
 
 def format_of(file: InputFile, head: bytes) -> Format | None:
-    if row := next((row for row in FORMATS if row.recognizes(head)), None):
-        return row
+    for row in FORMATS:
+        if row.recognizes(head):
+            return row
     from tensorcli.formats.hdf5_bytes import find_superblock
 
     # A user block, such as MATLAB's, may come before HDF5's signature.

@@ -1,6 +1,6 @@
 """The arrays in an HDF5 file: listing them, and choosing one."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from math import prod
@@ -21,11 +21,12 @@ from tensorcli.formats.read.composites import Composites
 from tensorcli.formats.read.contiguous import ContiguousSource
 from tensorcli.formats.read.files import InputFile
 from tensorcli.formats.read.hdf5 import dimensions, filters, matlab, netcdf, nexus, twins, unlimited
-from tensorcli.formats.read.hdf5.access import library_errors
+from tensorcli.formats.read.hdf5.access import LIBRARY_ERRORS, library_errors
 from tensorcli.formats.read.hdf5.attributes import attributes_of, group_attributes
 from tensorcli.formats.read.hdf5.datasets import holds_real_numbers, shown_type, stored_source
 from tensorcli.formats.read.hdf5.links import Navigator, Node, Place, holds_arrays, text
 from tensorcli.formats.read.hdf5.members import Mentions, count_in, members_of, mentions_of
+from tensorcli.formats.read.hdf5.objects import Dataset
 from tensorcli.formats.read.unpacking import unpacked
 from tensorcli.formats.source import Decoding, Origin, Source, member_path
 
@@ -49,6 +50,8 @@ class Hdf5File:
         self._navigator = Navigator()
         # For each group that has been walked, the attributes that may make it a sparse matrix or a table.
         self._marks: dict[str, Attributes] = {}
+        # An example of each form that `_bare_entry` has met.
+        self._bare_entries: dict[Hashable, tuple[Entry, twins.Finding]] = {}
 
     def source(self, name: str | None) -> Source:
         name = member_path(name)
@@ -66,17 +69,17 @@ class Hdf5File:
             node = self._find(name)
         with library_errors(self._label(name), node.owner.file):
             stored = self._stored(name, node)
-            if finding := self._finding_for_twins(stored, node):
+            if not self._navigator.has_looked_elsewhere and (finding := self._finding(stored, node)):
                 twins.remember(self._file, (given, self._decoding), finding)
             return self._decoded(stored, node)
 
-    def _finding_for_twins(self, stored: Source, node: Node) -> twins.Finding | None:
+    def _finding(self, stored: Source, node: Node) -> twins.Finding | None:
         """None unless the source is no more than a stretch of this file with names and attributes."""
         dataset = node.item
         if not isinstance(stored, ContiguousSource) or dataset.layout != h5py.h5d.CONTIGUOUS:
             return None
         has_others = stored.metadata.coordinates or stored.pixel_masks or self._decoding.companions
-        if has_others or dimensions.scales(node) or matlab.class_of(dataset) or self._navigator.has_looked_elsewhere:
+        if has_others or dimensions.scales(node) or matlab.class_of(dataset):
             return None
         metadata = stored.metadata._replace(group_attributes=dict)
         offset = dataset.id.get_offset()
@@ -122,6 +125,8 @@ class Hdf5File:
             node = self._visited(stored_name, found)
             if node is None or not _may_be_array(node):
                 return _Listing()
+            if isinstance(node, Node) and (form := self._bare_form(node)):
+                return _Listing(self._bare_entry(name, node, form))
             entry = self._entry(name, node)
             if isinstance(node, Node):
                 # The entry has already said what is wrong with it.
@@ -170,8 +175,8 @@ class Hdf5File:
         """Opens what a walk has come to, and notes a group's marks. None if users do not see it."""
         label = self._label(name)
         try:
-            with library_errors(label, self._file):
-                node = self._navigator.node_at(found, label) if isinstance(found, Place) else found
+            with library_errors(label, found.file if isinstance(found, Place) else self._file):
+                node = self._navigator.node_at(found) if isinstance(found, Place) else found
                 if isinstance(node, Node) and dimensions.is_placeholder(node.item):
                     return None
                 if isinstance(node, Node) and holds_arrays(node.item):
@@ -277,6 +282,30 @@ class Hdf5File:
         with closing(self._navigator), library_errors(self._label(name), self._file):
             return Hdf5Cells(self._label(name), self._find(name))
 
+    def _bare_form(self, node: Node) -> Hashable | None:
+        """The `Dataset.bare_form` of an array that nothing else in its file describes."""
+        if self._decoding.labelled or not isinstance(node.item, Dataset) or node.owner.file is not self._file:
+            return None
+        # The entry will say what is wrong with it.
+        with suppress(*LIBRARY_ERRORS):
+            form = node.item.bare_form
+            return form if form and not netcdf.is_netcdf(node) else None
+        return None
+
+    def _bare_entry(self, name: str, node: Node, form: Hashable) -> Entry:
+        """A model's thousands of layers have few forms. Arrays of one form differ only in their names and offsets."""
+        if form in self._bare_entries:
+            entry, finding = self._bare_entries[form]
+            metadata = finding.metadata._replace(name=name)
+            finding = finding._replace(path=node.path, offset=node.item.id.get_offset(), metadata=metadata)
+            with suppress(*LIBRARY_ERRORS):
+                if not (self._decoding.finds_masks and self._pixel_masks(name, node, finding.shape)):
+                    return entry._replace(name=name, source=unpacked(self._as_in_twin(finding), self._decoding))
+        entry = self._entry(name, node)
+        if entry.source and not entry.problem and (found := self._finding(entry.source, node)):
+            self._bare_entries[form] = entry, found
+        return entry
+
     def _entry(self, name: str, node: Node | TensorError) -> Entry:
         entry = Entry(name)
         label = self._label(name)
@@ -289,7 +318,9 @@ class Hdf5File:
                 source = self._decoded(self._stored(name, node), node)
         except TensorError as error:
             if not holds_real_numbers(node, label):
-                entry = entry._replace(open_cells=partial(self._cells, name))
+                # A helper pickles the entry, which must not hold this container's open files.
+                unopened = Hdf5File(self._file, b"", self._decoding)
+                entry = entry._replace(open_cells=partial(unopened._cells, name))
                 if entry.shape and not matlab.class_of(node.item):
                     with suppress(TensorError), library_errors(label, node.owner.file):
                         entry = entry._replace(dims=dimensions.names(node, len(entry.shape)))

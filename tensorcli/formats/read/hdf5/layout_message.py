@@ -170,17 +170,17 @@ class LayoutFinder:
                 raise ValueError("its header runs in a circle")
             seen.add(address)
             chunk = self._read(address, size)
-            fields = Cursor(chunk, start)
-            while fields.position + form.start.size <= size - form.checksum_size:
-                kind, message_size = form.start.unpack(fields.take(form.start.size))
+            while start + form.start.size <= min(size - form.checksum_size, len(chunk)):
+                kind, message_size = form.start.unpack_from(chunk, start)
+                start += form.start.size
                 if kind in (_LAYOUT, _LINK_INFO, _SYMBOL_TABLE):
-                    return _Message(kind, fields.position, chunk, address, has_checksum=form.checksum_size > 0)
-                content = fields.take(message_size)
+                    return _Message(kind, start, chunk, address, has_checksum=form.checksum_size > 0)
                 if kind == _CONTINUATION:
-                    body = Cursor(content)
+                    body = Cursor(Cursor(chunk, start).take(message_size))
                     next_address = body.number(self._address_size)
                     next_size = body.number(self.length_size)
                     chunks.append((next_address, next_size, form.signature_size))
+                start += message_size
         return None
 
     def _heap_object(self, address: int, wanted: int) -> bytes:

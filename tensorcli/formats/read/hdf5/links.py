@@ -122,7 +122,7 @@ class OpenFile:
         return Node(self, path, self._recent[path]) if path in self._recent else None
 
     def member(self, group: Node, name: str, header_address: int) -> Node:
-        """Opens the target of a hard link in `group`.
+        """Opens the target of a hard link in `group`, or of a path of them.
 
         A virtual data set comes without mappings, in its stored shape.
         """
@@ -184,6 +184,7 @@ class Place(NamedTuple):
 
     file: InputFile
     path: str
+    header_address: int
 
 
 class Navigator:
@@ -193,10 +194,6 @@ class Navigator:
         self._files: dict[str, OpenFile] = {}
         # Whether it has looked for the file of an external link, so that what it found may depend on other files.
         self.has_looked_elsewhere = False
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickled copy has no file open."""
-        return Navigator, ()
 
     def close(self) -> None:
         while self._files:
@@ -260,19 +257,10 @@ class Navigator:
             raise TensorError(f"{label}: it links to {file_name}, which is missing. Put it beside {origin.label}")
         return self.open(file).top
 
-    def node_at(self, place: Place, label: str) -> Node | TensorError:
-        try:
-            return self._listed(self.open(place.file).top, place.path, label)
-        except ShortageError:
-            raise
-        except TensorError as error:
-            return error
-
-    def _listed(self, start: Node, path: str, label: str) -> Node:
-        with library_errors(label, start.owner.file):
-            if node := self.find(start, path, label):
-                return node
-            raise KeyError("the group lists a name that it does not have")
+    def node_at(self, place: Place) -> Node:
+        """Call it inside `library_errors`."""
+        owner = self.open(place.file)
+        return owner.member(owner.top, place.path.removeprefix("/"), place.header_address)
 
     def walk(self, top: Node, prefix: str, file_label: str) -> Iterator[tuple[str, Node | Place | TensorError]]:
         """A group and everything under it, by name, depth first and in the order of `member_names`.
@@ -286,13 +274,15 @@ class Navigator:
         pending: list[tuple[str, Node, str, tuple[Node, ...]]] = [(prefix, top, "", ())]
         while pending:
             name, parent, key, starts = pending.pop()
-            if key and _is_own_dataset(parent, key):
-                yield name, Place(parent.owner.file, f"{parent.path}/{key}")
+            if key and (place := _place_of(parent, key)):
+                yield name, place
                 continue
             label = f"{file_label}:{name}" if name else file_label
             try:
                 with library_errors(label, parent.owner.file):
-                    node = self._listed(parent, key, label) if key else parent
+                    node = self.find(parent, key, label) if key else parent
+                    if node is None:
+                        raise KeyError("the group lists a name that it does not have")
                     if not holds_arrays(node.item):
                         if not isinstance(node.item, h5py.Datatype):
                             yield name, node
@@ -314,13 +304,14 @@ class Navigator:
                 yield name, error
 
 
-def _is_own_dataset(group: Node, name: str) -> bool:
-    """Whether a hard link of this name leads to a data set. If libhdf5 cannot tell, opening it will show why."""
+def _place_of(group: Node, name: str) -> Place | None:
+    """None unless a hard link of this name leads to a data set. If libhdf5 cannot tell, opening it will show why."""
     try:
         with time_limit():
-            return h5py.h5g.get_objinfo(group.item.id, encoded(name), follow_link=False).type == h5py.h5g.DATASET
+            found = h5py.h5g.get_objinfo(group.item.id, encoded(name), follow_link=False)
     except LIBRARY_ERRORS:
-        return False
+        return None
+    return Place(group.owner.file, f"{group.path}/{name}", found.objno[0]) if found.type == h5py.h5g.DATASET else None
 
 
 def member_names(group: h5py.Group) -> list[str]:

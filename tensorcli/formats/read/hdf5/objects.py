@@ -1,5 +1,6 @@
 """h5py's objects for a file that is only read, which ask libhdf5 each question once."""
 
+from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -71,6 +72,18 @@ class Dataset(h5py.Dataset):  # type: ignore[misc]
     def is_stored_as_dtype(self) -> bool:
         """h5py reports the nearest NumPy type, even for 17-bit integers and unusual floats, which need converting."""
         return self._number_type[1] if self._number_type else _is_exactly(self.id.get_type(), self.dtype)
+
+    @property
+    def bare_form(self) -> Hashable | None:
+        """All that there is to say of numbers in one stretch of the file with no attributes, but for their offset.
+
+        None for any other data set.
+        """
+        if self.attribute_names or not self._number_type or self.layout != h5py.h5d.CONTIGUOUS:
+            return None
+        if self.properties.get_external_count() or self.properties.get_nfilters():
+            return None
+        return self._number_type, self.shape, self.id.get_storage_size()
 
 
 def _is_exactly(stored: h5py.h5t.TypeID, dtype: NumpyType) -> bool:
