@@ -124,7 +124,7 @@ def _computed_ahead(jobs: Sequence[Job], memory: int) -> Generator[dict[str, Str
     if len(jobs) < FEWEST_ARRAYS or not memory:
         yield from [None] * len(jobs)
         return
-    from tensorcli.small_jobs import SmallPlan, is_small
+    from tensorcli.run.small_jobs import SmallPlan, is_small
 
     small_plan = lru_cache(SmallPlan)
 

@@ -65,6 +65,32 @@ def test_files(shared, line):
     assert (status, "f299.h5" in out, "f150.h5" in err) == (2, True, True)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "reduce argmax,std 's*.npy' --slice 1:,::-1",
+        "reduce mean 's*.npy' --weights w.npy",
+        "reduce sum 's*.npy' --where 'x>0'",
+        "pool max 's*.npy' --kernel 2,2",
+        "filter 's*.npy' --kernel k.npy",
+        "filter 's*.npy' --median 3",
+        "contrast 's*.npy' --factor 2",
+        "cosine 's*.npy' w.npy",
+        "nearest w.npy 's*.npy'",
+        "calc 'x*2+1' 's*.npy'",
+        "convert 's*.npy' --transpose 1,0",
+        "histogram 's*.npy' --bins 4",
+    ],
+)
+def test_every_kind_of_plan(shared, line):
+    generator = np.random.default_rng(0)
+    for number in range(COUNT):
+        np.save(f"s{number}.npy", np.asarray(generator.random((4, 6), "f4"), order="CF"[number % 3 == 0]))
+    np.save("w.npy", generator.random((4, 6)))
+    np.save("k.npy", generator.random((3, 3)))
+    assert shared(line).status == 0
+
+
 def test_members(shared):
     write_members("a.h5")
     write_members("b.h5")

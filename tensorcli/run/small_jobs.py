@@ -5,17 +5,17 @@ here: a job that fails is run again in the usual way.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import prod
+from typing import Any
 
 from tensorcli.arrays import UINT8, dense_strides
-from tensorcli.engine.call import Call
+from tensorcli.engine.call import Call, Pointer
 from tensorcli.engine.memory import address_of, new_bytes
 from tensorcli.engine.strided import Strided
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
-from tensorcli.ops.reduce import ReducePlan
 from tensorcli.run.executor import ArraySink, Executor
 from tensorcli.run.monitor import Monitor
 from tensorcli.run.plan import Plan
@@ -26,6 +26,9 @@ _MAX_INPUT_BYTES = 1 << 20
 _MAX_RESULT_CELLS = 1 << 10
 # That of NumPy's arrays.
 _ALIGNMENT = 16
+
+# What `Call.relocatable` gives.
+_RunAt = Callable[[Sequence[Pointer], int], int]
 
 
 def is_small(plan: Plan, sources: Sequence[Source], memory: int) -> bool:
@@ -54,12 +57,10 @@ class SmallPlan:
             strides = dense_strides(result.shape, result.dtype.itemsize, result.order)
             place = self._places[result.name] = Strided(None, self._size, result.dtype, result.shape, strides)
             self._size += place.nbytes + -place.nbytes % _ALIGNMENT
-        # Other plans may copy or compute something as they make their call, so that it serves only once.
-        is_plain = type(plan) is ReducePlan and not plan.preparation and not plan.reduction.has_weights
         # What the only block takes of each source. None if each job needs a call of its own.
-        self._boxes = plan.reads(plan.tiles.cell(0), 0) if is_plain and plan.is_one_call else None
-        # By the layouts of the inputs. Their addresses count from the first element of each.
-        self._calls: dict[object, Call | None] = {}
+        self._boxes = plan.reads(plan.tiles.cell(0), 0) if plan.is_one_call else None
+        # By the layouts of the inputs: a call, and the function that runs it on others for as long as it lives.
+        self._calls: dict[object, tuple[Call, _RunAt]] = {}
 
     def compute(self, sources: Sequence[Source]) -> bytes | None:
         """The buffer for `arrays`, or None if the job is to run in the usual way."""
@@ -85,13 +86,12 @@ class SmallPlan:
         if self._boxes is None:
             return False
         try:
-            deferred = [source.defer(box, 1) for source, box in zip(sources, self._boxes, strict=True)]
-            inputs = [values for values in deferred if isinstance(values, Strided)]
-            if len(inputs) < len(deferred) or (call := self._call_for(inputs)) is None:
+            inputs = [self._plan.fetch(source, box, 1) for source, box in zip(sources, self._boxes, strict=True)]
+            if (run_at := self._call_for(inputs)) is None:
                 self._boxes = None
                 return False
             results = Strided.over(buffer, (self._size,), UINT8)
-            status = call.relocatable()([each.pointer for each in inputs] + [results.pointer] * len(self._places), 1)
+            status = run_at([each.pointer for each in inputs] + [results.pointer] * len(self._places), 1)
             for source in sources:
                 source.verify()
             return status == 0
@@ -99,10 +99,18 @@ class SmallPlan:
             for source in sources:
                 source.close()
 
-    def _call_for(self, inputs: Sequence[Strided]) -> Call | None:
+    def _call_for(self, inputs: Sequence[Any]) -> _RunAt | None:
+        """None unless the plan makes one call that reads each of these where it lies, and nothing else."""
+        if not all(isinstance(each, Strided) for each in inputs):
+            return None
         layouts = tuple([(each.dtype, each.shape, each.strides) for each in inputs])
         if layouts not in self._calls:
-            views = [Strided(None, 0, *layout) for layout in layouts]
-            call = self._plan.call(self._plan.tiles.cell(0), 0, views, list(self._places.values()))
-            self._calls[layouts] = call if isinstance(call, Call) else None
-        return self._calls[layouts]
+            call = self._plan.call(self._plan.tiles.cell(0), 0, inputs, list(self._places.values()))
+            if not isinstance(call, Call) or _owners(call.inputs) != _owners(inputs):
+                return None
+            self._calls[layouts] = call, call.relocatable([each.address for each in inputs])
+        return self._calls[layouts][1]
+
+
+def _owners(views: Sequence[Strided]) -> list[int]:
+    return [id(view.owner) for view in views]
