@@ -76,13 +76,13 @@ def expanded(items: Sequence[Input], dataset: str | None) -> list[Input]:
 
 def choose_named(items: list[Input], dataset: str | None, is_joined: bool, carries_coordinates: bool) -> Chosen | None:
     """None unless an input has a list or a pattern. `items` are one input, or all if they are joined."""
-    first = named_arrays(items[0], dataset)
     # Several files with one list are joined array by array, as in `1990.nc 1991.nc --dataset u,v`.
     texts = {split_spec(os.fspath(item))[1] or dataset if is_file(item) else None for item in items}
     has_one_list = len(texts) == 1 and "," in str(*texts)
     if is_joined and not (len(items) > 1 and has_one_list):
         specs = expanded(items, dataset)
         return None if specs == items else Chosen([Choice(specs)])
+    first = named_arrays(items[0], dataset)
     if first is None:
         return None
     names, members = first
