@@ -72,6 +72,13 @@ def are_equal(numbers):
     return True
 sys.exit(not all(on_threads(are_equal, range(len(series)))))
 """
+# h5py itself takes time in proportion to the square of such a virtual data set's length.
+SUM_OF_SOURCES = f"""
+def work(path):
+    source = Chunks(path, {DATASET!r})
+    return total(source.__getitem__, range(len(source)), "u4")[0]
+np.save(PATHS[0], sum(in_processes(work, PATHS[1:])))
+"""
 # Loops over thousands of arrays hold the interpreter's lock, so they are shared among processes.
 EACH = """
 def read(location, name):
@@ -212,8 +219,7 @@ def _interleaved(folder: Path, settings: Settings, share: float) -> Race:
     with h5py.File(path, "w") as file:
         file.create_virtual_dataset(DATASET, layout)
     output = folder / "out.npy"
-    script = f"np.save(PATHS[1], h5py.File(PATHS[0])[{DATASET!r}][()].sum(0, 'u4'))"
-    peers = {"h5py": by_hand(script, settings, path, output)}
+    peers = {"NumPy on the sources' chunks": by_hand(SUM_OF_SOURCES, settings, output, *sorted(folder.glob("part*")))}
     return array_race(["reduce", "sum", path, "--axes", 0], peers, output, values.sum(0), values.nbytes)
 
 
