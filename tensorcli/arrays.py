@@ -4,7 +4,7 @@ Loading NumPy takes longer than most jobs do, so nothing that a command on .npy 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import pairwise, product
 from math import ldexp, prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -224,6 +224,13 @@ def holds_all(wide: DType, narrow: DType) -> bool:
 def float_holding(dtype: DType) -> DType:
     """Float32 if that holds every value of the type, and otherwise float64."""
     return FLOAT32 if holds_all(FLOAT32, dtype) else FLOAT64
+
+
+def widest_gap(positions: Sequence[int]) -> int:
+    """For a source's cuts along an axis, this is the length of its chunks."""
+    if isinstance(positions, range):
+        return positions.step if len(positions) > 1 else 0
+    return max((stop - start for start, stop in pairwise(positions)), default=0)
 
 
 def free_cuts(shape: Shape) -> Cuts:

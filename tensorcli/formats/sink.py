@@ -1,10 +1,9 @@
 """Sinks: the interface through which the executor hands over results."""
 
 from abc import ABC, abstractmethod
-from itertools import pairwise
 from typing import NamedTuple
 
-from tensorcli.arrays import Box, Cuts, Dims, DType, Shape
+from tensorcli.arrays import Box, Cuts, Dims, DType, Shape, dense_strides, widest_gap
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.metadata import Metadata
 
@@ -33,7 +32,13 @@ class Result(NamedTuple):
     @property
     def tile_shape(self) -> Shape:
         """The greatest length of any tile along each axis."""
-        return tuple(max((stop - start for start, stop in pairwise(cuts)), default=0) for cuts in self.cuts)
+        return tuple(map(widest_gap, self.cuts))
+
+    def view_at(self, address: int) -> Strided:
+        """All its values, dense in its order, as a view with no memory behind it. A relocatable call takes these."""
+        return Strided(
+            None, address, self.dtype, self.shape, dense_strides(self.shape, self.dtype.itemsize, self.order)
+        )
 
     @property
     def heading(self) -> str:

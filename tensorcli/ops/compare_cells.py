@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorcli.arrays import Array, Box, box_shape, number_of
+from tensorcli.arrays import Array, Box, box_shape, number_of, widest_gap
 from tensorcli.errors import TensorError
 from tensorcli.formats.read.catalog import type_name
 from tensorcli.formats.read.cells import Cells
 from tensorcli.ops.compare import Figures, Tolerance
-from tensorcli.run.grid import BlockLayout, Grid, choose_extents, cut, widest_gap
+from tensorcli.run.grid import BlockLayout, Grid, choose_extents, cut
 
 # A block has many temporaries of this size for each cell, and is quickest when they stay in the cache.
 _TEMPORARY_BYTES = 16

@@ -6,14 +6,14 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
-from tensorcli.arrays import Box, Cuts, DType, ceil_div, slab_shape
+from tensorcli.arrays import Box, Cuts, DType, ceil_div, slab_shape, widest_gap
 from tensorcli.engine.windows import HaloAxis, WindowAxis, fit_windows
 from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.read.cuts import every
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.geometry import Window
-from tensorcli.run.grid import MAX_BLOCK_FLOPS, BlockLayout, Grid, block_bytes, cut, tile_bytes, widest_gap
+from tensorcli.run.grid import MAX_BLOCK_FLOPS, BlockLayout, Grid, block_bytes, cut, tile_bytes
 from tensorcli.run.plan import Plan, Tiling
 from tensorcli.run.rereading import MAX_DECODINGS
 

@@ -14,7 +14,7 @@ from math import nan, prod
 from operator import le, ne
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tensorcli.arrays import INT32, Box, box_shape
+from tensorcli.arrays import INT32, Box, box_shape, widest_gap
 from tensorcli.engine import elementwise
 from tensorcli.engine.call import Accumulator, Steps, Work
 from tensorcli.engine.labels import labels_struct
@@ -26,7 +26,7 @@ from tensorcli.formats.source import Source
 from tensorcli.ops import percentiles
 from tensorcli.ops.groups import Labels
 from tensorcli.ops.reduce import Cutting, NewAxis, ReducePlan, broadcast_axes, reduce_fields
-from tensorcli.run.grid import BlockLayout, Grid, choose_extents, fitted, layout_of, widest_gap
+from tensorcli.run.grid import BlockLayout, Grid, choose_extents, fitted, layout_of
 
 if TYPE_CHECKING:
     from tensorcli.engine.formula import Formula

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorcli.arrays import INT64, Box, DType, promoted
+from tensorcli.arrays import INT64, Box, DType, promoted, widest_gap
 from tensorcli.engine.call import Accumulator, Call
 from tensorcli.engine.ranking import Ranking, combine, rank
 from tensorcli.engine.strided import Strided
@@ -12,7 +12,7 @@ from tensorcli.formats.metadata import Metadata
 from tensorcli.formats.sink import Result
 from tensorcli.formats.source import Source
 from tensorcli.ops.reductions import float_type
-from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, choose_extents, cut, layout_of, tile_bytes, widest_gap
+from tensorcli.run.grid import MAX_BLOCK_FLOPS, Grid, choose_extents, cut, layout_of, tile_bytes
 from tensorcli.run.plan import CombiningPlan
 
 # An index and a score, in the ranking and in the results, and room for two candidates.

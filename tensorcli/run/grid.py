@@ -2,11 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
-from tensorcli.arrays import Box, Cuts, Shape, ceil_div, free_cuts
+from tensorcli.arrays import Box, Cuts, Shape, ceil_div, free_cuts, widest_gap
 from tensorcli.errors import TensorError
 from tensorcli.formats.source import Source
 
@@ -71,13 +70,6 @@ def block_bytes(memory: int, sources: Sequence[Source], is_deferred: bool = Fals
 
 def tile_bytes(memory: int, sources: Sequence[Source], is_deferred: bool = False) -> int:
     return block_bytes(memory, sources, is_deferred) // 2
-
-
-def widest_gap(positions: Sequence[int]) -> int:
-    """For a source's cuts along an axis, this is the length of its chunks."""
-    if isinstance(positions, range):
-        return positions.step if len(positions) > 1 else 0
-    return max((stop - start for start, stop in pairwise(positions)), default=0)
 
 
 def layout_of(sources: Sequence[Source], shape: Shape, memory: int, is_deferred: bool = False) -> BlockLayout:

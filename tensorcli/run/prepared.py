@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from operator import call
 
-from tensorcli.arrays import Array, dense_strides
+from tensorcli.arrays import Array
 from tensorcli.engine.call import Call, pointer_getter
 from tensorcli.engine.strided import Strided
 from tensorcli.formats.source import Source
@@ -48,10 +48,7 @@ def prepared(
 
 def _result_layouts(plan: Plan) -> list[Strided]:
     """They start at address 0, so their addresses in a call are offsets from any results."""
-    return [
-        Strided(None, 0, result.dtype, result.shape, dense_strides(result.shape, result.dtype.itemsize, result.order))
-        for result in plan.results
-    ]
+    return [result.view_at(0) for result in plan.results]
 
 
 def _place_of(owner: Array, arrays: Sequence[Array]) -> int | None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from math import prod
 from typing import Any
 
-from tensorcli.arrays import UINT8, dense_strides
+from tensorcli.arrays import UINT8
 from tensorcli.engine.call import Call, Pointer
 from tensorcli.engine.memory import address_of, new_bytes
 from tensorcli.engine.strided import Strided
@@ -54,8 +54,7 @@ class SmallPlan:
         self._places: dict[str, Strided] = {}
         self._size = 0
         for result in plan.results:
-            strides = dense_strides(result.shape, result.dtype.itemsize, result.order)
-            place = self._places[result.name] = Strided(None, self._size, result.dtype, result.shape, strides)
+            place = self._places[result.name] = result.view_at(self._size)
             self._size += place.nbytes + -place.nbytes % _ALIGNMENT
         # What the only block takes of each source. None if each job needs a call of its own.
         self._boxes = plan.reads(plan.tiles.cell(0), 0) if plan.is_one_call else None
